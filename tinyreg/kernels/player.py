@@ -1,0 +1,104 @@
+"""Plays rows of kernel calls without the GIL, and shares the large ones with helper threads."""
+
+from typing import Any
+
+from tinyreg.kernels.compiler import Array, Kernel, Out, helper, kernel
+from tinyreg.kernels.native import (
+    PARTS,
+    WORD_COUNT,
+    WORDS,
+    address_of,
+    atomic_add,
+    atomic_read,
+    atomic_replace,
+    call_c,
+    call_row,
+    words_at,
+)
+from tinyreg.kernels.simd import advance, pointer, scratch
+
+# The board on which one thread at a time offers the parts of a call to the others.
+BUSY, ROW, UNCLAIMED, UNFINISHED, FAILURES, BOARD_SIZE = range(6)
+
+
+def _releasing_the_gil(function: Any) -> Kernel:
+    return Kernel(function, nogil=True)
+
+
+@helper
+def work_on_one_part(board: Any) -> bool:
+    left = atomic_read(board, UNCLAIMED)
+    if left == 0:
+        return False
+    if atomic_replace(board, UNCLAIMED, left, left - 1):
+        atomic_add(board, FAILURES, call_row(words_at(board[ROW]), left - 1) != 0)
+        atomic_add(board, UNFINISHED, -1)
+    return True
+
+
+@helper
+def call_in_parts(row: Any, board: Any) -> int:
+    """The caller takes every part that nobody else does, so it never waits for a sleeper."""
+    shared = atomic_replace(board, BUSY, 0, 1)
+    if not shared:
+        board = scratch(board, 64)
+        board[UNCLAIMED] = 0
+    board[ROW], board[UNFINISHED], board[FAILURES] = address_of(row), row[PARTS], 0
+    atomic_add(board, UNCLAIMED, row[PARTS])
+    while atomic_read(board, UNFINISHED):
+        work_on_one_part(board)
+    failures: int = board[FAILURES]
+    atomic_add(board, BUSY, -int(shared))
+    return failures
+
+
+@_releasing_the_gil
+def play(rows: Array, times: int, board: Out, failed: Out) -> None:
+    """Call each row in turn, `times` over. Stop at one that raises, and note its number."""
+    for _ in range(times):
+        position = number = 0
+        while position < rows.size:
+            row = advance(pointer(rows), position)
+            if call_in_parts(row, pointer(board)) if row[PARTS] > 1 else call_row(row, row[WORDS]):
+                failed[0] = number
+                return
+            position += WORDS + row[WORD_COUNT]
+            number += 1
+
+
+@_releasing_the_gil
+def assist(board: Out, patience: int) -> None:
+    """Work on offered parts until `patience` looks in a row find none."""
+    idle = 0
+    while idle < patience:
+        idle = 0 if work_on_one_part(pointer(board)) else idle + 1
+
+
+@kernel
+def strided_loop(
+    loop: int, context: int, extra: int, strides: Array, sizes: Array, a: int, b: int, c: int
+) -> None:
+    """Run one of NumPy's inner loops along the first axis, at each position of the others.
+
+    `a`, `b` and `c` are the addresses of its operands, and `strides` has a row of three per axis.
+    """
+    operands, index = scratch(pointer(sizes), 24), scratch(pointer(sizes), 512)
+    operands[0], operands[1], operands[2] = a, b, c
+    for axis in range(sizes.size):
+        index[axis] = 0
+    steps = address_of(pointer(strides))
+    arguments = (context, address_of(operands), address_of(pointer(sizes)), steps, extra)
+    while True:
+        if call_c(loop, arguments):
+            raise RuntimeError("a NumPy loop failed")
+        axis = 1
+        while axis < sizes.size and index[axis] == sizes[axis] - 1:
+            for i in range(3):
+                operands[i] -= strides[axis, i] * index[axis]
+            index[axis] = 0
+            axis += 1
+        if axis == sizes.size:
+            return
+        index[axis] += 1
+        for i in range(3):
+            operands[i] += strides[axis, i]

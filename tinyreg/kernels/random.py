@@ -1,0 +1,87 @@
+"""Random draws from SplitMix64 (Steele, Lea and Flood, 2014).
+
+Draw i of a stream is a hash of its state and i, so loops of draws vectorize. The state is an array
+of one int64 that kernels advance in place, so a replayed step draws afresh.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinyreg.kernels.compiler import Out, helper, kernel
+from tinyreg.kernels.scalar import like
+
+GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@helper
+def reserve(state: Any, count: int) -> Any:
+    """Take `count` draws from a stream, and return the key to them."""
+    key = np.uint64(state[0])
+    state[0] = np.int64(key + GAMMA * np.uint64(count))
+    return key
+
+
+@helper
+def bits(key: Any, index: int) -> Any:
+    z = key + GAMMA * np.uint64(index + 1)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@helper
+def unit(key: Any, index: int) -> float:
+    """A float64 in [0, 1)."""
+    return np.int64(bits(key, index) >> np.uint64(11)) * 2.0**-53
+
+
+@helper
+def below(key: Any, index: int, count: int) -> int:
+    """An integer in [0, count)."""
+    return int(np.int64(bits(key, index) % np.uint64(count)))
+
+
+@kernel
+def uniform(state: Out, out: Out) -> None:
+    key = reserve(state, out.size)
+    digits = 24 if out.itemsize == 4 else 53  # with more, rounding could reach 1
+    scale = like(out, 1 / (1 << digits))
+    for i in range(out.size):
+        out.flat[i] = like(out, np.int64(bits(key, i) >> np.uint64(64 - digits))) * scale
+
+
+@kernel
+def normal(state: Out, out: Out) -> None:
+    key = reserve(state, out.size + 1)
+    for i in range(0, out.size, 2):  # Box and Muller's pairs
+        radius, angle = math.sqrt(-2 * math.log(1 - unit(key, i))), 2 * math.pi * unit(key, i + 1)
+        out.flat[i] = radius * math.cos(angle)
+        if i + 1 < out.size:
+            out.flat[i + 1] = radius * math.sin(angle)
+
+
+@kernel
+def integers(state: Out, low: int, high: int, out: Out) -> None:
+    key = reserve(state, out.size)
+    for i in range(out.size):
+        out.flat[i] = low + below(key, i, high - low)
+
+
+@kernel
+def permutation(state: Out, out: Out) -> None:
+    key = reserve(state, out.size)
+    for i in range(out.size):
+        j = below(key, i, i + 1)
+        out[i] = out[j]
+        out[j] = i
+
+
+@kernel
+def dropout_mask(state: Out, rate: float, out: Out) -> None:
+    """0 with probability `rate`, and otherwise 1 / (1 − rate)."""
+    key = reserve(state, out.size)
+    limit, scale, zero = np.uint64(rate * 2.0**32), like(out, 1 / (1 - rate)), like(out, 0)
+    for i in range(out.size):
+        out.flat[i] = scale if bits(key, i) >> np.uint64(32) >= limit else zero

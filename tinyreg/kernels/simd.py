@@ -1,0 +1,140 @@
+"""Pointers and vectors, in portable LLVM, for loops that the compiler cannot vectorize alone."""
+
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic
+
+_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = (get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+REGISTERS = 32 if VECTOR_BYTES == 64 or platform.machine() in ("arm64", "aarch64") else 16
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+@intrinsic
+def pointer(typing: Any, array: Any) -> Any:
+    """A pointer to an array's first element. Indexing it checks nothing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def advance(typing: Any, start: Any, elements: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return start(start, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, like: Any, size: Any) -> Any:
+    """`size` bytes (a constant) of aligned stack memory, as a pointer of the type of `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory = cgutils.alloca_once(builder, ir.IntType(8), size=size.literal_value)
+        memory.align = 64
+        return builder.bitcast(memory, args[0].type)
+
+    return like(like, size), emit
+
+
+@intrinsic
+def lanes(typing: Any, start: Any) -> Any:
+    """How many of a pointer's elements fill a vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return INT64(VECTOR_BYTES * 8 // start.dtype.bitwidth)
+
+    return types.int64(start), emit
+
+
+@intrinsic
+def offset(typing: Any, offsets: Any, index: Any) -> Any:
+    """Where entry `index` of an axis lies. `offsets` is its stride, or a pointer to a table."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_offset(builder, *args)
+
+    return types.int64(offsets, types.int64), emit
+
+
+@intrinsic
+def is_dense(typing: Any, offsets: Any) -> Any:
+    """Whether an axis has stride one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_stride = isinstance(offsets, types.Integer)
+        return builder.icmp_signed("==", args[0], INT64(1)) if is_stride else cgutils.false_bit
+
+    return types.boolean(offsets), emit
+
+
+def emit_offset(builder: Any, offsets: Any, index: Any) -> Any:
+    if offsets.type == INT64:
+        return builder.mul(offsets, index)
+    return builder.load(builder.gep(offsets, [index]))
+
+
+class Vectors:
+    """Emits instructions on whole vectors of one float type."""
+
+    def __init__(self, context: Any, builder: Any, element: Any) -> None:
+        self.builder = builder
+        self.lanes = VECTOR_BYTES * 8 // element.bitwidth
+        self.type = ir.VectorType(context.get_value_type(element), self.lanes)
+        self.zero = self.type(None)
+        self._alignment = element.bitwidth // 8
+        self._suffix = f"v{self.lanes}f{element.bitwidth}"
+
+    def splat(self, scalar: Any) -> Any:
+        kind = ir.VectorType(scalar.type, self.lanes)
+        first = self.builder.insert_element(kind(ir.Undefined), scalar, INT32(0))
+        return self.shuffle(first, first, [0] * self.lanes)
+
+    def shuffle(self, a: Any, b: Any, picks: Sequence[int]) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(INT32, self.lanes)(list(picks)))
+
+    def first(self, count: Any) -> Any:
+        """A mask of the first `count` lanes."""
+        positions = ir.VectorType(INT32, self.lanes)(list(range(self.lanes)))
+        return self.builder.icmp_signed(
+            "<", positions, self.splat(self.builder.trunc(count, INT32))
+        )
+
+    def load(self, start: Any, index: int = 0, mask: Any = None) -> Any:
+        address = self._address(start, index)
+        if mask is None:
+            return self.builder.load(address, align=self._alignment)
+        arguments = [address, INT32(self._alignment), mask, self.zero]
+        return self._call(f"llvm.masked.load.{self._suffix}.p0", self.type, arguments)
+
+    def store(self, value: Any, start: Any, index: int = 0, mask: Any = None) -> None:
+        address = self._address(start, index)
+        if mask is None:
+            self.builder.store(value, address, align=self._alignment)
+        else:
+            arguments = [value, address, INT32(self._alignment), mask]
+            self._call(f"llvm.masked.store.{self._suffix}.p0", ir.VoidType(), arguments)
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return self._call(f"llvm.fmuladd.{self._suffix}", self.type, [a, b, c])
+
+    def _address(self, start: Any, index: int) -> Any:
+        element = self.builder.gep(start, [INT64(index * self.lanes)])
+        return self.builder.bitcast(element, self.type.as_pointer())
+
+    def _call(self, name: str, result: Any, arguments: list[Any]) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
