@@ -1,0 +1,21 @@
+"""Records calls of primitives and replays them.
+
+Every computation on tensor data goes through a function of `primitives`. Outside a recording they
+only compute. Inside one they also log their calls, which `record` turns into a `Tape`.
+"""
+
+from tinyreg.tape.primitives import (
+    apply,
+    assign,
+    call_python,
+    copy,
+    empty,
+    full,
+    reduce,
+    reshape,
+    run,
+    run_in_parts,
+)
+from tinyreg.tape.program import Tape, record
+from tinyreg.tape.recorder import CaptureError, aligned_empty, obstruct, recorders, recording
+from tinyreg.tape.team import get_num_threads, set_num_threads

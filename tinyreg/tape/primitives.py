@@ -1,0 +1,177 @@
+"""The ways to compute on arrays so that a tape can repeat it.
+
+Views (slicing, transposing, broadcasting) compute nothing, and need no primitive.
+"""
+
+import contextvars
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+from tinyreg.kernels.compiler import Kernel, NotContiguous
+from tinyreg.kernels.rows import convert
+from tinyreg.tape import team, ufuncs
+from tinyreg.tape.program import Stretch
+from tinyreg.tape.recorder import Call, Recorder, recorders, recording
+
+# Overflow and NaN are silent, as in PyTorch. Entering a context costs a tenth of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+# Freeing one large block makes glibc keep smaller ones for reuse. Otherwise each step returns its
+# large temporaries to the system, and pays a page fault per 4 kB to get them back.
+np.empty(31 << 20, np.uint8)
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Memory for a result."""
+    if recorders and (recorder := recording()):
+        return recorder.adopt(np.empty(shape, dtype))
+    return np.empty(shape, dtype)
+
+
+def run(kernel: Kernel, *args: Any) -> None:
+    """Call a kernel."""
+    try:
+        kernel(*args)
+    except NotContiguous:
+        return _run_on_copies(kernel, args, lambda *dense: run(kernel, *dense))
+    if recorders and (recorder := recording()):
+        recorder.log(Call(kernel, args))
+
+
+def run_in_parts(kernel: Kernel, work: int, *args: Any) -> int:
+    """Call a kernel that begins with `part` and `parts`, on as many threads as pays.
+
+    `work` is its cost in multiply-adds of a matrix product. Returns the number of parts.
+    """
+    if work < 2 * team.WORK_PER_PART or (parts := team.parts_for(work)) == 1:
+        run(kernel, 0, 1, *args)
+        return 1
+
+    def shared(*arguments: Any) -> None:
+        call = Call(kernel, arguments, parts)
+        Stretch([call]).play(1)
+        if recorder := recording():
+            recorder.log(call)
+
+    _run_on_copies(kernel, (0, parts, *args), shared)
+    return parts
+
+
+def _run_on_copies(kernel: Kernel, args: tuple[Any, ...], call: Callable[..., None]) -> None:
+    dense = [
+        copy(arg)
+        if "contiguous" in traits and arg is not None and not arg.flags.c_contiguous
+        else arg
+        for arg, traits in zip(args, kernel.traits, strict=True)
+    ]
+    call(*dense)
+    for arg, used, traits in zip(args, dense, kernel.traits, strict=True):
+        if used is not arg and "written" in traits:
+            assign(arg, used)
+
+
+def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:
+    """Call a NumPy or SciPy ufunc on arrays and Python numbers."""
+    out = _QUIET.copy().run(ufunc, *operands)
+    if type(out) is not np.ndarray:
+        out = np.array(out)
+    if recorders and (recorder := recording()):
+        recorder.adopt(out)
+        if loop := ufuncs.find_loop(ufunc, operands):
+            inputs = map(_as_dtype, operands, loop.dtypes)
+            ufuncs.log_loop(recorder, loop, *inputs, out)
+        else:
+            recorder.log(Call(ufunc, operands, results=(out,)))
+    return out
+
+
+def reduce(ufunc: np.ufunc, array: np.ndarray, axes: tuple[int, ...], keepdims: bool) -> np.ndarray:
+    """Fold `axes` (none negative) with a ufunc, in the array's own dtype."""
+    out = np.asarray(_QUIET.copy().run(ufunc.reduce, array, axes, array.dtype, None, True))
+    if recorders and (recorder := recording()):
+        loop = ufuncs.find_loop(ufunc, (array, array))
+        assert loop is not None
+        first = tuple(slice(1) if axis in axes else slice(None) for axis in range(array.ndim))
+        start = array[(*first, ...)] if ufunc.identity is None else ufunc.identity
+        _log_assignment(recorder, recorder.adopt(out), _as_dtype(start, out.dtype))
+        ufuncs.log_loop(recorder, loop, out, array, out)
+    return out if keepdims else out.squeeze(axes)
+
+
+def assign(target: np.ndarray, source: Any) -> None:
+    """target[...] = source, for an array or a number of any dtype."""
+    if recorders and (recorder := recording()):
+        if isinstance(source, np.ndarray) and np.may_share_memory(source, target):
+            source = copy(source)
+        _log_assignment(recorder, target, source)
+    _QUIET.copy().run(np.copyto, target, source, "unsafe")
+
+
+def copy(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A contiguous copy, converted if a dtype is given."""
+    out = empty(array.shape, dtype or array.dtype)
+    assign(out, array)
+    return out
+
+
+def full(shape: tuple[int, ...], value: Any, dtype: Any) -> np.ndarray:
+    out = empty(shape, dtype)
+    assign(out, value)
+    return out
+
+
+def reshape(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A view if there is one. NumPy's own fallback, a copy, would go unrecorded."""
+    if array.flags.c_contiguous:
+        return array.reshape(shape)
+    try:
+        return array.reshape(shape, copy=False)
+    except ValueError:
+        return copy(array).reshape(shape)
+
+
+def call_python(function: Callable[..., Any], *args: Any) -> Any:
+    """Call any function of arrays. A replay calls it again, between two compiled stretches.
+
+    It returns an array, a tuple of arrays, or None if it writes into an argument. Every array that
+    it reads must be among `args`, and the shapes of its results must not depend on their values.
+    """
+    recorder = recorders.pop(get_ident(), None) if recorders else None
+    try:
+        result = _QUIET.copy().run(function, *args)
+    finally:
+        if recorder:
+            recorders[get_ident()] = recorder
+    several = isinstance(result, tuple)
+    arrays = [np.asarray(r) for r in (result if several else () if result is None else (result,))]
+    if recorder:
+        arrays = [recorder.adopt(np.array(array)) for array in arrays]
+        recorder.log(Call(function, args, results=tuple(arrays)))
+    return tuple(arrays) if several else arrays[0] if arrays else None
+
+
+def _as_dtype(operand: Any, dtype: np.dtype) -> np.ndarray:
+    if not isinstance(operand, np.ndarray):
+        return _QUIET.copy().run(np.array(operand).astype, dtype)
+    return operand if operand.dtype == dtype else copy(operand, dtype)
+
+
+def _log_assignment(recorder: Recorder, target: np.ndarray, source: Any) -> None:
+    if not isinstance(source, np.ndarray):
+        source = _as_dtype(source, target.dtype)
+    dense = source.shape == target.shape and source.flags.c_contiguous and target.flags.c_contiguous
+    if source.dtype == target.dtype:
+        bits = np.dtype(f"u{target.itemsize}")  # `positive` copies, but has no loop for booleans
+        loop = ufuncs.find_loop(np.positive, (source.view(bits),))
+        assert loop is not None
+        ufuncs.log_loop(recorder, loop, source, target)
+    elif np.float16 in (source.dtype, target.dtype):
+        recorder.log(Call(np.copyto, (target, source, "unsafe")))
+    elif dense:
+        recorder.log(Call(convert, (source.reshape(-1), target.reshape(-1))))
+    else:
+        _log_assignment(recorder, target, copy(copy(source), target.dtype))

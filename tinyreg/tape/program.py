@@ -1,0 +1,165 @@
+"""From a log to a tape: place the temporaries, encode the calls, play them."""
+
+import gc
+import itertools
+import struct
+from collections import defaultdict
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+from tinyreg.kernels import player
+from tinyreg.kernels.compiler import Kernel
+from tinyreg.kernels.native import MAX_FLOATS, WORD_COUNTS
+from tinyreg.tape import team
+from tinyreg.tape.recorder import (
+    Buffer,
+    Call,
+    CaptureError,
+    Recorder,
+    Slot,
+    address,
+    aligned_empty,
+    recorders,
+)
+
+
+class Stretch:
+    """Kernel calls in a row, which play without Python."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.calls = calls  # they also keep the memory alive
+        self.rows = np.frombuffer(bytearray().join(map(_encode, calls)), np.int64)
+        self.parts = max(call.parts for call in calls)
+        self.failed = np.array([-1])
+
+    def play(self, times: int) -> None:
+        if self.parts > 1:
+            team.wake(self.parts - 1)
+        player.play(self.rows, times, team.board, self.failed)
+        if self.failed[0] >= 0:
+            kernel, args, parts, _ = self.calls[self.failed[0]]
+            self.failed[0] = -1
+            # A status has no message, but the same call from Python raises the kernel's own error.
+            kernel(*((0, 1, *args[2:]) if parts > 1 else args))
+            raise RuntimeError(f"the kernel {kernel.__name__} failed")
+
+
+class PythonCall:
+    def __init__(self, call: Call) -> None:
+        self.call = call
+
+    @np.errstate(all="ignore")
+    def play(self, times: int) -> None:
+        function, args, _, targets = self.call
+        for _ in range(times):
+            result = function(*args)
+            for target, value in zip(
+                targets, result if isinstance(result, tuple) else (result,), strict=False
+            ):
+                if np.shape(value) != target.shape:
+                    raise CaptureError(
+                        "a shape in the step changed with the data: drop capture=True"
+                    )
+                target[...] = value
+
+
+class Tape:
+    """A recorded step."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.segments: list[Stretch | PythonCall] = []
+        for native, group in itertools.groupby(
+            calls, lambda call: isinstance(call.function, Kernel)
+        ):
+            self.segments += [Stretch(list(group))] if native else map(PythonCall, group)
+
+    def play(self, times: int = 1) -> None:
+        if len(self.segments) == 1:
+            return self.segments[0].play(times)
+        for _ in range(times):
+            for segment in self.segments:
+                segment.play(1)
+
+
+def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
+    """Run `step` once, and return a tape of it or else what prevented one.
+
+    The step must leave its results in memory that existed before. With `strict`, doing what a tape
+    cannot repeat raises on the spot.
+    """
+    recorders[get_ident()] = recorder = Recorder(strict)
+    try:
+        step()
+    finally:
+        del recorders[get_ident()]
+    if recorder.obstacle:
+        return recorder.obstacle
+    if _escaped(recorder.buffers):
+        gc.collect()
+        if _escaped(recorder.buffers):
+            return "the step keeps one of its tensors, which a replay would overwrite"
+    return Tape(_place(recorder.calls))
+
+
+def _escaped(buffers: list[Buffer]) -> bool:
+    return any(buffer.owner() is not None for buffer in buffers)
+
+
+def _place(calls: list[Call]) -> list[Call]:
+    """Give each buffer memory, preferably some that is just out of use and so still in cache."""
+    memory: dict[Buffer, np.ndarray] = {}
+    spare: dict[int, list[np.ndarray]] = defaultdict(list)
+    expiring: dict[int, list[np.ndarray]] = defaultdict(list)
+
+    def to_arrays(value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)([to_arrays(item) for item in value])
+        if type(value) is not Slot:
+            return value
+        buffer = value.buffer
+        if buffer not in memory:
+            blocks = spare[buffer.size]
+            memory[buffer] = blocks.pop() if blocks else aligned_empty((buffer.size,), np.uint8)
+            expiring[buffer.last_use].append(memory[buffer])
+        return np.ndarray(value.shape, value.dtype, memory[buffer], value.offset, value.strides)
+
+    placed = []
+    for index, (function, args, parts, results) in enumerate(calls):
+        placed.append(Call(function, to_arrays(args), parts, to_arrays(results)))
+        for block in expiring.pop(index, ()):
+            spare[block.size].append(block)
+    return placed
+
+
+def _encode(call: Call) -> bytes:
+    """The row for a call: its arguments, flattened as Numba passes them."""
+    kernel: Kernel = call.function
+    words: list[int] = []
+    floats: list[float] = []
+    for value, annotation, traits in zip(call.args, kernel.annotations, kernel.traits, strict=True):
+        if value is None:
+            words.append(0)
+        elif traits:
+            words += (
+                0,
+                0,
+                value.size,
+                value.itemsize,
+                address(value),
+                *value.shape,
+                *value.strides,
+            )
+        elif annotation is not float:
+            words.append(address(value) if isinstance(value, np.ndarray) else int(value))
+        elif len(floats) < MAX_FLOATS:
+            floats.append(value)
+        else:
+            words += struct.unpack("q", struct.pack("d", value))
+    count = next(count for count in WORD_COUNTS if count >= len(words))
+    cells = (*floats, *[0] * (MAX_FLOATS - len(floats)), *words, *[0] * (count - len(words)))
+    return struct.pack(
+        f"3q{MAX_FLOATS}d{count}q", kernel.address(call.args), call.parts, count, *cells
+    )

@@ -1,0 +1,113 @@
+"""The log of a recording: which calls were made, on which memory."""
+
+import math
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import get_ident
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class CaptureError(RuntimeError):
+    """A step that was promised to be repeatable did something that a tape cannot repeat."""
+
+
+@dataclass(slots=True, eq=False)
+class Buffer:
+    """Memory that the step allocated. The log holds it weakly, to see whether anyone keeps it."""
+
+    owner: "weakref.ref[np.ndarray]"
+    address: int
+    size: int
+    last_use: int = -1
+
+
+class Slot(NamedTuple):
+    """An array inside a buffer."""
+
+    buffer: Buffer
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+
+
+class Call(NamedTuple):
+    """A kernel's call, or a Python function's with the arrays that receive its results."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    parts: int = 1
+    results: tuple[Any, ...] = ()
+
+
+class Recorder:
+    def __init__(self, strict: bool) -> None:
+        self.strict = strict
+        self.calls: list[Call] = []
+        self.buffers: list[Buffer] = []
+        self.obstacle: str | None = None
+        self._by_owner: dict[int, Buffer] = {}
+
+    def adopt(self, array: np.ndarray) -> np.ndarray:
+        """Note that a fresh, dense array is a temporary of the step."""
+        owner = _owner(array)
+        buffer = Buffer(weakref.ref(owner), address(array), array.nbytes)
+        self._by_owner[id(owner)] = buffer
+        self.buffers.append(buffer)
+        return array
+
+    def log(self, call: Call) -> None:
+        args, results = self._to_slots(call.args), self._to_slots(call.results)
+        self.calls.append(Call(call.function, args, call.parts, results))
+
+    def _to_slots(self, value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)([self._to_slots(item) for item in value])
+        if not isinstance(value, np.ndarray):
+            return value
+        owner = _owner(value)
+        buffer = self._by_owner.get(id(owner))
+        if buffer is None or buffer.owner() is not owner:
+            return value  # it outlives the step, like a weight, or is a constant
+        buffer.last_use = len(self.calls)
+        offset = address(value) - buffer.address if value.size else 0
+        return Slot(buffer, offset, value.shape, value.strides, value.dtype)
+
+
+# By thread. Hot paths test the dictionary itself first, which is nearly free while it is empty.
+recorders: dict[int, Recorder] = {}
+
+
+def recording() -> Recorder | None:
+    """This thread's recorder, if it has one."""
+    return recorders.get(get_ident())
+
+
+def obstruct(reason: str) -> None:
+    """Report something that a replay would get wrong, such as a value read into Python."""
+    if recorder := recording():
+        if recorder.strict:
+            raise CaptureError(
+                f"cannot capture a step that {reason}: move that out of the step, "
+                "or drop capture=True"
+            )
+        recorder.obstacle = recorder.obstacle or f"the step {reason}"
+
+
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector of it straddles two."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address(memory) % 64)
+
+
+def _owner(array: Any) -> Any:
+    while getattr(array, "base", None) is not None:
+        array = array.base
+    return array

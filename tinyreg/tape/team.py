@@ -1,0 +1,67 @@
+"""Helper threads for large kernels. Results never depend on how many there are."""
+
+import os
+import threading
+
+import numpy as np
+
+from tinyreg.kernels import player
+
+WORK_PER_PART = 600_000  # multiply-adds; below this, handing work over costs more than it saves
+PATIENCE = 1_500_000  # looks at the board, a fraction of a millisecond, before a helper sleeps
+
+board = np.zeros(player.BOARD_SIZE, np.int64)
+_alarms: list[threading.Event] = []
+
+
+def _default_count() -> int:
+    # joblib and cluster managers set this variable to keep workers off each other's cores.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(int(limit), 1) if limit.isdecimal() else min(cores or 1, 8)
+
+
+_count = _default_count()
+
+
+def get_num_threads() -> int:
+    """How many threads a large kernel may use."""
+    return _count
+
+
+def set_num_threads(count: int) -> None:
+    """Limit how many threads a large kernel may use."""
+    global _count
+    if count < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    _count = count
+
+
+def parts_for(work: int) -> int:
+    return max(1, min(_count, work // WORK_PER_PART))
+
+
+def wake(helpers: int) -> None:
+    while len(_alarms) < helpers:
+        player.assist(board, 0)  # compiled here, a fork never catches a helper holding Numba's lock
+        alarm = threading.Event()
+        threading.Thread(target=_assist, args=(alarm,), name="tinyreg", daemon=True).start()
+        _alarms.append(alarm)
+    for alarm in _alarms[:helpers]:
+        if not alarm.is_set():
+            alarm.set()
+
+
+def _assist(alarm: threading.Event) -> None:
+    while alarm.wait():
+        player.assist(board, PATIENCE)
+        alarm.clear()
+
+
+def _forget_helpers() -> None:
+    _alarms.clear()
+    board[:] = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_helpers)

@@ -1,0 +1,79 @@
+"""Turns a ufunc's call into native calls of its own inner loop, so no ufunc needs a kernel."""
+
+import ctypes
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyreg.kernels.player import strided_loop
+from tinyreg.tape.recorder import Call, Recorder
+
+
+class _CallInfo(ctypes.Structure):
+    """Laid out as the docstring of `np.ufunc._get_strided_loop` describes."""
+
+    _fields_ = (
+        ("loop", ctypes.c_int64),
+        ("context", ctypes.c_int64),
+        ("extra", ctypes.c_int64),
+        ("needs_python", ctypes.c_bool),
+    )
+
+
+_open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_CallInfo), ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Loop(NamedTuple):
+    addresses: tuple[int, int, int]
+    dtypes: tuple[np.dtype, ...]
+    capsule: Any  # owns what the addresses point to
+
+
+def find_loop(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Loop | None:
+    """The loop that NumPy would pick, unless it cannot run without Python."""
+    kinds = [type(x) if type(x) in (int, float) else np.asarray(x).dtype.str for x in operands]
+    return _find_loop(ufunc, *kinds)
+
+
+@functools.cache
+def _find_loop(ufunc: Any, *kinds: Any) -> Loop | None:
+    if ufunc.signature or ufunc.nin > 2:
+        return None
+    given = (np.dtype(kind) if isinstance(kind, str) else kind for kind in kinds)
+    dtypes, capsule = ufunc._resolve_dtypes_and_context((*given, None))
+    ufunc._get_strided_loop(capsule)
+    info = _open_capsule(capsule, b"numpy_1.24_ufunc_call_info").contents
+    return (
+        None if info.needs_python else Loop((info.loop, info.context, info.extra), dtypes, capsule)
+    )
+
+
+def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:
+    """Log a loop over operands that broadcast together, the result last."""
+    shape = np.broadcast(*operands).shape
+    if 0 in shape:
+        return
+    padding = [0] * (3 - len(operands))
+    axes = [
+        (size, [_stride(x, axis - len(shape)) for x in operands] + padding)
+        for axis, size in enumerate(shape)
+        if size > 1
+    ]
+    # The axis with the smallest steps goes innermost, and axes that continue one another merge.
+    sizes, strides = [1], [[0, 0, 0]]
+    for size, steps in sorted(axes, key=lambda axis: max(map(abs, axis[1]))):
+        if sizes == [1]:
+            sizes, strides = [size], [steps]
+        elif steps == [step * sizes[-1] for step in strides[-1]]:
+            sizes[-1] *= size
+        else:
+            sizes, strides = [*sizes, size], [*strides, steps]
+    geometry = np.array(strides, np.int64), np.array(sizes, np.int64)
+    recorder.log(Call(strided_loop, (*loop.addresses, *geometry, *operands, *padding)))
+
+
+def _stride(array: np.ndarray, axis: int) -> int:
+    return array.strides[axis] if -axis <= array.ndim and array.shape[axis] > 1 else 0
