@@ -1,0 +1,155 @@
+"""What the engine knows of a tensor, and the nodes that tensors point to.
+
+References run one way, from results to their inputs, so a graph is freed without the collector.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyreg import tape
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+# One clock orders nodes and in-place edits. A node comes after its inputs, which sorts the graph,
+# and a saved value is spoiled exactly if its memory was edited after the node was made.
+tick = itertools.count(1).__next__
+
+Version = list[int]  # when some memory was last edited; shared by all tensors on it
+
+
+class Variable:
+    """The state of a tensor. `Tensor` adds the methods."""
+
+    __slots__ = ("__dict__", "__weakref__", "_array", "_grad", "_node", "_version", "_view")
+
+    _array: np.ndarray
+    _grad: Tensor | None
+    _node: Node | None  # present exactly if the tensor requires a gradient
+    _version: Version
+    _view: Any  # for a view, how to derive it from its parent again: see `op.View`
+
+
+_tensor_type: Any = Variable
+_new = object.__new__
+
+
+def set_tensor_type(kind: type[Tensor]) -> None:
+    """Name the class that `wrap` makes. It is assembled from the ops, so they cannot import it."""
+    global _tensor_type
+    _tensor_type = kind
+
+
+def wrap(array: np.ndarray, node: Node | None = None, version: Version | None = None) -> Tensor:
+    """A tensor on an array's memory."""
+    tensor: Tensor = _new(_tensor_type)
+    tensor._array = array
+    tensor._node = node
+    tensor._version = version or [0]
+    tensor._grad = tensor._view = None
+    return tensor
+
+
+def mark_edited(tensor: Variable) -> None:
+    tensor._version[0] = tick()
+
+
+class Node:
+    """A value's place in the graph."""
+
+    __slots__ = ("__weakref__", "dtype", "edges", "hooks", "shape", "time")
+
+    def __init__(self, array: np.ndarray, edges: Sequence[Node | None] = ()) -> None:
+        self.shape, self.dtype, self.edges = array.shape, array.dtype, edges
+        self.time = tick()
+        self.hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
+
+    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+        """The gradient for each edge, of which only those in `wanted` matter.
+
+        Gradients are tensors if `lift` is set, and bare arrays otherwise. They may still have the
+        broadcast shape and any dtype. Each is `grad` itself, a view of it, or fresh memory.
+        """
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Drop what was saved for `backward`."""
+
+
+class Leaf(Node):
+    """Where a gradient ends."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor._array)
+        self.tensor = weakref.ref(tensor)
+
+
+class Bundle(dict[int, Any]):
+    """The gradients of a node that has several results, by their positions."""
+
+    def merge(self, other: Bundle) -> Bundle:
+        self.update(other)
+        return self
+
+
+class Port(Node):
+    """One of the results of a node that has several. That node's `grad` is a `Bundle`."""
+
+    __slots__ = ("position",)
+
+    def __init__(self, array: np.ndarray, hub: Node, position: int) -> None:
+        super().__init__(array, (hub,))
+        self.position = position
+
+    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+        return (Bundle({self.position: grad}),)
+
+    def __repr__(self) -> str:
+        return repr(self.edges[0])
+
+
+class Hook:
+    """The handle of a registered hook."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+        self._hooks, self._key = hooks, tick()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        """Stop calling the hook."""
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> Hook:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def read(tensor: Variable) -> np.ndarray:
+    """A tensor's values, for Python to look at. No replay could follow what Python does next."""
+    if tape.recorders:
+        tape.obstruct("reads a tensor's value")
+    return tensor._array
+
+
+def freed_error(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"backward passes through {name} a second time, but the first pass freed its saved values: "
+        "compute it anew for each pass, or call backward(retain_graph=True)"
+    )
+
+
+def edited_error(name: str, shape: tuple[int, ...]) -> RuntimeError:
+    return RuntimeError(
+        f"a tensor of shape {shape} that the gradient of {name} needs was modified by an inplace "
+        "operation: call backward() before the edit or optimizer step, or edit a clone()"
+    )

@@ -1,0 +1,17 @@
+"""Modules, layers and losses."""
+
+from tinyreg.nn import functional, init, parameter
+from tinyreg.nn.layers.activations import *
+from tinyreg.nn.layers.attention import *
+from tinyreg.nn.layers.containers import *
+from tinyreg.nn.layers.convolution import *
+from tinyreg.nn.layers.dropout import *
+from tinyreg.nn.layers.embedding import *
+from tinyreg.nn.layers.linear import *
+from tinyreg.nn.layers.losses import *
+from tinyreg.nn.layers.normalization import *
+from tinyreg.nn.layers.pooling import *
+from tinyreg.nn.layers.recurrent import *
+from tinyreg.nn.layers.spatial import *
+from tinyreg.nn.module import Module
+from tinyreg.nn.parameter import Parameter

@@ -1,0 +1,12 @@
+"""Layers and losses as plain functions."""
+
+from tinyreg.nn.functional.activations import *
+from tinyreg.nn.functional.attention import *
+from tinyreg.nn.functional.classification import *
+from tinyreg.nn.functional.convolution import *
+from tinyreg.nn.functional.dropouts import *
+from tinyreg.nn.functional.embeddings import *
+from tinyreg.nn.functional.normalization import *
+from tinyreg.nn.functional.pooling import *
+from tinyreg.nn.functional.spatial import *
+from tinyreg.ops.products import linear

@@ -1,0 +1,1 @@
+"""Modules over the functions of `nn.functional`, a family to a file."""

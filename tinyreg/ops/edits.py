@@ -1,0 +1,114 @@
+"""In-place edits. Each computes its result apart, then takes the old value's place in the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.autograd.graph import Leaf, Variable, mark_edited, wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import View, node_of, op
+from tinyreg.ops.dtypes import can_hold, operand
+from tinyreg.ops.pointwise import _where_positive
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+P = ParamSpec("P")
+
+
+def _outside(g: Any, view: View) -> Any:
+    """A gradient with zeros where a view lies."""
+    gate = np.ones(g.shape, np.int8)
+    view.take(gate, *view.args)[...] = 0
+    return _where_positive(g, wrap(gate) if isinstance(g, Variable) else gate)
+
+
+# Both return memory that is already written: they only tell the graph where its values came from.
+_overwritten = op(lambda old, new: old, lambda g: g * 0, lambda g: g, name="copy", native=True)
+_patched = op(
+    lambda parent, part, view: parent,
+    _outside,
+    lambda g, view: view.take(g, *view.args),
+    name="copy_slices",
+    native=True,
+)
+
+
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Overwrite the elements with those of `src`, broadcast and converted."""
+    source = operand(src)
+    values = source._array if isinstance(source, Variable) else source
+    tracked = mode.enabled and self._array.dtype.kind == "f"
+    tracked = tracked and bool(node_of(self) or (isinstance(source, Variable) and node_of(source)))
+    chain = [self]
+    while tracked and chain[-1]._view is not None:
+        chain.append(chain[-1]._view.parent)
+    if tracked and type(chain[-1]._node) is Leaf:
+        raise RuntimeError(
+            "a leaf tensor that requires grad, or a view of one, is being edited in place: "
+            "do that inside `with no_grad():`"
+        )
+    if not self._array.flags.writeable:
+        raise RuntimeError("cannot write to read-only or expanded memory: clone() it first")
+    try:
+        tape.assign(self._array, values)
+    except ValueError:
+        raise RuntimeError(
+            f"cannot write shape {np.shape(values)} into shape {self._array.shape}"
+        ) from None
+    if tracked:
+        part = _overwritten(self, source)
+        for tensor in chain[:-1]:
+            part = _patched(tensor._view.parent, part, _without_parent(tensor._view))
+        chain[-1]._node = part._node  # the views follow when they are next used
+    mark_edited(self)
+    return self
+
+
+def _without_parent(view: View) -> View:
+    """The parent's node will hold this, so this must not hold the parent."""
+    bare = View(view.take, (view.parent, *view.args))
+    bare.parent = None
+    return bare
+
+
+def fill_(self: Tensor, value: Any) -> Tensor:
+    """Set every element to `value`."""
+    return copy_(self, value)
+
+
+def zero_(self: Tensor) -> Tensor:
+    """Set every element to 0."""
+    return copy_(self, 0)
+
+
+def in_place(
+    function: Callable[Concatenate[Tensor, P], Tensor], reads_input: bool = True
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The in-place form of a function. `reads_input`: its gradient needs the overwritten values."""
+
+    def edit(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        old: Any = self
+        others = (*args, *kwargs.values())
+        if reads_input and mode.enabled:
+            if any(isinstance(x, Variable) and node_of(x) for x in (self, *others)):
+                old = self.clone()
+                args = tuple(old if x is self else x for x in args)  # type: ignore[assignment]
+        result = function(old, *args, **kwargs)
+        if not can_hold(self._array.dtype, result._array.dtype):
+            raise RuntimeError(
+                f"a result of {result.dtype} cannot be stored in a tensor of {self.dtype}"
+            )
+        if result._array.shape != self._array.shape:
+            raise RuntimeError(
+                f"a result of {result.shape} cannot be stored in a tensor of {self.shape}"
+            )
+        return copy_(self, result)
+
+    edit.__name__ = f"{function.__name__}_"
+    edit.__doc__ = f"`{function.__name__}`, in place."
+    return edit
