@@ -42,6 +42,7 @@ class Kernel(CPUDispatcher):
         ]
         self.traits = [_traits(annotation) for annotation in self.annotations]
         self._addresses: dict[tuple[Any, ...], int] = {}
+        self._routed: set[tuple[Any, ...]] = set()
 
     def address(self, args: Sequence[Any]) -> int:
         """Where the machine code for these arguments starts."""
@@ -62,11 +63,14 @@ class Kernel(CPUDispatcher):
                 self.compile(signature)
             return self.overloads[signature]
 
+    @global_compiler_lock
     def _compile_for_args(self, *args: Any) -> Any:
         """Numba calls this for argument types that it has not met."""
-        entry_point = self._specialize(args).entry_point
-        self._insert([self.typeof_pyval(arg)._code for arg in args], entry_point, False)
-        return entry_point
+        compiled, given = self._specialize(args), tuple(map(self.typeof_pyval, args))
+        if given not in self.overloads and given not in self._routed:
+            self._routed.add(given)
+            self._insert([kind._code for kind in given], compiled.entry_point, False)
+        return compiled.entry_point
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
