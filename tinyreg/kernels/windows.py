@@ -1,0 +1,84 @@
+"""Whole-pixel moves: shifts, crops, pads and flips copy a window of each image."""
+
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
+from tinyreg.kernels.random import below, reserve, unit
+from tinyreg.kernels.simd import advance, pointer
+
+# What lies beyond an image's edge, under torchvision's names for padding.
+BORDERS = ("constant", "edge", "reflect", "symmetric", "wrap")
+CONSTANT, EDGE, REFLECT, SYMMETRIC, WRAP = range(len(BORDERS))
+
+
+@helper
+def fold(index: int, size: int, border: int) -> int:
+    """The pixel that stands for position `index` of an axis, or −1 for the fill."""
+    if 0 <= index < size:
+        return index
+    if border == CONSTANT or size == 0:
+        return -1
+    if border == EDGE or size == 1:
+        return 0 if index < 0 else size - 1
+    if border == WRAP:
+        return index % size
+    period = 2 * size - 2 if border == REFLECT else 2 * size
+    index %= period
+    return index if index < size else period - index - (border == SYMMETRIC)
+
+
+@kernel
+def draw_corners(state: Out, top: int, tops: int, left: int, lefts: int, windows: Out) -> None:
+    """Windows whose corners are drawn evenly from a block of `tops` × `lefts` places."""
+    key = reserve(state, 2 * len(windows))
+    for n in range(len(windows)):
+        windows[n, 0] = top + below(key, 2 * n, tops)
+        windows[n, 1] = left + below(key, 2 * n + 1, lefts)
+        windows[n, 2] = windows[n, 3] = 1
+
+
+@kernel
+def draw_flips(state: Out, p: float, axis: int, size: int, windows: Out) -> None:
+    """Windows that run backwards along `axis` with probability `p`."""
+    key = reserve(state, len(windows))
+    for n in range(len(windows)):
+        windows[n, 0] = windows[n, 1] = 0
+        windows[n, 2] = windows[n, 3] = 1
+        if unit(key, n) < p:
+            windows[n, axis], windows[n, 2 + axis] = size - 1, -1
+
+
+@kernel
+def cut(images: Array, windows: Array, border: int, fill: Array, out: Out) -> None:
+    """A window is its first row and column, then its steps (±1) down and across."""
+    height, width = images.shape[2:]
+    rows, columns = out.shape[2:]
+    source, target = pointer(images), pointer(out)
+    for n in range(len(out)):
+        top, left, down, across = windows[n, 0], windows[n, 1], windows[n, 2], windows[n, 3]
+        for channel in range(out.shape[1]):
+            blank = fill[channel]
+            for i in range(rows):
+                y = fold(top + down * i, height, border)
+                row = advance(source, y * width)
+                if border == CONSTANT and across == 1:  # one masked copy
+                    end = width if y >= 0 else 0
+                    for j in range(columns):
+                        target[j] = row[left + j] if (left + j >= 0) & (left + j < end) else blank
+                else:
+                    for j in range(columns):
+                        x = fold(left + across * j, width, border)
+                        target[j] = row[x] if min(x, y) >= 0 else blank
+                target = advance(target, columns)
+            source = advance(source, height * width)
+
+
+@kernel
+def paste(grad: Array, windows: Array, border: int, out: Out) -> None:
+    """Add the transpose of `cut` to `out`."""
+    for n in range(len(grad)):
+        for channel in range(grad.shape[1]):
+            for i in range(grad.shape[2]):
+                y = fold(windows[n, 0] + windows[n, 2] * i, out.shape[2], border)
+                for j in range(grad.shape[3]):
+                    x = fold(windows[n, 1] + windows[n, 3] * j, out.shape[3], border)
+                    if min(x, y) >= 0:
+                        out[n, channel, y, x] += grad[n, channel, i, j]

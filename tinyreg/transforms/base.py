@@ -1,0 +1,115 @@
+"""What every transform is, and the checks of their settings."""
+
+import dataclasses
+import math
+from numbers import Integral, Real
+from typing import Any, TypeVar, dataclass_transform
+
+from tinyreg._tensor import Tensor
+from tinyreg.transforms import images
+
+__all__ = ["Transform"]
+
+Kind = TypeVar("Kind", bound=type)
+
+
+@dataclass_transform(frozen_default=True)
+def settings(kind: Kind) -> Kind:
+    """Make a transform's annotated fields its frozen arguments."""
+    return dataclasses.dataclass(frozen=True, repr=False)(kind)  # type: ignore[return-value]
+
+
+class Transform:
+    """A change of examples. A subclass defines `batch`, and can then be called on any image."""
+
+    def batch(self, examples: Tensor) -> Tensor:
+        """Transform (N, C, H, W) images or (N, C, L) signals, with a fresh draw for each."""
+        raise NotImplementedError(f"{type(self).__name__} must define batch(self, examples)")
+
+    def __call__(self, img: Any) -> Any:
+        """Transform a tensor, array or Pillow image, and return the same kind.
+
+        Two or three dimensions are one image. More are a batch, with a fresh draw for each image.
+        """
+        return images.through_batch(self.batch, img)
+
+    def __repr__(self) -> str:
+        if not dataclasses.is_dataclass(self):
+            return super().__repr__()
+        shown = [
+            repr(value) if field.default is dataclasses.MISSING else f"{field.name}={value!r}"
+            for field in dataclasses.fields(self)
+            if field.repr and (value := getattr(self, field.name)) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _require(self, holds: Any, name: str, wanted: str) -> None:
+        if not holds:
+            value = getattr(self, name)
+            raise ValueError(f"{type(self).__name__}'s {name} must be {wanted}, not {value!r}")
+
+    def _numbers(
+        self,
+        name: str,
+        *lengths: int,
+        low: float = -math.inf,
+        high: float = math.inf,
+        whole: bool = False,
+    ) -> tuple[Any, ...]:
+        """Check a numeric setting, store it as plain Python, and return it as a tuple.
+
+        `lengths` are those allowed, where 0 is a bare number. With none given, any is allowed.
+        """
+        value = getattr(self, name)
+        value = value.tolist() if hasattr(value, "tolist") else value
+        several = isinstance(value, list | tuple)
+        items = tuple(value) if several else (value,)
+        noun = "whole number" if whole else "number"
+        forms = [f"{n} {noun}s" if n else f"a {noun}" for n in lengths if n != 1]
+        limits = f" from {low} to {high}" if high < math.inf else f" of at least {low}"
+        self._require(
+            items
+            and (not lengths or len(items) * several in lengths)
+            and all(isinstance(item, Integral if whole else Real) for item in items)
+            and all(math.isfinite(item) and low <= item <= high for item in items),
+            name,
+            " or ".join(forms or [f"one or more {noun}s"]) + limits * (low > -math.inf),
+        )
+        items = tuple(int(item) if isinstance(item, Integral) else float(item) for item in items)
+        self._set(**{name: items if several else items[0]})
+        return items
+
+    def _interval(self, name: str, *lengths: int, **limits: Any) -> None:
+        """Check a setting whose pairs are each (least, most)."""
+        items = self._numbers(name, *lengths, **limits)
+        self._require(len(items) > 1 or items[0] >= 0, name, "at least 0, or a pair")
+        ordered = all(a <= b for a, b in zip(items[::2], items[1::2], strict=False))
+        self._require(ordered, name, "in the order (least, most)")
+
+    def _probability(self, name: str = "p") -> None:
+        self._numbers(name, 0, low=0, high=1)
+
+    def _planes(self, examples: Tensor, signals: bool = True) -> Tensor:
+        """A batch as (N, C, H, W), where a signal is an image of one row."""
+        if examples.ndim == 4:
+            return examples
+        if examples.ndim == 3 and signals:
+            return examples.unsqueeze(2)
+        raise ValueError(
+            f"{self!r} takes (N, C, H, W) images{' or (N, C, L) signals' * signals}, not a batch "
+            f"of shape {tuple(examples.shape)}: tell Augment what one example is with shape="
+        )
+
+
+def shaped_like(examples: Tensor, planes: Tensor) -> Tensor:
+    """Undo `Transform._planes`."""
+    return planes if examples.ndim == 4 else planes[:, :, 0]
+
+
+def pair(value: Any) -> tuple[Any, Any]:
+    """A setting that is one number for both axes, or one for each."""
+    return (value[0], value[-1]) if isinstance(value, tuple) else (value, value)
