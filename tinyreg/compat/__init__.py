@@ -1,0 +1,1 @@
+"""What lets a PyTorch script run unedited."""

@@ -1,0 +1,197 @@
+"""PyTorch's switches for devices and compilers, answering as on a machine without a GPU."""
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+from tinyreg._tensor import Tensor
+from tinyreg.compat.precision import GradScaler, autocast, cuda_autocast
+
+__all__ = [
+    "GradScaler",
+    "accelerator",
+    "amp",
+    "are_deterministic_algorithms_enabled",
+    "autocast",
+    "backends",
+    "compile",
+    "compiler",
+    "cpu",
+    "cuda",
+    "distributed",
+    "get_default_device",
+    "get_float32_matmul_precision",
+    "get_num_interop_threads",
+    "is_autocast_enabled",
+    "jit",
+    "mps",
+    "set_default_device",
+    "set_float32_matmul_precision",
+    "set_flush_denormal",
+    "set_num_interop_threads",
+    "use_deterministic_algorithms",
+    "version",
+    "xpu",
+]
+
+NAMESPACES: list[Any] = []
+_settings: dict[str, Any] = {"deterministic": False, "precision": "highest", "interop": 1}
+
+
+def namespace(name: str, **members: Any) -> Any:
+    """An importable module `tinyreg.<name>` that holds `members`."""
+    module = sys.modules[f"tinyreg.{name}"] = ModuleType(f"tinyreg.{name}")
+    vars(module).update(members)
+    NAMESPACES.append(module)
+    return module
+
+
+def _always(answer: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: answer
+
+
+def _no_gpu(*args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError("tinyreg runs on the CPU only: check torch.cuda.is_available() first")
+
+
+def compile(model: Any = None, **options: Any) -> Any:
+    """The model or function itself, also as a decorator. The options tune a compiler only."""
+    return compile if model is None else model
+
+
+def set_default_device(device: Any) -> None:
+    """Accept the CPU, and refuse any other device."""
+    if device is not None and str(device).partition(":")[0] != "cpu":
+        raise RuntimeError(f"tinyreg runs on the CPU only, not on {device}")
+
+
+def get_default_device() -> Any:
+    """The CPU."""
+    return Tensor().device
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Note the wish. tinyreg's algorithms are deterministic either way."""
+    _settings["deterministic"] = mode
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last given."""
+    return _settings["deterministic"]
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Note the lowest precision allowed. Products always use the highest."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f"precision must be 'highest', 'high' or 'medium', not {precision!r}")
+    _settings["precision"] = precision
+
+
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` was last given."""
+    return _settings["precision"]
+
+
+def set_num_interop_threads(count: int) -> None:
+    """Note the limit. Ops always run one after another."""
+    _settings["interop"] = count
+
+
+def get_num_interop_threads() -> int:
+    """What `set_num_interop_threads` was last given."""
+    return _settings["interop"]
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """False, which says that the mode cannot be set."""
+    return False
+
+
+def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Always False."""
+    return False
+
+
+def set_detect_anomaly(mode: bool, check_nan: bool = True) -> Any:
+    """Warn that there is no such check. Works as a call and as a `with` block."""
+    if mode and check_nan:
+        message = "tinyreg has no anomaly detection: look for NaN with Tensor.register_hook"
+        warnings.warn(message, stacklevel=2)
+    return contextlib.nullcontext()
+
+
+def detect_anomaly(check_nan: bool = True) -> Any:
+    """`set_detect_anomaly(True)`."""
+    return set_detect_anomaly(True, check_nan)
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """The old way to say `data.detach().requires_grad_(requires_grad)`."""
+
+    def __new__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Any:
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Variable takes a Tensor, not {type(data).__name__}")
+        if volatile:
+            warnings.warn("volatile has no effect: use `with torch.no_grad():`", stacklevel=2)
+        return data.detach().requires_grad_(requires_grad)
+
+
+def _absent_device(name: str, **members: Any) -> Any:
+    idle = ("empty_cache", "manual_seed", "manual_seed_all", "seed", "seed_all", "synchronize")
+    members |= dict.fromkeys(idle, _always(None))
+    return namespace(name, is_available=_always(False), device_count=_always(0), **members)
+
+
+def _absent_backend(name: str, **members: Any) -> Any:
+    no = _always(False)
+    return namespace(f"backends.{name}", is_available=no, is_built=no, **members)
+
+
+amp = namespace("amp", autocast=autocast, GradScaler=GradScaler)
+accelerator = _absent_device("accelerator", current_accelerator=_always(None))
+mps, xpu = _absent_device("mps"), _absent_device("xpu")
+cuda = _absent_device(
+    "cuda",
+    amp=namespace("cuda.amp", autocast=cuda_autocast, GradScaler=GradScaler),
+    get_rng_state_all=lambda: [],
+    **dict.fromkeys(("is_initialized", "is_bf16_supported"), _always(False)),
+    **dict.fromkeys(("set_rng_state_all", "reset_peak_memory_stats"), _always(None)),
+    **dict.fromkeys(("memory_allocated", "max_memory_allocated"), _always(0)),
+    **dict.fromkeys(("memory_reserved", "max_memory_reserved"), _always(0)),
+    **dict.fromkeys(("current_device", "set_device", "FloatTensor", "LongTensor"), _no_gpu),
+    **dict.fromkeys(("get_device_name", "get_device_properties", "get_device_capability"), _no_gpu),
+)
+cpu = namespace(
+    "cpu", is_available=_always(True), device_count=_always(1), synchronize=_always(None)
+)
+backends = namespace(
+    "backends",
+    cuda=_absent_backend("cuda", matmul=namespace("backends.cuda.matmul", allow_tf32=False)),
+    cudnn=_absent_backend(
+        "cudnn",
+        allow_tf32=True,
+        benchmark=False,
+        deterministic=False,
+        enabled=True,
+        flags=_always(contextlib.nullcontext()),
+        version=_always(None),
+    ),
+    mkldnn=_absent_backend("mkldnn", enabled=True),
+    mps=_absent_backend("mps"),
+)
+distributed = namespace("distributed", is_available=_always(False), is_initialized=_always(False))
+compiler = namespace("compiler", compile=compile, disable=compile, is_compiling=_always(False))
+jit = namespace(
+    "jit",
+    **dict.fromkeys(("script", "export", "ignore", "unused"), compile),
+    **dict.fromkeys(("is_scripting", "is_tracing"), _always(False)),
+)
+version = namespace("version", cuda=None, hip=None)
