@@ -1,6 +1,6 @@
 """Modules, layers and losses."""
 
-from tinyreg.nn import functional, init, parameter
+from tinyreg.nn import functional, init, parameter, utils
 from tinyreg.nn.layers.activations import *
 from tinyreg.nn.layers.attention import *
 from tinyreg.nn.layers.containers import *
@@ -14,4 +14,4 @@ from tinyreg.nn.layers.pooling import *
 from tinyreg.nn.layers.recurrent import *
 from tinyreg.nn.layers.spatial import *
 from tinyreg.nn.module import Module
-from tinyreg.nn.parameter import Parameter
+from tinyreg.nn.parameter import Buffer, Parameter, UninitializedParameter

@@ -5,89 +5,149 @@ Members are ordinary attributes and nothing else, so reading one costs nothing e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import Hook
-from tinyreg.nn.parameter import Parameter
+from tinyreg.autograd.graph import wrap
+from tinyreg.nn import printing, state
+from tinyreg.nn.hooks import Hookable
+from tinyreg.nn.members import Buffers, Children, Members, Parameters
+from tinyreg.nn.parameter import Parameter, aligned_copy
+from tinyreg.ops import dtypes
 
 
-class Module:
+class Module(Hookable):
     """The base of every layer and model. Subclasses define `forward`."""
 
     training = True
-    _buffer_names: dict[str, bool] = {}  # and whether each is saved; replaced, never edited
-    _forward_pre_hooks: dict[int, Callable[..., Any]] | None = None
-    _forward_hooks: dict[int, Callable[..., Any]] | None = None
+    # These two are replaced and never edited, so that modules can share the empty defaults.
+    _buffer_names: dict[str, bool] = {}  # and whether each is saved
+    _parameter_names: frozenset[str] = frozenset()  # those that hold None or a plain tensor
+    _shown = ""  # the settings that `repr` always shows: see `printing.settings`
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Compute the output. Call the module itself, so that its hooks run."""
-        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+    _modules, _parameters, _buffers = property(Children), property(Parameters), property(Buffers)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks:
-            for hook in list(self._forward_pre_hooks.values()):
-                if (changed := hook(self, args)) is not None:
-                    args = changed if isinstance(changed, tuple) else (changed,)
-        output = self.forward(*args, **kwargs)
-        if self._forward_hooks:
-            for hook in list(self._forward_hooks.values()):
-                if (changed := hook(self, args, output)) is not None:
-                    output = changed
-        return output
+    def __init__(self) -> None:
+        pass
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
-        """Call `hook(module, args)` before `forward`. What it returns replaces the arguments."""
-        return Hook(vars(self).setdefault("_forward_pre_hooks", {}), hook)
+    if TYPE_CHECKING:
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> Hook:
-        """Call `hook(module, args, output)` after `forward`. What it returns replaces the output."""
-        return Hook(vars(self).setdefault("_forward_hooks", {}), hook)
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        members = self.__dict__
+        if isinstance(value, Parameter | Module):
+            kind = Parameters if isinstance(value, Parameter) else Children
+            if name in members and name not in kind(self):
+                self._refuse_over_parameter(name, value)
+                delattr(self, name)  # it takes its place in the order now
+        elif isinstance(value, Tensor) and "_persistent" in vars(value):
+            self.register_buffer(name, value, vars(value)["_persistent"])
+        elif name in members and value is not None:
+            self._refuse_over_parameter(name, value)
+            if isinstance(members[name], Module):
+                Children(self).check(name, value)
+            elif name in self._buffer_names:
+                Buffers(self).check(name, value)
+        object.__setattr__(self, name, value)
+
+    def _refuse_over_parameter(self, name: str, value: Any) -> None:
+        if not isinstance(value, Parameter) and Parameters(self).holds(name, vars(self)[name]):
+            raise TypeError(
+                f"cannot assign a {type(value).__name__} to the parameter '{name}': wrap it in "
+                f"nn.Parameter, or keep the parameter and call {name}.copy_() under no_grad()"
+            )
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        if name in self._buffer_names:
+            self._buffer_names = {k: v for k, v in self._buffer_names.items() if k != name}
+        if name in self._parameter_names:
+            self._parameter_names -= {name}
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a submodule under a name."""
+        Children(self).register(name, module)
+
+    register_module = add_module
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter under a name."""
+        Parameters(self).register(name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Add a tensor that is part of the state but is not trained."""
+        """Add a tensor that is not trained. It is part of `state_dict()` if `persistent`."""
+        Buffers(self).register(name, tensor)
         self._buffer_names = self._buffer_names | {name: persistent}
-        setattr(self, name, tensor)
+
+    def get_submodule(self, target: str) -> Module:
+        """The submodule with this dotted name."""
+        return self._find(target, Children) if target else self
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a submodule at this dotted name. With `strict`, one must be there already."""
+        if strict:
+            self.get_submodule(target)
+        path, _, name = target.rpartition(".")
+        self.get_submodule(path).add_module(name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with this dotted name."""
+        return self._find(target, Parameters)
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with this dotted name."""
+        return self._find(target, Buffers)
+
+    def _find(self, target: str, kind: type[Members]) -> Any:
+        path, _, name = target.rpartition(".")
+        members = kind(self.get_submodule(path))
+        if name not in members:
+            raise AttributeError(f"there is no {kind.noun} '{target}', only {list(members)}")
+        return members[name]
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        """The direct submodules, with their names."""
-        return (
-            (name, value) for name, value in list(vars(self).items()) if isinstance(value, Module)
-        )
+        """Each direct submodule once, with its name."""
+        return self._named(Children, "", False, True)
 
     def named_modules(
-        self, memo: set[Module] | None = None, prefix: str = ""
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module and all below it, each once, with their dotted names."""
         memo = set() if memo is None else memo
         if self not in memo:
-            memo.add(self)
+            if remove_duplicate:
+                memo.add(self)
             yield prefix, self
-            for name, child in self.named_children():
-                yield from child.named_modules(memo, _dotted(prefix, name))
+            for name, child in Children(self).pairs():
+                yield from child.named_modules(memo, state.dotted(prefix, name), remove_duplicate)
 
     def named_parameters(
-        self, prefix: str = "", recurse: bool = True
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its dotted name."""
-        return self._named(
-            prefix, recurse, lambda module, name, value: isinstance(value, Parameter)
-        )
+        return self._named(Parameters, prefix, recurse, remove_duplicate)
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
         """Each buffer once, with its dotted name."""
-        return self._named(
-            prefix, recurse, lambda module, name, value: name in module._buffer_names
-        )
+        return self._named(Buffers, prefix, recurse, remove_duplicate)
 
-    def _named(self, prefix: str, recurse: bool, wanted: Callable[..., bool]) -> Iterator[Any]:
+    def _named(self, kind: type[Members], prefix: str, recurse: bool, once: bool) -> Iterator[Any]:
         seen = set()
-        for path, module in self.named_modules(prefix=prefix) if recurse else [(prefix, self)]:
-            for name, value in list(vars(module).items()):
-                if value is not None and wanted(module, name, value) and value not in seen:
-                    seen.add(value)
-                    yield _dotted(path, name), value
+        for path, module in self.named_modules(None, prefix, once) if recurse else [(prefix, self)]:
+            for name, value in kind(module).pairs():
+                if value is not None and not (once and id(value) in seen):
+                    seen.add(id(value))
+                    yield state.dotted(path, name), value
+
+    def children(self) -> Iterator[Module]:
+        """Each direct submodule once."""
+        return (child for _, child in self.named_children())
 
     def modules(self) -> Iterator[Module]:
         """This module and all below it."""
@@ -101,17 +161,114 @@ class Module:
         """Each buffer once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module below this one, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
     def train(self, mode: bool = True) -> Self:
         """Switch this module and all below it to training, or to evaluation."""
-        vars(self)["training"] = mode
-        for _, child in self.named_children():
-            child.train(mode)
+        if type(mode) is not bool:
+            raise ValueError(f"train() sets a mode, True or False, and was given {mode!r}")
+        members = self.__dict__
+        members["training"] = mode
+        for member in members.values():
+            if isinstance(member, Module):
+                member.train(mode)
         return self
 
     def eval(self) -> Self:
         """Switch to evaluation: no dropout, and batch norm uses its running statistics."""
         return self.train(False)
 
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Thaw or freeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
 
-def _dotted(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget every parameter's gradient, or fill it with zeros."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter._grad = None
+            elif parameter._grad is not None:
+                parameter._grad.detach_().zero_()
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Convert the floating-point parameters and buffers. The arguments are `Tensor.to`'s."""
+        one, other = (wrap(np.empty(0, kind)).to(*args, **kwargs).dtype for kind in "fd")
+        return self.type(one) if one is other else self  # they differ if no dtype was named
+
+    def type(self, dst_type: Any) -> Self:
+        """Convert the floating-point parameters and buffers. Parameters keep their identity."""
+        kind = wrap(np.empty(0)).type(dst_type)._array.dtype
+        return self._convert(kind)
+
+    def _convert(self, kind: np.dtype) -> Self:
+        if kind.kind != "f":
+            raise TypeError(f"a module can only be converted to a floating-point dtype, not {kind}")
+
+        def differs(tensor: Tensor | None) -> bool:
+            return (
+                tensor is not None
+                and tensor.dtype.is_floating_point
+                and tensor._array.dtype != kind
+            )
+
+        for module in self.modules():
+            for parameter in filter(differs, module.parameters(recurse=False)):
+                parameter.data = aligned_copy(parameter._array, kind)
+                if parameter._grad is not None:
+                    parameter._grad = aligned_copy(parameter._grad._array, kind)
+            for name, buffer in Buffers(module).pairs():
+                if differs(buffer):
+                    vars(module)[name] = aligned_copy(buffer._array, kind)
+        return self
+
+    def float(self) -> Self:
+        """Convert to float32."""
+        return self._convert(dtypes.float32.numpy)
+
+    def double(self) -> Self:
+        """Convert to float64."""
+        return self._convert(dtypes.float64.numpy)
+
+    def half(self) -> Self:
+        """Convert to float16, which suits storage only."""
+        return self._convert(dtypes.float16.numpy)
+
+    def cpu(self) -> Self:
+        """This module, which is on the CPU already."""
+        return self
+
+    def cuda(self, device: Any = None) -> Self:
+        """Raise, as on any machine without a GPU."""
+        return self.to("cuda")
+
+    def state_dict(
+        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> state.StateDict:
+        """The parameters and buffers by name. They follow the model: `.copy()` takes a snapshot."""
+        return state.collect(self, destination, prefix, keep_vars)
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> state.IncompatibleKeys:
+        """Copy in all of a `state_dict()`, or raise and change nothing."""
+        return state.load(self, state_dict, strict, assign)
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows between the parentheses."""
+        return printing.settings(self)
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def _repr_children(self) -> list[tuple[str, str]]:
+        return [(name, repr(child)) for name, child in Children(self).pairs()]
+
+    def __repr__(self) -> str:
+        return printing.tree(self._get_name(), self.extra_repr(), self._repr_children())

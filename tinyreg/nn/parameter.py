@@ -1,5 +1,6 @@
 """Tensors that a module trains."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,59 @@ class Parameter(Tensor):
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_frozen"}
+        return _rebuild, (type(self), self._array, self.requires_grad), attributes
 
-def blank_parameter(*shape: int, dtype: Any = None) -> Parameter:
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Parameter":
+        _, arguments, attributes = self.__reduce_ex__(None)
+        twin = memo[id(self)] = _rebuild(*arguments)
+        vars(twin).update(copy.deepcopy(attributes, memo))
+        return twin
+
+
+class UninitializedParameter(Parameter):
+    """A parameter of a lazy layer, which becomes a `Parameter` at the layer's first call."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        """Raise, since the size is not known yet."""
+        raise ValueError(NOT_YET)
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"
+
+
+NOT_YET = "a lazy layer's parameters have no shape yet: call the model on a batch first"
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether a parameter still waits for its layer's first call."""
+    return isinstance(param, UninitializedParameter)
+
+
+def Buffer(data: Tensor, *, persistent: bool = True) -> Tensor:
+    """A tensor that a module registers as a buffer once it is assigned as an attribute."""
+    buffer = dtypes.require_tensor(data).detach()
+    vars(buffer)["_persistent"] = persistent
+    return buffer
+
+
+def blank_parameter(*shape: int, device: Any = None, dtype: Any = None) -> Parameter:
     """A parameter for a layer to initialize, aligned for the kernels."""
     if min(shape, default=0) < 0:
         raise RuntimeError(f"a layer cannot have a negative size: {shape}")
-    return Parameter(wrap(tape.aligned_empty(shape, dtypes.to_numpy(dtype))))
+    data = wrap(tape.aligned_empty(shape, dtypes.to_numpy(dtype)))
+    return Parameter(data if device is None else data.to(device))
+
+
+def aligned_copy(array: np.ndarray, kind: np.dtype) -> Tensor:
+    """A converted copy that a module can keep."""
+    out = tape.aligned_empty(array.shape, kind)
+    tape.assign(out, array)
+    return wrap(out)
+
+
+def _rebuild(kind: type[Parameter], array: np.ndarray, requires_grad: bool) -> Parameter:
+    return Parameter.__new__(kind, aligned_copy(array, array.dtype), requires_grad)

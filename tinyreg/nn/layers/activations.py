@@ -4,7 +4,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.module import Module
 
-__all__ = ["ReLU"]
+__all__ = ["ReLU", "Sigmoid", "Tanh"]
 
 
 class ReLU(Module):
@@ -15,3 +15,17 @@ class ReLU(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, self.inplace)
+
+
+class Tanh(Module):
+    """The hyperbolic tangent."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.tanh()
+
+
+class Sigmoid(Module):
+    """1 / (1 + e^−x)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.sigmoid()

@@ -1,0 +1,34 @@
+"""The base of layers that only hold the settings of a function."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, dataclass_transform
+
+from tinyreg._tensor import Tensor
+from tinyreg.nn.module import Module
+
+
+@dataclass_transform(eq_default=False)
+class Thin(Module):
+    """`class Softmax(Thin, function=F.softmax)` with the field `dim: int` is a complete layer.
+
+    The fields are the constructor's arguments, and `forward` passes them on by name. Layers on the
+    hot path write `forward` out, which saves half a microsecond.
+    """
+
+    _function: ClassVar[Callable[..., Tensor]]
+    _settings: ClassVar[list[str]]
+
+    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
+        if cls.__module__.startswith("tinyreg."):  # a user's annotations are not fields
+            dataclasses.dataclass(cls, eq=False, repr=False, match_args=False)
+            cls._settings = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        if function:
+            cls._function = staticmethod(function)
+
+    def __post_init__(self) -> None:
+        """Check the settings."""
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        settings = {name: getattr(self, name) for name in self._settings}
+        return type(self)._function(*args, **kwargs, **settings)

@@ -1,0 +1,45 @@
+"""How modules print."""
+
+import inspect
+import textwrap
+from typing import Any
+
+from tinyreg._tensor import Tensor
+
+
+def settings(module: Any) -> str:
+    """A built-in layer's constructor arguments, read back from its attributes of the same names.
+
+    First come those that its class lists in `_shown`, as in "size eps=": `size` by position and
+    `eps` by keyword. The others appear if they differ from their defaults.
+    """
+    layer = next(kind for kind in type(module).__mro__ if kind.__module__.startswith("tinyreg."))
+    arguments = inspect.signature(layer.__init__).parameters  # type: ignore[misc]
+    shown = {word.rstrip("="): word.endswith("=") for word in module._shown.split()}
+    parts = []
+    for name in dict.fromkeys([*shown, *arguments]):
+        if name not in shown and name not in vars(module):
+            continue
+        value = getattr(module, name)
+        default = arguments[name].default if name in arguments else None
+        if type(default) is bool and (value is None or isinstance(value, Tensor)):
+            value = value is not None  # as for `bias`
+        if name in shown or _is_notable(value, default):
+            text = repr(value) if name == "approximate" else str(value)
+            parts.append(f"{name}={text}" if shown.get(name, True) else text)
+    return ", ".join(parts)
+
+
+def _is_notable(value: Any, default: Any) -> bool:
+    if isinstance(value, tuple | list):  # a default of 1 is stored as (1, 1)
+        return value != default and any(item != default for item in value)
+    return isinstance(value, int | float | str | None) and value != default
+
+
+def tree(name: str, extra: str, children: list[tuple[str, str]]) -> str:
+    """A module's name around its settings and its labelled children."""
+    lines = [*extra.splitlines(), *(f"({label}): {text}" for label, text in children)]
+    if not children and len(lines) < 2:
+        return f"{name}({extra})"
+    body = textwrap.indent("\n".join(lines), "  ")
+    return f"{name}(\n{body}\n)"

@@ -1,0 +1,3 @@
+"""Tools for a model's parameters and gradients."""
+
+from tinyreg.nn.utils import rnn
