@@ -1,5 +1,7 @@
 """Whole-pixel moves: shifts, crops, pads and flips copy a window of each image."""
 
+import math
+
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.random import below, reserve, unit
 from tinyreg.kernels.simd import advance, pointer
@@ -82,3 +84,40 @@ def paste(grad: Array, windows: Array, border: int, out: Out) -> None:
                     x = fold(windows[n, 1] + windows[n, 3] * j, out.shape[3], border)
                     if min(x, y) >= 0:
                         out[n, channel, y, x] += grad[n, channel, i, j]
+
+
+@kernel
+def draw_boxes(
+    state: Out, bounds: Array, height: int, width: int, slack: int, fallback: Array, boxes: Out
+) -> None:
+    """Boxes (top, left, height, width) that are at least `slack` smaller than the image.
+
+    `bounds` are the least and most of their share of the area, then of log(width / height), which a
+    single row does without. After ten that do not fit, the box is `fallback`.
+    """
+    for n in range(len(boxes)):
+        key = reserve(state, 22)
+        for i in range(4):
+            boxes[n, i] = fallback[i]
+        for attempt in range(10):
+            area = height * width * (bounds[0] + (bounds[1] - bounds[0]) * unit(key, 2 * attempt))
+            ratio = math.exp(bounds[2] + (bounds[3] - bounds[2]) * unit(key, 2 * attempt + 1))
+            rows = 1 if height == 1 else round(math.sqrt(area / ratio))
+            columns = round(area if height == 1 else math.sqrt(area * ratio))
+            if 0 < rows <= max(height - slack, 1) and 0 < columns <= width - slack:
+                boxes[n, 0] = below(key, 20, height - rows + 1)
+                boxes[n, 1] = below(key, 21, width - columns + 1)
+                boxes[n, 2], boxes[n, 3] = rows, columns
+                break
+
+
+@kernel
+def mark_boxes(state: Out, p: float, boxes: Array, masks: Out) -> None:
+    """With probability `p`, a mask is true inside its box. It is false elsewhere."""
+    key = reserve(state, len(masks))
+    for n in range(len(masks)):
+        top, left, right = boxes[n, 0], boxes[n, 1], boxes[n, 1] + boxes[n, 3]
+        bottom = top + boxes[n, 2] if unit(key, n) < p else top
+        for y in range(masks.shape[2]):
+            for x in range(masks.shape[3]):
+                masks[n, 0, y, x] = (y >= top) & (y < bottom) & (x >= left) & (x < right)

@@ -1,5 +1,10 @@
 """Augmentation of images, signals and text. The image transforms have torchvision's names."""
 
 from tinyreg.transforms.base import *
+from tinyreg.transforms.boxes import *
 from tinyreg.transforms.containers import *
+from tinyreg.transforms.filters import *
+from tinyreg.transforms.interpolation import *
+from tinyreg.transforms.values import *
+from tinyreg.transforms.warps import *
 from tinyreg.transforms.windows import *

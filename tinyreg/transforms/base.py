@@ -105,6 +105,16 @@ class Transform:
         )
 
 
+class MayEdit(Transform):
+    """A direct call on a tensor obeys `inplace`. `batch` never edits the caller's data."""
+
+    inplace: bool
+
+    def __call__(self, img: Any) -> Any:
+        out = super().__call__(img)
+        return img.copy_(out) if self.inplace and isinstance(img, Tensor) else out
+
+
 def shaped_like(examples: Tensor, planes: Tensor) -> Tensor:
     """Undo `Transform._planes`."""
     return planes if examples.ndim == 4 else planes[:, :, 0]
@@ -113,3 +123,8 @@ def shaped_like(examples: Tensor, planes: Tensor) -> Tensor:
 def pair(value: Any) -> tuple[Any, Any]:
     """A setting that is one number for both axes, or one for each."""
     return (value[0], value[-1]) if isinstance(value, tuple) else (value, value)
+
+
+def spread(value: Any) -> tuple[Any, ...]:
+    """A setting that is a range, or its half-width around zero."""
+    return value if isinstance(value, tuple) else (-value, value)

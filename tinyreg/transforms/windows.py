@@ -108,7 +108,7 @@ class RandomVerticalFlip(_Flip):
     axis = 0
 
 
-class _Framed(Transform):
+class Framed(Transform):
     """The settings that crops and padding share. For a signal, one number means its only axis."""
 
     size: Any
@@ -124,8 +124,8 @@ class _Framed(Transform):
         self._numbers("fill")
         self._require(self.padding_mode in BORDERS, "padding_mode", f"one of {BORDERS}")
 
-    def _size(self, examples: Tensor) -> Size:
-        if examples.ndim == 4:
+    def _size(self, signals: bool) -> Size:
+        if not signals:
             return pair(self.size)
         self._require(np.size(self.size) == 1, "size", "one number for signals")
         return 1, pair(self.size)[1]
@@ -140,7 +140,7 @@ class _Framed(Transform):
 
 
 @settings
-class Pad(_Framed):
+class Pad(Framed):
     """Add a margin: one width, (sides, top and bottom), or (left, top, right, bottom)."""
 
     padding: Any
@@ -160,7 +160,7 @@ class Pad(_Framed):
 
 
 @settings
-class CenterCrop(_Framed):
+class CenterCrop(Framed):
     """Keep the middle `size` = (height, width). A smaller image is padded with zeros."""
 
     size: Any
@@ -169,14 +169,14 @@ class CenterCrop(_Framed):
         self._check_size()
 
     def batch(self, examples: Tensor) -> Tensor:
-        planes, size = self._planes(examples), self._size(examples)
+        planes, size = self._planes(examples), self._size(examples.ndim == 3)
         spare = (have - want for have, want in zip(planes.shape[2:], size, strict=True))
         corner = (round(n / 2) if n >= 0 else -(-n // 2) for n in spare)
         return shaped_like(examples, _cut(planes, _fixed(planes, *corner), CONSTANT, 0, size))
 
 
 @settings
-class RandomCrop(_Framed):
+class RandomCrop(Framed):
     """Pad as `Pad` does, then keep `size` = (height, width) pixels from a uniform place."""
 
     size: Any
@@ -191,7 +191,7 @@ class RandomCrop(_Framed):
         self._require(np.min(self.padding or 0) >= 0, "padding", "at least 0")
 
     def batch(self, examples: Tensor) -> Tensor:
-        planes, size = self._planes(examples), self._size(examples)
+        planes, size = self._planes(examples), self._size(examples.ndim == 3)
         left, top, right, bottom = self._margins(examples)
         padded = planes.shape[2] + top + bottom, planes.shape[3] + left + right
         down, across = padded[0] - size[0], padded[1] - size[1]

@@ -1,0 +1,159 @@
+"""Resizing and blurring, which filter one axis after the other."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.op import op
+from tinyreg.kernels import filters as kernels
+from tinyreg.ops.random import rand
+from tinyreg.transforms.base import Transform, pair, settings, shaped_like
+from tinyreg.transforms.boxes import Boxed
+from tinyreg.transforms.images import in_floats, is_pillow
+from tinyreg.transforms.interpolation import PILLOW_MODES, TAPS, Interpolating, InterpolationMode
+from tinyreg.transforms.windows import Framed, Size
+
+__all__ = ["GaussianBlur", "RandomResizedCrop", "Resize"]
+
+Tables = tuple[np.ndarray, np.ndarray]
+
+
+def filtered(x: Any, sources: Any, weights: Any, transposed: bool, size: int) -> np.ndarray:
+    out = tape.full((*x.shape[:2], size, x.shape[3]), 0, x.dtype)
+    tape.run(kernels.add_filtered, x, sources, weights, transposed, out)
+    return out
+
+
+def _filtered_rule(g: Any, sources: Any, weights: Any, transposed: bool, shape: Size) -> Any:
+    return _filtered(g, sources, weights, not transposed, shape[2])
+
+
+_filtered: Any = op(filtered, _filtered_rule, native=True)
+
+
+def filter_axis(x: Any, axis: int, tables: Tables) -> Any:
+    """Filter any axis but the first."""
+    before, after, size = x.shape[:axis], x.shape[axis + 1 :], tables[0].shape[1]
+    lines = x.reshape(len(x), math.prod(before[1:]), x.shape[axis], math.prod(after))
+    return _filtered(lines, *tables, False, size).reshape(*before, size, *after)
+
+
+def _empty_tables(planes: Tensor, *shape: int) -> Tables:
+    return tape.empty(shape, np.int64), tape.empty(shape, planes._array.dtype)
+
+
+@settings
+class GaussianBlur(Transform):
+    """Blur over `kernel_size` = (width, height) pixels, with a `sigma` drawn from a range."""
+
+    kernel_size: Any
+    sigma: Any = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        sizes = self._numbers("kernel_size", 0, 1, 2, low=1, whole=True)
+        self._require(all(size % 2 for size in sizes), "kernel_size", "odd")
+        self._interval("sigma", 0, 1, 2)
+        self._require(pair(self.sigma)[0] > 0, "sigma", "above 0")
+
+    def batch(self, examples: Tensor) -> Tensor:
+        return shaped_like(examples, in_floats(self._blur, self._planes(examples)))
+
+    def _blur(self, planes: Tensor) -> Tensor:
+        low, high = pair(self.sigma)
+        sigmas = (rand(len(planes)) * (high - low) + low)._array
+        for axis, reach in zip((3, 2), pair(self.kernel_size), strict=True):
+            tables = _empty_tables(planes, len(planes), planes.shape[axis], reach)
+            tape.run(kernels.gaussian_taps, sigmas, *tables)
+            planes = filter_axis(planes, axis, tables)
+        return planes
+
+
+class _Resizing(Framed, Interpolating):
+    antialias: bool | None
+
+    def _check_resizing(self) -> None:
+        self._check_size()
+        self._check_interpolation(*InterpolationMode)
+
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        """The boxes (top, left, height, width) to read, and the size to give them."""
+        raise NotImplementedError
+
+    def __call__(self, img: Any) -> Any:
+        if not is_pillow(img):
+            return super().__call__(img)
+        # Pillow does this itself, without turning a whole photograph into floats.
+        boxes, size = self._plan(1, img.size[::-1], signals=False)
+        top, left, height, width = boxes[0].tolist()
+        code = PILLOW_MODES.index(self.interpolation.removesuffix("-exact"))
+        return img.crop((left, top, left + width, top + height)).resize(size[::-1], code)
+
+    def batch(self, examples: Tensor) -> Tensor:
+        wanted = f"one of {', '.join(TAPS)} for tensors and arrays"
+        self._require(self.interpolation in TAPS, "interpolation", wanted)
+        planes = self._planes(examples)
+        if 0 in planes.shape[2:]:
+            raise ValueError(f"cannot resize examples of shape {tuple(examples.shape[1:])}")
+        boxes, size = self._plan(len(planes), planes.shape[2:], examples.ndim == 3)
+        return shaped_like(examples, in_floats(lambda x: self._resize(x, boxes, size), planes))
+
+    def _resize(self, planes: Tensor, boxes: np.ndarray, size: Size) -> Tensor:
+        taps, antialias = TAPS[self.interpolation], bool(self.antialias)
+        centered = self.interpolation != "nearest"
+        for axis, (old, new) in enumerate(zip(planes.shape[2:], size, strict=True)):
+            spread = max(old / new, 1) if antialias and taps > 1 else 1
+            tables = _empty_tables(planes, len(boxes), new, math.ceil(taps * spread))
+            tape.run(kernels.resize_taps, boxes, axis, taps, centered, antialias, *tables)
+            planes = filter_axis(planes, 2 + axis, tables)
+        return planes
+
+
+@settings
+class Resize(_Resizing):
+    """Resize to (height, width). One number is the shorter side, and `max_size` caps the longer."""
+
+    size: Any
+    interpolation: Any = "bilinear"
+    max_size: int | None = None
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        self._check_resizing()
+        if self.max_size is not None:
+            self._require(np.size(self.size) == 1, "size", "one number beside max_size")
+            self._numbers("max_size", 0, low=pair(self.size)[0] + 1, whole=True)
+
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        size = self._size(signals)
+        if np.size(self.size) == 1 and not signals:
+            short, long = size[0], size[0] * max(old) // min(old)
+            if self.max_size is not None and long > self.max_size:
+                short, long = max(self.max_size * short // long, 1), self.max_size
+            size = (long, short) if old[1] <= old[0] else (short, long)
+        return np.array([[0, 0, *old]], np.int64), size
+
+
+@settings
+class RandomResizedCrop(_Resizing, Boxed):
+    """Resize a random box to `size`. `scale` is its share of the area, `ratio` its width/height."""
+
+    size: Any
+    scale: Any = (0.08, 1.0)
+    ratio: Any = (3 / 4, 4 / 3)
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        self._check_resizing()
+        self._check_boxes()
+
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        height, width = old
+        if not signals:  # if no draw fits, the largest central box of an allowed ratio
+            height = min(old[0], max(round(old[1] / self.ratio[0]), 1))
+            width = min(old[1], max(round(old[0] * self.ratio[1]), 1))
+        central = (old[0] - height) // 2, (old[1] - width) // 2, height, width
+        return self._draw_boxes(count, old, self.ratio, 0, central), self._size(signals)

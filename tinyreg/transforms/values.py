@@ -1,0 +1,156 @@
+"""Transforms of pixel values and of the kind of image."""
+
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import read, wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.kernels import colors
+from tinyreg.ops.streams import state_of
+from tinyreg.transforms import images
+from tinyreg.transforms.base import MayEdit, Transform, settings, shaped_like, spread
+from tinyreg.transforms.images import in_floats, is_pillow, per_channel
+
+__all__ = ["ColorJitter", "Grayscale", "Normalize", "PILToTensor", "ToPILImage", "ToTensor"]
+
+
+@settings
+class PILToTensor(Transform):
+    """A Pillow image or an (H, W, C) array as a (C, H, W) tensor of the same values."""
+
+    def __call__(self, img: Any) -> Any:
+        if not isinstance(img, Tensor):
+            array = np.asarray(img) if is_pillow(img) else img
+            if not isinstance(array, np.ndarray):
+                raise TypeError(f"{self!r} takes an image, not a {type(img).__name__}")
+            if array.ndim < 2:
+                raise ValueError(f"{self!r} takes (H, W) or (H, W, C) arrays, not {array.shape}")
+            img = images.from_array(np.moveaxis(np.atleast_3d(array), -1, -3))
+        return self.batch(img)
+
+    def batch(self, examples: Tensor) -> Tensor:
+        return examples
+
+
+class ToTensor(PILToTensor):
+    """A Pillow image or an (H, W, C) array as a (C, H, W) tensor. Bytes are divided by 255."""
+
+    def __call__(self, img: Any) -> Any:
+        return super().__call__(img.convert("L") if is_pillow(img) and img.mode == "1" else img)
+
+    def batch(self, examples: Tensor) -> Tensor:
+        return images.to_unit_range(examples)
+
+
+@settings
+class ToPILImage(Transform):
+    """A (C, H, W) tensor or an (H, W, C) array as a Pillow image. Floats run from 0 to 1."""
+
+    mode: str | None = None
+
+    def __call__(self, img: Any) -> Any:
+        if is_pillow(img):
+            return img.convert(self.mode or img.mode)
+        if not isinstance(img, Tensor | np.ndarray):
+            raise TypeError(f"{self!r} takes a tensor or an array, not a {type(img).__name__}")
+        array = read(img) if isinstance(img, Tensor) else img
+        if isinstance(img, Tensor) and array.ndim == 3:
+            array = np.moveaxis(array, 0, -1)
+        if array.ndim not in (2, 3) or array.shape[2:] > (4,):
+            raise ValueError(f"{self!r} takes one image of 1 to 4 channels, not {tuple(img.shape)}")
+        if array.dtype.kind == "f" and self.mode != "F":
+            array = (array.clip(0, 1) * 255).astype(np.uint8)
+        return images.to_pillow(array, self.mode)
+
+    def batch(self, examples: Tensor) -> Tensor:
+        raise TypeError("a batch stays a tensor: drop ToPILImage, as every transform takes tensors")
+
+
+@settings
+class Normalize(MayEdit):
+    """(image − mean) / std, with one value of each, or one for each channel."""
+
+    mean: Any
+    std: Any
+    inplace: bool = False
+
+    def __post_init__(self) -> None:
+        self._numbers("mean")
+        self._require(all(self._numbers("std")), "std", "other than 0")
+
+    def batch(self, examples: Tensor) -> Tensor:
+        planes, kind = self._planes(examples), examples._array.dtype
+        if kind.kind != "f":
+            raise TypeError(f"Normalize needs floats, not {kind} pixels: put ToTensor() before it")
+        mean = per_channel("mean", self.mean, planes.shape[1], kind)[:, None, None]
+        std = per_channel("std", self.std, planes.shape[1], kind)[:, None, None]
+        return shaped_like(examples, (planes - wrap(mean)) / wrap(std))
+
+
+class _Coloring(Transform):
+    """One channel is gray and three are RGB. A second or a fourth is alpha."""
+
+    def __call__(self, img: Any) -> Any:
+        if is_pillow(img) and img.mode in ("P", "CMYK", "YCbCr", "HSV"):
+            img = img.convert("RGB")
+        return super().__call__(img)
+
+    def batch(self, examples: Tensor) -> Tensor:
+        planes = self._planes(examples)
+        if not 1 <= planes.shape[1] <= 4:
+            raise ValueError(f"{self!r} takes 1 to 4 channels, not {planes.shape[1]}")
+        kind = planes._array.dtype
+        white = np.iinfo(kind).max if kind.kind in "iu" else 1
+        return shaped_like(examples, in_floats(lambda x: self._recolor(x, float(white)), planes))
+
+    def _recolor(self, planes: Tensor, white: float) -> Tensor:
+        raise NotImplementedError
+
+
+@settings
+class Grayscale(_Coloring):
+    """0.299 R + 0.587 G + 0.114 B, in one channel or three."""
+
+    num_output_channels: int = 1
+
+    def __post_init__(self) -> None:
+        self._require(self.num_output_channels in (1, 3), "num_output_channels", "1 or 3")
+
+    def _recolor(self, planes: Tensor, white: float) -> Tensor:
+        gray = planes[:, :1]
+        if planes.shape[1] > 2:
+            red, green, blue = (planes[:, c : c + 1] * share for c, share in enumerate(colors.LUMA))
+            gray = red + green + blue
+        return gray.repeat(1, self.num_output_channels, 1, 1)
+
+
+@settings
+class ColorJitter(_Coloring):
+    """Change brightness, contrast, saturation and hue by uniform draws, in a random order.
+
+    Each is a range, or its half-width: around a factor of 1, or for hue around no turn of the colour
+    wheel. Float images must run from 0 to 1, and the result is clamped to that.
+    """
+
+    brightness: Any = 0
+    contrast: Any = 0
+    saturation: Any = 0
+    hue: Any = 0
+
+    def __post_init__(self) -> None:
+        for name in ("brightness", "contrast", "saturation"):
+            self._interval(name, 0, 2, low=0)
+        self._interval("hue", 0, 2, low=-0.5, high=0.5)
+
+    def _recolor(self, planes: Tensor, white: float) -> Tensor:
+        if mode.enabled and planes.requires_grad:
+            raise RuntimeError("ColorJitter has no gradient: apply it to image.detach()")
+        factors = self.brightness, self.contrast, self.saturation
+        bounds = [v if isinstance(v, tuple) else (max(1 - v, 0), 1 + v) for v in factors]
+        table, out = np.array([*bounds, spread(self.hue)], np.float64), tape.copy(planes._array)
+        flat = out.reshape(*out.shape[:2], out.shape[2] * out.shape[3])
+        tape.run(colors.jitter, state_of(None), table, white, flat)
+        return wrap(out)

@@ -1,0 +1,236 @@
+"""Affine and elastic warps. What comes from outside the image is `fill`."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.op import op
+from tinyreg.kernels import warps as kernels
+from tinyreg.kernels.filters import gaussian_taps
+from tinyreg.kernels.warps import MARGIN
+from tinyreg.ops import dtypes
+from tinyreg.ops.random import rand
+from tinyreg.ops.streams import state_of
+from tinyreg.transforms.base import pair, settings, shaped_like, spread
+from tinyreg.transforms.filters import Tables, filter_axis
+from tinyreg.transforms.images import in_floats, is_pillow, per_channel
+from tinyreg.transforms.interpolation import TAPS, Interpolating
+from tinyreg.transforms.windows import Size
+
+__all__ = ["ElasticTransform", "RandomAffine", "RandomRotation"]
+
+Plan = tuple[np.ndarray, np.ndarray, Size]  # maps, grids, and the size of the result
+
+
+def warp(images: Any, maps: Any, grids: Any, taps: int, fill: Any, size: Size) -> np.ndarray:
+    (count, channels, height, width), kind = images.shape, images.dtype
+    frame = tape.empty((channels, height + 2 * MARGIN, width + 2 * MARGIN), kind)
+    out = tape.empty((count, channels, *size), kind)
+    fill, flat = per_channel("fill", fill, channels, kind), (count, channels, grids.shape[2])
+    tape.run(kernels.warp, images, maps, grids, taps, fill, frame, out.reshape(flat))
+    return out
+
+
+def unwarp(grad: Any, maps: Any, grids: Any, taps: int, size: Size) -> np.ndarray:
+    (count, channels), framed = grad.shape[:2], (size[0] + 2 * MARGIN, size[1] + 2 * MARGIN)
+    frames = tape.full((count * channels, *framed), 0, grad.dtype)
+    flat = tape.reshape(grad, (count, channels, grids.shape[2]))
+    tape.run(kernels.unwarp, flat, maps, grids, taps, frames)
+    return tape.copy(frames.reshape(count, channels, *framed)[..., MARGIN:-MARGIN, MARGIN:-MARGIN])
+
+
+_warp: Any = op(
+    warp, lambda g, maps, grids, taps, shape: _unwarp(g, maps, grids, taps, shape[2:]), native=True
+)
+_unwarp: Any = op(
+    unwarp,
+    lambda g, maps, grids, taps, shape: _warp(g, maps, grids, taps, 0, shape[2:]),
+    native=True,
+)
+
+
+@functools.lru_cache(maxsize=8)
+def _grid(size: Size, kind: np.dtype) -> np.ndarray:
+    """The x and y of each pixel from the centre, with shape (1, 2, pixels)."""
+    ys, xs = (np.arange(n, dtype=kind) - (n - 1) / 2 for n in size)
+    return np.stack(np.meshgrid(xs, ys)).reshape(1, 2, len(xs) * len(ys))
+
+
+class _Warp(Interpolating):
+    fill: Any
+
+    def _check_sampling(self) -> None:
+        self._check_interpolation(*TAPS)
+        self._set(fill=0 if self.fill is None else self.fill)
+        self._numbers("fill")
+
+    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+        raise NotImplementedError
+
+    def __call__(self, img: Any) -> Any:
+        if is_pillow(img) and img.mode == "P" and TAPS[self.interpolation] > 1:
+            # Palette entries are labels, which must not be blended.
+            return dataclasses.replace(self, interpolation="nearest")(img)  # type: ignore[type-var]
+        return super().__call__(img)
+
+    def batch(self, examples: Tensor) -> Tensor:
+        def apply(planes: Tensor) -> Tensor:
+            x = planes._array
+            maps, grids, size = self._plan(len(x), x.shape[2:], x.dtype, examples.ndim == 3)
+            return _warp(planes, maps, grids, TAPS[self.interpolation], self.fill, size)
+
+        return shaped_like(examples, in_floats(apply, self._planes(examples)))
+
+
+class _Affine(_Warp):
+    degrees: Any
+    center: Any
+
+    def _check_turning(self) -> None:
+        self._check_sampling()
+        self._interval("degrees", 0, 2)
+        if self.center is not None:
+            self._numbers("center", 2)
+
+    def _draw(self, count: int, size: Size, kind: np.dtype, bounds: Any, whole: bool) -> np.ndarray:
+        x, y = self.center or (size[1] / 2, size[0] / 2)
+        maps, center = tape.empty((count, 6), kind), (x - size[1] / 2, y - size[0] / 2)
+        tape.run(kernels.draw_affine, state_of(None), bounds, whole, *center, maps)
+        return maps
+
+
+@functools.lru_cache(maxsize=256)
+def _bounds(size: Size, degrees: Any, translate: Any, scale: Any, shear: Any) -> np.ndarray:
+    turn, lean = spread(degrees), spread(shear or 0)
+    x, y = np.multiply(translate or (0, 0), size[::-1])
+    return np.r_[np.radians(turn), -x, x, -y, y, scale or (1, 1), np.radians((*lean, 0, 0)[:4])]
+
+
+@settings
+class RandomAffine(_Affine):
+    """Shear, turn clockwise, scale and move, each by a uniform draw.
+
+    `degrees` and `shear` are a range or its half-width, and four shears are ranges for x and y.
+    `translate` is the largest move as shares of (width, height). Moves are rounded to whole pixels
+    unless `subpixel` is set. A signal is scaled, and moved by `translate[0]`.
+    """
+
+    degrees: Any
+    translate: Any = None
+    scale: Any = None
+    shear: Any = None
+    interpolation: Any = "nearest"
+    fill: Any = 0
+    center: Any = None
+    subpixel: bool = dataclasses.field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._check_turning()
+        if self.translate is not None:
+            self._numbers("translate", 2, low=0, high=1)
+        if self.scale is not None:
+            self._interval("scale", 2)
+            self._require(self.scale[0] > 0, "scale", "above 0")
+        if self.shear is not None:
+            self._interval("shear", 0, 2, 4)
+
+    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+        translate = self.translate
+        if signals:
+            self._require(self.degrees in (0, (0, 0)), "degrees", "0 for signals")
+            self._require(not self.shear, "shear", "None for signals")
+            self._require(
+                not self.center or self.center[1] == 0.5, "center", "(x, 0.5) for signals"
+            )
+            translate = translate and (translate[0], 0)
+        bounds = _bounds(size, self.degrees, translate, self.scale, self.shear)
+        return self._draw(count, size, kind, bounds, not self.subpixel), _grid(size, kind), size
+
+
+@settings
+class RandomRotation(_Affine):
+    """Turn anticlockwise by a uniform draw. `degrees` is a range or its half-width.
+
+    `expand` enlarges the result to hold the whole image, so a batch must then share one angle.
+    """
+
+    degrees: Any
+    interpolation: Any = "nearest"
+    expand: bool = False
+    center: Any = None
+    fill: Any = 0
+
+    def __post_init__(self) -> None:
+        self._check_turning()
+        self._require(not (self.expand and self.center), "center", "None with expand=True")
+
+    def batch(self, examples: Tensor) -> Tensor:
+        return super().batch(self._planes(examples, signals=False))
+
+    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+        least, most = spread(self.degrees)
+        if self.expand and least != most:
+            self._require(count == 1, "expand", "False for a batch, whose sizes would differ")
+            least = most = least + (most - least) * rand(()).item()
+        maps = self._draw(
+            count, size, kind, _bounds(size, (-most, -least), None, None, None), False
+        )
+        size = _turned_size(size, math.radians(least)) if self.expand else size
+        return maps, _grid(size, kind), size
+
+
+def _turned_size(size: Size, angle: float) -> Size:
+    """As in Pillow, each side grows by whole pixels at both ends, except at right angles."""
+    cos, sin = round(abs(math.cos(angle)), 12), round(abs(math.sin(angle)), 12)
+    if cos == 0:
+        return size[::-1]
+    return tuple(a + 2 * math.ceil((cos * a + sin * b - a) / 2) for a, b in (size, size[::-1]))
+
+
+@settings
+class ElasticTransform(_Warp):
+    """Move each pixel by smooth noise (Simard, Steinkraus and Platt, 2003).
+
+    The move is `alpha` / 2 pixels times noise from −1 to 1, blurred by a Gaussian of `sigma` pixels.
+    Each is one number or (x, y). A signal's time axis is warped.
+    """
+
+    alpha: Any = 50.0
+    sigma: Any = 5.0
+    interpolation: Any = "bilinear"
+    fill: Any = 0
+
+    def __post_init__(self) -> None:
+        self._check_sampling()
+        self._numbers("alpha", 0, 1, 2)
+        self._numbers("sigma", 0, 1, 2, low=0)
+
+    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+        grid = _grid(size, kind)
+        grids = tape.empty((count, *grid.shape[1:]), kind)
+        if signals:
+            tape.assign(grids[:, 1], 0)
+        for axis in range(1 if signals else 2):
+            alpha, sigma = pair(self.alpha)[axis], pair(self.sigma)[axis]
+            # With the examples last, the blur is a vector loop over them.
+            noise = rand(1, *size, count, dtype=dtypes.BY_NUMPY[kind])._array
+            for along in (2,) if signals else (1, 2):
+                noise = filter_axis(noise, along, _smoothing(sigma, noise.shape[along], kind))
+            moves = tape.apply(np.multiply, noise.reshape(grid.shape[2], count), alpha)
+            rest = (grid[0, axis] - alpha / 2)[:, None]
+            tape.assign(grids[:, axis], tape.apply(np.add, moves, rest).T)
+        return np.array([[1, 0, 0, 0, 1, 0]], kind), grids, size
+
+
+@functools.lru_cache(maxsize=8)
+def _smoothing(sigma: float, size: int, kind: np.dtype) -> Tables:
+    """A blur that reaches four sigmas each way. It is a constant, which no tape need repeat."""
+    shape = 1, size, int(8 * sigma + 1) | 1
+    tables = np.empty(shape, np.int64), np.empty(shape, kind)
+    gaussian_taps(np.array([sigma or 1], np.float64), *tables)
+    return tables
