@@ -111,12 +111,14 @@ def _walk(
             for edge, value in zip(edges, passed):  # noqa: B905, as they always match
                 if edge is None or value is None:
                     continue
-                if type(value) is Bundle:
-                    pass
-                elif lift or type(value) is not ndarray or value.shape != edge.shape or value.dtype is not edge.dtype:
+                if (
+                    type(value) is not ndarray
+                    or value.base is not None
+                    or value is incoming
+                    or value.shape != edge.shape
+                    or value.dtype is not edge.dtype
+                ) and type(value) is not Bundle:
                     value = _conform(value, edge)
-                    borrowed.add(edge)
-                elif value is incoming or value.base is not None or incoming is None:
                     borrowed.add(edge)
                 if edge in grads:
                     total = grads[edge]
@@ -173,7 +175,7 @@ def _seeds(outputs: Tensors, seeds: Seeds, lift: bool) -> tuple[list[Node], Iter
                 f"a gradient of shape {seed.shape} was given for shape {array.shape}"
             )
         else:
-            grads.append(seed if lift else seed._array)
+            grads.append(seed if lift else seed._array.view())  # a view counts as borrowed
     return roots, grads
 
 

@@ -36,19 +36,19 @@ class Variable:
     _view: Any  # for a view, how to derive it from its parent again: see `op.View`
 
 
-_tensor_type: Any = Variable
+tensor_type: Any = Variable
 _new = object.__new__
 
 
 def set_tensor_type(kind: type[Tensor]) -> None:
     """Name the class that `wrap` makes. It is assembled from the ops, so they cannot import it."""
-    global _tensor_type
-    _tensor_type = kind
+    global tensor_type
+    tensor_type = kind
 
 
 def wrap(array: np.ndarray, node: Node | None = None, version: Version | None = None) -> Tensor:
     """A tensor on an array's memory."""
-    tensor: Tensor = _new(_tensor_type)
+    tensor: Tensor = _new(tensor_type)
     tensor._array = array
     tensor._node = node
     tensor._version = version or [0]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from operator import itemgetter
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Leaf, Node, Variable, edited_error, freed_error, tick, wrap
-from tinyreg.autograd.modes import mode
+from tinyreg.autograd import graph, unrolled
+from tinyreg.autograd.graph import Leaf, Node, Variable, edited_error, freed_error, wrap
+from tinyreg.autograd.modes import mode, set_grad_enabled
 
 Rule = Callable[..., Any]
 
@@ -24,6 +25,7 @@ def op(
     native: bool = False,
     view: bool = False,
     extras: tuple[str, ...] = (),
+    joint: int = 0,
 ) -> Callable[..., Any]:
     """Make a function of tensors from `forward`, a function of arrays with positional arguments.
 
@@ -36,55 +38,72 @@ def op(
     native: `forward` uses only `tape` primitives and views. Otherwise a tape replays it in Python.
     view: the result shares memory with the first argument (a reshape may not).
     extras: names of further arrays that `forward` returns after `out`, for the rules alone.
+    joint: a single rule returns the gradients of this many arguments. It may name `wanted`, whose
+        entries are None for those that it can skip.
     """
-    arguments = list(inspect.signature(forward).parameters)
-    recipe = _Recipe(name or forward.__name__.strip("_"), [*arguments, "out", *extras], rules)
-    compute = forward if native or view else lambda *args: tape.call_python(forward, *args)
-    count, unsaved = len(arguments), recipe.unsaved
-    blank: list[Any] = [None] * (count + 1 + len(extras))
+    name = name or forward.__name__.strip("_")
+    scope: dict[str, Any] = {"__name__": __name__}
 
-    def call(*args: Any) -> Any:
-        if type(args[0]) is ndarray:
-            return compute(*args)[0] if extras else compute(*args)
-        values, edges, versions = list(args), blank[:], blank[:]
-        on_tensors = tracked = False
-        position = 0
-        for arg in args:
-            if isinstance(arg, Variable):
-                if arg._view is not None:
-                    arg._view.refresh(arg)
-                values[position], versions[position], on_tensors = arg._array, arg._version, True
-                if arg._node is not None and position < len(rules) and rules[position]:
-                    edges[position], tracked = arg._node, True
-            elif isinstance(arg, np.generic):  # NumPy's operators turn 0-d arrays into these
-                values[position] = np.asarray(arg)
-            position += 1  # noqa: SIM113, as enumerate is measurably slower here
-        out = compute(*values)
-        if extras:
-            values += out
-            out = out[0]
-        else:
-            values.append(out)
-        if not on_tensors:
-            return out
-        result = wrap(out)
-        if view and (out.flags.owndata is False or out is values[0]) and _shares(out, values[0]):
-            result._version = versions[0]
-            if mode.enabled:
-                result._view = View(call, args)
-        if tracked and mode.enabled:
-            versions[count] = result._version
-            for position in unsaved:
-                values[position] = None
-            result._node = OpNode(recipe, out, edges, values, versions)
-        return result
+    def first_call(*args: Any) -> Any:
+        """Writing out every op at import would slow each start, so this does it on first use."""
+        layout = unrolled.Layout(_names(forward), [r and _names(r)[1:] for r in rules], extras, joint)
+        compute = forward if native or view else lambda *args: tape.call_python(forward, *args)
+        scope.update(_SHARED, Tensor=graph.tensor_type, compute=compute, call=call)
+        scope.update({f"rule{i}": rule for i, rule in enumerate(rules)})
+        exec(compile(layout.source(view), f"<op {name}>", "exec"), scope)
+        scope["recipe"] = (name, layout, scope["derive"])
+        call.__code__ = scope["written_out"].__code__
+        call.__defaults__ = getattr(forward, "__defaults__", None)
+        return call(*args)
 
-    call.__name__ = recipe.name
+    scope["first_call"] = first_call
+    call = FunctionType(unrolled.STUB, scope, name)
     return call
 
 
-def _shares(view: ndarray, array: ndarray) -> bool:
-    return view.base is array or view.base is array.base or np.may_share_memory(view, array)
+def _names(function: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(function).parameters)
+
+
+class OpNode(Node):
+    """Its op fills it in: `saved` is what the rules read, and `versions` theirs if tensors."""
+
+    __slots__ = ("recipe", "saved", "versions")
+
+    recipe: tuple[str, unrolled.Layout, Callable[..., Any]]
+    saved: Sequence[Any] | None
+    versions: Sequence[Any]
+
+    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+        if self.saved is None:
+            raise freed_error(self.recipe[0])
+        for version in self.versions:
+            if version is not None and version[0] > self.time:
+                self._refuse_edited(wanted)
+        return self.recipe[2](grad, wanted, self._lifted() if lift else self.saved)
+
+    def release(self) -> None:
+        if any(self.versions):
+            self.saved = None
+
+    def _refuse_edited(self, wanted: Sequence[Node | None]) -> None:
+        """An edit does no harm if only the rules of unwanted gradients read that value."""
+        name, layout, _ = self.recipe
+        for key, value, version in zip(layout.saved, self.saved or (), self.versions, strict=True):
+            if version and version[0] > self.time and any(wanted[i] for i in layout.readers(key)):
+                raise edited_error(name, value.shape)
+
+    def _lifted(self) -> list[Any]:
+        """The saved arrays as tensors, at their old places in the graph."""
+        layout = self.recipe[1]
+        places = dict(zip(layout.arguments, self.edges, strict=False), out=self)
+        return [
+            wrap(value, places.get(key), version) if type(value) is ndarray else value
+            for key, value, version in zip(layout.saved, self.saved or (), self.versions, strict=True)
+        ]
+
+    def __repr__(self) -> str:
+        return f"<{self.recipe[0].title().replace('_', '')}Backward0>"
 
 
 class View:
@@ -101,83 +120,23 @@ class View:
         while tensor._view is not None and tensor._view.time != edited:
             stale.append(tensor)
             tensor = tensor._view.parent
-        for tensor in reversed(stale):
-            view = tensor._view
+        while stale:
+            tensor = stale.pop()
+            view, hooks = tensor._view, tensor._node and tensor._node.hooks
             view.time = edited
             if view.parent._node is not None:
-                enabled, mode.enabled = mode.enabled, True
-                hooks = tensor._node and tensor._node.hooks
-                tensor._node = view.take(view.parent, *view.args)._node
-                tensor._node.hooks, mode.enabled = hooks or None, enabled  # type: ignore[union-attr]
+                with set_grad_enabled(True):
+                    node = view.take(view.parent, *view.args)._node
+                tensor._node, node.hooks = node, hooks or None
 
 
-class _Recipe:
-    """What the nodes of one op have in common."""
-
-    def __init__(self, name: str, names: list[str], rules: Sequence[Rule | None]) -> None:
-        self.name, self.out = name, names.index("out")
-        self.rules: list[tuple[int, Rule, Callable[[Any], Any], list[int]]] = []
-        names, saved = [*names, "g", "shape"], set()
-        for position, rule in enumerate(rules):
-            if rule is not None:
-                wanted = list(inspect.signature(rule).parameters)[1:]
-                reads = [names.index(name) for name in wanted]
-                pick = itemgetter(-2, *reads) if reads else itemgetter(slice(-2, -1))
-                self.rules.append((position, rule, pick, [i for i in reads if i < len(names) - 2]))
-                saved.update(reads)
-        self.unsaved = [i for i in range(len(names) - 2) if i not in saved]
-
-
-class OpNode(Node):
-    __slots__ = ("recipe", "values", "versions")
-
-    def __init__(
-        self,
-        recipe: _Recipe,
-        out: ndarray,
-        edges: list[Any],
-        values: list[Any],
-        versions: list[Any],
-    ) -> None:
-        self.shape, self.dtype, self.edges = out.shape, out.dtype, edges
-        self.time, self.hooks = tick(), None
-        self.recipe, self.values, self.versions = recipe, values, versions
-
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
-        values, versions = self.values, self.versions
-        known = [*(map(self._lift, range(len(values))) if lift else values), grad, None]
-        grads = [None] * len(wanted)
-        for position, rule, pick, reads in self.recipe.rules:
-            edge = wanted[position]
-            if edge is not None:
-                for i in reads:
-                    if versions[i] is not None and versions[i][0] > self.time:
-                        if values[i] is None:
-                            raise freed_error(self.recipe.name)
-                        raise edited_error(self.recipe.name, values[i].shape)
-                known[-1] = edge.shape
-                grads[position] = rule(*pick(known))
-        return grads
-
-    def release(self) -> None:
-        position = 0
-        for value in self.values:
-            if type(value) is ndarray:
-                self.values[position], self.versions[position] = None, _FREED
-            position += 1  # noqa: SIM113
-
-    def _lift(self, position: int) -> Any:
-        """A saved array as a tensor at its old place in the graph."""
-        value, version = self.values[position], self.versions[position]
-        if type(value) is not ndarray:
-            return value
-        return wrap(value, self if position == self.recipe.out else self.edges[position], version)
-
-    def __repr__(self) -> str:
-        return f"<{self.recipe.name.title().replace('_', '')}Backward0>"
-
-
-_FREED = [2**63]  # counts as edited after every node
+def _link_view(result: Variable, take: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    out, array = result._array, args[0]._array
+    owner = array if array.base is None else array.base
+    if out is array or out.base is owner or np.may_share_memory(out, array):
+        result._version = args[0]._version
+        if mode.enabled:
+            result._view = View(take, args)
 
 
 def node_of(tensor: Variable) -> Node | None:
@@ -188,4 +147,12 @@ def node_of(tensor: Variable) -> Node | None:
 
 
 def is_leaf(tensor: Variable) -> bool:
+    """Whether a tensor was made by the user, or outside the graph."""
     return node_of(tensor) is None or type(tensor._node) is Leaf
+
+
+# The names that the code of `unrolled` uses.
+_SHARED = {
+    **{item.__name__: item for item in (ndarray, np.generic, np.asarray, Variable, OpNode)},
+    **{"new": object.__new__, "mode": mode, "tick": graph.tick, "link_view": _link_view},
+}
