@@ -12,7 +12,7 @@ from numpy import ndarray
 from tinyreg import tape
 from tinyreg.autograd.graph import Bundle, Leaf, Node, Variable, mark_edited, wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.op import as_view, node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -35,7 +35,8 @@ def backward(
         tensor = owners[node] if owners else node.tensor()
         if tensor is None:
             continue
-        if type(grad) is ndarray and tensor._grad is None and node not in borrowed:
+        if tensor._grad is None and node not in borrowed:
+            grad = grad if type(grad) is ndarray else grad._array
             tensor._grad = wrap(grad if grad.flags.c_contiguous else tape.copy(grad))
         else:
             accumulate(tensor, _as_tensor(grad), create_graph)
@@ -119,7 +120,8 @@ def _walk(
                     or value.dtype is not edge.dtype
                 ) and type(value) is not Bundle:
                     value = _conform(value, edge)
-                    borrowed.add(edge)
+                    if create or _may_be_shared(value, incoming):
+                        borrowed.add(edge)
                 if edge in grads:
                     total = grads[edge]
                     grads[edge] = (
@@ -175,7 +177,7 @@ def _seeds(outputs: Tensors, seeds: Seeds, lift: bool) -> tuple[list[Node], Iter
                 f"a gradient of shape {seed.shape} was given for shape {array.shape}"
             )
         else:
-            grads.append(seed if lift else seed._array.view())  # a view counts as borrowed
+            grads.append(as_view(seed, lift))
     return roots, grads
 
 
@@ -207,6 +209,12 @@ def _conform(grad: Any, node: Node) -> Any:
         else:
             array = np.asarray(np.add.reduce(array, axes)).reshape(node.shape)
     return grad._cast(node.dtype) if lifted else array.astype(node.dtype, copy=False)
+
+
+def _may_be_shared(grad: Any, incoming: Any) -> bool:
+    """Whether a rule's result is anything but fresh memory."""
+    array, source = (g._array if isinstance(g, Variable) else g for g in (grad, incoming))
+    return array is source or array.base is not None
 
 
 def _sum(a: Any, b: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Node, Port, Variable, edited_error, freed_error, tick, wrap
 from tinyreg.autograd.modes import mode, no_grad
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.op import as_view, node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -142,8 +142,7 @@ class _FunctionNode(Node):
                 raise RuntimeError(
                     f"{context._name}.backward returned shape {tuple(g.shape)} for shape {edge.shape}"
                 )
-        # As views, the engine knows that they may be someone else's memory.
-        return [g if lift or g is None else g._array.view() for g in returned[: len(wanted)]]
+        return [None if g is None else as_view(g, lift) for g in returned[: len(wanted)]]
 
     def release(self) -> None:
         if self.context._saved:

@@ -46,7 +46,9 @@ def op(
 
     def first_call(*args: Any) -> Any:
         """Writing out every op at import would slow each start, so this does it on first use."""
-        layout = unrolled.Layout(_names(forward), [r and _names(r)[1:] for r in rules], extras, joint)
+        layout = unrolled.Layout(
+            _names(forward), [r and _names(r)[1:] for r in rules], extras, joint
+        )
         compute = forward if native or view else lambda *args: tape.call_python(forward, *args)
         scope.update(_SHARED, Tensor=graph.tensor_type, compute=compute, call=call)
         scope.update({f"rule{i}": rule for i, rule in enumerate(rules)})
@@ -99,7 +101,9 @@ class OpNode(Node):
         places = dict(zip(layout.arguments, self.edges, strict=False), out=self)
         return [
             wrap(value, places.get(key), version) if type(value) is ndarray else value
-            for key, value, version in zip(layout.saved, self.saved or (), self.versions, strict=True)
+            for key, value, version in zip(
+                layout.saved, self.saved or (), self.versions, strict=True
+            )
         ]
 
     def __repr__(self) -> str:
@@ -144,6 +148,12 @@ def node_of(tensor: Variable) -> Node | None:
     if tensor._view is not None:
         tensor._view.refresh(tensor)
     return tensor._node
+
+
+def as_view(grad: Variable, lift: bool) -> Any:
+    """A user's gradient for the engine, which knows that a view may be someone else's memory."""
+    view = grad._array.view()
+    return wrap(view, node_of(grad), grad._version) if lift else view
 
 
 def is_leaf(tensor: Variable) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tinyreg.kernels.simd import INT32, INT64
@@ -79,6 +80,19 @@ def call_c(typing: Any, address: Any, words: Any) -> Any:
 def _call(builder: Any, address: Any, arguments: list[Any]) -> Any:
     kind = ir.FunctionType(INT32, [argument.type for argument in arguments])
     return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
+
+
+@intrinsic
+def yield_core(typing: Any) -> Any:
+    """Let another thread have this core, if one is waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        name = "SwitchToThread" if os.name == "nt" else "sched_yield"
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(INT32, []), name), []
+        )
+
+    return types.void(), emit
 
 
 @intrinsic

@@ -14,6 +14,7 @@ from tinyreg.kernels.native import (
     call_c,
     call_row,
     words_at,
+    yield_core,
 )
 from tinyreg.kernels.simd import advance, pointer, scratch
 
@@ -37,17 +38,29 @@ def work_on_one_part(board: Any) -> bool:
 
 
 @helper
+def wait_briefly(board: Any, cell: int, value: int) -> None:
+    """Spin for a microsecond or two while a cell keeps its value, then offer the core to others."""
+    for _ in range(4000):
+        if atomic_read(board, cell) != value:
+            return
+    yield_core()
+
+
+@helper
 def call_in_parts(row: Any, board: Any) -> int:
     """The caller takes every part that nobody else does, so it never waits for a sleeper."""
     shared = atomic_replace(board, BUSY, 0, 1)
     if not shared:
         board = scratch(board, 64)
         board[UNCLAIMED] = 0
-    board[ROW], board[UNFINISHED], board[FAILURES] = address_of(row), row[PARTS], 0
-    atomic_add(board, UNCLAIMED, row[PARTS])
+    others = row[PARTS] - 1
+    board[ROW], board[UNFINISHED], board[FAILURES] = address_of(row), others, 0
+    atomic_add(board, UNCLAIMED, others)
+    failures: int = call_row(row, others) != 0  # always the same part, whose data is in this cache
     while atomic_read(board, UNFINISHED):
-        work_on_one_part(board)
-    failures: int = board[FAILURES]
+        if not work_on_one_part(board):
+            wait_briefly(board, UNFINISHED, max(atomic_read(board, UNFINISHED), 1))
+    failures += board[FAILURES]
     atomic_add(board, BUSY, -int(shared))
     return failures
 
@@ -68,9 +81,10 @@ def play(rows: Array, times: int, board: Out, failed: Out) -> None:
 
 @_releasing_the_gil
 def assist(board: Out, patience: int) -> None:
-    """Work on offered parts until `patience` looks in a row find none."""
+    """Work on offered parts until `patience` waits in a row bring none."""
     idle = 0
     while idle < patience:
+        wait_briefly(pointer(board), UNCLAIMED, 0)
         idle = 0 if work_on_one_part(pointer(board)) else idle + 1
 
 

@@ -56,7 +56,8 @@ def product(left: Any, right: Any, start: Any, out: Any, size: Any, part: int, p
     for j in range(stride):
         zeros[j] = 0
     panels, tiles = (width + stride - 1) // stride, (height + TILE_ROWS - 1) // TILE_ROWS
-    by_columns = panels >= 4 * parts or panels % parts == 0
+    # Either way a layer's weights, and their gradient, are cut where the optimizer cuts them.
+    by_columns = depth >= height and (panels >= 4 * parts or panels % parts == 0)
     first_panel, last_panel = share(panels, part, parts) if by_columns else (0, panels)
     first_tile, last_tile = (0, tiles) if by_columns else share(tiles, part, parts)
     short, taller = divmod(height, max(tiles, 1))  # even heights: a tile of one row is slow

@@ -7,8 +7,8 @@ import numpy as np
 
 from tinyreg.kernels import player
 
-WORK_PER_PART = 600_000  # multiply-adds; below this, handing work over costs more than it saves
-PATIENCE = 1_500_000  # looks at the board, a fraction of a millisecond, before a helper sleeps
+WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs more than it saves
+PATIENCE = 3000  # brief waits, a few milliseconds in all, before a helper sleeps
 
 board = np.zeros(player.BOARD_SIZE, np.int64)
 _alarms: list[threading.Event] = []
