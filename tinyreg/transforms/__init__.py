@@ -5,6 +5,8 @@ from tinyreg.transforms.boxes import *
 from tinyreg.transforms.containers import *
 from tinyreg.transforms.filters import *
 from tinyreg.transforms.interpolation import *
+from tinyreg.transforms.lexicon import *
+from tinyreg.transforms.text import *
 from tinyreg.transforms.values import *
 from tinyreg.transforms.warps import *
 from tinyreg.transforms.windows import *

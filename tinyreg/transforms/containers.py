@@ -61,6 +61,8 @@ class RandomApply(Compose):
         self._probability()
 
     def __call__(self, img: Any) -> Any:
+        if isinstance(img, list | tuple) and all(isinstance(item, str) for item in img):
+            return [self(text) for text in img]
         if getattr(img, "ndim", 0) > 3:
             return Transform.__call__(self, img)
         return super().__call__(img) if ops.rand(()).item() < self.p else img

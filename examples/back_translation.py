@@ -1,0 +1,48 @@
+"""Paraphrase sentences by translating them to another language and back, with Google's FLAN-T5.
+
+This example is optional. It needs `pip install transformers sentencepiece torch`, and downloads
+the model (about 1 GB) on its first run.
+"""
+
+import argparse
+import time
+from functools import partial
+
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from tinyreg import transforms
+
+SENTENCES = [
+    "The film was much better than I had expected.",
+    "We waited an hour for a table, and the soup was cold.",
+    "Please send me the bill before Friday.",
+    "My phone stopped working after two days.",
+]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sentences", nargs="*", default=SENTENCES)
+parser.add_argument("--model", default="google/flan-t5-base", help="a hub name or a folder")
+parser.add_argument("--through", default="German", help="the language in between")
+args = parser.parse_args()
+
+tokenizer = AutoTokenizer.from_pretrained(args.model)
+model = AutoModelForSeq2SeqLM.from_pretrained(args.model)
+
+
+def translate(source, target, text):
+    prompt = tokenizer(f"Translate {source} to {target}: {text}", return_tensors="pt")
+    tokens = model.generate(**prompt, max_new_tokens=4 * prompt.input_ids.shape[1])
+    return tokenizer.decode(tokens[0], skip_special_tokens=True)
+
+
+paraphrase = transforms.BackTranslation(
+    forward=partial(translate, "English", args.through),
+    backward=partial(translate, args.through, "English"),
+)
+
+for epoch in (1, 2):  # the second one finds every sentence in the cache
+    start = time.perf_counter()
+    paraphrases = paraphrase(args.sentences)
+    print(f"epoch {epoch}: {time.perf_counter() - start:.4f} s")
+for sentence, result in zip(args.sentences, paraphrases, strict=True):
+    print(f"\n   {sentence}\n-> {result}")
