@@ -124,7 +124,11 @@ def test_back_translation_asks_once_per_text(tmp_path):
 
 
 def test_a_pipeline_follows_the_seed_and_is_a_value():
-    steps = [tr.CodeSwitch({"पानी": "water"}), tr.RandomApply([tr.RandomSwap(2)]), tr.RandomDeletion()]
+    steps = [
+        tr.CodeSwitch({"पानी": "water"}),
+        tr.RandomApply([tr.RandomSwap(2)]),
+        tr.RandomDeletion(),
+    ]
     pipeline, results = tr.Compose(steps), []
     for twin in pipeline, eval(repr(pipeline), vars(tr)), pickle.loads(pickle.dumps(pipeline)):
         tinyreg.manual_seed(3)

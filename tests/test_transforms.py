@@ -16,6 +16,7 @@ import tinyreg
 from tests.table.transforms import sample
 from tinyreg import tape
 from tinyreg import transforms as tr
+from tinyreg.tape.program import Stretch
 
 OF_SIGNALS = [
     tr.RandomShift(2),
@@ -79,7 +80,7 @@ class TestEveryTransform:
         eager = seeded(lambda: [transform.batch(x) for _ in range(2)])
         for a, b in zip(replays, eager, strict=True):
             assert_allclose(a.numpy(), b.numpy(), atol=1e-6)
-        assert recorded.python_calls == 0
+        assert [type(segment) for segment in recorded.segments] == [Stretch]
 
     def test_treats_all_kinds_of_image_alike(self, transform):
         expected = seeded(transform, tr.PILToTensor()(PHOTO)).numpy()
@@ -115,12 +116,16 @@ class TestWholePixels:
     def test_shifts_are_uniform(self, wrap, shape):
         x, mode = noise(*shape), "grid-wrap" if wrap else "constant"
         moves = list(itertools.product((-1, 0, 1), repeat=len(shape) - 1))
-        found, counts = np.unique(batch(tr.RandomShift(1, wrap), copies(x, 1800)), axis=0, return_counts=True)
+        found, counts = np.unique(
+            batch(tr.RandomShift(1, wrap), copies(x, 1800)), axis=0, return_counts=True
+        )
         expected = [ndimage.shift(x, (0, *move), order=0, mode=mode) for move in moves]
         assert_array_equal(found, np.unique(expected, axis=0))
         assert_allclose(counts, 1800 / len(moves), rtol=0.25)
 
-    @pytest.mark.parametrize("kind, axis", [(tr.RandomVerticalFlip, 1), (tr.RandomHorizontalFlip, 2)])
+    @pytest.mark.parametrize(
+        "kind, axis", [(tr.RandomVerticalFlip, 1), (tr.RandomHorizontalFlip, 2)]
+    )
     def test_flips_happen_at_their_rate(self, kind, axis):
         x = noise(1, 3, 4)
         flipped = (batch(kind(0.2), copies(x, 2000)) == np.flip(x, axis)).all(axis=(1, 2, 3))
@@ -143,7 +148,8 @@ class TestWholePixels:
         assert_array_equal(tr.CenterCrop(size)(PHOTO), PHOTO.crop(box))
 
     @pytest.mark.parametrize(
-        "crop, margin", [(tr.RandomCrop(2), 0), (tr.RandomCrop(3, 1), 1), (tr.RandomCrop(4, None, True), 1)]
+        "crop, margin",
+        [(tr.RandomCrop(2), 0), (tr.RandomCrop(3, 1), 1), (tr.RandomCrop(4, None, True), 1)],
     )
     def test_random_crops_reach_every_place(self, crop, margin):
         x = noise(3, 3)
@@ -184,10 +190,16 @@ class TestWarps:
         assert len(np.unique(fine[:, 1])) > 450
         assert_allclose([fine.min(0), fine.max(0)], [(-0.9, -2.2), (0.9, 2.2)], atol=0.06)
 
+    def test_a_move_that_always_rounds_to_none_warns(self):
+        with pytest.warns(UserWarning, match="at most 0.4 pixels"):
+            tr.RandomAffine(0, (0.05, 0.05))(noise(1, 8, 8))
+
     def test_elastic_moves_have_the_size_and_smoothness_of_blurred_noise(self):
         ramps = copies(np.mgrid[:40, :40].astype(np.float64), 200)
         moves = (batch(tr.ElasticTransform((10.0, 4.0), 2.0), ramps) - ramps)[..., 10:30, 10:30]
-        blurred = 3**-0.5 / (2 * np.pi**0.5 * 2.0)  # the spread of the noise, times the filter's norm
+        blurred = 3**-0.5 / (
+            2 * np.pi**0.5 * 2.0
+        )  # the spread of the noise, times the filter's norm
         assert_allclose(moves.std(axis=(0, 2, 3)), np.array([4, 10]) / 2 * blurred, rtol=0.05)
         likeness = np.corrcoef(moves[:, 1, :, 2:].ravel(), moves[:, 1, :, :-2].ravel())[0, 1]
         assert likeness == pytest.approx(np.exp(-1 / 4), abs=0.03)
@@ -301,10 +313,19 @@ class TestValues:
         normalize.batch(x[None])
         assert_array_equal(x.numpy(), before.numpy())
         assert normalize(x) is x
-        assert_allclose([x.numpy().mean((1, 2)), x.numpy().std((1, 2))], [[0] * 3, [1] * 3], atol=1e-5)
+        assert_allclose(
+            [x.numpy().mean((1, 2)), x.numpy().std((1, 2))], [[0] * 3, [1] * 3], atol=1e-5
+        )
 
 
 class TestComposition:
+    @pytest.mark.parametrize("mode", ["1", "L", "P", "LA", "RGBA", "CMYK", "I", "I;16", "F"])
+    def test_pillow_modes_are_kept(self, mode):
+        photo = PHOTO.convert("L").convert(mode)
+        out = tr.Compose([tr.RandomHorizontalFlip(1), tr.RandomRotation((180, 180))])(photo)
+        assert out.mode == mode
+        assert_array_equal(out, photo.transpose(Image.FLIP_TOP_BOTTOM))
+
     def test_to_tensor_may_come_at_any_point(self):
         steps = [tr.RandomCrop(8, 2), tr.RandomHorizontalFlip(), tr.RandomRotation(20)]
         results = [

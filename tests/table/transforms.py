@@ -47,7 +47,11 @@ ROWS = [
     *map(rotation, ("nearest", "bilinear", "bicubic")),
     row("flip", tr.RandomHorizontalFlip(1), lambda x: x.flip(3)),
     row("pad", tr.Pad(1, padding_mode="reflect"), lambda x: F.pad(x, (1, 1, 1, 1), "reflect")),
-    row("resize", tr.Resize((4, 2)), lambda x: F.interpolate(x, (4, 2), mode="bilinear", antialias=True)),
+    row(
+        "resize",
+        tr.Resize((4, 2)),
+        lambda x: F.interpolate(x, (4, 2), mode="bilinear", antialias=True),
+    ),
     row("blur", tr.GaussianBlur(3, 1), blur),
     row("normalize", tr.Normalize(0.5, 2), lambda x: (x - 0.5) / 2),
     row("grayscale", tr.Grayscale(), gray, st.just(((1, 3, 2, 2),))),

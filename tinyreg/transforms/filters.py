@@ -63,7 +63,7 @@ class GaussianBlur(Transform):
 
     def _blur(self, planes: Tensor) -> Tensor:
         low, high = pair(self.sigma)
-        sigmas = (rand(len(planes)) * (high - low) + low)._array
+        sigmas = (rand(len(planes), dtype=planes.dtype) * (high - low) + low)._array
         for axis, reach in zip((3, 2), pair(self.kernel_size), strict=True):
             tables = _empty_tables(planes, len(planes), planes.shape[axis], reach)
             tape.run(kernels.gaussian_taps, sigmas, *tables)

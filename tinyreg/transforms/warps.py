@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,13 @@ class RandomAffine(_Affine):
                 not self.center or self.center[1] == 0.5, "center", "(x, 0.5) for signals"
             )
             translate = translate and (translate[0], 0)
+        largest = max(translate[0] * size[1], translate[1] * size[0]) if translate else 0
+        if 0 < largest <= 0.5 and (not self.subpixel or TAPS[self.interpolation] == 1):
+            warnings.warn(
+                f"{self!r} moves by at most {largest:.2g} pixels, which always rounds to none: "
+                "pass subpixel=True with bilinear or bicubic interpolation",
+                stacklevel=1,
+            )
         bounds = _bounds(size, self.degrees, translate, self.scale, self.shear)
         return self._draw(count, size, kind, bounds, not self.subpixel), _grid(size, kind), size
 
