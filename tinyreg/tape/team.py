@@ -1,6 +1,9 @@
 """Helper threads for large kernels. Results never depend on how many there are."""
 
+import contextlib
+import ctypes
 import os
+import sys
 import threading
 
 import numpy as np
@@ -11,7 +14,7 @@ WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs 
 PATIENCE = 3000  # brief waits, a few milliseconds in all, before a helper sleeps
 
 board = np.zeros(player.BOARD_SIZE, np.int64)
-_alarms: list[threading.Event] = []
+_helpers: list[tuple[threading.Event, int]] = []
 
 
 def _default_count() -> int:
@@ -41,15 +44,26 @@ def parts_for(work: int) -> int:
     return max(1, min(_count, work // WORK_PER_PART))
 
 
-def wake(helpers: int) -> None:
-    while len(_alarms) < helpers:
+def wake(count: int) -> None:
+    """Have `count` helpers watch the board."""
+    while len(_helpers) < count:
         player.assist(board, 0)  # compiled here, a fork never catches a helper holding Numba's lock
         alarm = threading.Event()
-        threading.Thread(target=_assist, args=(alarm,), name="tinyreg", daemon=True).start()
-        _alarms.append(alarm)
-    for alarm in _alarms[:helpers]:
+        thread = threading.Thread(target=_assist, args=(alarm,), name="tinyreg", daemon=True)
+        thread.start()
+        _helpers.append((alarm, thread.native_id or 0))
+    for alarm, thread_id in _helpers[:count]:
         if not alarm.is_set():
+            _keep_off_this_core(thread_id)
             alarm.set()
+
+
+def _keep_off_this_core(thread_id: int) -> None:
+    """Linux tends to wake a thread on its waker's core, and leave it there while others idle."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # there is no other core
+            others = os.sched_getaffinity(0) - {ctypes.CDLL(None).sched_getcpu()}
+            os.sched_setaffinity(thread_id, others)
 
 
 def _assist(alarm: threading.Event) -> None:
@@ -59,7 +73,7 @@ def _assist(alarm: threading.Event) -> None:
 
 
 def _forget_helpers() -> None:
-    _alarms.clear()
+    _helpers.clear()
     board[:] = 0
 
 
