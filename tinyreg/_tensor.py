@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,60 +13,160 @@ from tinyreg.autograd.op import is_leaf
 from tinyreg.ops import (
     access,
     arithmetic,
+    choices,
+    comparisons,
+    conversion,
+    creation,
     dtypes,
     edits,
+    gathering,
     indexing,
+    joining,
+    norms,
+    ordering,
     pointwise,
     products,
     random,
     reductions,
+    scans,
     shapes,
+    softmax,
+    special,
 )
-from tinyreg.ops.edits import in_place
+from tinyreg.ops.edits import in_place, reshaping
+
+
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: function(other, self)
+
+
+_OPERANDS = (graph.Variable, int, float, np.ndarray, np.generic)
 
 
 class Tensor(graph.Variable):
-    """An array that can remember how it was computed."""
+    """An array that can remember how it was computed.
+
+    `Tensor(2, 3)` and `Tensor([1, 2])` have the default dtype. `tensor` keeps that of its data.
+    """
 
     __slots__ = ()
     __hash__ = object.__hash__
     __array_priority__ = 1000  # so that `array * tensor` comes here
 
-    @property
-    def shape(self) -> tuple[builtins.int, ...]:
-        """The size of each dimension."""
-        return self._array.shape
+    device = dtypes.CPU
+    is_cpu = True
+    is_cuda = is_mps = is_sparse = False
+
+    def __new__(cls, *args: Any, device: dtypes.Device = None) -> Tensor:
+        if len(args) == 1 and isinstance(args[0], Tensor):
+            made = args[0].view_as(args[0])
+        else:
+            made = conversion.construct(dtypes.get_default_dtype(), args, device)
+        made.__class__ = cls
+        return made
 
     @property
-    def ndim(self) -> builtins.int:
-        """The number of dimensions."""
-        return self._array.ndim
+    def shape(self) -> shapes.Size:
+        """The size of each dimension."""
+        return shapes.Size(self._array.shape)
 
     @property
     def dtype(self) -> dtypes.dtype:
         """The type of the elements."""
         return dtypes.BY_NUMPY[self._array.dtype]
 
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or the size of one dimension."""
+        try:
+            return shapes.Size(self._array.shape) if dim is None else self._array.shape[dim]
+        except IndexError:
+            raise IndexError(f"shape {self._array.shape} has no dimension {dim}") from None
+
+    def stride(self, dim: builtins.int | None = None) -> Any:
+        """How many elements apart neighbours lie in memory, in each dimension or in one."""
+        strides = tuple(step // self._array.itemsize for step in self._array.strides)
+        return strides if dim is None else strides[dim]
+
+    def dim(self) -> builtins.int:
+        """The number of dimensions."""
+        return self._array.ndim
+
+    def numel(self) -> builtins.int:
+        """The number of elements."""
+        return self._array.size
+
+    def element_size(self) -> builtins.int:
+        """The number of bytes in each element."""
+        return self._array.itemsize
+
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element."""
+        return self._array.ctypes.data
+
+    def is_contiguous(self) -> builtins.bool:
+        """Whether the elements lie in memory in order and without gaps."""
+        return self._array.flags.c_contiguous
+
+    def is_floating_point(self) -> builtins.bool:
+        """Whether the dtype is one of the floating-point ones."""
+        return self._array.dtype.kind == "f"
+
+    def where(self, condition: Tensor, other: dtypes.Operand) -> Tensor:
+        """This tensor where the condition holds, and `other` elsewhere."""
+        return choices.where(condition, self, other)
+
     def __len__(self) -> builtins.int:
         return len(self._array)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self._array.ndim:
+            raise TypeError("cannot iterate over a 0-d tensor: use item()")
+        return iter(self.unbind())
+
+    def __reversed__(self) -> Iterator[Tensor]:
+        return reversed(self.unbind())
+
+    def __contains__(self, value: dtypes.Operand) -> builtins.bool:
+        return bool(self.eq(value).any())
 
     def __bool__(self) -> builtins.bool:
         return bool(self.item())
 
+    def __int__(self) -> builtins.int:
+        return int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return float(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return object.__format__(self, spec) if self._array.ndim else format(self.item(), spec)
+
     def __repr__(self) -> str:
-        return f"tensor({self._array})"
+        return f"tensor({graph.read(self)})"
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return graph.read(self).item()
+    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return comparisons.eq(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
-    def numpy(self) -> np.ndarray:
-        """The same memory as a NumPy array."""
-        if self.requires_grad:
-            raise RuntimeError("this tensor requires grad: use tensor.detach().numpy()")
-        return graph.read(self).view()
+    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return comparisons.ne(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
-    _cast = dtypes.cast
+    def __pos__(self) -> Tensor:
+        return self
+
+    ndim = property(dim)
+    ndimension, nelement = dim, numel
+    T = property(shapes.reverse_dimensions)
+    mT = property(
+        lambda self: self.transpose(-2, -1), doc="A view with the last two dimensions swapped."
+    )
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
+    __rsub__ = _reflected(arithmetic.sub)
+    __rtruediv__ = _reflected(arithmetic.div)
+    __rfloordiv__ = _reflected(arithmetic.floor_divide)
+    __rmod__ = _reflected(arithmetic.remainder)
+    __rpow__ = _reflected(arithmetic.pow)
+    __rmatmul__ = _reflected(products.matmul)
 
     # The graph
     requires_grad = property(access.requires_grad, access.requires_grad_)  # type: ignore[arg-type]
@@ -80,65 +181,299 @@ class Tensor(graph.Variable):
     requires_grad_ = access.requires_grad_
     retain_grad = access.retain_grad
 
+    # Conversions
+    _cast = dtypes.cast
+    __array__ = conversion.as_array
+    __array_wrap__ = conversion.from_array
+    __deepcopy__ = conversion.deepcopy
+    __index__ = conversion.as_index
+    __reduce_ex__ = conversion.reduce
+    bool = conversion.converter(dtypes.bool)
+    byte = conversion.converter(dtypes.uint8)
+    char = conversion.converter(dtypes.int8)
+    short = conversion.converter(dtypes.int16)
+    int = conversion.converter(dtypes.int32)
+    long = conversion.converter(dtypes.int64)
+    half = conversion.converter(dtypes.float16)
+    float = conversion.converter(dtypes.float32)
+    double = conversion.converter(dtypes.float64)
+    cpu = conversion.cpu
+    cuda = conversion.cuda
+    item = conversion.item
+    new = conversion.new
+    numpy = conversion.numpy
+    to = conversion.to
+    tolist = conversion.tolist
+    type = conversion.type_
+    type_as = conversion.type_as
+
     # Arithmetic
     add = __add__ = __radd__ = arithmetic.add
-    sub = __sub__ = arithmetic.sub
-    mul = __mul__ = __rmul__ = arithmetic.mul
-    div = __truediv__ = arithmetic.div
-    add_ = __iadd__ = in_place(arithmetic.add, reads_input=False)
-    sub_ = __isub__ = in_place(arithmetic.sub, reads_input=False)
-    mul_ = __imul__ = in_place(arithmetic.mul)
-    div_ = __itruediv__ = in_place(arithmetic.div)
-    eq = __eq__ = arithmetic.eq  # type: ignore[assignment]
-    ne = __ne__ = arithmetic.ne  # type: ignore[assignment]
-    lt = __lt__ = arithmetic.lt
-    le = __le__ = arithmetic.le
-    gt = __gt__ = arithmetic.gt
-    ge = __ge__ = arithmetic.ge
+    add_ = __iadd__ = in_place(add, reads_input=False)
+    sub = subtract = __sub__ = arithmetic.sub
+    sub_ = subtract_ = __isub__ = in_place(sub, reads_input=False)
+    mul = multiply = __mul__ = __rmul__ = arithmetic.mul
+    mul_ = multiply_ = __imul__ = in_place(mul)
+    div = divide = true_divide = __truediv__ = arithmetic.div
+    div_ = divide_ = true_divide_ = __itruediv__ = in_place(div)
+    floor_divide = __floordiv__ = arithmetic.floor_divide
+    floor_divide_ = __ifloordiv__ = in_place(floor_divide)
+    remainder = __mod__ = arithmetic.remainder
+    remainder_ = __imod__ = in_place(remainder)
+    fmod = arithmetic.fmod
+    fmod_ = in_place(fmod)
+    pow = __pow__ = arithmetic.pow
+    pow_ = __ipow__ = in_place(pow)
+    addcmul = arithmetic.addcmul
+    addcmul_ = in_place(addcmul)
+    addcdiv = arithmetic.addcdiv
+    addcdiv_ = in_place(addcdiv)
+    lerp = arithmetic.lerp
+    lerp_ = in_place(lerp)
 
-    def __rsub__(self, other: Any) -> Tensor:
-        return arithmetic.sub(other, self)
-
-    def __rtruediv__(self, other: Any) -> Tensor:
-        return arithmetic.div(other, self)
+    # Comparisons and choices
+    eq = comparisons.eq
+    eq_ = in_place(eq, reads_input=False)
+    ne = not_equal = comparisons.ne
+    ne_ = not_equal_ = in_place(ne, reads_input=False)
+    lt = less = __lt__ = comparisons.lt
+    lt_ = less_ = in_place(lt, reads_input=False)
+    le = less_equal = __le__ = comparisons.le
+    le_ = less_equal_ = in_place(le, reads_input=False)
+    gt = greater = __gt__ = comparisons.gt
+    gt_ = greater_ = in_place(gt, reads_input=False)
+    ge = greater_equal = __ge__ = comparisons.ge
+    ge_ = greater_equal_ = in_place(ge, reads_input=False)
+    bitwise_and = __and__ = __rand__ = comparisons.bitwise_and
+    bitwise_and_ = __iand__ = in_place(bitwise_and, reads_input=False)
+    bitwise_or = __or__ = __ror__ = comparisons.bitwise_or
+    bitwise_or_ = __ior__ = in_place(bitwise_or, reads_input=False)
+    bitwise_xor = __xor__ = __rxor__ = comparisons.bitwise_xor
+    bitwise_xor_ = __ixor__ = in_place(bitwise_xor, reads_input=False)
+    bitwise_not = __invert__ = comparisons.bitwise_not
+    bitwise_left_shift = __lshift__ = comparisons.bitwise_left_shift
+    bitwise_right_shift = __rshift__ = comparisons.bitwise_right_shift
+    logical_and = comparisons.logical_and
+    logical_and_ = in_place(logical_and, reads_input=False)
+    logical_or = comparisons.logical_or
+    logical_or_ = in_place(logical_or, reads_input=False)
+    logical_not = comparisons.logical_not
+    logical_not_ = in_place(logical_not, reads_input=False)
+    logical_xor = comparisons.logical_xor
+    allclose = comparisons.allclose
+    equal = comparisons.equal
+    isclose = comparisons.isclose
+    isfinite = comparisons.isfinite
+    isinf = comparisons.isinf
+    isnan = comparisons.isnan
+    isneginf = comparisons.isneginf
+    isposinf = comparisons.isposinf
+    clamp = clip = choices.clamp
+    clamp_ = clip_ = in_place(clamp)
+    clamp_max = choices.clamp_max
+    clamp_max_ = in_place(clamp_max)
+    clamp_min = choices.clamp_min
+    clamp_min_ = in_place(clamp_min)
+    masked_fill = choices.masked_fill
+    masked_fill_ = in_place(masked_fill, reads_input=False)
+    maximum = choices.maximum
+    minimum = choices.minimum
+    nan_to_num = choices.nan_to_num
+    nan_to_num_ = in_place(nan_to_num, reads_input=False)
 
     # Functions of each element
-    abs = __abs__ = pointwise.abs
+    abs = absolute = __abs__ = pointwise.abs
+    abs_ = absolute_ = in_place(abs)
+    ceil = pointwise.ceil
+    ceil_ = in_place(ceil, reads_input=False)
     clone = pointwise.clone
     exp = pointwise.exp
+    exp_ = in_place(exp, reads_input=False)
+    expm1 = pointwise.expm1
+    expm1_ = in_place(expm1, reads_input=False)
+    floor = pointwise.floor
+    floor_ = in_place(floor, reads_input=False)
+    frac = pointwise.frac
+    frac_ = in_place(frac, reads_input=False)
     log = pointwise.log
-    neg = __neg__ = pointwise.neg
-    pow = __pow__ = pointwise.pow
+    log_ = in_place(log)
+    log1p = pointwise.log1p
+    log1p_ = in_place(log1p)
+    neg = negative = __neg__ = pointwise.neg
+    neg_ = negative_ = in_place(neg, reads_input=False)
+    reciprocal = pointwise.reciprocal
+    reciprocal_ = in_place(reciprocal, reads_input=False)
     relu = pointwise.relu
-    relu_ = in_place(pointwise.relu, reads_input=False)
+    relu_ = in_place(relu, reads_input=False)
+    round = pointwise.round
+    round_ = in_place(round, reads_input=False)
+    rsqrt = pointwise.rsqrt
+    rsqrt_ = in_place(rsqrt, reads_input=False)
     sigmoid = pointwise.sigmoid
-    sign = pointwise.sign
+    sigmoid_ = in_place(sigmoid, reads_input=False)
+    sign = sgn = pointwise.sign
+    sign_ = sgn_ = in_place(sign, reads_input=False)
     sqrt = pointwise.sqrt
+    sqrt_ = in_place(sqrt, reads_input=False)
+    square = pointwise.square
+    square_ = in_place(square)
     tanh = pointwise.tanh
+    tanh_ = in_place(tanh, reads_input=False)
+    trunc = pointwise.trunc
+    trunc_ = in_place(trunc, reads_input=False)
+    acos = arccos = special.acos
+    acosh = special.acosh
+    asin = arcsin = special.asin
+    asinh = special.asinh
+    atan = arctan = special.atan
+    atan2 = special.atan2
+    atanh = special.atanh
+    cos = special.cos
+    cos_ = in_place(cos)
+    cosh = special.cosh
+    deg2rad = special.deg2rad
+    digamma = special.digamma
+    erf = special.erf
+    erf_ = in_place(erf)
+    erfc = special.erfc
+    erfinv = special.erfinv
+    erfinv_ = in_place(erfinv)
+    exp2 = special.exp2
+    hypot = special.hypot
+    lgamma = special.lgamma
+    log10 = special.log10
+    log10_ = in_place(log10)
+    log2 = special.log2
+    log2_ = in_place(log2)
+    logaddexp = special.logaddexp
+    logit = special.logit
+    rad2deg = special.rad2deg
+    sin = special.sin
+    sin_ = in_place(sin)
+    sinh = special.sinh
+    tan = special.tan
+    xlogy = special.xlogy
 
     # Shapes
-    T = property(shapes.t)
-    expand = shapes.expand
+    contiguous = shapes.contiguous
+    expand = broadcast_to = shapes.expand
+    expand_as = shapes.expand_as
     flatten = shapes.flatten
+    movedim = moveaxis = shapes.movedim
     permute = shapes.permute
+    ravel = shapes.ravel
     reshape = shapes.reshape
+    reshape_as = shapes.reshape_as
+    squeeze = shapes.squeeze
+    squeeze_ = reshaping(squeeze)
     t = shapes.t
-    transpose = shapes.transpose
+    t_ = reshaping(t)
+    transpose = swapaxes = swapdims = shapes.transpose
+    transpose_ = swapaxes_ = swapdims_ = reshaping(transpose)
+    unflatten = shapes.unflatten
     unsqueeze = shapes.unsqueeze
+    unsqueeze_ = reshaping(unsqueeze)
+    view = shapes.view
+    view_as = shapes.view_as
+    chunk = joining.chunk
+    split = joining.split
+    tensor_split = joining.tensor_split
+    unbind = joining.unbind
 
-    # Indexing and edits
-    __getitem__ = indexing.getitem
-    __setitem__ = indexing.setitem
+    # Indexing
+    argwhere = indexing.argwhere
+    index_put = indexing.index_put
+    index_put_ = in_place(index_put, reads_input=False)
+    masked_scatter = indexing.masked_scatter
+    masked_scatter_ = in_place(masked_scatter, reads_input=False)
+    masked_select = indexing.masked_select
+    narrow = indexing.narrow
+    nonzero = indexing.nonzero
+    select = indexing.select
+    gather = gathering.gather
+    index_add = gathering.index_add
+    index_add_ = in_place(index_add, reads_input=False)
+    index_copy = gathering.index_copy
+    index_copy_ = in_place(index_copy, reads_input=False)
+    index_fill = gathering.index_fill
+    index_fill_ = in_place(index_fill, reads_input=False)
+    index_select = gathering.index_select
+    scatter = gathering.scatter
+    scatter_ = in_place(scatter, reads_input=False)
+    scatter_add = gathering.scatter_add
+    scatter_add_ = in_place(scatter_add, reads_input=False)
+    take = gathering.take
+    take_along_dim = gathering.take_along_dim
+
+    # New values
+    new_empty = creation.new_empty
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
+    new_zeros = creation.new_zeros
     copy_ = edits.copy_
     fill_ = edits.fill_
     zero_ = edits.zero_
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+    exponential_ = random.exponential_
+    log_normal_ = random.log_normal_
+    multinomial = random.multinomial
     normal_ = random.normal_
+    random_ = random.random_
     uniform_ = random.uniform_
 
-    # Reductions and products
+    # Reductions
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    aminmax = reductions.aminmax
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    count_nonzero = reductions.count_nonzero
+    max = reductions.max
     mean = reductions.mean
+    min = reductions.min
+    nanmean = reductions.nanmean
+    nansum = reductions.nansum
     sum = reductions.sum
+    dist = norms.dist
+    norm = norms.norm
+    renorm = norms.renorm
+    renorm_ = in_place(renorm)
+    std = norms.std
+    var = norms.var
+    cummax = scans.cummax
+    cummin = scans.cummin
+    cumprod = scans.cumprod
+    cumprod_ = in_place(cumprod)
+    cumsum = scans.cumsum
+    cumsum_ = in_place(cumsum, reads_input=False)
+    diff = scans.diff
+    prod = scans.prod
+    argsort = ordering.argsort
+    kthvalue = ordering.kthvalue
+    median = ordering.median
+    mode = ordering.mode
+    quantile = ordering.quantile
+    sort = ordering.sort
+    topk = ordering.topk
+    log_softmax = softmax.log_softmax
+    logsumexp = softmax.logsumexp
+    softmax = softmax.softmax
+
+    # Products
+    addmm = products.addmm
+    addmm_ = in_place(addmm)
+    baddbmm = products.baddbmm
+    bmm = products.bmm
+    dot = products.dot
+    inner = products.inner
     matmul = __matmul__ = products.matmul
+    mm = products.mm
+    mv = products.mv
+    outer = ger = products.outer
 
 
 graph.set_tensor_type(Tensor)

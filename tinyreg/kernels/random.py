@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.kernels.compiler import Out, helper, kernel
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import like
 
 GAMMA = np.uint64(0x9E3779B97F4A7C15)
@@ -85,3 +85,25 @@ def dropout_mask(state: Out, rate: float, out: Out) -> None:
     limit, scale, zero = np.uint64(rate * 2.0**32), like(out, 1 / (1 - rate)), like(out, 0)
     for i in range(out.size):
         out.flat[i] = scale if bits(key, i) >> np.uint64(32) >= limit else zero
+
+
+@kernel
+def categorical(state: Out, totals: Array, out: Out) -> None:
+    """Equally many indices for each row of running totals of weights."""
+    key = reserve(state, out.size)
+    for i in range(out.size):
+        row = totals[i // (out.size // len(totals))]
+        target, low, high = unit(key, i) * row[-1], 0, len(row) - 1
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if row[middle] > target else (middle + 1, high)
+        out[i] = low
+
+
+@kernel
+def require_between(values: Array, low: float, high: float) -> None:
+    fine = True
+    for i in range(values.size):
+        fine &= (values[i] >= low) & (values[i] <= high)
+    if not fine:
+        raise ValueError("a parameter of a random draw is out of range")

@@ -8,13 +8,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import Rule, op
-from tinyreg.ops.dtypes import promote
+from tinyreg.ops.dtypes import Operand, promote
+from tinyreg.ops.pointwise import _floor, _log, _trunc, sqrt, square, zero_slope
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["add", "div", "eq", "ge", "gt", "le", "lt", "mul", "ne", "sub"]
+__all__ = [
+    "add",
+    "addcdiv",
+    "addcmul",
+    "div",
+    "floor_divide",
+    "fmod",
+    "lerp",
+    "mul",
+    "pow",
+    "remainder",
+    "sub",
+]
 
 
 def binary(ufunc: np.ufunc, *rules: Rule | None, name: str = "") -> Callable[..., Any]:
@@ -23,65 +37,116 @@ def binary(ufunc: np.ufunc, *rules: Rule | None, name: str = "") -> Callable[...
     def forward(a: Any, b: Any) -> np.ndarray:
         try:
             return tape.apply(ufunc, a, b)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:  # of shapes, and of dtypes
             raise RuntimeError(f"{name or ufunc.__name__}: {error}") from None
 
     return op(forward, *rules, name=name or ufunc.__name__, native=True)
 
 
+_ONE = 1  # tested by identity, which reads no tensor's value
+
 _add = binary(np.add, lambda g: g, lambda g: g)
 _sub = binary(np.subtract, lambda g: g, lambda g: -g, name="sub")
 _mul = binary(np.multiply, lambda g, b: g * b, lambda g, a: g * a, name="mul")
 _div = binary(np.divide, lambda g, b: g / b, lambda g, a, b: -g * (a / b) / b, name="div")
-_eq, _ne = binary(np.equal), binary(np.not_equal)
-_lt, _le = binary(np.less), binary(np.less_equal)
+_floor_divide = binary(np.floor_divide, zero_slope, zero_slope)
+_remainder = binary(np.remainder, lambda g: g, lambda g, a, b: -g * _floor(a / b))
+_fmod = binary(np.fmod, lambda g: g, lambda g, a, b: -g * _trunc(a / b))
 
 
-def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+def _slope_in_base(g: Any, a: Any, b: Any) -> Any:
+    return g * (b * a ** (b - 1 + (b == 0)))  # a⁰ is flat, even at a = 0
+
+
+def _slope_in_exponent(g: Any, a: Any, b: Any, out: Any) -> Any:
+    base = a + ((a == 0) & (b >= 0))  # 0ᵇ is flat
+    return g * out * (float(np.log(base)) if isinstance(base, int | float) else _log(base))
+
+
+_pow = binary(np.power, _slope_in_base, _slope_in_exponent, name="pow")
+
+
+def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """input + alpha · other."""
-    return _add(*promote(input, other if alpha == 1 else other * alpha))
+    return _add(*promote(input, other if alpha is _ONE else other * alpha))
 
 
-def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
+def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """input − alpha · other."""
-    return _sub(*promote(input, other if alpha == 1 else other * alpha))
+    return _sub(*promote(input, other if alpha is _ONE else other * alpha))
 
 
-def mul(input: Any, other: Any) -> Tensor:
+def mul(input: Operand, other: Operand) -> Tensor:
     """input · other."""
     return _mul(*promote(input, other))
 
 
-def div(input: Any, other: Any) -> Tensor:
-    """input / other, in floating point."""
-    return _div(*promote(input, other, to_float=True))
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other: in floating point, or rounded by "floor" or "trunc"."""
+    if rounding_mode is None:
+        return _div(*promote(input, other, to_float=True))
+    if rounding_mode == "floor":
+        return floor_divide(input, other)
+    if rounding_mode != "trunc":
+        raise RuntimeError(f"rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}")
+    a, b = promote(input, other)
+    return _trunc(a / b) if _are_floats(a, b) else floor_divide(a - fmod(a, b), b)
 
 
-def eq(input: Any, other: Any) -> Tensor:
-    """Where input == other."""
-    return _eq(*promote(input, other))
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    """input / other, rounded down."""
+    return _floor_divide(*_for_division(input, other))
 
 
-def ne(input: Any, other: Any) -> Tensor:
-    """Where input != other."""
-    return _ne(*promote(input, other))
+def remainder(input: Operand, other: Operand) -> Tensor:
+    """input % other, with the sign of `other`."""
+    return _remainder(*_for_division(input, other))
 
 
-def lt(input: Any, other: Any) -> Tensor:
-    """Where input < other."""
-    return _lt(*promote(input, other))
+def fmod(input: Operand, other: Operand) -> Tensor:
+    """The remainder with the sign of `input`."""
+    return _fmod(*_for_division(input, other))
 
 
-def le(input: Any, other: Any) -> Tensor:
-    """Where input <= other."""
-    return _le(*promote(input, other))
+def _are_floats(a: Any, b: Any) -> bool:
+    return (a if isinstance(a, Variable) else b)._array.dtype.kind == "f"
 
 
-def gt(input: Any, other: Any) -> Tensor:
-    """Where input > other."""
-    return lt(other, input)
+def _for_division(input: Operand, other: Operand) -> tuple[Any, Any]:
+    a, b = promote(input, other)
+    if not _are_floats(a, b):
+        tape.call_python(_refuse_zero, b._array) if isinstance(b, Variable) else _refuse_zero(b)
+    return a, b
 
 
-def ge(input: Any, other: Any) -> Tensor:
-    """Where input >= other."""
-    return le(other, input)
+def _refuse_zero(divisor: Any) -> None:
+    if not np.all(divisor):
+        raise RuntimeError("ZeroDivisionError: integers cannot be divided by 0")
+
+
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    """input ** exponent."""
+    a, b = promote(input, exponent)
+    if not isinstance(b, Variable):  # the general power is many times slower
+        if b == 2:
+            return square(a)
+        if b == 3:
+            return _mul(square(a), a)
+        if b == 0.5:
+            return sqrt(a)
+    return _pow(a, b)
+
+
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
+    """input + value · tensor1 · tensor2."""
+    return add(input, tensor1 * tensor2, alpha=value)
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
+    """input + value · tensor1 / tensor2."""
+    return add(input, tensor1 / tensor2, alpha=value)
+
+
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """input + weight · (end − input)."""
+    return input + (end - input) * weight

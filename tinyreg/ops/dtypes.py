@@ -1,9 +1,11 @@
-"""Element types, and PyTorch's rules for mixing them."""
+"""Element types, PyTorch's rules for mixing them, and the one device."""
 
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING, Any
+import enum
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from tinyreg.autograd.op import op
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
+Operand = Union["Tensor", float]
 BY_NUMPY: dict[np.dtype, dtype] = {}
 
 
@@ -23,6 +26,7 @@ class dtype:
     def __init__(self, name: str) -> None:
         self.numpy = np.dtype(name)
         self.is_floating_point = self.numpy.kind == "f"
+        self.is_signed, self.is_complex = self.numpy.kind in "if", False
         self.itemsize = self.numpy.itemsize
         BY_NUMPY[self.numpy] = self
 
@@ -39,6 +43,46 @@ uint8, bool = dtype("uint8"), dtype("bool")
 
 _default = float32
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+@dataclass(init=False, unsafe_hash=True)
+class device:
+    """The name of a device. Any can be named, but only the CPU holds tensors."""
+
+    type: str
+    index: int | None
+
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        self.type, _, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(
+            ":"
+        )
+        if self.type not in ("cpu", "cuda", "mps", "xpu", "meta") or not (number or "0").isdigit():
+            raise RuntimeError(f"{type!r} names no device: use 'cpu'")
+        self.index = int(number) if number else index
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+
+CPU = device("cpu")
+Device = device | str | int | None
+
+
+class memory_format(enum.Enum):
+    """How a new tensor's elements lie in memory. Both give the order of rows."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+
+
+def check_device(given: Device) -> None:
+    """Accept a `device=` argument that means the CPU."""
+    if given is not None and given is not CPU and (kind := device(given).type) != "cpu":
+        error = AssertionError if kind == "cuda" else RuntimeError  # as without a GPU in PyTorch
+        raise error(f"tinyreg runs on the CPU alone, not on {kind}: use device='cpu'")
 
 
 def get_default_dtype() -> dtype:
@@ -58,6 +102,8 @@ def to_numpy(given: Any, otherwise: np.dtype | None = None) -> np.dtype:
     """The NumPy dtype for a `dtype=` argument."""
     if given is None:
         return _default.numpy if otherwise is None else otherwise
+    if type(given) is dtype:
+        return given.numpy
     known = {float: float64, int: int64, builtins.bool: bool}.get(given, given)
     if not isinstance(known, dtype):
         raise TypeError(f"dtype must be one of tinyreg's, such as tinyreg.float32, not {given!r}")
@@ -98,15 +144,21 @@ def common_dtype(*operands: Any) -> np.dtype:
         if isinstance(x, Variable):
             tier, kind = int(x._array.ndim == 0), x._array.dtype
         else:
-            tier, kind = 2, _default.numpy if isinstance(x, float) else np.dtype(type(x))
-        tiers[tier] = kind if tiers[tier] is None else _wider(tiers[tier], kind)
+            tier, kind = 2, number_dtype(type(x))
+        tiers[tier] = kind if tiers[tier] is None else wider(tiers[tier], kind)
     result, *weaker = (kind for kind in tiers if kind is not None)
     for kind in weaker:
         result = kind if _RANKS[kind.kind] > _RANKS[result.kind] else result
     return result
 
 
-def _wider(a: np.dtype, b: np.dtype) -> np.dtype:
+def number_dtype(kind: type) -> np.dtype:
+    """The dtype that a Python bool, int or float gets."""
+    return _default.numpy if kind is float else bool.numpy if kind is builtins.bool else int64.numpy
+
+
+def wider(a: np.dtype, b: np.dtype) -> np.dtype:
+    """The dtype in which two others meet."""
     if _RANKS[a.kind] == _RANKS[b.kind]:
         return np.promote_types(a, b)
     return a if _RANKS[a.kind] > _RANKS[b.kind] else b
@@ -127,19 +179,46 @@ def promote(a: Any, b: Any, to_float: builtins.bool = False) -> tuple[Any, Any]:
         kind = _default.numpy
     if not isinstance(a, Variable) and not isinstance(b, Variable):
         return wrap(np.array(a, kind)), b
-    return tuple(cast(x, kind) if isinstance(x, Variable) else x for x in (a, b))  # type: ignore[arg-type, return-value]
+    return _adapted(a, kind), _adapted(b, kind)
+
+
+def _adapted(value: Any, kind: np.dtype) -> Any:
+    if not isinstance(value, int | float):
+        return cast(value, kind)
+    narrow = kind.kind in "iu" and kind.itemsize < 8  # where NumPy refuses what does not fit
+    return np.array(value).astype(kind).item() if narrow else value
 
 
 def operand(value: Any) -> Any:
     """A tensor or a Python number."""
+    if isinstance(value, Variable):
+        return value
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
         tape.obstruct("computes with a NumPy array")
-        return wrap(np.array(value))
+        return wrap(np.array(value, supported(value.dtype)))
     return value if isinstance(value, int | float) else require_tensor(value)
+
+
+def supported(kind: np.dtype) -> np.dtype:
+    """A NumPy dtype, if tensors can have it."""
+    if kind not in BY_NUMPY:
+        raise TypeError(f"cannot make a tensor of {kind} values: convert them with astype()")
+    return kind
 
 
 def can_hold(target: np.dtype, source: np.dtype) -> builtins.bool:
     """Whether an in-place result of dtype `source` may be stored as `target`."""
     return _RANKS[source.kind] <= _RANKS[target.kind]
+
+
+def as_dtype(input: Tensor, given: dtype | None) -> Tensor:
+    """A tensor in the dtype of a `dtype=` argument, if there is one."""
+    return require_tensor(input) if given is None else cast(require_tensor(input), to_numpy(given))
+
+
+def require_floats(input: Tensor, name: str) -> Tensor:
+    if require_tensor(input)._array.dtype.kind != "f":
+        raise RuntimeError(f"{name} needs floating-point values, not {input.dtype}: call .float()")
+    return input

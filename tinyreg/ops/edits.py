@@ -9,10 +9,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, Variable, mark_edited, wrap
-from tinyreg.autograd.modes import mode
+from tinyreg.autograd.modes import enable_grad, mode
 from tinyreg.autograd.op import View, node_of, op
-from tinyreg.ops.dtypes import can_hold, operand
-from tinyreg.ops.pointwise import _where_positive
+from tinyreg.ops.access import set_data
+from tinyreg.ops.dtypes import Operand, can_hold, operand
+from tinyreg.ops.pointwise import _where_positive, zero_slope
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -28,7 +29,7 @@ def _outside(g: Any, view: View) -> Any:
 
 
 # Both return memory that is already written: they only tell the graph where its values came from.
-_overwritten = op(lambda old, new: old, lambda g: g * 0, lambda g: g, name="copy", native=True)
+_overwritten = op(lambda old, new: old, zero_slope, lambda g: g, name="copy", native=True)
 _patched = op(
     lambda parent, part, view: parent,
     _outside,
@@ -48,10 +49,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     while tracked and chain[-1]._view is not None:
         chain.append(chain[-1]._view.parent)
     if tracked and type(chain[-1]._node) is Leaf:
-        raise RuntimeError(
-            "a leaf tensor that requires grad, or a view of one, is being edited in place: "
-            "do that inside `with no_grad():`"
-        )
+        raise _leaf_error()
     if not self._array.flags.writeable:
         raise RuntimeError("cannot write to read-only or expanded memory: clone() it first")
     try:
@@ -76,8 +74,10 @@ def _without_parent(view: View) -> View:
     return bare
 
 
-def fill_(self: Tensor, value: Any) -> Tensor:
+def fill_(self: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`."""
+    if isinstance(value, Variable) and value._array.ndim:
+        raise RuntimeError(f"fill_ takes a single value, not shape {value.shape}: use copy_")
     return copy_(self, value)
 
 
@@ -109,6 +109,38 @@ def in_place(
             )
         return copy_(self, result)
 
+    return _named_after(function, edit)
+
+
+def reshaping(
+    function: Callable[Concatenate[Tensor, P], Tensor],
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The in-place form of a view: the tensor becomes that view of its former self."""
+
+    def edit(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        former = wrap(self._array, node_of(self), self._version)
+        former._view = self._view
+        if type(self._node) is Leaf:
+            if mode.enabled:
+                raise _leaf_error()
+            set_data(self, function(former, *args, **kwargs))
+        else:
+            with enable_grad():
+                view = function(former, *args, **kwargs)
+            self._array, self._node, self._view = view._array, view._node, view._view
+        return self
+
+    return _named_after(function, edit)
+
+
+def _named_after(function: Callable[..., Any], edit: Any) -> Any:
     edit.__name__ = f"{function.__name__}_"
     edit.__doc__ = f"`{function.__name__}`, in place."
     return edit
+
+
+def _leaf_error() -> RuntimeError:
+    return RuntimeError(
+        "a leaf tensor that requires grad, or a view of one, is being edited in place: "
+        "do that inside `with no_grad():`"
+    )

@@ -10,13 +10,34 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import activations
-from tinyreg.ops.arithmetic import binary
-from tinyreg.ops.dtypes import floating, promote, require_tensor
+from tinyreg.ops import dtypes
+from tinyreg.ops.dtypes import floating, require_tensor
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["abs", "clone", "exp", "log", "neg", "pow", "relu", "sigmoid", "sign", "sqrt", "tanh"]
+__all__ = [
+    "abs",
+    "ceil",
+    "clone",
+    "exp",
+    "expm1",
+    "floor",
+    "frac",
+    "log",
+    "log1p",
+    "neg",
+    "reciprocal",
+    "relu",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "sqrt",
+    "square",
+    "tanh",
+    "trunc",
+]
 
 
 def unary(ufunc: np.ufunc, rule: Rule | None = None, name: str = "") -> Callable[..., Any]:
@@ -41,9 +62,26 @@ def _sigmoid_forward(x: np.ndarray) -> np.ndarray:
     return tape.apply(np.reciprocal, tape.apply(np.add, decay, 1))
 
 
+def _sign_forward(x: np.ndarray) -> np.ndarray:
+    above, below = tape.apply(np.greater, x, 0), tape.apply(np.less, x, 0)  # so NaN gives 0
+    return tape.copy(tape.apply(np.subtract, above.view(np.int8), below.view(np.int8)), x.dtype)
+
+
+def zero_slope(g: Any) -> Any:
+    """The rule of a function that is flat almost everywhere. Unlike g · 0, it never gives NaN."""
+    return _zeros_like(g)
+
+
+_zeros_like = op(lambda x: tape.full(x.shape, 0, x.dtype), name="zeros", native=True)
 _clone = op(lambda x: tape.copy(x), lambda g: g, name="clone", native=True)
 _neg = unary(np.negative, lambda g: -g, "neg")
-_sign = unary(np.sign, lambda g: g * 0)
+_sign = op(_sign_forward, zero_slope, name="sign", native=True)
+_floor, _ceil = unary(np.floor, zero_slope), unary(np.ceil, zero_slope)
+_round, _trunc = unary(np.rint, zero_slope, "round"), unary(np.trunc, zero_slope)
+_square = unary(np.square, lambda g, x: g * (x + x), "pow")
+_reciprocal = unary(np.reciprocal, lambda g, out: -g * (out * out))
+_expm1 = unary(np.expm1, lambda g, out: g * (out + 1))
+_log1p = unary(np.log1p, lambda g, x: g / (x + 1))
 _abs = unary(np.abs, lambda g, x: g * _sign(x), "abs")
 _exp = unary(np.exp, lambda g, out: g * out)
 _log = unary(np.log, lambda g, x: g / x)
@@ -52,19 +90,18 @@ _tanh = unary(np.tanh, lambda g, out: g * (1 - out * out))
 _sigmoid = op(_sigmoid_forward, lambda g, out: g * (1 - out) * out, name="sigmoid", native=True)
 _relu = op(_relu_forward, lambda g, out: _where_positive(g, out), name="relu", native=True)
 _where_positive = op(_where_positive_forward, lambda g, gate: _where_positive(g, gate), native=True)
-_pow = binary(
-    np.power, lambda g, a, b: g * b * a ** (b - 1), lambda g, a, out: g * out * _log(a), name="pow"
-)
 
 
-def clone(input: Tensor) -> Tensor:
+def clone(input: Tensor, *, memory_format: dtypes.memory_format | None = None) -> Tensor:
     """A contiguous copy, through which gradients flow."""
     return _clone(require_tensor(input))
 
 
 def neg(input: Tensor) -> Tensor:
     """−input."""
-    return _neg(require_tensor(input))
+    if require_tensor(input)._array.dtype.kind == "b":
+        raise RuntimeError("booleans have no negative: invert a mask with ~")
+    return _neg(input)
 
 
 def sign(input: Tensor) -> Tensor:
@@ -107,8 +144,56 @@ def relu(input: Tensor) -> Tensor:
     return _relu(require_tensor(input))
 
 
-def pow(input: Any, exponent: Any) -> Tensor:
-    """input ** exponent."""
-    if type(exponent) is int and exponent == 2:
-        return input * input
-    return _pow(*promote(input, exponent))
+def expm1(input: Tensor) -> Tensor:
+    """e^input − 1, accurate near 0."""
+    return _expm1(floating(input))
+
+
+def log1p(input: Tensor) -> Tensor:
+    """log(1 + input), accurate near 0."""
+    return _log1p(floating(input))
+
+
+def reciprocal(input: Tensor) -> Tensor:
+    """1 / input."""
+    return _reciprocal(floating(input))
+
+
+def rsqrt(input: Tensor) -> Tensor:
+    """1 / √input."""
+    return _reciprocal(sqrt(input))
+
+
+def square(input: Tensor) -> Tensor:
+    """input²."""
+    return input * 1 if require_tensor(input)._array.dtype.kind == "b" else _square(input)
+
+
+def floor(input: Tensor) -> Tensor:
+    """Round down."""
+    return _whole(_floor, input)
+
+
+def ceil(input: Tensor) -> Tensor:
+    """Round up."""
+    return _whole(_ceil, input)
+
+
+def trunc(input: Tensor) -> Tensor:
+    """Round towards zero."""
+    return _whole(_trunc, input)
+
+
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Round to the nearest value, and ties to the even one."""
+    scale = 10.0**decimals
+    return _round(input * scale) / scale if decimals else _whole(_round, input)
+
+
+def frac(input: Tensor) -> Tensor:
+    """What `trunc` cuts off."""
+    return input - trunc(input)
+
+
+def _whole(rounding: Callable[..., Tensor], input: Tensor) -> Tensor:
+    return (rounding if require_tensor(input)._array.dtype.kind == "f" else _clone)(input)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import products
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.shapes import _expand
+from tinyreg.ops.dtypes import operand, require_tensor
+from tinyreg.ops.shapes import _expand, _permute, _reshape, broadcast_shapes
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["matmul"]
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "inner", "matmul", "mm", "mv", "outer"]
 
 _NO_BIAS = {np.dtype(kind): np.empty(0, kind) for kind in (np.float32, np.float64)}
 
@@ -30,9 +31,7 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
         )
     if b.dtype != kind or (bias is not None and bias.dtype != kind):
         other = b.dtype if b.dtype != kind or bias is None else bias.dtype
-        raise RuntimeError(
-            f"cannot multiply {kind} by {other}: convert one with .float() or .double()"
-        )
+        raise _dtype_error(kind, other)
     if bias is None:
         bias = _NO_BIAS.get(kind)
         if bias is None:
@@ -41,6 +40,14 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
         raise RuntimeError(f"a bias of shape {bias.shape} does not fit {width} output features")
     out = tape.empty((height, width), kind)
     tape.run_in_parts(products.matmul, height * depth * width, a, b, bias, out)
+    return out
+
+
+def _batched_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.dtype not in _NO_BIAS:
+        return tape.call_python(np.matmul, a, b)
+    out = tape.empty((*a.shape[:2], b.shape[2]), a.dtype)
+    tape.run_in_parts(products.batched_matmul, out.size * a.shape[2], a, b, out)
     return out
 
 
@@ -66,11 +73,110 @@ _linear = op(
     name="addmm",
     native=True,
 )
+_bmm = op(
+    _batched_product,
+    lambda g, b: _bmm(g, _permute(b, (0, 2, 1))),
+    lambda g, a: _bmm(_permute(a, (0, 2, 1)), g),
+    name="bmm",
+    native=True,
+)
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """The matrix product."""
-    return _mm(require_tensor(input), require_tensor(other))
+    """The matrix product. Vectors count as a row and a column; leading dimensions broadcast."""
+    try:
+        left, right = input._array.shape, other._array.shape
+    except AttributeError:
+        return matmul(require_tensor(operand(input)), require_tensor(operand(other)))
+    if len(left) == 2 == len(right):
+        return _mm(input, other)
+    if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
+        raise RuntimeError(f"shapes {left} and {right} cannot be multiplied")
+    if len(right) <= 2:
+        rows = input if len(left) == 2 else _reshape(input, (math.prod(left[:-1]), left[-1]))
+        columns = other if len(right) == 2 else _reshape(other, (*right, 1))
+        return _reshape(_mm(rows, columns), left[:-1] + right[1:])
+    if len(left) == 1:
+        return matmul(input.unsqueeze(0), other).squeeze(-2)
+    if input._array.dtype != other._array.dtype:
+        raise _dtype_error(input._array.dtype, other._array.dtype)
+    batch = left[:-2] if left[:-2] == right[:-2] else broadcast_shapes(left[:-2], right[:-2])
+    product = _bmm(_stacked(input, batch), _stacked(other, batch))
+    return product if len(batch) == 1 else _reshape(product, (*batch, left[-2], right[-1]))
+
+
+def _stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:
+    """Matrices broadcast to a batch shape, which is then flattened."""
+    shape = x._array.shape
+    x = x if shape[:-2] == batch else _expand(x, (*batch, *shape[-2:]))
+    return x if len(batch) == 1 else _reshape(x, (math.prod(batch), *shape[-2:]))
+
+
+def _dtype_error(a: np.dtype, b: np.dtype) -> RuntimeError:
+    return RuntimeError(f"cannot multiply {a} by {b}: convert one with .float() or .double()")
+
+
+def _of_ranks(name: str, a: Tensor, b: Tensor, *ranks: int) -> tuple[Tensor, Tensor]:
+    if (require_tensor(a)._array.ndim, require_tensor(b)._array.ndim) != ranks:
+        raise RuntimeError(
+            f"{name} needs tensors of {ranks[0]} and {ranks[1]} dimensions, "
+            f"not of shapes {a._array.shape} and {b._array.shape}"
+        )
+    return a, b
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _mm(*_of_ranks("mm", input, mat2, 2, 2))
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two equally long batches of matrices."""
+    if len(input) != len(mat2):
+        raise RuntimeError(f"bmm needs equal batches, not of {len(input)} and {len(mat2)} matrices")
+    return matmul(*_of_ranks("bmm", input, mat2, 3, 3))
+
+
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    return matmul(*_of_ranks("mv", input, vec, 2, 1))
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The dot product of two vectors."""
+    return matmul(*_of_ranks("dot", input, tensor, 1, 1))
+
+
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """The dot products of all pairs of vectors along the last dimensions."""
+    if not input.ndim or not other.ndim:
+        return input * other
+    rows = other.reshape(math.prod(other.shape[:-1]), other.shape[-1])
+    return matmul(input, rows.t()).reshape(input.shape[:-1] + other.shape[:-1])
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of all products of two vectors' elements."""
+    return _of_ranks("outer", input, vec2, 1, 1)[0].unsqueeze(1) * vec2
+
+
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    """beta · input + alpha · mat1 @ mat2."""
+    return _blend(input, mm(mat1, mat2), beta, alpha)
+
+
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    """beta · input + alpha · batch1 @ batch2."""
+    return _blend(input, bmm(batch1, batch2), beta, alpha)
+
+
+def _blend(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    scaled = product if alpha == 1 else product * alpha
+    return scaled.add(input.expand_as(product), alpha=beta) if beta else scaled
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -80,5 +186,5 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return matmul(input, weight.t()) if bias is None else matmul(input, weight.t()) + bias
     if len(shape) == 2:
         return _linear(input, weight, bias)
-    rows = input.reshape(int(np.prod(shape[:-1])), shape[-1])
-    return _linear(rows, weight, bias).reshape(*shape[:-1], len(weight))
+    rows = _reshape(input, (math.prod(shape[:-1]), shape[-1]))
+    return _reshape(_linear(rows, weight, bias), (*shape[:-1], len(weight._array)))

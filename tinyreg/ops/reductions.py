@@ -1,56 +1,254 @@
-"""Sums and extremes over dimensions."""
+"""Sums, products and extremes over dimensions."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tinyreg import tape
+from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
-from tinyreg.ops.dtypes import cast
-from tinyreg.ops.shapes import _expand, _reshape, axis
+from tinyreg.kernels import axes as along
+from tinyreg.ops import dtypes
+from tinyreg.ops.choices import _where, maximum, minimum
+from tinyreg.ops.dtypes import as_dtype, cast, require_floats, require_tensor
+from tinyreg.ops.gathering import _gather
+from tinyreg.ops.keywords import numpy_keywords
+from tinyreg.ops.pointwise import zero_slope
+from tinyreg.ops.shapes import Ints, _expand, _reshape, around, axes_of, axis
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["mean", "sum"]
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "aminmax",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "max",
+    "mean",
+    "min",
+    "nanmean",
+    "nansum",
+    "sum",
+]
 
-Dims = int | Sequence[int] | None
+Dims = Ints | None
 
 
-def axes_of(dim: Dims, ndim: int) -> tuple[int, ...]:
-    """The axes that a `dim=` argument names. None and () name them all."""
-    dims = dim if isinstance(dim, Sequence) else () if dim is None else (dim,)
-    axes = tuple(axis(d, ndim) for d in dims)
-    return axes if axes and ndim else tuple(range(ndim))
+class Selection(NamedTuple):
+    """Elements picked along a dimension, and where they were."""
+
+    values: Tensor
+    indices: Tensor
+
+
+class Range(NamedTuple):
+    """The smallest and the largest elements."""
+
+    min: Tensor
+    max: Tensor
+
+
+def kept(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of a reduction that keeps its dimensions."""
+    return tuple([1 if i in axes else n for i, n in enumerate(shape)])
+
+
+def count(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
+    """How many elements a reduction folds into each result."""
+    return math.prod([shape[i] for i in axes])
+
+
+def _aligned(g: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
+    """A reduction's result or gradient, in a shape that broadcasts against its input."""
+    return _reshape(g, kept(shape, axes))
 
 
 def _spread(g: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
     """A reduction's gradient, repeated along the axes that it folded."""
-    return _expand(_reshape(g, tuple(1 if i in axes else n for i, n in enumerate(shape))), shape)
+    return _expand(_aligned(g, shape, axes) if g.ndim else g, shape)
 
 
-_sum = op(
-    lambda x, axes, keepdim: tape.reduce(np.add, x, axes, keepdim), _spread, name="sum", native=True
+def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
+    """A reduction of an array. The result is contiguous, as `view` may expect."""
+    if not x.size and ufunc.identity is None and not count(x.shape, axes):
+        raise RuntimeError(f"a tensor of shape {x.shape} has no extreme along dimensions {axes}")
+    out = tape.reduce(ufunc, x, axes, keepdim)
+    return out if out.flags.c_contiguous else tape.copy(out)
+
+
+def _among_ties(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
+    hits = _where(x == _aligned(out, x.shape, axes), 1, zero_slope(x))
+    return _aligned(g, x.shape, axes) / _sum(hits, axes, True) * hits
+
+
+def _place_of_extreme(x: np.ndarray, axis: int, largest: bool) -> np.ndarray:
+    if x.ndim and not x.shape[axis]:
+        raise IndexError(f"a tensor of shape {x.shape} has no extreme along dimension {axis}")
+    out = tape.empty(kept(x.shape, (axis,)), np.int64)
+    tape.run(along.find_extreme, around(x, axis), largest, out.reshape(-1))
+    return out
+
+
+_sum = op(lambda x, axes, keepdim: fold(np.add, x, axes, keepdim), _spread, name="sum", native=True)
+_mean = op(
+    lambda x, axes, keepdim: tape.apply(
+        np.divide, fold(np.add, x, axes, keepdim), count(x.shape, axes)
+    ),
+    lambda g, shape, axes: _spread(g / count(shape, axes), shape, axes),
+    name="mean",
+    native=True,
+)
+_fold = op(
+    lambda x, axes, keepdim, ufunc: fold(ufunc, x, axes, keepdim),
+    _among_ties,
+    name="extreme",
+    native=True,
 )
 
 
-def sum(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def summable(input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
+    """A tensor in the dtype in which it adds up: int64 for integers and booleans."""
+    if dtype is None and require_tensor(input)._array.dtype.kind != "f":
+        return cast(input, dtypes.int64.numpy)
+    return input if dtype is None else as_dtype(input, dtype)
+
+
+@numpy_keywords
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """The sum over `dim`, or over everything. Integers and booleans add up as int64."""
-    if input._array.dtype.kind != "f":
-        input = cast(input, np.dtype(np.int64))
-    return _sum(input, axes_of(dim, input._array.ndim), keepdim)
+    return _sum(summable(input, dtype), axes_of(dim, input._array.ndim), keepdim)
 
 
-def mean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+@numpy_keywords
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """The mean over `dim`, or over everything."""
-    array = input._array
-    if array.dtype.kind != "f":
-        raise RuntimeError(
-            f"mean needs floating-point values, not {input.dtype}: call .float() first"
-        )
-    axes = axes_of(dim, array.ndim)
-    return _sum(input, axes, keepdim) / math.prod(array.shape[i] for i in axes)
+    input = require_floats(input if dtype is None else as_dtype(input, dtype), "mean")
+    if input._array.itemsize == 2:  # the sum would overflow long before the mean
+        return mean(input.float(), dim, keepdim).half()
+    return _mean(input, axes_of(dim, input._array.ndim), keepdim)
+
+
+@numpy_keywords
+def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The sum of the elements that are not NaN."""
+    return sum(_where(input.isnan(), 0, input), dim, keepdim)
+
+
+@numpy_keywords
+def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    return nansum(input, dim, keepdim) / sum(~input.isnan(), dim, keepdim)
+
+
+@numpy_keywords
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """The number of elements other than 0."""
+    return sum(input != 0, dim)
+
+
+@numpy_keywords
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is nonzero."""
+    return _truth(np.logical_or, input, dim, keepdim)
+
+
+@numpy_keywords
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+    return _truth(np.logical_and, input, dim, keepdim)
+
+
+def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    result = _fold(require_tensor(input).bool(), axes_of(dim, input._array.ndim), keepdim, ufunc)
+    return result.byte() if input.dtype is dtypes.uint8 else result
+
+
+@numpy_keywords
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest elements over `dim`. Ties share the gradient."""
+    return _fold(require_tensor(input), axes_of(dim, input._array.ndim), keepdim, np.maximum)
+
+
+@numpy_keywords
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest elements over `dim`. Ties share the gradient."""
+    return _fold(require_tensor(input), axes_of(dim, input._array.ndim), keepdim, np.minimum)
+
+
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Range:
+    """The smallest and the largest elements."""
+    return Range(amin(input, dim, keepdim), amax(input, dim, keepdim))
+
+
+@numpy_keywords
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The index of the first largest element along `dim`, or in the flattened tensor."""
+    return _arg(require_tensor(input)._array, dim, keepdim, True)
+
+
+@numpy_keywords
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The index of the first smallest element along `dim`, or in the flattened tensor."""
+    return _arg(require_tensor(input)._array, dim, keepdim, False)
+
+
+def _arg(x: np.ndarray, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+    if dim is None:
+        found = _place_of_extreme(tape.reshape(x, (-1,)), 0, largest)
+        return wrap(found.reshape((1,) * x.ndim if keepdim else ()))
+    found = _place_of_extreme(x, place := axis(dim, x.ndim), largest)
+    return wrap(found if keepdim else found.squeeze(place))
+
+
+@numpy_keywords
+def max(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Any:
+    """The largest element; with `dim`, (values, indices) along it; with a tensor, `maximum`."""
+    return _extreme(input, dim if other is None else other, keepdim, True)
+
+
+@numpy_keywords
+def min(
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Any:
+    """The smallest element; with `dim`, (values, indices) along it; with a tensor, `minimum`."""
+    return _extreme(input, dim if other is None else other, keepdim, False)
+
+
+def _extreme(input: Tensor, dim: Any, keepdim: bool, largest: bool) -> Tensor | Selection:
+    if dim is None:
+        return (amax if largest else amin)(input, None, keepdim)
+    if isinstance(dim, Variable):
+        return (maximum if largest else minimum)(input, dim)  # type: ignore[arg-type]
+    place = axis(dim, require_tensor(input)._array.ndim)
+    return select_at(input, place, _place_of_extreme(input._array, place, largest), keepdim)
+
+
+def select_at(input: Tensor, axis: int, indices: np.ndarray, keepdim: bool = True) -> Selection:
+    """The elements at these indices along an axis, which goes unless it is kept."""
+    values = _gather(input, axis, wrap(indices))
+    if not keepdim:
+        indices = indices.squeeze(axis)
+        values = _reshape(values, indices.shape)
+    return Selection(values, wrap(indices))

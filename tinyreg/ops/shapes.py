@@ -2,24 +2,66 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import op
+from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.keywords import numpy_keywords
+from tinyreg.ops.pointwise import _clone
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["flatten", "permute", "reshape", "t", "transpose", "unsqueeze"]
+__all__ = [
+    "Size",
+    "broadcast_shapes",
+    "broadcast_tensors",
+    "flatten",
+    "movedim",
+    "permute",
+    "ravel",
+    "reshape",
+    "squeeze",
+    "t",
+    "transpose",
+    "unflatten",
+    "unsqueeze",
+]
+
+
+Ints = int | Sequence[int]
+
+
+class Size(tuple[int, ...]):
+    """The shape of a tensor."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        """The number of elements in a tensor of this shape."""
+        return math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        found = tuple.__getitem__(self, key)
+        return Size(found) if type(found) is tuple else found
+
+    def __add__(self, other: Any) -> Any:
+        return Size(tuple.__add__(self, other))
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
 
 
 def sizes(given: tuple[Any, ...]) -> tuple[int, ...]:
     """Integers that were passed one by one or as a sequence."""
-    if len(given) == 1 and isinstance(given[0], tuple | list):
-        given = tuple(given[0])
+    if len(given) == 1 and isinstance(given[0], (tuple, list)):
+        given = given[0]  # type: ignore[assignment]
     return tuple(map(operator.index, given))
 
 
@@ -29,6 +71,51 @@ def axis(dim: int, ndim: int) -> int:
     if not -count <= dim < count:
         raise IndexError(f"dimension {dim} is out of range for a tensor of {ndim} dimensions")
     return operator.index(dim) % count
+
+
+def axes_of(dim: Ints | None, ndim: int) -> tuple[int, ...]:
+    """The axes that a `dim=` argument names. None and () name them all."""
+    if dim is None:
+        return tuple(range(ndim))
+    axes = (
+        tuple([axis(d, ndim) for d in dim])
+        if isinstance(dim, (tuple, list))
+        else (axis(dim, ndim),)
+    )  # type: ignore[arg-type]
+    if len(axes) > 1 and len(set(axes)) < len(axes):
+        raise RuntimeError(f"a dimension appears twice in {dim}")
+    return axes if axes and ndim else tuple(range(ndim))
+
+
+def around(array: np.ndarray, axis: int) -> np.ndarray:
+    """An array in three dimensions, as kernels take it: before an axis, along it, and after."""
+    shape = array.shape or (1,)
+    return tape.reshape(array, (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])))
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> Size:
+    """The shape to which all these broadcast."""
+    try:
+        return Size(np.broadcast_shapes(*shapes))
+    except ValueError:
+        raise RuntimeError(f"shapes {[tuple(s) for s in shapes]} do not broadcast") from None
+
+
+def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
+    strides = [0] * (len(new) - x.ndim)
+    fits = len(new) >= x.ndim and min(new, default=0) >= 0
+    for old, size, stride in zip(x.shape, new[len(strides) :], x.strides, strict=False):
+        strides.append(stride if old == size else 0)
+        fits = fits and old in (1, size)
+    if not fits:
+        raise RuntimeError(f"shape {list(x.shape)} cannot be expanded to {list(new)}")
+    if x.size == math.prod(new) != 0:
+        return x.reshape(new)
+    if not x.flags.c_contiguous:
+        return np.broadcast_to(x, new)
+    out = np.ndarray(new, x.dtype, x, 0, strides)  # several times quicker
+    out.flags.writeable = not out.size
+    return out
 
 
 def _reshaped(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
@@ -51,46 +138,133 @@ _permute = op(
     name="permute",
     view=True,
 )
-_expand = op(lambda x, new: np.broadcast_to(x, new), lambda g: g, name="expand", view=True)
+_expand = op(_expanded, lambda g: g, name="expand", view=True)
 
 
-def reshape(input: Tensor, *shape: Any) -> Tensor:
+def reshape(input: Tensor, *sizes_: Ints, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape: a view if possible. One size may be −1."""
-    return _reshape(input, sizes(shape))
+    new = sizes(sizes_ if shape is None else (shape,))
+    if new and min(new) < -1:
+        raise RuntimeError(f"shape {list(new)} has a negative size other than -1")
+    return _reshape(require_tensor(input), new)
+
+
+def view(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Tensor:
+    """The same memory in another shape. One size may be −1."""
+    result = reshape(input, *shape, shape=size)
+    if result._version is not input._version and input._array.size:
+        raise RuntimeError(
+            f"view size {list(result.shape)} is not compatible with this tensor's strides: "
+            "use reshape(), which copies"
+        )
+    return result
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """A view in another tensor's shape."""
+    return view(input, other._array.shape)
+
+
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """The same elements in another tensor's shape."""
+    return _reshape(input, other._array.shape)
+
+
+def contiguous(input: Tensor) -> Tensor:
+    """The tensor itself if its elements lie in order, or else a copy in which they do."""
+    return input if input._array.flags.c_contiguous else _clone(input)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a range of dimensions into one."""
-    shape = input._array.shape
+    shape = require_tensor(input)._array.shape
     start, end = axis(start_dim, len(shape)), axis(end_dim, len(shape)) + 1
-    return _reshape(input, (*shape[:start], int(np.prod(shape[start:end])), *shape[end:]))
+    if start >= end:
+        raise RuntimeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
+    return _reshape(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
+def ravel(input: Tensor) -> Tensor:
+    """The elements as one contiguous vector."""
+    return flatten(contiguous(input))
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several."""
+    shape = input._array.shape
+    place = axis(dim, len(shape))
+    parts = reshape(input.new_empty(shape[place]), sizes).shape  # fills in a −1
+    return _reshape(input, (*shape[:place], *parts, *shape[place + 1 :]))
+
+
+@numpy_keywords
+def squeeze(input: Tensor, dim: Ints | None = None, *more: int) -> Tensor:
+    """A view without the dimensions of size 1: all of them, or those among `dim`."""
+    shape = require_tensor(input)._array.shape
+    axes = axes_of(sizes((dim, *more)) if more else dim, len(shape))
+    return _reshape(input, tuple([n for i, n in enumerate(shape) if n != 1 or i not in axes]))
+
+
+@numpy_keywords
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a dimension of size 1 inserted."""
-    shape = input._array.shape
+    shape = require_tensor(input)._array.shape
     place = axis(dim, len(shape) + 1)
     return _reshape(input, (*shape[:place], 1, *shape[place:]))
 
 
-def permute(input: Tensor, *dims: Any) -> Tensor:
+def permute(input: Tensor, *order: Ints, dims: Sequence[int] | None = None) -> Tensor:
     """A view with the dimensions in this order."""
-    return _permute(input, tuple(axis(dim, input._array.ndim) for dim in sizes(dims)))
+    ndim, given = require_tensor(input)._array.ndim, sizes(order if dims is None else (dims,))
+    axes = tuple([axis(dim, ndim) for dim in given])
+    if not len(axes) == len(set(axes)) == ndim:
+        raise RuntimeError(f"{given} is not an order of {ndim} dimensions")
+    return _permute(input, axes)
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
-    ndim = input._array.ndim
-    swap = {axis(dim0, ndim): axis(dim1, ndim), axis(dim1, ndim): axis(dim0, ndim)}
-    return _permute(input, tuple(swap.get(i, i) for i in range(ndim)))
+    ndim = require_tensor(input)._array.ndim
+    first, second, order = axis(dim0, ndim), axis(dim1, ndim), list(range(ndim))
+    if ndim:
+        order[first], order[second] = second, first
+    return _permute(input, tuple(order))
 
 
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix."""
-    return transpose(input, 0, -1)
+    if require_tensor(input)._array.ndim > 2:
+        raise RuntimeError(f"t() takes a matrix, not shape {input._array.shape}: use transpose()")
+    return reverse_dimensions(input)
 
 
-def expand(input: Tensor, *size: Any) -> Tensor:
+def reverse_dimensions(input: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return _permute(input, tuple(range(input._array.ndim - 1, -1, -1)))
+
+
+def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
+    """A view with dimensions moved to new places, and the others in their order."""
+    old, new = axes_of(source, input.ndim), axes_of(destination, input.ndim)
+    if len(old) != len(new):
+        raise RuntimeError(f"cannot move dimensions {source} to {destination}")
+    moved, rest = dict(zip(new, old, strict=True)), (i for i in range(input.ndim) if i not in old)
+    return _permute(input, tuple(moved[i] if i in moved else next(rest) for i in range(input.ndim)))
+
+
+def expand(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Tensor:
     """A view that repeats dimensions of size 1. A size of −1 stays as it is."""
-    new, old = sizes(size), input._array.shape
-    return _expand(input, tuple(old[i - len(new)] if n == -1 else n for i, n in enumerate(new)))
+    new, old = sizes(shape if size is None else (size,)), require_tensor(input)._array.shape
+    places = enumerate(new, len(old) - len(new))
+    return _expand(input, tuple([old[i] if n == -1 and i >= 0 else n for i, n in places]))
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """A view expanded to another tensor's shape."""
+    return _expand(input, other._array.shape)
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors in their common shape."""
+    shape = broadcast_shapes(*(require_tensor(x)._array.shape for x in tensors))
+    return tuple(_expand(x, shape) for x in tensors)

@@ -9,18 +9,27 @@ import operator
 import secrets
 import threading
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tinyreg import tape
+from tinyreg.autograd.graph import wrap
+from tinyreg.ops.dtypes import CPU, Device, check_device, require_tensor
 
-__all__ = ["Generator", "initial_seed", "manual_seed"]
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+__all__ = ["Generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
 
 class Generator:
     """A stream of random numbers."""
 
-    def __init__(self) -> None:
+    device = CPU
+
+    def __init__(self, device: Device = None) -> None:
+        check_device(device)
         self.state = np.zeros(1, np.int64)  # kernels advance it in place
         self.manual_seed(0)
 
@@ -34,6 +43,28 @@ class Generator:
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
         return self._seed
+
+    def seed(self) -> int:
+        """Restart the stream from an unpredictable seed, and return that."""
+        return self.manual_seed(secrets.randbits(63)).initial_seed()
+
+    def get_state(self) -> Tensor:
+        """The stream's position and seed, as bytes for `set_state`."""
+        tape.obstruct("reads a generator's state")
+        words = [int(self.state[0]) % 2**64, self._seed % 2**64]
+        return wrap(np.array(words, np.uint64).view(np.uint8))
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        """Return to a position that `get_state` gave."""
+        tape.obstruct("sets a generator's state")
+        array = require_tensor(new_state)._array
+        if array.dtype != np.uint8 or array.shape != (16,):
+            raise RuntimeError(
+                f"a state from get_state() is 16 bytes, not {new_state.dtype} of shape {array.shape}"
+            )
+        words = array.copy().view(np.uint64)
+        self.state[0], self._seed = words.view(np.int64)[0], int(words[1])
+        return self
 
     def draw_seed(self) -> int:
         """A seed for other streams. It advances this one."""
@@ -76,6 +107,21 @@ def manual_seed(seed: int) -> Generator:
 def initial_seed() -> int:
     """The seed of this thread's draws."""
     return current.generator.initial_seed()
+
+
+def seed() -> int:
+    """Seed the draws unpredictably, and return the seed."""
+    return manual_seed(secrets.randbits(63)).initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The position of this thread's draws, for `set_rng_state`."""
+    return current.generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Return this thread's draws to a position that `get_rng_state` gave."""
+    current.generator.set_state(new_state)
 
 
 @contextlib.contextmanager

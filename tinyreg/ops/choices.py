@@ -1,0 +1,147 @@
+"""Elementwise choices between values."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.autograd.graph import Variable
+from tinyreg.autograd.op import op
+from tinyreg.kernels import rows
+from tinyreg.ops.arithmetic import binary
+from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
+from tinyreg.ops.shapes import broadcast_shapes
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+__all__ = [
+    "clamp",
+    "clamp_max",
+    "clamp_min",
+    "masked_fill",
+    "maximum",
+    "minimum",
+    "nan_to_num",
+    "where",
+]
+
+
+def _chosen(condition: np.ndarray, a: Any, b: Any) -> np.ndarray:
+    shape, kind = condition.shape, (a if type(a) is np.ndarray else b).dtype
+    for x in (a, b):
+        if type(x) is np.ndarray and x.shape != shape and x.ndim:
+            shape = broadcast_shapes(shape, x.shape)
+    if kind == np.float16:
+        return tape.call_python(np.where, condition, a, b)
+    out = tape.empty(shape, kind)
+    flat = _flat(condition, shape, condition.dtype), _flat(a, shape, kind), _flat(b, shape, kind)
+    tape.run(rows.choose, *flat, out.reshape(-1))
+    return out
+
+
+def _flat(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
+    """An operand of the kernel: one element for each of the result's, or one for all."""
+    if type(x) is not np.ndarray:
+        return np.array([x], kind)
+    ready = x.size == 1 or (x.shape == shape and x.flags.c_contiguous)
+    return (x if ready else tape.full(shape, x, kind)).reshape(-1)
+
+
+def _share(g: Any, a: Any, b: Any, loses: Any) -> Any:
+    """Ties split the gradient."""
+    return _where(loses, 0, _where(a == b, g / 2, g))
+
+
+_where = op(
+    _chosen,
+    None,
+    lambda g, condition: _where(condition, g, 0),
+    lambda g, condition: _where(condition, 0, g),
+    name="where",
+    native=True,
+)
+_maximum = binary(
+    np.maximum, lambda g, a, b: _share(g, a, b, a < b), lambda g, a, b: _share(g, a, b, a > b)
+)
+_minimum = binary(
+    np.minimum, lambda g, a, b: _share(g, a, b, a > b), lambda g, a, b: _share(g, a, b, a < b)
+)
+_at_least = binary(
+    np.maximum,
+    lambda g, a, b: _where(a >= b, g, 0),
+    lambda g, a, b: _where(a < b, g, 0),
+    name="clamp",
+)
+_at_most = binary(
+    np.minimum,
+    lambda g, a, b: _where(a <= b, g, 0),
+    lambda g, a, b: _where(a > b, g, 0),
+    name="clamp",
+)
+
+
+def require_mask(mask: Tensor) -> Tensor:
+    if require_tensor(mask)._array.dtype.kind != "b":
+        raise RuntimeError(f"a mask must hold booleans, not {mask.dtype}: call .bool()")
+    return mask
+
+
+def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
+    """`input` where the condition holds and `other` elsewhere. Alone, the indices where it holds."""
+    if input is None and other is None:
+        return require_tensor(condition).nonzero(as_tuple=True)
+    return _where(require_mask(condition), *promote(input, other))
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """A copy with `value` where the mask holds."""
+    fill, kind = operand(value), require_tensor(input)._array.dtype
+    if isinstance(fill, Variable):
+        return _where(require_mask(mask), cast(fill.reshape(()), kind), input)  # type: ignore[attr-defined]
+    if kind.kind in "iu" and not math.isfinite(fill):
+        raise RuntimeError(f"{input.dtype} cannot hold {fill}: call .float() first")
+    return _where(require_mask(mask), fill, input)
+
+
+def maximum(input: Operand, other: Operand) -> Tensor:
+    """The larger of each pair."""
+    return _maximum(*promote(input, other))
+
+
+def minimum(input: Operand, other: Operand) -> Tensor:
+    """The smaller of each pair."""
+    return _minimum(*promote(input, other))
+
+
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Each element, moved into [min, max]. The gradient passes at the bounds themselves."""
+    if min is None and max is None:
+        raise RuntimeError("clamp needs min, max or both")
+    raised = input if min is None else clamp_min(input, min)
+    return raised if max is None else clamp_max(raised, max)
+
+
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    """Each element, raised to at least `min`."""
+    return _at_least(*promote(require_tensor(input), min))
+
+
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    """Each element, lowered to at most `max`."""
+    return _at_most(*promote(require_tensor(input), max))
+
+
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replace NaN and the infinities, these by the largest finite values unless told otherwise."""
+    if not require_tensor(input).is_floating_point():
+        return input.clone()
+    largest = float(np.finfo(input._array.dtype).max)
+    result = _where(input.isnan(), nan or 0.0, input)
+    result = _where(input.isposinf(), largest if posinf is None else posinf, result)
+    return _where(input.isneginf(), -largest if neginf is None else neginf, result)

@@ -1,0 +1,191 @@
+"""Reading and writing at indices along one dimension."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.autograd.graph import Variable, wrap
+from tinyreg.autograd.op import op
+from tinyreg.kernels import axes
+from tinyreg.kernels.compiler import Kernel
+from tinyreg.ops.dtypes import Operand, operand, require_tensor
+from tinyreg.ops.keywords import numpy_keywords
+from tinyreg.ops.pointwise import zero_slope
+from tinyreg.ops.shapes import around, axis, broadcast_shapes
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+__all__ = [
+    "gather",
+    "index_add",
+    "index_copy",
+    "index_fill",
+    "index_select",
+    "scatter",
+    "scatter_add",
+    "take",
+    "take_along_dim",
+]
+
+
+def _run(kernel: Kernel, size: int, source: np.ndarray, index: np.ndarray, *rest: Any) -> None:
+    try:
+        tape.run(kernel, source, index, *rest)
+    except IndexError:
+        wrong = index[(index < 0) | (index >= size)][0]
+        raise RuntimeError(
+            f"index {wrong} is out of bounds for a dimension of size {size}"
+        ) from None
+
+
+def _gathered(x: np.ndarray, axis: int, index: np.ndarray) -> np.ndarray:
+    out, source = tape.empty(index.shape, x.dtype), around(x, axis)
+    places = around(index, axis)
+    _run(axes.gather, source.shape[1], source, places, out.reshape(places.shape))
+    return out
+
+
+def _scattered(
+    x: np.ndarray, source: np.ndarray, axis: int, index: np.ndarray, add: bool
+) -> np.ndarray:
+    out = tape.copy(x)
+    target = around(out, axis)
+    _run(axes.scatter, target.shape[1], around(source, axis), around(index, axis), add, target)
+    return out
+
+
+def _gather_slope(g: Any, shape: tuple[int, ...], axis: int, index: Any) -> Any:
+    zeros = np.broadcast_to(np.zeros((), getattr(g, "_array", g).dtype), shape)
+    return _scatter(wrap(zeros) if isinstance(g, Variable) else zeros, g, axis, index, True)
+
+
+# The index has the shape of the other tensors, except along the axis.
+_gather = op(_gathered, _gather_slope, name="gather", native=True)
+_scatter = op(
+    _scattered,
+    lambda g, axis, index, add: (
+        g if add else _scatter(g, zero_slope(_gather(g, axis, index)), axis, index, False)
+    ),
+    lambda g, axis, index: _gather(g, axis, index),
+    name="scatter",
+    native=True,
+)
+
+
+def require_indices(index: Tensor) -> Tensor:
+    if require_tensor(index)._array.dtype.kind != "i":
+        raise RuntimeError(f"indices must be integers, not {index.dtype}: call .long()")
+    return index
+
+
+def _corner(x: Tensor, index: Tensor, whole: int | None) -> Tensor:
+    """The part of `x` that an index covers, with all of one axis."""
+    have, need = x._array.shape, list(index._array.shape)
+    if whole is not None and len(have) == len(need) > 0:
+        need[whole] = have[whole]
+    if have == tuple(need):
+        return x
+    if len(have) != len(need) or any(map(operator.lt, have, need)):
+        raise RuntimeError(f"an index of shape {index._array.shape} does not fit shape {have}")
+    return x[tuple(map(slice, need))]
+
+
+@numpy_keywords
+def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The elements that `index` names along `dim`: out[i][j] = input[i][index[i][j]] for dim 1."""
+    place = axis(dim, require_tensor(input)._array.ndim)
+    return _gather(_corner(input, require_indices(index), place), place, index)
+
+
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: float | None = None,
+    reduce: str | None = None,
+) -> Tensor:
+    """A copy with `src` written where `gather` would read."""
+    if reduce not in (None, "add"):
+        raise RuntimeError(f"reduce must be None or 'add', not {reduce!r}")
+    source, place = operand(value if src is None else src), axis(dim, input._array.ndim)
+    if not isinstance(source, Variable):
+        source = wrap(tape.full(require_tensor(index)._array.shape, source, input._array.dtype))
+    if source.dtype is not input.dtype:
+        raise RuntimeError(f"cannot scatter {source.dtype} into {input.dtype}: convert one")
+    corner = _corner(input, require_indices(index), place)
+    result = _scatter(corner, _corner(source, index, None), place, index, reduce == "add")
+    if corner is input:
+        return result
+    whole = input.clone()
+    _corner(whole, index, place).copy_(result)
+    return whole
+
+
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """A copy with `src` added where `gather` would read."""
+    return scatter(input, dim, index, src, reduce="add")
+
+
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other dimensions broadcast."""
+    if dim is None:
+        return take(input, indices.flatten())
+    x, index = input.movedim(dim, -1), indices.movedim(dim, -1)
+    batch = broadcast_shapes(x.shape[:-1], index.shape[:-1])
+    return gather(x.expand(*batch, -1), -1, index.expand(*batch, -1)).movedim(-1, dim).contiguous()
+
+
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at these places of the flattened tensor."""
+    return input.flatten()[require_indices(index).flatten()].reshape_as(index)
+
+
+def _slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """An index of whole slices along `dim`, as one of single elements."""
+    if require_indices(index).ndim > 1:
+        raise IndexError(f"the index must be a vector, not of shape {index._array.shape}")
+    place, shape = axis(dim, input.ndim), list(input.shape)
+    shape[place] = index.numel()
+    return index.reshape(shape[place], *[1] * (input.ndim - place - 1)).expand(shape)
+
+
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices along `dim` that a vector of indices names."""
+    if require_indices(index)._array.ndim > 1:
+        raise IndexError(f"the index must be a vector, not of shape {index._array.shape}")
+    vector = index if index._array.ndim else index.reshape(1)
+    return input[(slice(None),) * axis(dim, input._array.ndim) + (vector,)]
+
+
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    """A copy with alpha · source added to the slices that `index` names."""
+    places = _slices(input, dim, index)
+    return scatter_add(input, dim, places, _matching(source * alpha, places))
+
+
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """A copy with `source` in the slices that `index` names."""
+    places = _slices(input, dim, index)
+    return scatter(input, dim, places, _matching(source, places))
+
+
+def _matching(source: Tensor, places: Tensor) -> Tensor:
+    if source.shape != places.shape:
+        raise RuntimeError(f"the source has shape {source.shape} where {places.shape} is needed")
+    return source
+
+
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """A copy with `value` in the slices that `index` names."""
+    result = input.clone()
+    result[(slice(None),) * axis(dim, input.ndim) + (require_indices(index),)] = value
+    return result

@@ -1,0 +1,174 @@
+"""Joining tensors and cutting them up. Each is the other's derivative, in one node for all parts."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.autograd.graph import Node, Port, wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import View, node_of
+from tinyreg.ops.dtypes import cast, require_tensor, wider
+from tinyreg.ops.indexing import _slice
+from tinyreg.ops.keywords import numpy_keywords
+from tinyreg.ops.shapes import Ints, axis
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+__all__ = ["cat", "chunk", "split", "stack", "tensor_split", "unbind"]
+
+Keys = list[tuple[Any, ...]]  # where each part lies in the whole
+
+
+def _keys(axis: int, places: Iterable[int | slice]) -> Keys:
+    before = (slice(None),) * axis
+    return [(*before, place, ...) for place in places]
+
+
+def _runs(axis: int, lengths: Iterable[int]) -> Keys:
+    bounds = list(itertools.accumulate(lengths, initial=0))
+    return _keys(axis, map(slice, bounds, bounds[1:]))
+
+
+def _assemble(
+    parts: Sequence[Any], keys: Keys, shape: tuple[int, ...], kind: np.dtype
+) -> np.ndarray:
+    out = tape.empty(shape, kind)
+    assign = tape.assign if tape.recorders else np.copyto
+    for part, key in zip(parts, keys, strict=True):
+        assign(out[key], part)
+    return out
+
+
+def _join(parts: Sequence[Tensor], keys: Keys, shape: tuple[int, ...]) -> Tensor:
+    arrays = [part._array for part in parts]
+    out = _assemble(arrays, keys, shape, functools.reduce(wider, {a.dtype for a in arrays}))
+    edges = [node_of(part) for part in parts] if mode.enabled else []
+    return wrap(out, _Joined(out, edges, keys) if any(edges) else None)
+
+
+def _cut(whole: Tensor, keys: Keys) -> tuple[Tensor, ...]:
+    array, version = whole._array, whole._version
+    parts = [wrap(array[key], None, version) for key in keys]
+    if mode.enabled:
+        hub = node_of(whole) and _Cut(array, (whole._node,), keys)
+        for position, part in enumerate(parts):
+            part._view = View(_slice, (whole, keys[position]))
+            part._node = hub and Port(part._array, hub, position)
+    return tuple(parts)
+
+
+class _Keyed(Node):
+    __slots__ = ("keys",)
+
+    def __init__(self, whole: np.ndarray, edges: Sequence[Node | None], keys: Keys) -> None:
+        super().__init__(whole, edges)
+        self.keys = keys
+
+
+class _Joined(_Keyed):
+    __slots__ = ()
+
+    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+        return _cut(grad, self.keys) if lift else [grad[key] for key in self.keys]
+
+    def __repr__(self) -> str:
+        return "<CatBackward0>"
+
+
+class _Cut(_Keyed):
+    __slots__ = ()
+
+    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+        zero = np.zeros((), self.dtype)
+        parts = [grad.get(i, wrap(zero) if lift else zero) for i in range(len(self.keys))]
+        if lift:
+            return (_join(parts, self.keys, self.shape),)
+        return (_assemble(parts, self.keys, self.shape, self.dtype),)
+
+    def __repr__(self) -> str:
+        return "<SplitBackward0>"
+
+
+def _shapes(tensors: Sequence[Tensor], name: str) -> list[tuple[int, ...]]:
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
+    if not tensors:
+        raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
+    return [require_tensor(x)._array.shape for x in tensors]
+
+
+@numpy_keywords
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension. An empty vector joins anything."""
+    shapes = _shapes(tensors, "cat")
+    if () in shapes:
+        raise RuntimeError("zero-dimensional tensors cannot be concatenated: use stack()")
+    if (0,) in shapes and max(map(len, shapes)) > 1:
+        kind = functools.reduce(wider, [x._array.dtype for x in tensors])
+        return cast(cat([x for x in tensors if x._array.shape != (0,)], dim), kind)
+    place = axis(dim, len(shapes[0]))
+    before, after = shapes[0][:place], shapes[0][place + 1 :]
+    for shape in shapes:
+        if shape[:place] != before or shape[place + 1 :] != after or len(shape) <= place:
+            raise RuntimeError(
+                f"shapes {shapes[0]} and {shape} must match except in dimension {dim}"
+            )
+    lengths = [shape[place] for shape in shapes]
+    return _join(tensors, _runs(place, lengths), (*before, sum(lengths), *after))
+
+
+@numpy_keywords
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    shape, *others = dict.fromkeys(_shapes(tensors, "stack"))
+    if others:
+        raise RuntimeError(f"stack needs tensors of equal size, not {shape} and {others[0]}")
+    place, count = axis(dim, len(shape) + 1), len(tensors)
+    return _join(tensors, _keys(place, range(count)), (*shape[:place], count, *shape[place:]))
+
+
+@numpy_keywords
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of all slices along a dimension, without it."""
+    return _cut(input, _keys(axis(dim, input._array.ndim), range(input.size(dim))))
+
+
+def split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive parts: of one length (the last may be shorter), or of the listed ones."""
+    size = require_tensor(tensor).size(dim)
+    given: Any = split_size_or_sections
+    if isinstance(given, (tuple, list)):
+        lengths = list(map(operator.index, given))
+    else:
+        step = operator.index(given)
+        lengths = [min(step, size - i) for i in range(0, size, step)] if step > 0 < size else [0]
+    if sum(lengths) != size or min(lengths, default=0) < 0:
+        raise RuntimeError(f"cannot split a dimension of size {size} into parts of {given}")
+    return _cut(tensor, _runs(axis(dim, tensor._array.ndim), lengths))
+
+
+@numpy_keywords
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of at most `chunks` parts of one length. The last may be shorter."""
+    if chunks < 1:
+        raise RuntimeError(f"chunks must be positive, not {chunks}")
+    return split(input, -(-input.size(dim) // chunks) or [0] * chunks, dim)
+
+
+def tensor_split(
+    input: Tensor, indices_or_sections: Ints | Tensor, dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Views of this many nearly equal parts, or of the parts between these indices."""
+    cuts: Any = np.asarray(indices_or_sections)
+    return tuple(
+        input.narrow(dim, int(part[0]) if len(part) else 0, len(part))
+        for part in np.array_split(np.arange(input.size(dim)), cuts.tolist())
+    )
