@@ -1,0 +1,188 @@
+"""Batch, instance, group, layer and root-mean-square norm."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import mark_edited
+from tinyreg.kernels.normalization import GIVEN, MEASURED, UNCENTRED, track
+from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.floats import absent, kernel_dtype
+from tinyreg.ops.normalization import normalize
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel of (N, C, ...) over the batch, or by the running statistics.
+
+    In training, those that are given move towards the batch's by the share `momentum`.
+    """
+    running = (running_mean, running_var)
+    return counted_batch_norm(input, running, weight, bias, training, float(momentum), eps, None)
+
+
+def counted_batch_norm(
+    input: Tensor,
+    running: tuple[Any, Any],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float | None,
+    eps: float,
+    batches: Tensor | None,
+) -> Tensor:
+    """`batch_norm`, which also counts its updates in `batches`, as momentum=None requires."""
+    layout = _by_channel("batch_norm", input, weight, bias, *running)
+    tracked = _has_statistics(running, required=not training)
+    moments, size = tape.empty((2, layout[1]), np.float64), layout[0] * layout[2]
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm needs a positive eps, not {eps}")
+    if not training:
+        tape.assign(moments[0], running[0]._array.reshape(-1))
+        tape.assign(moments[1], running[1]._array.reshape(-1))
+        return normalize(input, layout, weight, bias, eps, GIVEN, moments)
+    if size == 1:
+        raise ValueError(
+            f"Expected more than 1 value per channel when training, got shape {input._array.shape}: "
+            "pass drop_last=True to the loader, or call model.eval() first"
+        )
+    output = normalize(input, layout, weight, bias, eps, MEASURED, moments)
+    if tracked and size:
+        _track(moments, size, momentum, batches, running)
+    return output
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel of each example of (N, C, ...), or by the running statistics."""
+    running = (running_mean, running_var)
+    if not use_input_stats:
+        return batch_norm(input, *running, weight, bias, False, momentum, eps)
+    count, channels, size = layout = _by_channel("instance_norm", input, weight, bias, *running)
+    tracked = _has_statistics(running, required=False)
+    if size == 1:
+        raise ValueError(
+            f"Expected more than 1 spatial element when training, got shape {input._array.shape}"
+        )
+    moments = tape.empty((2, count * channels), np.float64)
+    standard = normalize(input, (1, count * channels, size), None, None, eps, MEASURED, moments)
+    if tracked and count * size:
+        totals = tape.reduce(np.add, moments.reshape(2, count, channels), (1,), False)
+        _track(tape.apply(np.divide, totals, count), size, momentum, None, running)
+    return _scale_and_shift(standard, layout, weight, bias)
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each group of channels of each example of (N, C, ...)."""
+    count, channels, size = layout = _by_channel("group_norm", input, weight, bias)
+    if num_groups < 1 or channels % num_groups:
+        raise RuntimeError(f"{channels} channels cannot be split into {num_groups} equal groups")
+    groups = (1, count * num_groups, channels // num_groups * size)
+    return _scale_and_shift(normalize(input, groups, None, None, eps), layout, weight, bias)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize over the last dimensions, which have `normalized_shape`."""
+    return _over_last_dimensions(input, normalized_shape, weight, bias, eps, MEASURED)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Divide by the root mean square of the last dimensions. `eps` defaults to the dtype's."""
+    eps = float(np.finfo(kernel_dtype("rms_norm", input)).eps) if eps is None else eps
+    return _over_last_dimensions(input, normalized_shape, weight, None, eps, UNCENTRED)
+
+
+def _over_last_dimensions(
+    input: Tensor, given: Sequence[int], weight: Any, bias: Any, eps: float, source: int
+) -> Tensor:
+    shape, last = require_tensor(input)._array.shape, tuple(given)
+    if not last or shape[-len(last) :] != last:
+        raise RuntimeError(f"an input of shape {shape} does not end in normalized_shape {last}")
+    for tensor in (weight, bias):
+        if tensor is not None and require_tensor(tensor)._array.shape != last:
+            raise RuntimeError(f"weights of shape {tensor._array.shape} do not fit {last}")
+    rows, size = math.prod(shape[: -len(last)]), math.prod(last)
+    standard = normalize(input, (1, rows, size), None, None, eps, source)
+    return _scale_and_shift(standard, (rows, size, 1), weight, bias)
+
+
+def _scale_and_shift(x: Tensor, layout: tuple[int, int, int], weight: Any, bias: Any) -> Tensor:
+    if weight is None and bias is None:
+        return x
+    # A given mean of 0, and a variance of 0 with an eps of 1, leave only the weight and the bias.
+    return normalize(x, layout, weight, bias, 1.0, GIVEN, np.zeros((2, layout[1])))
+
+
+def _by_channel(name: str, input: Tensor, *per_channel: Any) -> tuple[int, int, int]:
+    """The input's shape as (N, C, the rest), once the other tensors are known to fit it."""
+    kernel_dtype(name, input, *per_channel)
+    shape = input._array.shape
+    if len(shape) < 2:
+        raise RuntimeError(f"{name} needs an input of shape (N, C, ...), not {shape}")
+    for tensor in per_channel:
+        if tensor is not None and tensor._array.size != shape[1]:
+            raise RuntimeError(
+                f"{name} expects {tensor._array.size} channels, "
+                f"but an input of shape {shape} has {shape[1]} in dimension 1"
+            )
+    return shape[0], shape[1], math.prod(shape[2:])
+
+
+def _has_statistics(running: tuple[Any, Any], required: bool) -> bool:
+    mean, variance = running
+    if (mean is None) != (variance is None):
+        raise ValueError("pass both running_mean and running_var, or neither")
+    if mean is None and required:
+        raise RuntimeError("evaluation needs running_mean and running_var: pass both")
+    if mean is not None and (mean._node or variance._node):
+        raise RuntimeError("running_mean and running_var have no gradient: detach() them")
+    return mean is not None
+
+
+def _track(
+    moments: np.ndarray, size: int, momentum: float | None, batches: Any, running: tuple[Any, Any]
+) -> None:
+    count = absent(np.int64) if batches is None else batches._array.reshape(1)
+    rate, (mean, variance) = math.nan if momentum is None else float(momentum), running
+    tape.run(track, moments, size, rate, count, mean._array, variance._array)
+    mark_edited(mean)
+    mark_edited(variance)
