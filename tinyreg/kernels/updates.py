@@ -1,4 +1,8 @@
-"""Optimizer updates. Settings come in an array, so that a replayed step sees them change."""
+"""Optimizer updates.
+
+Settings come in an array, so that a replayed step sees them change. It starts with the learning
+rate, the weight decay and whether to maximize. The optimizer's `settings_of` lists the rest.
+"""
 
 import math
 from typing import Any
@@ -22,9 +26,35 @@ def portion(array: Any, weight: Any, first: int) -> Any:
 
 
 @helper
-def this_step(step: Any, parts: int) -> int:
+def begin(settings: Any, weight: Any, grad: Any, first: int) -> Any:
+    """Pointers to the weights and the gradient, and the factors that `slope` puts on the two."""
+    factors = like(weight, settings[1]), like(weight, -1 if settings[2] else 1)
+    return portion(weight, weight, first), portion(grad, weight, first), factors
+
+
+@helper
+def slope(w: Any, g: Any, factors: Any) -> Any:
+    """The gradient to descend. Without decay an infinite weight, such as a mask, stays so."""
+    decay, sign = factors
+    return sign * g + decay * w if decay else sign * g
+
+
+@helper
+def blend(mean: Any, value: Any, rate: Any) -> Any:
+    """A running mean after one more value."""
+    return flush(mean + rate * (value - mean))
+
+
+@helper
+def blend_square(mean: Any, value: Any, decay: Any, rate: Any) -> Any:
+    """A running mean of squares. In this form one that has overflowed does not turn into NaN."""
+    return flush(decay * mean + rate * value * value)
+
+
+@helper
+def this_step(step: Any, parts: int) -> float:
     """The number of this step. Parts would race to count it, so their caller does afterwards."""
-    number = int(step.flat[0]) + 1
+    number = step.flat[0] + 1.0
     if parts == 1:
         step.flat[0] = number
     return number
@@ -40,15 +70,14 @@ def sgd(
     velocity: Out | None,
     fresh: int,
 ) -> None:
-    rate, decay, sign = like(weight, settings[0]), like(weight, settings[1]), like(weight, 1)
-    momentum, inflow = like(weight, settings[2]), like(weight, 1 if fresh else 1 - settings[3])
-    nesterov, sign = settings[4] != 0, -sign if settings[5] else sign
+    rate, momentum = like(weight, settings[0]), like(weight, settings[3])
+    inflow, nesterov = like(weight, 1 if fresh else 1 - settings[4]), settings[5] != 0
     first, last = share(weight.size, part, parts)
-    w, g = portion(weight, weight, first), portion(grad, weight, first)
+    w, g, factors = begin(settings, weight, grad, first)
     if velocity is not None:
         v = portion(velocity, weight, first)
     for i in range(last - first):
-        direction = sign * g[i] + decay * w[i]
+        direction = slope(w[i], g[i], factors)
         if velocity is not None:
             v[i] = moved = flush(momentum * v[i] + inflow * direction)
             direction = direction + momentum * moved if nesterov else moved
@@ -56,11 +85,44 @@ def sgd(
 
 
 @helper
-def adam_scales(settings: Any, weight: Any, step: int) -> Any:
-    """The factors on the first moment and on the root of the second, with bias correction."""
-    rate, first_decay, second_decay = settings[0], settings[3], settings[4]
-    on_root = 1 / math.sqrt(1 - second_decay**step)
-    return like(weight, rate / (1 - first_decay**step)), like(weight, on_root)
+def adam_scales(settings: Any, step: float) -> Any:
+    """The update is rate·m̂ / (on_root·√v + eps), with m̂ = m / filled. Returns those four."""
+    rate, second_decay, eps = settings[0], settings[4], settings[5]
+    filled, second_filled = 1 - settings[3] ** step, 1 - second_decay**step
+    if not settings[7]:
+        return rate, filled, 1 / math.sqrt(second_filled), eps
+    # RAdam trusts v as far as the number of terms that it effectively averages allows.
+    limit = 2 / (1 - second_decay) - 1
+    terms = limit - 2 * step * (1 - second_filled) / second_filled
+    if terms <= 5:
+        return rate, filled, 0.0, 1.0
+    trust = (terms - 4) * (terms - 2) * limit / ((limit - 4) * (limit - 2) * terms)
+    return rate * math.sqrt(trust * second_filled), filled, 1.0, eps
+
+
+@helper
+def follow_moments(settings: Any, arrays: Any, peak: Any, scales: Any, bounds: Any) -> None:
+    """Update m and v, then w ← w − (on_mean·m + on_slope·g) / (on_root·√v + eps)."""
+    (weight, grad, mean, square), (first, last) = arrays, bounds
+    on_mean, on_slope = like(weight, scales[0]), like(weight, scales[1])
+    on_root, eps = like(weight, scales[2]), like(weight, scales[3])
+    mean_rate, square_rate = like(weight, 1 - settings[3]), like(weight, 1 - settings[4])
+    second_decay, kept = like(weight, settings[4]), like(weight, 1)
+    w, g, factors = begin(settings, weight, grad, first)
+    if settings[6]:  # the decay is decoupled
+        kept, factors = like(weight, 1 - settings[0] * settings[1]), (like(weight, 0), factors[1])
+    m, v = portion(mean, weight, first), portion(square, weight, first)
+    if peak is not None:
+        top = portion(peak, weight, first)
+    for i in range(last - first):
+        value = w[i]
+        pull = slope(value, g[i], factors)
+        m[i] = moment = blend(m[i], pull, mean_rate)
+        v[i] = spread = blend_square(v[i], pull, second_decay, square_rate)
+        if peak is not None:
+            top[i] = spread = top[i] if top[i] > spread else spread
+        move = (on_mean * moment + on_slope * pull) / (math.sqrt(spread) * on_root + eps)
+        w[i] = flush(kept * value - move)
 
 
 @kernel
@@ -75,33 +137,105 @@ def adam(
     square: Out,
     peak: Out | None,
 ) -> None:
-    on_mean, on_root = adam_scales(settings, weight, this_step(step, parts))
-    coupled, kept = like(weight, settings[1]), like(weight, 1 - settings[0] * settings[2])
-    mean_rate, square_rate = like(weight, 1 - settings[3]), like(weight, 1 - settings[4])
-    second_decay, eps = like(weight, settings[4]), like(weight, settings[5])
-    sign = like(weight, -1 if settings[6] else 1)
-    first, last = share(weight.size, part, parts)
-    w, g = portion(weight, weight, first), portion(grad, weight, first)
-    m, v = portion(mean, weight, first), portion(square, weight, first)
-    if peak is not None:
-        top = portion(peak, weight, first)
-    for i in range(last - first):
-        value = w[i]
-        slope = sign * g[i] + coupled * value
-        m[i] = moment = flush(m[i] + mean_rate * (slope - m[i]))
-        v[i] = spread = flush(second_decay * v[i] + square_rate * slope * slope)
-        if peak is not None:
-            top[i] = spread = top[i] if top[i] > spread else spread
-        w[i] = flush(kept * value - on_mean * moment / (math.sqrt(spread) * on_root + eps))
+    rate, filled, on_root, eps = adam_scales(settings, this_step(step, parts))
+    scales, bounds = (rate / filled, 0.0, on_root, eps), share(weight.size, part, parts)
+    follow_moments(settings, (weight, grad, mean, square), peak, scales, bounds)
 
 
 @kernel
 def adam_step_size(
     settings: Array, step: Array, mean: Array, square: Array, size: Out, reach: Out
 ) -> None:
-    on_mean, on_root = adam_scales(settings, size, int(step.flat[0]))
-    rate, eps = like(size, settings[0]), like(size, settings[5])
+    scales = adam_scales(settings, step.flat[0] * 1.0)
+    rate, on_mean = like(size, scales[0]), like(size, scales[0] / scales[1])
+    on_root, eps, slack = like(size, scales[2]), like(size, scales[3]), like(size, settings[0])
     m, v = portion(mean, size, 0), portion(square, size, 0)
     for i in range(size.size):
         inverse = like(size, 1) / (like(size, math.sqrt(v[i])) * on_root + eps)
-        size.flat[i], reach.flat[i] = rate * inverse, abs(on_mean * m[i] * inverse) + rate
+        size.flat[i], reach.flat[i] = rate * inverse, abs(on_mean * m[i] * inverse) + slack
+
+
+@kernel
+def nadam(
+    settings: Array, weight: Out, grad: Array, step: Out, product: Out, mean: Out, square: Out
+) -> None:
+    number = this_step(step, 1)
+    rate, _, on_root, eps = adam_scales(settings, number)
+    momentum = settings[3] * (1 - 0.5 * 0.96 ** (number * settings[8]))
+    coming = settings[3] * (1 - 0.5 * 0.96 ** ((number + 1) * settings[8]))
+    product.flat[0] = past = flush(product.flat[0] * like(product, momentum))
+    scales = rate * coming / (1 - past * coming), rate * (1 - momentum) / (1 - past), on_root, eps
+    follow_moments(settings, (weight, grad, mean, square), None, scales, (0, weight.size))
+
+
+@kernel
+def adamax(settings: Array, weight: Out, grad: Array, step: Out, mean: Out, peak: Out) -> None:
+    rate = like(weight, settings[0] / (1 - settings[3] ** this_step(step, 1)))
+    mean_rate, decay = like(weight, 1 - settings[3]), like(weight, settings[4])
+    eps = like(weight, settings[5])
+    w, g, factors = begin(settings, weight, grad, 0)
+    m, top = portion(mean, weight, 0), portion(peak, weight, 0)
+    for i in range(weight.size):
+        pull = slope(w[i], g[i], factors)
+        m[i] = moment = blend(m[i], pull, mean_rate)
+        old, new = decay * top[i], abs(pull) + eps
+        top[i] = largest = old if old > new else new
+        w[i] = flush(w[i] - rate * moment / largest)
+
+
+@kernel
+def rmsprop(
+    settings: Array,
+    weight: Out,
+    grad: Array,
+    step: Out,
+    square: Out,
+    velocity: Out | None,
+    mean: Out | None,
+) -> None:
+    this_step(step, 1)
+    rate, momentum = like(weight, settings[0]), like(weight, settings[5])
+    decay, inflow = like(weight, settings[3]), like(weight, 1 - settings[3])
+    eps = like(weight, settings[4])
+    w, g, factors = begin(settings, weight, grad, 0)
+    v = portion(square, weight, 0)
+    if velocity is not None:
+        u = portion(velocity, weight, 0)
+    if mean is not None:
+        m = portion(mean, weight, 0)
+    for i in range(weight.size):
+        pull = slope(w[i], g[i], factors)
+        v[i] = spread = blend_square(v[i], pull, decay, inflow)
+        if mean is not None:
+            m[i] = center = blend(m[i], pull, inflow)
+            spread -= center * center
+        direction = pull / (math.sqrt(spread) + eps)
+        if velocity is not None:
+            u[i] = direction = flush(momentum * u[i] + direction)
+        w[i] = flush(w[i] - rate * direction)
+
+
+@kernel
+def adagrad(settings: Array, weight: Out, grad: Array, step: Out, total: Out) -> None:
+    rate = like(weight, settings[0] / (1 + (this_step(step, 1) - 1) * settings[3]))
+    eps, v = like(weight, settings[4]), portion(total, weight, 0)
+    w, g, factors = begin(settings, weight, grad, 0)
+    for i in range(weight.size):
+        pull = slope(w[i], g[i], factors)
+        v[i] = spread = v[i] + pull * pull
+        w[i] = flush(w[i] - rate * pull / (math.sqrt(spread) + eps))
+
+
+@kernel
+def adadelta(settings: Array, weight: Out, grad: Array, step: Out, square: Out, moves: Out) -> None:
+    this_step(step, 1)
+    rate, eps = like(weight, settings[0]), like(weight, settings[4])
+    decay, inflow = like(weight, settings[3]), like(weight, 1 - settings[3])
+    w, g, factors = begin(settings, weight, grad, 0)
+    v, u = portion(square, weight, 0), portion(moves, weight, 0)
+    for i in range(weight.size):
+        pull = slope(w[i], g[i], factors)
+        v[i] = spread = blend_square(v[i], pull, decay, inflow)
+        move = math.sqrt((u[i] + eps) / (spread + eps)) * pull
+        u[i] = blend_square(u[i], move, decay, inflow)
+        w[i] = flush(w[i] - rate * move)

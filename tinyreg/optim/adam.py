@@ -1,4 +1,4 @@
-"""Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019)."""
+"""Adam and the variants that keep its two moments."""
 
 from typing import Any
 
@@ -6,14 +6,49 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
 from tinyreg.kernels import updates
-from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, blank
+from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
 from tinyreg.optim.optimizer import Group, Params, StepSize
 
 
-class Adam(FusedOptimizer):
-    """w ← w − lr·m̂ / (√v̂ + eps), for running means m and v of g and g².
+class _Moments(FusedOptimizer):
+    rectified = False
+
+    def settings_of(self, group: Group) -> tuple[float, ...]:
+        first, second = group["betas"]
+        return first, second, group["eps"], group["decoupled_weight_decay"], self.rectified
+
+    def slots(self, group: Group) -> tuple[str | None, ...]:
+        return "step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group.get("amsgrad") else None
+
+    def update(
+        self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
+    ) -> None:
+        try:
+            step = state["step"]._array[None]  # Numba is slow to recognize a 0-d array
+            mean, square = state["exp_avg"]._array, state["exp_avg_sq"]._array
+            peak = state["max_exp_avg_sq"]._array if group.get("amsgrad") else None
+        except KeyError:
+            self.start(weight, state, group)
+            return self.update(weight, grad, state, group, settings)
+        work = weight.size * WORK_PER_WEIGHT
+        parts = tape.run_in_parts(
+            updates.adam, work, settings, weight, grad, step, mean, square, peak
+        )
+        if parts > 1:
+            tape.assign(step, tape.apply(np.add, step, 1))
+
+    def step_size(self, parameter: Tensor, index: int) -> StepSize:
+        state, weight = self.state[parameter], parameter._array
+        square = state.get("max_exp_avg_sq", state["exp_avg_sq"])
+        size, reach = (tape.empty((weight.size,), weight.dtype) for _ in range(2))
+        moments = state["step"]._array[None], state["exp_avg"]._array, square._array
+        tape.run(updates.adam_step_size, self._settings[index], *moments, size, reach)
+        return StepSize(size, reach)
+
+
+class Adam(_Moments):
+    """w ← w − lr·m̂ / (√v̂ + eps), for running means m and v of g and g² (Kingma and Ba, 2015).
 
     Its `weight_decay` joins the gradient, so it is an L2 penalty and not true decay.
     """
@@ -27,55 +62,18 @@ class Adam(FusedOptimizer):
         weight_decay: float = 0,
         amsgrad: bool = False,
         *,
+        foreach: bool | None = None,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        defaults |= {"amsgrad": amsgrad, "maximize": maximize}
-        super().__init__(params, defaults | {"decoupled_weight_decay": decoupled_weight_decay})
-
-    def settings_of(self, group: Group) -> tuple[float, ...]:
-        decay = group["weight_decay"]
-        decays = (0, decay) if group["decoupled_weight_decay"] else (decay, 0)
-        return group["lr"], *decays, *group["betas"], group["eps"], group["maximize"]
-
-    def update(
-        self,
-        weight: np.ndarray,
-        grad: np.ndarray,
-        state: dict[str, Any],
-        group: Group,
-        settings: np.ndarray,
-    ) -> None:
-        if not state:
-            state["step"] = wrap(np.zeros((), np.float32))
-            state["exp_avg"], state["exp_avg_sq"] = blank(weight), blank(weight)
-            if group["amsgrad"]:
-                state["max_exp_avg_sq"] = blank(weight)
-        step, mean, square = (
-            state["step"]._array,
-            state["exp_avg"]._array,
-            state["exp_avg_sq"]._array,
-        )
-        peak = state["max_exp_avg_sq"]._array if group["amsgrad"] else None
-        work = weight.size * WORK_PER_WEIGHT
-        if (
-            tape.run_in_parts(updates.adam, work, settings, weight, grad, step, mean, square, peak)
-            > 1
-        ):
-            tape.assign(step, tape.apply(np.add, step, 1))
-
-    def step_size(self, parameter: Tensor, index: int) -> StepSize:
-        state, weight = self.state[parameter], parameter._array
-        square = state.get("max_exp_avg_sq", state["exp_avg_sq"])
-        size, reach = (tape.empty((weight.size,), weight.dtype) for _ in range(2))
-        moments = state["step"]._array, state["exp_avg"]._array, square._array
-        tape.run(updates.adam_step_size, self._settings[index], *moments, size, reach)
-        return StepSize(size, reach)
+        super().__init__(locals())
 
 
 class AdamW(Adam):
-    """Adam with true decay: w ← (1 − lr·weight_decay)·w before each update."""
+    """Adam with true decay, w ← (1 − lr·weight_decay)·w (Loshchilov and Hutter, 2019)."""
 
     def __init__(
         self,
@@ -87,6 +85,67 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
-        settings = (lr, betas, eps, weight_decay, amsgrad)
-        super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
+        FusedOptimizer.__init__(self, locals(), decoupled_weight_decay=True)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a copy of a saved state. The decay stays decoupled even if Adam saved it."""
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group["decoupled_weight_decay"] = True
+
+
+class RAdam(_Moments):
+    """Adam with a rate that grows as v becomes reliable, in place of warm-up (Liu et al., 2020)."""
+
+    rectified = True
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(locals())
+
+
+class NAdam(_Moments):
+    """Adam with Nesterov's momentum (Dozat, 2016)."""
+
+    kernel = updates.nadam
+    update = FusedOptimizer.update
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(locals())
+
+    def settings_of(self, group: Group) -> tuple[float, ...]:
+        return *super().settings_of(group), group["momentum_decay"]
+
+    def slots(self, group: Group) -> tuple[str | None, ...]:
+        return "step", "mu_product", "exp_avg", "exp_avg_sq"

@@ -1,52 +1,87 @@
 """The base of the built-in optimizers, each of which updates a parameter in one kernel."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import tick, wrap
+from tinyreg.autograd.graph import tick
 from tinyreg.autograd.modes import enable_grad
-from tinyreg.optim.optimizer import Group, Optimizer, Params
+from tinyreg.kernels.compiler import Kernel
+from tinyreg.ops import dtypes
+from tinyreg.optim.optimizer import Group, Optimizer, lasting, require_nonnegative
 
 WORK_PER_WEIGHT = 16  # an update moves memory for as long as this many multiply-adds take
+SCALARS = {"step": 0, "mu_product": 1}  # state with one number per parameter, and its first value
+
+State = dict[str, Any]
 
 
 class FusedOptimizer(Optimizer):
-    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
-        self._settings: list[np.ndarray] = []
-        self._known: list[tuple[float, ...]] = []
-        super().__init__(params, defaults)
+    """A subclass names its kernel, that kernel's settings and the state that it keeps.
+
+    `foreach`, `fused` and `capturable` choose among PyTorch's implementations of one rule, so they
+    change nothing here.
+    """
+
+    kernel: ClassVar[Kernel]
+    _settings: tuple[np.ndarray, ...] = ()
+    _known: list[tuple[float, ...]] | None = None
+    _transient = (*Optimizer._transient, "_settings", "_known")
+
+    def __init__(self, arguments: dict[str, Any], /, **fixed: Any) -> None:
+        """Take the `locals()` of a subclass's constructor, whose arguments are its defaults."""
+        defaults = {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
+        super().__init__(arguments["params"], defaults | fixed)
 
     def settings_of(self, group: Group) -> tuple[float, ...]:
-        """A group's numbers in the order that the kernel reads them, the learning rate first."""
+        """The numbers that the kernel reads after lr, weight_decay and maximize."""
         raise NotImplementedError
+
+    def slots(self, group: Group) -> tuple[str | None, ...]:
+        """The names of the state that the kernel takes, with None for any that is not in use."""
+        raise NotImplementedError
+
+    def start(self, weight: np.ndarray, state: State, group: Group) -> None:
+        """Create the state that a parameter lacks."""
+        for name in filter(None, self.slots(group)):
+            if state.get(name) is None and name in SCALARS:
+                state[name] = lasting(np.array(SCALARS[name]), dtypes.to_numpy(None))
+            elif state.get(name) is None:
+                first = group.get("initial_accumulator_value", 0)
+                state[name] = lasting(np.broadcast_to(first, weight.shape), weight.dtype)
 
     def update(
-        self,
-        weight: np.ndarray,
-        grad: np.ndarray,
-        state: dict[str, Any],
-        group: Group,
-        settings: np.ndarray,
+        self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
     ) -> None:
-        """Update one parameter. State that is missing starts here, from `blank`."""
-        raise NotImplementedError
+        """Update one parameter."""
+        try:
+            arrays = [name and state[name]._array for name in self.slots(group)]
+        except KeyError:
+            self.start(weight, state, group)
+            return self.update(weight, grad, state, group, settings)
+        tape.run(type(self).kernel, settings, weight, grad, *arrays)
 
-    def refresh(self) -> list[np.ndarray]:
+    def refresh(self) -> tuple[np.ndarray, ...]:
         """Bring each group's array of settings up to date. Tapes read these same arrays."""
-        current = [*map(self.settings_of, self.param_groups)]
+        current = [
+            (float(group["lr"]), group["weight_decay"], group["maximize"], *self.settings_of(group))
+            for group in self.param_groups
+        ]
         if current != self._known:
-            self._settings += [np.empty(len(values)) for values in current[len(self._settings) :]]
-            for array, values in zip(self._settings, current, strict=False):
-                array[:] = values
+            for index, values in enumerate(current):
+                if not (values[0] >= 0 and values[1] >= 0):
+                    self.check_settings(self.param_groups[index])
+                if index == len(self._settings):
+                    self._settings += (np.empty(len(values)),)
+                self._settings[index][:] = values
             self._known = current
         return self._settings
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. `closure` computes them and returns the loss."""
+        """Update the parameters that have gradients. `closure` computes those and the loss."""
         loss = None if closure is None else enable_grad()(closure)()
         update, states, now = self.update, self.state, tick()
         for group, settings in zip(self.param_groups, self.refresh()):  # noqa: B905
@@ -56,9 +91,32 @@ class FusedOptimizer(Optimizer):
                     parameter._version[0] = now
         return loss
 
+    def check_settings(self, group: Group) -> None:
+        for name, default in self.defaults.items():
+            if name not in group and not isinstance(default, bool | None):
+                raise ValueError(f"this state has no {name}: {type(self).__name__} did not save it")
+            if isinstance(group.get(name), str) or (name == "lr" and group[name] is None):
+                raise TypeError(f"{name} must be a number, not {group[name]!r}")
+            require_nonnegative(name, group.get(name))
+        betas = group["betas"] if "betas" in self.defaults else (0, 0)
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers from 0 to below 1, not {betas}")
+        if group.get("differentiable"):
+            raise NotImplementedError(
+                "differentiable=True is not supported: write the update with tensor operations "
+                "on the results of autograd.grad(..., create_graph=True)"
+            )
 
-def blank(like: np.ndarray) -> Tensor:
-    """Zeros that outlive the step, so no tape may record their making."""
-    array = tape.aligned_empty(like.shape, like.dtype)
-    array.fill(0)
-    return wrap(array)
+    def restore(self, state: State, parameter: Tensor) -> State:
+        state = super().restore(state, parameter)
+        for name, value in state.items():
+            if name in SCALARS and not isinstance(value, Tensor):
+                state[name] = lasting(np.array(value), dtypes.to_numpy(None))
+            elif isinstance(value, Tensor):
+                shape = () if name in SCALARS else parameter._array.shape
+                if value._array.shape != shape:
+                    raise ValueError(
+                        f"the saved {name} has shape {value._array.shape} and not {shape}: "
+                        "this state belongs to another model or another order of parameters"
+                    )
+        return state

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import Hook
+from tinyreg.autograd.graph import Hook, wrap
 
 Group = dict[str, Any]
-Params = Iterable[Tensor] | Iterable[Group]
+Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+
+required: Any = object()  # a default that makes each group give its own value
 
 
 class StepSize(NamedTuple):
-    """What a proximal step must know of an update: flat arrays, of one element or one per weight."""
+    """What a proximal step must know of an update: flat arrays, one element or one per weight."""
 
     size: np.ndarray  # how far a steady gradient of 1 moves a weight
     reach: np.ndarray | None = None  # the furthest that a proximal step may move it
@@ -26,28 +31,79 @@ class StepSize(NamedTuple):
 class Optimizer:
     """The base of every optimizer. Subclasses define `step`."""
 
+    _pre_hooks: dict[int, Callable[..., Any]]
+    _post_hooks: dict[int, Callable[..., Any]]
+    _stepping: bool
+    _transient: tuple[str, ...] = ("_pre_hooks", "_post_hooks", "_stepping")  # copies start afresh
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)  # wrappers of other optimizers often skip `__init__`
+        self._pre_hooks, self._post_hooks, self._stepping = {}, {}, False
+        return self
+
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("an optimizer takes an iterable of tensors: put this one in a list")
         self.defaults = defaults
-        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.state: dict[Any, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
-        self._pre_hooks: dict[int, Callable[..., Any]] = {}
-        self._post_hooks: dict[int, Callable[..., Any]] = {}
-        self._stepping = False
-        groups: list[Any] = list(params)
+        self.check_settings(defaults)
+        groups = _listed(params)
         if not groups:
-            raise ValueError("the optimizer got no parameters")
+            raise ValueError(
+                "the optimizer got an empty parameter list: call model.parameters() anew, and "
+                "keep lists of layers in an nn.ModuleList"
+            )
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if "step" in vars(cls):
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
     def add_param_group(self, param_group: Group) -> None:
-        """Add parameters, with settings of their own."""
-        self.param_groups.append(
-            {**self.defaults, **param_group, "params": list(param_group["params"])}
-        )
+        """Add parameters, or pairs of a name and a parameter, with settings of their own."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"a parameter group is a dict, not a {type(param_group).__name__}")
+        given = param_group["params"]
+        entries = [given] if isinstance(given, Tensor) else _listed(given)
+        names = [entry[0] for entry in entries if isinstance(entry, tuple)]
+        parameters = [entry[1] if isinstance(entry, tuple) else entry for entry in entries]
+        self._check_parameters(parameters)
+        group = {**param_group, "params": parameters} | ({"param_names": names} if names else {})
+        group |= {name: value for name, value in self.defaults.items() if name not in group}
+        named = {"param_names" in g for g in (*self.param_groups, group) if g["params"]}
+        if len(named) > 1 or 0 < len(names) < len(entries):
+            raise ValueError("either all of an optimizer's parameters have names, or none")
+        if missing := [name for name, value in group.items() if value is required]:
+            raise ValueError(f"this parameter group must set {', '.join(missing)}")
+        self.check_settings(group)
+        param_group.update(group)  # a wrapper and the optimizer inside it share their groups
+        self.param_groups.append(param_group)
+
+    def _check_parameters(self, parameters: list[Any]) -> None:
+        seen = set(map(id, _parameters(self.param_groups)))
+        for parameter in parameters:
+            if not isinstance(parameter, Tensor):
+                kind = type(parameter).__name__
+                raise TypeError(f"only tensors can be optimized, not a {kind}: pass .parameters()")
+            if not (parameter.is_leaf or "_retains_grad" in vars(parameter)):
+                raise ValueError(
+                    f"cannot optimize a non-leaf tensor (of shape {tuple(parameter.shape)}): "
+                    "make a leaf of it with .detach().requires_grad_()"
+                )
+            if id(parameter) in seen:
+                raise ValueError(
+                    f"a parameter of shape {tuple(parameter.shape)} is listed twice, so it would "
+                    "be updated twice: list it once, in one group"
+                )
+            seen.add(id(parameter))
+
+    def check_settings(self, group: Group) -> None:
+        """Raise if a group's settings make no sense."""
+        for name in ("lr", "weight_decay"):
+            require_nonnegative(name, group.get(name))
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters from their gradients."""
@@ -55,7 +111,7 @@ class Optimizer:
 
     def step_size(self, parameter: Tensor, index: int) -> StepSize:
         """Describe the last update of a parameter of group `index`, for proximal regularizers."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} does not report its step size")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients."""
@@ -73,6 +129,92 @@ class Optimizer:
     def register_step_post_hook(self, hook: Callable[..., Any]) -> Hook:
         """Call `hook(optimizer, args, kwargs)` after each step."""
         return Hook(self._post_hooks, hook)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The groups and the live state, with a number in place of each parameter."""
+        numbers = {id(p): number for number, p in enumerate(_parameters(self.param_groups))}
+        return {
+            "state": {numbers.get(id(key), key): state for key, state in self.state.items()},
+            "param_groups": [
+                {**group, "params": [numbers[id(p)] for p in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a copy of a saved state, in each parameter's dtype. An error changes nothing."""
+        saved = state_dict["param_groups"]
+        ours, theirs = ([len(g["params"]) for g in groups] for groups in (self.param_groups, saved))
+        if ours != theirs:
+            raise ValueError(
+                f"the saved groups hold {theirs} parameters and this optimizer's hold {ours}: "
+                "build the optimizer as the saved one was built"
+            )
+        settings = [copy.deepcopy({k: v for k, v in g.items() if k != "params"}) for g in saved]
+        for group in settings:
+            self.check_settings(group)
+        owners = dict(zip(_parameters(saved), _parameters(self.param_groups), strict=True))
+        restored = {
+            owners.get(key, key): self.restore(state, owners[key]) if key in owners else state
+            for key, state in state_dict["state"].items()
+        }
+        # In place, because wrappers and schedulers hold these dictionaries.
+        self.state.clear()
+        self.state.update(restored)
+        for group, values in zip(self.param_groups, settings, strict=True):
+            group.update(values)
+
+    def restore(self, state: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
+        """A copy of one parameter's saved state, fit for use."""
+        return {
+            name: _copied(value, None if name == "step" else parameter._array.dtype)
+            for name, value in state.items()
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self._transient}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        groups = "".join(
+            f"\nParameter Group {number}\n"
+            + "".join(f"    {name}: {group[name]}\n" for name in sorted(group) if name != "params")
+            for number, group in enumerate(self.param_groups)
+        )
+        return f"{type(self).__name__} ({groups})"
+
+
+def require_nonnegative(name: str, value: Any) -> None:
+    if isinstance(value, Real | Tensor) and not float(value) >= 0:
+        raise ValueError(f"{name} must be zero or more, not {value}")
+
+
+def _parameters(groups: Iterable[Group]) -> list[Any]:
+    return [parameter for group in groups for parameter in group["params"]]
+
+
+def _listed(params: Any) -> list[Any]:
+    if isinstance(params, set | frozenset):
+        raise TypeError("a set's order changes between runs: give the parameters as a list")
+    return list(params)
+
+
+def _copied(value: Any, dtype: np.dtype | None) -> Any:
+    if isinstance(value, Tensor):
+        array = value._array
+        return lasting(array, dtype if dtype and array.dtype.kind == "f" else array.dtype)
+    if type(value) in (list, tuple):
+        return type(value)(_copied(item, dtype) for item in value)
+    return copy.deepcopy(value)
+
+
+def lasting(values: np.ndarray, dtype: np.dtype) -> Tensor:
+    """A copy that outlives the step, so no tape may record its making."""
+    array = tape.aligned_empty(values.shape, dtype)
+    array[...] = values
+    return wrap(array)
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,13 +1,11 @@
 """Stochastic gradient descent."""
 
-from typing import Any
-
 import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.kernels import updates
-from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, blank
+from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
 from tinyreg.optim.optimizer import Group, Params, StepSize
 
 
@@ -24,37 +22,37 @@ class SGD(FusedOptimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
-        defaults = {"lr": lr, "momentum": momentum, "dampening": dampening}
-        defaults |= {"weight_decay": weight_decay, "nesterov": nesterov, "maximize": maximize}
-        super().__init__(params, defaults)
+        super().__init__(locals())
+
+    def check_settings(self, group: Group) -> None:
+        super().check_settings(group)
+        if group.get("nesterov") and (group["dampening"] or not group["momentum"]):
+            raise ValueError(
+                "nesterov=True needs a momentum above 0 and no dampening, "
+                f"not {group['momentum']} and {group['dampening']}"
+            )
 
     def settings_of(self, group: Group) -> tuple[float, ...]:
         lr, momentum, dampening = group["lr"], group["momentum"], group["dampening"]
         steady = lr * (1 - dampening) / (1 - momentum) if 0 < momentum < 1 else lr
-        return (
-            lr,
-            group["weight_decay"],
-            momentum,
-            dampening,
-            group["nesterov"],
-            group["maximize"],
-            steady,
-        )
+        return momentum, dampening, group["nesterov"], float(steady)
+
+    def slots(self, group: Group) -> tuple[str | None, ...]:
+        return ("momentum_buffer",)
 
     def update(
-        self,
-        weight: np.ndarray,
-        grad: np.ndarray,
-        state: dict[str, Any],
-        group: Group,
-        settings: np.ndarray,
+        self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
     ) -> None:
-        velocity, fresh = None, False
+        velocity, fresh = None, 0
         if group["momentum"]:
-            if fresh := state.get("momentum_buffer") is None:
-                state["momentum_buffer"] = blank(weight)
+            if state.get("momentum_buffer") is None:
                 tape.obstruct("starts a momentum buffer")
+                self.start(weight, state, group)
+                fresh = 1
             velocity = state["momentum_buffer"]._array
         work = weight.size * WORK_PER_WEIGHT
         tape.run_in_parts(updates.sgd, work, settings, weight, grad, velocity, fresh)
