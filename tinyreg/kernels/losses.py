@@ -1,9 +1,23 @@
 """Fused losses."""
 
 import math
+from typing import Any
 
-from tinyreg.kernels.compiler import Array, Out, kernel
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import add_in_any_order, exp, like
+from tinyreg.kernels.special import log, log1p, sigmoids, softplus
+
+
+@helper
+def _total_weight(labels: Any, weight: Any, ignored: int, classes: int) -> float:
+    """What a mean divides by. The loops that follow rely on its check of the labels."""
+    total = 0.0
+    for label in labels:
+        if label != ignored:
+            if not 0 <= label < classes:
+                raise IndexError("a class label is out of range")
+            total += 1 if weight is None else weight[label]
+    return total
 
 
 @kernel
@@ -24,13 +38,9 @@ def cross_entropy(
     mass·softmax(logits) − t, where mass = Σ t.
     """
     rows, classes = logits.shape
-    divisor = 0.0 if mean else 1.0
+    divisor = _total_weight(labels, weight, ignored, classes)
+    divisor = divisor if mean else 1.0
     for i in range(rows):
-        if labels[i] != ignored:
-            if not 0 <= labels[i] < classes:
-                raise IndexError("a class label is out of range")
-            if mean:
-                divisor += 1 if weight is None else weight[labels[i]]
         top = logits[i, 0]
         for j in range(1, classes):
             top = logits[i, j] if logits[i, j] > top else top
@@ -68,3 +78,112 @@ def cross_entropy(
             losses.flat[i] = loss
     if losses.size == 1:
         losses.flat[0] = total if divisor else math.nan
+
+
+@kernel
+def negative_log_likelihood(
+    scores: Array,
+    labels: Array,
+    weight: Array | None,
+    ignored: int,
+    mean: int,
+    losses: Out,
+    slope: Out,
+) -> None:
+    """As `cross_entropy`, for scores that are log-probabilities already."""
+    rows, classes = scores.shape
+    divisor = _total_weight(labels, weight, ignored, classes)
+    total, divisor = 0.0, divisor if mean else 1.0
+    for i in range(slope.size):
+        slope.flat[i] = 0
+    for i in range(rows):
+        label, loss = labels[i], 0.0
+        if label != ignored:
+            factor = -(1 if weight is None else weight[label]) / divisor
+            slope[i, label], loss = factor, factor * scores[i, label]
+        total += loss
+        if losses.size > 1:
+            losses[i] = loss
+    if losses.size == 1:
+        losses[0] = total if divisor else math.nan
+
+
+@kernel
+def one_hot(labels: Array, out: Out) -> None:
+    for i in range(out.size):
+        out.flat[i] = 0
+    for i in range(labels.size):
+        if not 0 <= labels[i] < out.shape[1]:
+            raise IndexError("a class label is out of range")
+        out[i, labels[i]] = 1
+
+
+@kernel
+def refuse_negative(variances: Array) -> None:
+    for variance in variances:
+        if variance < 0:
+            raise ValueError("a variance is negative: pass it through softplus or exp")
+
+
+# The kernels below compare flat arrays element by element. Each writes `scale` times the losses
+# (if asked), their total, and their slopes in x.
+
+
+@kernel
+def huber(
+    x: Array, y: Array, delta: float, scale: float, each: Out | None, total: Out, slope: Out
+) -> None:
+    """½d² up to |d| = delta, and linear beyond. A delta of 0 stands for |d|."""
+    limit, factor, half = like(x, delta), like(x, scale), like(x, 0.5)
+    steepness, running = like(x, delta if delta else 1.0), 0.0
+    for i in range(x.size):
+        d = x[i] - y[i]
+        far = abs(d) > limit
+        loss = steepness * (abs(d) - half * limit) if far else half * d * d
+        slope[i] = factor * ((steepness if d > 0 else -steepness) if far else d)
+        running = add_in_any_order(running, like(running, loss))
+        if each is not None:
+            each[i] = factor * loss
+    total[0] = scale * running
+
+
+@kernel
+def binary_cross_entropy(
+    x: Array, y: Array, log_floor: float, scale: float, each: Out | None, total: Out, slope: Out
+) -> None:
+    floor, factor, one = like(x, log_floor), like(x, scale), like(x, 1)
+    running, valid = 0.0, True
+    for i in range(x.size):
+        p, target = x[i], y[i]
+        valid &= (p >= 0) & (p <= one) & (target >= 0) & (target <= one)
+        loss = (target - one) * max(log1p(-p), floor) - target * max(log(p), floor)
+        slope[i] = factor * (p - target) / max(p * (one - p), like(x, 1e-12))
+        running = add_in_any_order(running, like(running, loss))
+        if each is not None:
+            each[i] = factor * loss
+    if not valid:
+        raise RuntimeError("binary_cross_entropy needs inputs and targets between 0 and 1")
+    total[0] = scale * running
+
+
+@kernel
+def logistic(
+    x: Array,
+    y: Array,
+    pos_weight: Array | None,
+    scale: float,
+    each: Out | None,
+    total: Out,
+    slope: Out,
+) -> None:
+    factor, running = like(x, scale), 0.0
+    for i in range(x.size):
+        logit, negative = x[i], like(x, 1) - y[i]
+        positive = y[i] if pos_weight is None else y[i] * pos_weight[i]
+        up, down = sigmoids(logit)
+        loss = negative * softplus(logit) + positive * softplus(-logit)
+        slope[i] = factor * (negative * up - positive * down)
+        running = add_in_any_order(running, like(running, loss))
+        if each is not None:
+            each[i] = factor * loss
+    total[0] = scale * running

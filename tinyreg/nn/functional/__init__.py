@@ -10,3 +10,7 @@ from tinyreg.nn.functional.normalization import *
 from tinyreg.nn.functional.pooling import *
 from tinyreg.nn.functional.spatial import *
 from tinyreg.ops.products import linear
+from tinyreg.nn.functional.binary import *
+from tinyreg.nn.functional.margins import *
+from tinyreg.nn.functional.regression import *
+from tinyreg.nn.functional.vectors import *

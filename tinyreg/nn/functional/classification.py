@@ -1,42 +1,70 @@
-"""Cross-entropy over classes."""
+"""Losses over classes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import losses
+from tinyreg.nn.functional.reduction import Flag, chosen, reduced
+from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.reductions import _sum
+from tinyreg.ops.softmax import _softmax
 
-__all__ = ["cross_entropy"]
+__all__ = ["cross_entropy", "kl_div", "nll_loss", "one_hot"]
+
+_INT64 = np.dtype(np.int64)
+
+
+def _out_of_range(labels: np.ndarray, classes: int, ignored: int | None = None) -> str:
+    wrong = labels[((labels < 0) | (labels >= classes)) & (labels != ignored)][0]
+    return (
+        f"the label {wrong} is out of bounds for {classes} classes: "
+        f"labels must run from 0 to {classes - 1}"
+    )
 
 
 def _indexed_forward(
     logits: np.ndarray,
     labels: np.ndarray,
     weight: Any,
-    smoothing: float,
     ignored: int,
     reduction: str,
+    smoothing: float,
 ) -> tuple[np.ndarray, ...]:
     (count, classes), kind = logits.shape, logits.dtype
     out = tape.empty((count,) if reduction == "none" else (), kind)
     slope, mass = tape.empty(logits.shape, kind), tape.empty((count,), kind)
     settings = (weight, smoothing, ignored, reduction == "mean")
     try:
-        tape.run(losses.cross_entropy, logits, labels, *settings, out.reshape(-1), slope, mass)
+        tape.run(losses.cross_entropy, logits, labels, *settings, out.ravel(), slope, mass)
     except IndexError:
-        wrong = labels[((labels < 0) | (labels >= classes)) & (labels != ignored)][0]
-        raise IndexError(
-            f"the label {wrong} is out of range for {classes} classes: "
-            f"labels must run from 0 to {classes - 1}"
-        ) from None
+        raise IndexError(_out_of_range(labels, classes, ignored)) from None
     return out, slope, mass
 
 
+def _picked_forward(
+    scores: np.ndarray, labels: np.ndarray, weight: Any, ignored: int, reduction: str
+) -> tuple[np.ndarray, ...]:
+    out = tape.empty(labels.shape if reduction == "none" else (), scores.dtype)
+    slope, settings = tape.empty(scores.shape, scores.dtype), (weight, ignored, reduction == "mean")
+    try:
+        tape.run(losses.negative_log_likelihood, scores, labels, *settings, out.ravel(), slope)
+    except IndexError:
+        raise IndexError(_out_of_range(labels, scores.shape[1], ignored)) from None
+    return out, slope
+
+
+def _by_rows(g: Any, slope: Any) -> Any:
+    return slope * (g[:, None] if g.ndim else g)
+
+
 def _indexed_gradient(g: Any, logits: Any, slope: Any, mass: Any) -> Any:
-    return _slope(logits, slope, mass) * (g[:, None] if g.ndim else g)
+    return _by_rows(g, slope if type(g) is np.ndarray else _slope(logits, slope, mass))
 
 
 def _curvature(g: Any, logits: Any, mass: Any) -> Any:
@@ -49,19 +77,132 @@ _indexed = op(
 )
 # The kernel has computed the slope already. This op gives it a derivative.
 _slope = op(lambda logits, slope, mass: slope, _curvature, native=True)
+_picked = op(_picked_forward, _by_rows, name="nll_loss", native=True, extras=("slope",))
+
+
+def _class_dim(input: Tensor, weight: Tensor | None) -> int:
+    """Where the classes lie, after checking the scores and the class weights."""
+    scores = input._array
+    if scores.dtype.kind != "f" or not scores.ndim:
+        raise RuntimeError(
+            f"expected floating-point scores of shape (N, C, ...) or (C,), not {input.dtype} of "
+            f"shape {scores.shape}: the model's output comes first, and the labels second"
+        )
+    dim = min(1, scores.ndim - 1)
+    wanted = (scores.shape[dim],), scores.dtype
+    if weight is not None and (require_tensor(weight).shape, weight._array.dtype) != wanted:
+        raise RuntimeError(
+            f"the class weights need shape {wanted[0]} and {input.dtype}, like the scores, "
+            f"not {tuple(weight.shape)} and {weight.dtype}"
+        )
+    return dim
+
+
+def _on_rows(
+    loss: Callable[..., Tensor], input: Tensor, target: Tensor, weight: Any, *settings: Any
+) -> Tensor:
+    """Check class indices, and call a loss of (N, C) scores on any other shape."""
+    dim, shape, labels = _class_dim(input, weight), input._array.shape, target._array
+    wanted = shape[:dim] + shape[dim + 1 :]
+    if labels.shape != wanted and (dim or labels.shape != (1,)):
+        error = ValueError if dim and labels.shape[:1] != shape[:1] else RuntimeError
+        raise error(
+            f"scores of shape {shape} need labels of shape {wanted}, not {labels.shape}: "
+            "the classes lie along dimension 1, and a column of labels needs .squeeze(1)"
+        )
+    if labels.dtype not in (_INT64, np.uint8):
+        raise RuntimeError(f"class labels must be int64 (Long), not {target.dtype}: call .long()")
+    if weight is not None and weight.requires_grad:
+        raise RuntimeError("class weights get no gradient: pass weight.detach()")
+    if len(shape) == 2:
+        return loss(input, target._cast(_INT64), weight, *settings)
+    rows = input.movedim(dim, -1).reshape(labels.size, shape[dim])
+    out = loss(rows, target._cast(_INT64).reshape(-1), weight, *settings)
+    return out.reshape(wanted) if out.ndim else out
 
 
 def cross_entropy(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: Flag = None,
     ignore_index: int = -100,
+    reduce: Flag = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The cross-entropy of logits (N, C) and class indices (N,)."""
-    logits, labels = input._array, target._array
-    if logits.ndim != 2 or labels.shape != logits.shape[:1] or labels.dtype.kind != "i":
-        raise ValueError(f"logits of shape {logits.shape} need integer labels of shape (N,)")
-    return _indexed(input, target, weight, label_smoothing, ignore_index, reduction)
+    """The cross-entropy of logits (N, C, ...) and class indices (N, ...) or probabilities.
+
+    With indices, the mean divides by the total weight of the labels that are not ignored.
+    """
+    logits, labels = require_tensor(input)._array, require_tensor(target)._array
+    reduction, shape = chosen(reduction, size_average, reduce), logits.shape
+    if not 0 <= label_smoothing <= 1:
+        raise RuntimeError(f"label_smoothing must lie between 0 and 1, not {label_smoothing}")
+    if len(shape) == 2 and shape[1] > 1 and weight is None and logits.dtype.kind == "f":
+        if labels.dtype is _INT64 and labels.shape == shape[:1]:
+            return _indexed(input, target, None, ignore_index, reduction, label_smoothing)
+    dim = _class_dim(input, weight)
+    if shape[dim] < 2:
+        raise RuntimeError(
+            f"logits of shape {shape} have {shape[dim]} class, so their cross-entropy is always 0: "
+            "use BCEWithLogitsLoss, or give the model one output for each class"
+        )
+    if labels.shape != shape:
+        return _on_rows(_indexed, input, target, weight, ignore_index, reduction, label_smoothing)
+    if labels.dtype.kind != "f" or ignore_index >= 0:
+        raise RuntimeError(
+            f"targets of the logits' shape {shape} are probabilities, so they must be floating-point "
+            f"and ignore_index unset, not {target.dtype} and {ignore_index}"
+        )
+    if label_smoothing:
+        target = target * (1 - label_smoothing) + label_smoothing / shape[dim]
+    if weight is not None:
+        target = target * weight.reshape(-1, *[1] * (len(shape) - 2))
+    return -reduced((input.log_softmax(dim) * target).sum(dim), reduction)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    ignore_index: int = -100,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`cross_entropy` with class indices, for inputs that are log-probabilities already."""
+    settings = ignore_index, chosen(reduction, size_average, reduce)
+    return _on_rows(_picked, require_tensor(input), require_tensor(target), weight, *settings)
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """target · (log(target) − input). The reduction "batchmean" gives the divergence itself."""
+    each = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
+    if reduction == "batchmean" and size_average is None and reduce is None:
+        return each.sum() / (len(input) if input.ndim else 1)
+    return reduced(each, reduction, size_average, reduce)
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Labels as rows of zeros with a single 1. By default the largest label sets the width."""
+    labels = require_tensor(tensor)._array
+    if labels.dtype != _INT64:
+        raise RuntimeError(f"one_hot needs int64 labels, not {tensor.dtype}: call .long()")
+    if num_classes == -1 and labels.size:
+        num_classes = max(int(read(tensor).max()), 0) + 1
+    if num_classes < 1:
+        raise RuntimeError(f"one_hot needs num_classes of at least 1, not {num_classes}")
+    out = tape.empty((labels.size, int(num_classes)), _INT64)
+    try:
+        tape.run(losses.one_hot, tape.reshape(labels, (-1,)), out)
+    except IndexError:
+        raise RuntimeError(_out_of_range(labels, num_classes)) from None
+    return wrap(out.reshape(*labels.shape, out.shape[1]))

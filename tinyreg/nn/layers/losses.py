@@ -1,35 +1,202 @@
-"""Losses as modules."""
+"""Losses and distances as modules. The functions of `nn.functional` say more."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, InitVar
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
-from tinyreg.nn.module import Module
+from tinyreg.nn.functional.reduction import Flag, chosen
+from tinyreg.nn.layers.thin import Thin
 
-__all__ = ["CrossEntropyLoss"]
+__all__ = [
+    "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CosineSimilarity", "CrossEntropyLoss",
+    "GaussianNLLLoss", "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss", "L1Loss", "MSELoss",
+    "MarginRankingLoss", "MultiLabelMarginLoss", "MultiLabelSoftMarginLoss", "MultiMarginLoss",
+    "NLLLoss", "PairwiseDistance", "PoissonNLLLoss", "SmoothL1Loss", "SoftMarginLoss",
+    "TripletMarginLoss", "TripletMarginWithDistanceLoss",
+]  # fmt: skip
 
 
-class CrossEntropyLoss(Module):
-    """See `functional.cross_entropy`."""
+class _Criterion(Thin):
+    def __post_init__(self, size_average: Flag = None, reduce: Flag = None) -> None:
+        if size_average is not None or reduce is not None:
+            self.reduction = chosen("mean", size_average, reduce)
+        for name in ("weight", "pos_weight"):
+            if name in self._settings:
+                self.register_buffer(name, vars(self).pop(name, None))
 
-    def __init__(
-        self,
-        weight: Tensor | None = None,
-        *,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-        label_smoothing: float = 0.0,
-    ) -> None:
-        self.register_buffer("weight", weight)
-        self.ignore_index, self.reduction = ignore_index, reduction
-        self.label_smoothing = label_smoothing
 
-    weight: Tensor | None
+class _Loss(_Criterion):
+    size_average: InitVar[Flag] = None
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class _WeightedLoss(_Criterion):
+    weight: Tensor | None = None
+    size_average: InitVar[Flag] = None
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class _MarginLoss(_Criterion):
+    margin: float = 0.0
+    size_average: InitVar[Flag] = None
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class _ClassLoss(_Criterion):
+    weight: Tensor | None = None
+    size_average: InitVar[Flag] = None
+    ignore_index: int = -100
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class CrossEntropyLoss(_ClassLoss):
+    """The cross-entropy of logits and class indices or probabilities."""
+
+    label_smoothing: float = 0.0
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return F.cross_entropy(
-            input,
-            target,
-            self.weight,
-            ignore_index=self.ignore_index,
-            reduction=self.reduction,
-            label_smoothing=self.label_smoothing,
-        )
+        weight, ignored, smoothing = self.weight, self.ignore_index, self.label_smoothing
+        return F.cross_entropy(input, target, weight, None, ignored, None, self.reduction, smoothing)
+
+
+class NLLLoss(_ClassLoss, function=F.nll_loss):
+    """The cross-entropy of log-probabilities and class indices."""
+
+
+class KLDivLoss(_Loss, function=F.kl_div):
+    """The divergence of log-probabilities from target probabilities."""
+
+    log_target: bool = False
+
+
+class BCELoss(_WeightedLoss, function=F.binary_cross_entropy):
+    """The binary cross-entropy of probabilities."""
+
+
+class BCEWithLogitsLoss(_WeightedLoss, function=F.binary_cross_entropy_with_logits):
+    """The binary cross-entropy of logits."""
+
+    pos_weight: Tensor | None = None
+
+
+class SoftMarginLoss(_Loss, function=F.soft_margin_loss):
+    """The logistic loss for targets of ±1."""
+
+
+class MultiLabelSoftMarginLoss(_WeightedLoss, function=F.multilabel_soft_margin_loss):
+    """The binary cross-entropy of logits, averaged over each example's labels."""
+
+
+class MSELoss(_Loss):
+    """The squared error."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return F.mse_loss(input, target, None, None, self.reduction)
+
+
+class L1Loss(_Loss, function=F.l1_loss):
+    """The absolute error."""
+
+
+class SmoothL1Loss(_Loss, function=F.smooth_l1_loss):
+    """The absolute error, rounded off below `beta`."""
+
+    beta: float = 1.0
+
+
+class HuberLoss(_Criterion, function=F.huber_loss):
+    """Half the squared error up to `delta`, and a straight line beyond."""
+
+    reduction: str = "mean"
+    delta: float = 1.0
+
+
+class PoissonNLLLoss(_Criterion, function=F.poisson_nll_loss):
+    """The negative log-likelihood of counts."""
+
+    log_input: bool = True
+    full: bool = False
+    size_average: InitVar[Flag] = None
+    eps: float = 1e-8
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class GaussianNLLLoss(_Criterion, function=F.gaussian_nll_loss):
+    """The negative log-likelihood of (input, target, var) under a normal distribution."""
+
+    _: KW_ONLY
+    full: bool = False
+    eps: float = 1e-6
+    reduction: str = "mean"
+
+
+class MarginRankingLoss(_MarginLoss, function=F.margin_ranking_loss):
+    """A hinge on the order of two scores."""
+
+
+class HingeEmbeddingLoss(_MarginLoss, function=F.hinge_embedding_loss):
+    """Shrinks the distances of like pairs, and widens the others to the margin."""
+
+    margin: float = 1.0
+
+
+class CosineEmbeddingLoss(_MarginLoss, function=F.cosine_embedding_loss):
+    """Aligns like pairs of vectors, and turns the others apart."""
+
+
+class MultiMarginLoss(_Criterion, function=F.multi_margin_loss):
+    """The hinge loss over classes."""
+
+    p: int = 1
+    margin: float = 1.0
+    weight: Tensor | None = None
+    size_average: InitVar[Flag] = None
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class MultiLabelMarginLoss(_Loss, function=F.multilabel_margin_loss):
+    """The hinge loss for several labels to an example."""
+
+
+class TripletMarginLoss(_Criterion, function=F.triplet_margin_loss):
+    """Keeps an anchor nearer to its positive than to its negative."""
+
+    margin: float = 1.0
+    p: float = 2.0
+    eps: float = 1e-6
+    swap: bool = False
+    size_average: InitVar[Flag] = None
+    reduce: InitVar[Flag] = None
+    reduction: str = "mean"
+
+
+class TripletMarginWithDistanceLoss(_Criterion, function=F.triplet_margin_with_distance_loss):
+    """`TripletMarginLoss` with a distance of one's own."""
+
+    _: KW_ONLY
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None
+    margin: float = 1.0
+    swap: bool = False
+    reduction: str = "mean"
+
+
+class CosineSimilarity(Thin, function=F.cosine_similarity):
+    """The cosine of the angle between vectors along `dim`."""
+
+    dim: int = 1
+    eps: float = 1e-8
+
+
+class PairwiseDistance(Thin, function=F.pairwise_distance):
+    """The distance between vectors along the last dimension."""
+
+    p: float = 2.0
+    eps: float = 1e-6
+    keepdim: bool = False

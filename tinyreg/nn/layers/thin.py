@@ -12,8 +12,8 @@ from tinyreg.nn.module import Module
 class Thin(Module):
     """`class Softmax(Thin, function=F.softmax)` with the field `dim: int` is a complete layer.
 
-    The fields are the constructor's arguments, and `forward` passes them on by name. Layers on the
-    hot path write `forward` out, which saves half a microsecond.
+    The fields are the constructor's arguments, and `forward` passes them on by name, with
+    `training` if the function takes it. Layers on the hot path write `forward` out, which is quicker.
     """
 
     _function: ClassVar[Callable[..., Tensor]]
@@ -25,6 +25,8 @@ class Thin(Module):
             cls._settings = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
         if function:
             cls._function = staticmethod(function)
+            if "training" in function.__code__.co_varnames:
+                cls._settings.append("training")
 
     def __post_init__(self) -> None:
         """Check the settings."""

@@ -1,0 +1,155 @@
+"""Losses that ask for a margin between scores or distances."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tinyreg._tensor import Tensor
+from tinyreg.nn.functional.classification import one_hot
+from tinyreg.nn.functional.reduction import Flag, chosen, reduced
+from tinyreg.nn.functional.vectors import pairwise_distance
+from tinyreg.ops import public as ops
+
+__all__ = [
+    "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",
+    "multilabel_margin_loss", "triplet_margin_loss", "triplet_margin_with_distance_loss",
+]  # fmt: skip
+
+
+def _require_equal_ranks(*tensors: Tensor) -> None:
+    if len({tensor.ndim for tensor in tensors}) > 1:
+        shapes = [tuple(tensor.shape) for tensor in tensors]
+        raise RuntimeError(f"this loss needs equal numbers of dimensions, not the shapes {shapes}")
+
+
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """max(0, margin − target · (input1 − input2)), for targets of ±1."""
+    _require_equal_ranks(input1, input2, target)
+    each = (margin - target * (input1 - input2)).clamp(min=0)
+    return reduced(each, reduction, size_average, reduce)
+
+
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """input where the target is 1, and max(0, margin − input) where it is −1."""
+    apart = ops.where(target != 1, (margin - input).clamp(min=0), 0.0)
+    return reduced(apart + ops.where(target != -1, input, 0.0), reduction, size_average, reduce)
+
+
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """1 − cosine where the target is 1, and max(0, cosine − margin) where it is −1."""
+    _require_equal_ranks(input1, input2, target.unsqueeze(-1))
+    squares1, squares2 = ((x * x).sum(-1) + 1e-12 for x in (input1, input2))
+    cosine = (input1 * input2).sum(-1) / (squares1 * squares2).sqrt()
+    apart = ops.where(target == -1, (cosine - margin).clamp(min=0), 0.0)
+    return reduced(ops.where(target == 1, 1 - cosine, apart), reduction, size_average, reduce)
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """max(0, margin + d(anchor, positive) − d(anchor, negative)).
+
+    With `swap`, the positive stands in for the anchor if it is nearer to the negative.
+    """
+    if not margin > 0:
+        raise ValueError(f"the margin must be greater than 0, not {margin}")
+    _require_equal_ranks(anchor, positive, negative)
+    distance = distance_function or pairwise_distance
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    if swap:
+        far = ops.minimum(far, distance(positive, negative))
+    return reduced((margin + near - far).clamp(min=0), reduction)
+
+
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`triplet_margin_with_distance_loss` in the p-norm."""
+    return triplet_margin_with_distance_loss(
+        anchor,
+        positive,
+        negative,
+        distance_function=partial(pairwise_distance, p=p, eps=eps),
+        margin=margin,
+        swap=swap,
+        reduction=chosen(reduction, size_average, reduce),
+    )
+
+
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Σ max(0, margin − the label's score + another score)^p, divided by the number of classes."""
+    if p not in (1, 2):
+        raise ValueError(f"p must be 1 or 2, not {p}")
+    if input.ndim > 2 or target.shape not in (input.shape[:-1], input.shape[:-1] or (1,)):
+        raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {input.shape}")
+    if weight is not None and weight.shape != input.shape[-1:]:
+        raise RuntimeError(f"weights of shape {weight.shape} do not fit scores of {input.shape}")
+    own = one_hot(target, input.shape[-1]) == 1
+    shortfall = (margin - ops.where(own, input, 0.0).sum(-1, keepdim=True) + input).relu()
+    each = (shortfall.masked_fill(own, 0) ** p).mean(-1)
+    each = each if weight is None else each * (own * weight).sum(-1)
+    return reduced(each, reduction, size_average, reduce)
+
+
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`multi_margin_loss` for several labels to an example, listed up to the first −1."""
+    if target.shape != input.shape:
+        raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {input.shape}")
+    listed = (target < 0).cumsum(-1) == 0
+    counts = (one_hot(target * listed, input.shape[-1]) * listed.unsqueeze(-1)).sum(-2)
+    shortfall = (1 - input.unsqueeze(-1) + input.unsqueeze(-2)).relu()
+    pairs = counts.unsqueeze(-1) * (counts == 0).unsqueeze(-2)
+    return reduced((shortfall * pairs).sum(-1).mean(-1), reduction, size_average, reduce)

@@ -1,0 +1,62 @@
+"""What the losses share: their `reduction`, and a way to fuse them."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import op
+from tinyreg.kernels.compiler import Kernel
+
+Flag = bool | None  # `size_average` and `reduce`, the older way to name a reduction
+
+
+def chosen(reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
+    """The reduction that the arguments name."""
+    if size_average is not None or reduce is not None:
+        return "none" if reduce in (False,) else "sum" if size_average in (False,) else "mean"
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return reduction
+
+
+def reduced(losses: Tensor, reduction: str, size_average: Flag = None, reduce: Flag = None) -> Tensor:
+    """The mean or the sum of `losses`, or all of them."""
+    reduction = chosen(reduction, size_average, reduce)
+    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def fused(
+    kernel: Kernel, name: str, in_x: Callable[..., Any], in_y: Callable[..., Any]
+) -> Callable[..., Tensor]:
+    """An elementwise loss of (x, y, setting, factor, reduction) for x and y of one shape and dtype.
+
+    `in_x` and `in_y` give one element's derivatives from (x, y, setting). The kernel writes the
+    first too, and its version serves unless the gradient is to be differentiated.
+    """
+
+    def forward(x: Any, y: Any, setting: Any, factor: float, reduction: str) -> tuple[Any, ...]:
+        scale = factor if reduction != "mean" else factor / x.size if x.size else math.nan
+        total, slope = tape.empty((), x.dtype), tape.empty(x.shape, x.dtype)
+        each = tape.empty(x.shape, x.dtype) if reduction == "none" else None
+        if type(setting) is np.ndarray:
+            setting = setting.ravel()
+        inputs = tape.reshape(x, (-1,)), tape.reshape(y, (-1,)), setting, scale
+        tape.run(kernel, *inputs, each if each is None else each.ravel(), total.ravel(), slope.ravel())
+        return total if each is None else each, slope, scale
+
+    def x_rule(g: Any, x: Any, y: Any, setting: Any, slope: Any, scale: float) -> Any:
+        return g * scale * in_x(x, y, setting) if mode.enabled else g * slope
+
+    def y_rule(g: Any, x: Any, y: Any, setting: Any, scale: float) -> Any:
+        if type(g) is np.ndarray:  # the formulas are written for tensors
+            x, y, setting = (wrap(v) if type(v) is np.ndarray else v for v in (x, y, setting))
+            return g * scale * in_y(x, y, setting)._array
+        return g * scale * in_y(x, y, setting)
+
+    return op(forward, x_rule, y_rule, name=name, native=True, extras=("slope", "scale"))

@@ -1,0 +1,157 @@
+"""Losses for real-valued targets."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.kernels import losses
+from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
+from tinyreg.ops import public as ops
+from tinyreg.ops.dtypes import promote, require_tensor
+
+__all__ = [
+    "gaussian_nll_loss", "huber_loss", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss",
+]  # fmt: skip
+
+
+def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Both in one shape and dtype, unless that would set every row against every other."""
+    x, y = require_tensor(input)._array, require_tensor(target)._array
+    if x.shape != y.shape:
+        shapes = f"outputs of shape {x.shape} and targets of shape {y.shape}"
+        try:
+            shape = np.broadcast_shapes(x.shape, y.shape)
+        except ValueError:
+            raise RuntimeError(f"{shapes} do not match") from None
+        if math.prod(shape) > max(x.size, y.size):
+            raise RuntimeError(
+                f"{shapes} would broadcast to {shape}, which scores each output against every "
+                "target: give them one shape, as with target.view_as(output)"
+            )
+        if x.size != y.size:
+            warnings.warn(f"{shapes} differ, and are broadcast to {shape}", stacklevel=3)
+        input, target = input.expand(shape), target.expand(shape)
+    if x.dtype is y.dtype and x.dtype.kind == "f":
+        return input, target
+    return promote(input, target, to_float=True)
+
+
+def _huber_slope(x: Tensor, y: Tensor, delta: float) -> Tensor:
+    return (x - y).clamp(-delta, delta) if delta else (x - y).sign()
+
+
+# Squared and absolute errors are the two ends of this family: see the kernel.
+_huber = fused(losses.huber, "huber_loss", _huber_slope, lambda x, y, d: _huber_slope(y, x, d))
+
+
+def _weighted(each: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    if weight.shape != each.shape:
+        raise ValueError(f"weights of shape {weight.shape} do not fit losses of shape {each.shape}")
+    if reduction == "mean":
+        return (each * weight).sum() / weight.sum()
+    return reduced(each * weight, reduction)
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """(input − target)². Shapes such as (N, 1) and (N,) raise, here and in the losses below."""
+    reduction = chosen(reduction, size_average, reduce)
+    if weight is not None:
+        return _weighted(mse_loss(input, target, reduction="none"), weight, reduction)
+    return _huber(*_paired(input, target), math.inf, 2.0, reduction)
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """|input − target|."""
+    reduction = chosen(reduction, size_average, reduce)
+    if weight is not None:
+        return _weighted(l1_loss(input, target, reduction="none"), weight, reduction)
+    return _huber(*_paired(input, target), 0.0, 1.0, reduction)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """½(input − target)² for errors up to `delta`, and a straight line beyond."""
+    if not delta > 0:
+        raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
+    if weight is not None:
+        return reduced(_weighted(huber_loss(input, target, "none", delta), weight, "none"), reduction)
+    return _huber(*_paired(input, target), delta, 1.0, chosen(reduction))
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """The Huber loss at delta = beta, divided by beta."""
+    if not beta >= 0:
+        raise RuntimeError(f"smooth_l1_loss needs beta >= 0, not {beta}")
+    reduction = chosen(reduction, size_average, reduce)
+    return _huber(*_paired(input, target), beta, 1 / beta if beta else 1.0, reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: Flag = None,
+    eps: float = 1e-8,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """rate − target · log(rate). `full` adds Stirling's approximation of log(target!)."""
+    input, target = _paired(input, target)
+    each = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        n = target.clamp(min=1)
+        each = each + ops.where(target > 1, n * n.log() - n + (2 * math.pi * n).log() / 2, 0.0)
+    return reduced(each, reduction, size_average, reduce)
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """½(log var + (input − target)² / var), with var at least `eps`. `full` adds ½ log 2π."""
+    input, target = _paired(input, target)
+    given: Any = var if isinstance(var, Tensor) else ops.full_like(input, var)
+    if given.shape == input.shape[:-1]:
+        given = given.unsqueeze(-1)
+    sizes = zip(given.shape, input.shape, strict=False)
+    if given.ndim != input.ndim or any(own not in (1, size) for own, size in sizes):
+        raise ValueError(f"variances of shape {given.shape} do not fit shape {input.shape}")
+    tape.run(losses.refuse_negative, tape.reshape(given._array, (-1,)))
+    variance = given.detach().clamp(min=eps) + (given - given.detach())  # the floor keeps the slope
+    each = (variance.log() + (input - target) ** 2 / variance) / 2
+    return reduced(each + math.log(2 * math.pi) / 2 if full else each, reduction)
