@@ -73,7 +73,9 @@ def _normal_cdf(x: Any) -> Any:
     # A least-squares fit of the tail over e^(−x²/2), with a relative error of 2e-7 up to |x| = 14.
     t = f(1) / (f(1) + f(0.3) * abs(x))
     high = f(-0.0566391167) + t * (f(0.209813392) + t * (f(-0.159351023) + t * f(0.0362225433)))
-    fit = f(0.119625877) + t * (f(0.120812017) + t * (f(0.0995145002) + t * (f(0.130001806) + t * high)))
+    fit = f(0.119625877) + t * (
+        f(0.120812017) + t * (f(0.0995145002) + t * (f(0.130001806) + t * high))
+    )
     tail = t * fit * exp(f(-0.5) * x * x)
     return f(1) - tail if x > 0 else tail
 

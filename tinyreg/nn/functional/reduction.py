@@ -25,7 +25,9 @@ def chosen(reduction: str, size_average: Flag = None, reduce: Flag = None) -> st
     return reduction
 
 
-def reduced(losses: Tensor, reduction: str, size_average: Flag = None, reduce: Flag = None) -> Tensor:
+def reduced(
+    losses: Tensor, reduction: str, size_average: Flag = None, reduce: Flag = None
+) -> Tensor:
     """The mean or the sum of `losses`, or all of them."""
     reduction = chosen(reduction, size_average, reduce)
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
@@ -47,7 +49,9 @@ def fused(
         if type(setting) is np.ndarray:
             setting = setting.ravel()
         inputs = tape.reshape(x, (-1,)), tape.reshape(y, (-1,)), setting, scale
-        tape.run(kernel, *inputs, each if each is None else each.ravel(), total.ravel(), slope.ravel())
+        tape.run(
+            kernel, *inputs, each if each is None else each.ravel(), total.ravel(), slope.ravel()
+        )
         return total if each is None else each, slope, scale
 
     def x_rule(g: Any, x: Any, y: Any, setting: Any, slope: Any, scale: float) -> Any:

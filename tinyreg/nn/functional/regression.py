@@ -97,7 +97,9 @@ def huber_loss(
     if not delta > 0:
         raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
     if weight is not None:
-        return reduced(_weighted(huber_loss(input, target, "none", delta), weight, "none"), reduction)
+        return reduced(
+            _weighted(huber_loss(input, target, "none", delta), weight, "none"), reduction
+        )
     return _huber(*_paired(input, target), delta, 1.0, chosen(reduction))
 
 

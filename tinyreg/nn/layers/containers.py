@@ -10,7 +10,14 @@ from tinyreg.nn.members import Children, Members, Parameters
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = [
+    "DataParallel",
+    "ModuleDict",
+    "ModuleList",
+    "ParameterDict",
+    "ParameterList",
+    "Sequential",
+]
 
 
 class _Container(Module):
@@ -186,3 +193,15 @@ class ParameterDict(_Dict):
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
         self.update(parameters or {})
+
+
+class DataParallel(Module):
+    """Calls `module`, as PyTorch's does on a machine without a GPU."""
+
+    def __init__(
+        self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0
+    ) -> None:
+        self.module = module
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)

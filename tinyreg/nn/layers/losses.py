@@ -61,7 +61,9 @@ class CrossEntropyLoss(_ClassLoss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         weight, ignored, smoothing = self.weight, self.ignore_index, self.label_smoothing
-        return F.cross_entropy(input, target, weight, None, ignored, None, self.reduction, smoothing)
+        return F.cross_entropy(
+            input, target, weight, None, ignored, None, self.reduction, smoothing
+        )
 
 
 class NLLLoss(_ClassLoss, function=F.nll_loss):
