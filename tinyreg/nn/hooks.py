@@ -166,15 +166,14 @@ def _is_tracked(value: Any) -> bool:
 
 def _watched(values: tuple[Any, ...], on_gradients: Callback) -> tuple[Any, ...]:
     """The same values, whose gradients will pass through `on_gradients` together."""
-    watched = _Watch.apply(on_gradients, *(v if _is_tracked(v) else None for v in values))
-    return tuple(old if new is None else new for old, new in zip(values, watched, strict=True))
+    watched = _Watch.apply(on_gradients, *(v if isinstance(v, Tensor) else None for v in values))
+    return tuple(new if _is_tracked(old) else old for old, new in zip(values, watched, strict=True))
 
 
 class _Watch(Function):
     @staticmethod
     def forward(ctx: Any, on_gradients: Callback, *tensors: Tensor | None) -> Any:
         ctx.on_gradients = on_gradients
-        ctx.set_materialize_grads(False)
         return tensors
 
     @staticmethod
