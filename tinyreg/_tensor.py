@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg import linalg
 from tinyreg.autograd import graph
 from tinyreg.autograd.op import is_leaf
 from tinyreg.ops import (
     access,
     arithmetic,
+    arranging,
     choices,
     comparisons,
+    contractions,
     conversion,
     creation,
+    diagonals,
     dtypes,
     edits,
     gathering,
@@ -25,13 +29,16 @@ from tinyreg.ops import (
     norms,
     ordering,
     pointwise,
+    printing,
     products,
+    queries,
     random,
     reductions,
     scans,
     shapes,
     softmax,
     special,
+    statistics,
 )
 from tinyreg.ops.edits import in_place, reshaping
 
@@ -91,10 +98,6 @@ class Tensor(graph.Variable):
         """The number of dimensions."""
         return self._array.ndim
 
-    def numel(self) -> builtins.int:
-        """The number of elements."""
-        return self._array.size
-
     def element_size(self) -> builtins.int:
         """The number of bytes in each element."""
         return self._array.itemsize
@@ -106,10 +109,6 @@ class Tensor(graph.Variable):
     def is_contiguous(self) -> builtins.bool:
         """Whether the elements lie in memory in order and without gaps."""
         return self._array.flags.c_contiguous
-
-    def is_floating_point(self) -> builtins.bool:
-        """Whether the dtype is one of the floating-point ones."""
-        return self._array.dtype.kind == "f"
 
     def where(self, condition: Tensor, other: dtypes.Operand) -> Tensor:
         """This tensor where the condition holds, and `other` elsewhere."""
@@ -141,9 +140,6 @@ class Tensor(graph.Variable):
     def __format__(self, spec: str) -> str:
         return object.__format__(self, spec) if self._array.ndim else format(self.item(), spec)
 
-    def __repr__(self) -> str:
-        return f"tensor({graph.read(self)})"
-
     def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
         return comparisons.eq(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
@@ -154,11 +150,17 @@ class Tensor(graph.Variable):
         return self
 
     ndim = property(dim)
-    ndimension, nelement = dim, numel
+    ndimension = dim
+    numel = nelement = queries.numel
+    is_floating_point = queries.is_floating_point
+    is_complex = queries.is_complex
     T = property(shapes.reverse_dimensions)
     mT = property(
         lambda self: self.transpose(-2, -1), doc="A view with the last two dimensions swapped."
     )
+    inverse = linalg.inv
+    pinverse = linalg.pinv
+    __repr__ = printing.describe
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __rsub__ = _reflected(arithmetic.sub)
@@ -375,6 +377,24 @@ class Tensor(graph.Variable):
     unsqueeze_ = reshaping(unsqueeze)
     view = shapes.view
     view_as = shapes.view_as
+    flip = arranging.flip
+    fliplr = arranging.fliplr
+    flipud = arranging.flipud
+    repeat = arranging.repeat
+    repeat_interleave = arranging.repeat_interleave
+    roll = arranging.roll
+    rot90 = arranging.rot90
+    tile = arranging.tile
+    unfold = arranging.unfold
+    diag = diagonals.diag
+    diag_embed = diagonals.diag_embed
+    diagonal = diagonals.diagonal
+    fill_diagonal_ = diagonals.fill_diagonal_
+    trace = diagonals.trace
+    tril = diagonals.tril
+    tril_ = in_place(tril, reads_input=False)
+    triu = diagonals.triu
+    triu_ = in_place(triu, reads_input=False)
     chunk = joining.chunk
     split = joining.split
     tensor_split = joining.tensor_split
@@ -459,6 +479,12 @@ class Tensor(graph.Variable):
     quantile = ordering.quantile
     sort = ordering.sort
     topk = ordering.topk
+    bincount = statistics.bincount
+    corrcoef = statistics.corrcoef
+    cov = statistics.cov
+    histc = statistics.histc
+    unique = statistics.unique
+    unique_consecutive = statistics.unique_consecutive
     log_softmax = softmax.log_softmax
     logsumexp = softmax.logsumexp
     softmax = softmax.softmax
@@ -474,6 +500,12 @@ class Tensor(graph.Variable):
     mm = products.mm
     mv = products.mv
     outer = ger = products.outer
+    cross = contractions.cross
+    kron = contractions.kron
+    det = linalg.det
+    logdet = linalg.logdet
+    matrix_power = linalg.matrix_power
+    slogdet = linalg.slogdet
 
 
 graph.set_tensor_type(Tensor)

@@ -22,6 +22,7 @@ __all__ = [
     "Size",
     "broadcast_shapes",
     "broadcast_tensors",
+    "broadcast_to",
     "flatten",
     "movedim",
     "permute",
@@ -257,6 +258,11 @@ def expand(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Te
     new, old = sizes(shape if size is None else (size,)), require_tensor(input)._array.shape
     places = enumerate(new, len(old) - len(new))
     return _expand(input, tuple([old[i] if n == -1 and i >= 0 else n for i, n in places]))
+
+
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """`expand`, by its NumPy name."""
+    return expand(input, size)
 
 
 def expand_as(input: Tensor, other: Tensor) -> Tensor:

@@ -1,0 +1,224 @@
+"""Repeating, reversing, rolling and stacking in other ways."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.autograd.graph import Variable, read, wrap
+from tinyreg.autograd.op import op
+from tinyreg.ops.creation import from_numpy, shape_of
+from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.gathering import index_select, require_indices
+from tinyreg.ops.joining import cat, stack
+from tinyreg.ops.keywords import numpy_keywords
+from tinyreg.ops.pointwise import _clone
+from tinyreg.ops.shapes import Ints, _expand, _reshape, axes_of, axis, sizes
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "cartesian_prod",
+    "column_stack",
+    "dstack",
+    "flip",
+    "fliplr",
+    "flipud",
+    "hstack",
+    "meshgrid",
+    "repeat_interleave",
+    "roll",
+    "rot90",
+    "tile",
+    "vstack",
+]
+
+
+def _flipped(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return tape.copy(x[(*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...)])
+
+
+def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
+    out = tape.empty(x.shape, x.dtype)
+    if x.size:
+        source, target = x.swapaxes(0, axis), out.swapaxes(0, axis)
+        cut = shift % len(source)
+        tape.assign(target[cut:], source[: len(source) - cut])
+        tape.assign(target[:cut], source[len(source) - cut :])
+    return out
+
+
+_flip = op(_flipped, lambda g, axes: _flip(g, axes), name="flip", native=True)
+_roll = op(_rolled, lambda g, shift, axis: _roll(g, -shift, axis), name="roll", native=True)
+
+
+def flip(input: Tensor, *which: Ints, dims: Ints | None = None) -> Tensor:
+    """A copy with these dimensions reversed."""
+    given = sizes(which if dims is None else (dims,))
+    return _flip(input, axes_of(given, require_tensor(input)._array.ndim) if given else ())
+
+
+def flipud(input: Tensor) -> Tensor:
+    """A copy with the rows reversed."""
+    return flip(input, 0)
+
+
+def fliplr(input: Tensor) -> Tensor:
+    """A copy with the columns reversed."""
+    return flip(input, 1)
+
+
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """A copy turned by `k` right angles from the first of `dims` towards the second."""
+    first, second = axes_of(dims, input.ndim)
+    flipped = flip(input, [(), (second,), (first, second), (first,)][k % 4])
+    return flipped.transpose(first, second).contiguous() if k % 2 else flipped
+
+
+def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
+    """Shift along `dims`, or in the flattened tensor. What leaves one end enters the other."""
+    if dims is None:
+        return roll(input.flatten(), shifts, 0).reshape_as(input)
+    steps, places = sizes((shifts,)), sizes((dims,))
+    if len(steps) != len(places) or not steps:
+        raise RuntimeError(f"each of the dimensions {dims} needs one shift, not {shifts}")
+    for step, place in zip(steps, places, strict=True):
+        input = _roll(input, step, axis(place, input._array.ndim))
+    return input
+
+
+def _repeated(x: Tensor, old: Sequence[int], wide: Sequence[int], new: Sequence[int]) -> Tensor:
+    return _reshape(_clone(_expand(_reshape(x, tuple(old)), tuple(wide))), tuple(new))
+
+
+def repeat(input: Tensor, *counts: Ints, repeats: Sequence[int] | None = None) -> Tensor:
+    """Copies of the whole tensor, this many along each dimension."""
+    times, shape = shape_of(counts, repeats), input._array.shape
+    if len(times) < len(shape):
+        raise RuntimeError(f"shape {shape} needs at least {len(shape)} repeats, not {times}")
+    pairs = list(zip(times, (1,) * (len(times) - len(shape)) + shape, strict=True))
+    old, wide = [n for _, size in pairs for n in (1, size)], [n for pair in pairs for n in pair]
+    return _repeated(input, old, wide, [count * size for count, size in pairs])
+
+
+def tile(input: Tensor, *counts: Ints, dims: Sequence[int] | None = None) -> Tensor:
+    """`repeat`, where counts left out at the front are 1."""
+    times = shape_of(counts, dims)
+    return repeat(input, (1,) * (input.ndim - len(times)) + times)
+
+
+@numpy_keywords
+def repeat_interleave(
+    input: Tensor, repeats: int | Tensor | None = None, dim: int | None = None
+) -> Tensor:
+    """Each slice along `dim` (or each element) several times in a row.
+
+    Alone, `input` says how often to repeat each of 0, 1, 2 and so on.
+    """
+    if repeats is None:
+        counts = read(require_indices(input))
+        if counts.ndim != 1 or (counts < 0).any():
+            raise RuntimeError(f"repeats must be a vector without negative counts, not {counts}")
+        return from_numpy(np.repeat(np.arange(len(counts)), counts))
+    if dim is None:
+        input, dim = input.flatten(), 0
+    shape, place = input._array.shape, axis(dim, input._array.ndim)
+    before, size, after = shape[:place], shape[place], shape[place + 1 :]
+    if not isinstance(repeats, int | np.integer):
+        return index_select(input, dim, repeat_interleave(require_tensor(repeats).expand(size)))
+    old, wide = ((*before, size, n, *after) for n in (1, *shape_of((repeats,))))
+    return _repeated(input, old, wide, (*before, size * repeats, *after))
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A copy of the windows of `size` along a dimension. Each lies along a new last one."""
+    length = input.size(dimension)
+    if not 0 <= size <= length or step < 1:
+        raise RuntimeError(
+            f"windows of {size} every {step} do not fit a dimension of size {length}"
+        )
+    place, starts = axis(dimension, input.ndim), np.arange(0, length - size + 1, step)
+    windows = input[(slice(None),) * place + (wrap(starts[:, None] + np.arange(size)),)]
+    return windows.movedim(place + 1, -1).contiguous()
+
+
+def _listed(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
+    """Tensors that were passed one by one or as a sequence."""
+    return tensors[0] if len(tensors) == 1 and isinstance(tensors[0], tuple | list) else tensors
+
+
+def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    def padded(x: Tensor) -> Tensor:
+        rows = (1,) * (min(ndim, 2) - x.ndim) + tuple(x.shape)
+        return x if x.ndim >= ndim else x.reshape(rows + (1,) * (ndim - len(rows)))
+
+    results = tuple(map(padded, _listed(tensors)))
+    return results[0] if len(tensors) == 1 and isinstance(tensors[0], Variable) else results
+
+
+def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """Each tensor with at least one dimension."""
+    return _at_least(1, tensors)
+
+
+def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """Each tensor with at least two dimensions. A vector becomes a row."""
+    return _at_least(2, tensors)
+
+
+def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """Each tensor with at least three dimensions. A matrix gains a last one."""
+    return _at_least(3, tensors)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join vectors end to end, and other tensors along dimension 1."""
+    parts = atleast_1d(tensors)
+    return cat(parts, int(any(part.ndim > 1 for part in parts)))
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 0, with vectors as rows."""
+    return cat(atleast_2d(tensors), 0)
+
+
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 2."""
+    return cat(atleast_3d(tensors), 2)
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 1, with vectors as columns."""
+    return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in tensors], 1)
+
+
+def meshgrid(
+    *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
+) -> tuple[Tensor, ...]:
+    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes."""
+    vectors = _listed(tensors)
+    if indexing not in (None, "ij", "xy") or any(x.ndim > 1 for x in vectors):
+        shapes = [tuple(x.shape) for x in vectors]
+        raise RuntimeError(
+            f"meshgrid takes vectors and 'ij' or 'xy', not {shapes} and {indexing!r}"
+        )
+    shape = [x.numel() for x in vectors]
+    grids = [
+        x.reshape(shape[i], *[1] * (len(shape) - i - 1)).expand(shape)
+        for i, x in enumerate(vectors)
+    ]
+    return tuple(
+        grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids
+    )
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to take one element of every vector."""
+    return tensors[0] if len(tensors) == 1 else stack(meshgrid(tensors), -1).flatten(0, -2)
