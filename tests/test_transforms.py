@@ -91,7 +91,7 @@ class TestEveryTransform:
         assert picture.mode == "RGB"
         assert np.abs(planar(picture) - expected.astype(int)).mean() < 1  # Pillow rounds twice
 
-    @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int64])
+    @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int64, np.bool_])
     def test_keeps_the_dtype_and_takes_an_empty_batch(self, transform, dtype):
         full, empty = (batch(transform, np.ones((n, 3, 9, 11), dtype)) for n in (2, 0))
         assert (full.dtype, empty.shape) == (dtype, (0, *full.shape[1:]))
@@ -209,6 +209,13 @@ class TestWarps:
     def test_places_far_outside_read_the_fill(self, mode, scale):
         far = tr.RandomAffine(45, scale=(scale, scale), interpolation=mode, fill=3)
         assert_allclose(batch(far, noise(4, 1, 4, 6)), 3)
+
+    def test_a_very_long_signal_keeps_its_places(self):
+        x = noise(1, 1, 2**22 + 2)
+        tripled = batch(tr.RandomAffine(0, scale=(3, 3), interpolation="bilinear"), x)
+        assert tripled[0, 0, 0] == pytest.approx(
+            x[0, 0, x.size // 3 - 1 : x.size // 3 + 1] @ [1 / 3, 2 / 3]
+        )
 
     def test_bytes_saturate_where_bicubic_overshoots(self):
         x, warp = (noise(4, 1, 8, 8) > 0.5) * np.uint8(255), tr.RandomRotation(30, "bicubic")

@@ -1,6 +1,7 @@
 """Whole-pixel moves: shifts, crops, pads and flips copy a window of each image."""
 
 import math
+from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.random import below, reserve, unit
@@ -48,6 +49,24 @@ def draw_flips(state: Out, p: float, axis: int, size: int, windows: Out) -> None
             windows[n, axis], windows[n, 2 + axis] = size - 1, -1
 
 
+@helper
+def _copy_row(row: Any, width: int, left: int, step: int, blank: Any, count: int, out: Any) -> None:
+    for j in range(count):
+        x = left + step * j
+        out[j] = row[x] if (x >= 0) & (x < width) else blank
+
+
+@helper
+def _fold_ends(
+    row: Any, width: int, left: int, step: int, border: int, count: int, out: Any
+) -> None:
+    """Fill in each end of a copied row, up to the first place that lies in the image."""
+    for j, inwards in ((0, 1), (count - 1, -1)):
+        while 0 <= j < count and not 0 <= left + step * j < width:
+            out[j] = row[fold(left + step * j, width, border)]
+            j += inwards
+
+
 @kernel
 def cut(images: Array, windows: Array, border: int, fill: Array, out: Out) -> None:
     """A window is its first row and column, then its steps (±1) down and across."""
@@ -60,15 +79,13 @@ def cut(images: Array, windows: Array, border: int, fill: Array, out: Out) -> No
             blank = fill[channel]
             for i in range(rows):
                 y = fold(top + down * i, height, border)
-                row = advance(source, y * width)
-                if border == CONSTANT and across == 1:  # one masked copy
-                    end = width if y >= 0 else 0
-                    for j in range(columns):
-                        target[j] = row[left + j] if (left + j >= 0) & (left + j < end) else blank
+                row, end = advance(source, y * width), width if y >= 0 else 0
+                if across == 1:  # with a constant step, each branch is a masked vector copy
+                    _copy_row(row, end, left, 1, blank, columns, target)
                 else:
-                    for j in range(columns):
-                        x = fold(left + across * j, width, border)
-                        target[j] = row[x] if min(x, y) >= 0 else blank
+                    _copy_row(row, end, left, -1, blank, columns, target)
+                if border != CONSTANT and end > 0:
+                    _fold_ends(row, width, left, across, border, columns, target)
                 target = advance(target, columns)
             source = advance(source, height * width)
 

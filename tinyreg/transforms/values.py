@@ -131,8 +131,8 @@ class Grayscale(_Coloring):
 class ColorJitter(_Coloring):
     """Change brightness, contrast, saturation and hue by uniform draws, in a random order.
 
-    Each is a range, or its half-width: around a factor of 1, or for hue around no turn of the colour
-    wheel. Float images must run from 0 to 1, and the result is clamped to that.
+    Each is a range, or its half-width: around a factor of 1, or for hue around no turn of the
+    colour wheel. Float images must run from 0 to 1, and the result is clamped to that.
     """
 
     brightness: Any = 0

@@ -82,6 +82,8 @@ class _Warp(Interpolating):
     def batch(self, examples: Tensor) -> Tensor:
         def apply(planes: Tensor) -> Tensor:
             x = planes._array
+            if x.itemsize == 4 and max(x.shape[2:]) > 2**22:  # float32 could not count the pixels
+                return apply(planes.double()).float()
             maps, grids, size = self._plan(len(x), x.shape[2:], x.dtype, examples.ndim == 3)
             return _warp(planes, maps, grids, TAPS[self.interpolation], self.fill, size)
 
@@ -204,8 +206,8 @@ def _turned_size(size: Size, angle: float) -> Size:
 class ElasticTransform(_Warp):
     """Move each pixel by smooth noise (Simard, Steinkraus and Platt, 2003).
 
-    The move is `alpha` / 2 pixels times noise from −1 to 1, blurred by a Gaussian of `sigma` pixels.
-    Each is one number or (x, y). A signal's time axis is warped.
+    The move is `alpha` / 2 pixels times noise from −1 to 1, blurred by a Gaussian of `sigma`
+    pixels. Each is one number or (x, y). A signal's time axis is warped.
     """
 
     alpha: Any = 50.0

@@ -27,9 +27,9 @@ Size = tuple[int, ...]
 
 
 def cut(images: Any, windows: np.ndarray, border: int, fill: Any, size: Size) -> np.ndarray:
-    if images.dtype == np.float16:  # kernels have no such type
+    if images.dtype.char in "e?":  # the kernel reads neither float16 nor booleans
         wide = cut(tape.copy(images, np.float32), windows, border, fill, size)
-        return tape.copy(wide, np.float16)
+        return tape.copy(wide, images.dtype)
     out = tape.empty((*images.shape[:2], *size), images.dtype)
     fill = per_channel("fill", fill, images.shape[1], images.dtype)
     tape.run(kernels.cut, images, windows, border, fill, out)

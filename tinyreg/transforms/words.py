@@ -36,7 +36,7 @@ def cased_like(model: str, word: str) -> str:
 
 
 class Words:
-    """A text as `words` and the `gaps` around them, which hold spaces, punctuation and addresses."""
+    """A text as `words` and the `gaps` around them: spaces, punctuation and addresses."""
 
     def __init__(self, text: str) -> None:
         masked = _ADDRESS.sub(lambda address: " " * len(address[0]), text)
