@@ -13,5 +13,6 @@ from tinyreg.nn.layers.normalization import *
 from tinyreg.nn.layers.pooling import *
 from tinyreg.nn.layers.recurrent import *
 from tinyreg.nn.layers.spatial import *
+from tinyreg.nn.layers.transformer import *
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Buffer, Parameter, UninitializedParameter
