@@ -26,6 +26,7 @@ def op(
     view: bool = False,
     extras: tuple[str, ...] = (),
     joint: int = 0,
+    shortcut: Rule | None = None,
 ) -> Callable[..., Any]:
     """Make a function of tensors from `forward`, a function of arrays with positional arguments.
 
@@ -40,6 +41,8 @@ def op(
     extras: names of further arrays that `forward` returns after `out`, for the rules alone.
     joint: a single rule returns the gradients of this many arguments. It may name `wanted`, whose
         entries are None for those that it can skip.
+    shortcut: like a joint rule, but tried before the rules and only on bare arrays, to save calls.
+        It may decline with None.
     """
     name = name or forward.__name__.strip("_")
     scope: dict[str, Any] = {"__name__": __name__}
@@ -49,8 +52,11 @@ def op(
         layout = unrolled.Layout(
             _names(forward), [r and _names(r)[1:] for r in rules], extras, joint
         )
+        layout.shortcut = _names(shortcut)[1:] if shortcut else None
         compute = forward if native or view else lambda *args: tape.call_python(forward, *args)
-        scope.update(_SHARED, Tensor=graph.tensor_type, compute=compute, call=call)
+        scope.update(
+            _SHARED, Tensor=graph.tensor_type, compute=compute, call=call, shortcut=shortcut
+        )
         scope.update({f"rule{i}": rule for i, rule in enumerate(rules)})
         exec(compile(layout.source(view), f"<op {name}>", "exec"), scope)
         scope["recipe"] = (name, layout, scope["derive"])

@@ -38,14 +38,19 @@ def written_out({inputs}):
 
 def derive(g, wanted, saved):
     ({saved}) = saved
+    {shortcut}
     return {gradients}
 """
+
+_SHORTCUT = "if type(g) is ndarray and (found := {}): return found"
 
 STUB: CodeType = eval("lambda *args: first_call(*args)").__code__
 
 
 class Layout:
     """An op's arguments, and the names that each of its rules reads."""
+
+    shortcut: list[str] | None = None
 
     def __init__(
         self, arguments: list[str], reads: list[list[str] | None], extras: Sequence[str], joint: int
@@ -67,9 +72,9 @@ class Layout:
         edges = ["None" if names is None else f"n{i}" for i, names in enumerate(self.reads)]
         inputs = _listed(f"x{i}" for i in positions)
 
-        def rule(i: int) -> str:
+        def rule(i: int, name: str = "", reads: list[str] | None = None) -> str:
             known = {"shape": f"wanted[{i}].shape", "wanted": "wanted"} | values
-            return f"rule{i}(g, {_listed(known[name] for name in self.reads[i] or ())})"
+            return f"{name or f'rule{i}'}(g, {_listed(known[key] for key in reads or self.reads[i] or ())})"
 
         gradients = (f"None if wanted[{i}] is None else {rule(i)}" for i in range(len(edges)))
         return _OP.format(
@@ -84,6 +89,7 @@ class Layout:
             edges=_listed(edges),
             saved=_listed(values[name] for name in self.saved),
             versions=_listed(versions.get(name, "None") for name in self.saved),
+            shortcut=_SHORTCUT.format(rule(0, "shortcut", self.shortcut)) if self.shortcut else "",
             gradients=rule(0) if self.joint else f"({_listed(gradients)})",
         )
 

@@ -13,7 +13,8 @@ from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import dtypes
 from tinyreg.optim.optimizer import Group, Optimizer, lasting, require_nonnegative
 
-WORK_PER_WEIGHT = 16  # an update moves memory for as long as this many multiply-adds take
+# Generous, so that weights are shared out whenever their products are and stay in one core's cache.
+WORK_PER_WEIGHT = 48
 SCALARS = {"step": 0, "mu_product": 1}  # state with one number per parameter, and its first value
 
 State = dict[str, Any]

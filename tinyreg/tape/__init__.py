@@ -18,4 +18,4 @@ from tinyreg.tape.primitives import (
 )
 from tinyreg.tape.program import Tape, record
 from tinyreg.tape.recorder import CaptureError, aligned_empty, obstruct, recorders, recording
-from tinyreg.tape.team import get_num_threads, set_num_threads
+from tinyreg.tape.team import WORK_WORTH_SHARING, get_num_threads, set_num_threads

@@ -47,7 +47,7 @@ def run_in_parts(kernel: Kernel, work: int, *args: Any) -> int:
 
     `work` is its cost in multiply-adds of a matrix product. Returns the number of parts.
     """
-    if work < 2 * team.WORK_PER_PART or (parts := team.parts_for(work)) == 1:
+    if work < team.WORK_WORTH_SHARING or (parts := team.parts_for(work)) == 1:
         if not recorders:  # `run` again, as its call would cost as much as a small kernel
             try:
                 kernel(0, 1, *args)

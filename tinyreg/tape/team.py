@@ -11,6 +11,7 @@ import numpy as np
 from tinyreg.kernels import player
 
 WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs more than it saves
+WORK_WORTH_SHARING = 2 * WORK_PER_PART
 PATIENCE = 3000  # brief waits, a few milliseconds in all, before a helper sleeps
 
 board = np.zeros(player.BOARD_SIZE, np.int64)

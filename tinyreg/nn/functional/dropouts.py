@@ -1,14 +1,19 @@
 """Dropout and its variants."""
 
+import functools
 import sys
 from typing import Any
+
+import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.activations import SELU_DEPTH
 from tinyreg.nn.module import Module
 from tinyreg.ops.arithmetic import _mul
+from tinyreg.ops.dropout import _dropout
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.random import dropout_mask
+from tinyreg.ops.streams import current
 
 __all__ = [
     "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",
@@ -44,6 +49,12 @@ def check_probability(p: float) -> None:
         raise ValueError(f"a dropout probability must lie between 0 and 1, not {p}")
 
 
+@functools.lru_cache
+def _as_rate(p: float) -> np.ndarray:
+    check_probability(p)
+    return np.array([p])
+
+
 def _mask(input: Tensor, p: float, training: bool, dims: int | None) -> Tensor | None:
     """Scaled draws for the first `dims` dimensions, or None if nothing is to be dropped."""
     check_probability(p)
@@ -69,7 +80,11 @@ def dropout(
 
     Leaving out `training` inside a module that is in eval mode raises.
     """
-    return _drop(input, p, training, inplace, None)
+    rate = _as_rate(float(p))
+    if p == 0 or not training:
+        return input
+    out = _dropout(require_tensor(input), current.generator.state, rate)
+    return input.copy_(out) if inplace else out
 
 
 def dropout1d(
