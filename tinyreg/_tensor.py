@@ -159,6 +159,7 @@ class Tensor(graph.Variable):
         lambda self: self.transpose(-2, -1), doc="A view with the last two dimensions swapped."
     )
     inverse = linalg.inv
+    svd = linalg.svd_with_v
     pinverse = linalg.pinv
     __repr__ = printing.describe
     __getitem__ = indexing.getitem

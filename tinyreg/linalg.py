@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 SVD = namedtuple("SVD", "U S Vh")
+TransposedSVD = namedtuple("TransposedSVD", "U S V")
 QR = namedtuple("QR", "Q R")
 Eigen = namedtuple("Eigen", "eigenvalues eigenvectors")
 LogDeterminant = namedtuple("LogDeterminant", "sign logabsdet")
@@ -176,6 +177,12 @@ def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     if full_matrices and A.shape[-2] != A.shape[-1]:
         u, vh = _completed(u), _completed(vh.mT).mT
     return SVD(u, s, vh)
+
+
+def svd_with_v(input: Tensor, some: bool = True) -> TransposedSVD:
+    """`tinyreg.svd`, which gives V rather than its transpose."""
+    u, s, vh = svd(input, full_matrices=not some)
+    return TransposedSVD(u, s, vh.mT)
 
 
 def _completed(columns: Tensor) -> Tensor:
