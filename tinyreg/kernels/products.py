@@ -33,8 +33,8 @@ def pack(right: Any, top: int, depth: int, first: int, width: int, panel: Any) -
         for j in range(0, width, count):
             for k in range(0, depth, count):
                 source = (advance(data, top + k), columns, first + j)
-                target = (advance(panel, k * stride + j), stride)
-                transpose_block(source, (width - j, depth - k), target)
+                target = (advance(panel, j), stride, k)
+                transpose_block(source, (width - j, depth - k, count, count), target)
     else:
         for k in range(depth):
             for j in range((width + count - 1) // count * count):

@@ -6,7 +6,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tinyreg.kernels.simd import INT64, REGISTERS, Vectors, emit_offset
+from tinyreg.kernels.compiler import helper
+from tinyreg.kernels.simd import INT64, REGISTERS, Vectors, advance, emit_offset, lanes
 
 # The sums of a tile, a row of the right factor and one broadcast value all stay in registers.
 TILE_ROWS, TILE_VECTORS = 6, REGISTERS // 8
@@ -78,22 +79,25 @@ def copy_vector(typing: Any, source: Any, count: Any, target: Any) -> Any:
 
 @intrinsic
 def transpose_block(typing: Any, source: Any, size: Any, target: Any) -> Any:
-    """Transpose up to a vector's worth of rows and columns into a whole square block.
+    """Transpose up to a vector's worth of rows and columns.
 
-    `source` is (pointer, row offsets, first row), `size` is (rows, columns) and `target` is
-    (pointer, row stride). What lies past `size` is never read.
+    `source` and `target` are (pointer, row offsets, first row). `size` is the rows and columns
+    that may be read, then those that may be written.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        (start, offsets, first), (height, width), (out, stride) = (
+        reader, (height, width, rows_out, columns_out), writer = (
             cgutils.unpack_tuple(builder, arg) for arg in args
         )
+
+        def row(matrix: Any, i: int, limit: Any) -> Any:
+            index = builder.select(builder.icmp_signed("<", INT64(i), limit), INT64(i), INT64(0))
+            place = emit_offset(builder, matrix[1], builder.add(matrix[2], index))
+            return builder.gep(matrix[0], [place])
+
         vectors = Vectors(context, builder, source[0].dtype)
-        count, mask, rows = vectors.lanes, vectors.first(width), []
-        for i in range(count):
-            index = builder.select(builder.icmp_signed("<", INT64(i), height), INT64(i), INT64(0))
-            row = builder.gep(start, [emit_offset(builder, offsets, builder.add(first, index))])
-            rows.append(vectors.load(row, mask=mask))
+        count, read, written = vectors.lanes, vectors.first(width), vectors.first(columns_out)
+        rows = [vectors.load(row(reader, i, height), mask=read) for i in range(count)]
         # Each round swaps the off-diagonal blocks of one size: 1, 2, 4, ...
         for block in (2**power for power in range(count.bit_length() - 1)):
             upper = [j - block + count if j & block else j for j in range(count)]
@@ -102,7 +106,21 @@ def transpose_block(typing: Any, source: Any, size: Any, target: Any) -> Any:
                 vectors.shuffle(rows[i & ~block], rows[i | block], lower if i & block else upper)
                 for i in range(count)
             ]
-        for i, row in enumerate(rows):
-            vectors.store(row, builder.gep(out, [builder.mul(stride, INT64(i))]))
+        for i in reversed(range(count)):  # surplus rows land on the first, which is written last
+            vectors.store(rows[i], row(writer, i, rows_out), mask=written)
 
     return types.void(source, size, target), emit
+
+
+@helper
+def transpose(source: Any, height: int, width: int, target: Any) -> None:
+    """Transpose a matrix of any size. Both matrices are (pointer, row offsets, first row)."""
+    count = lanes(source[0])
+    for i in range(0, height, count):
+        for j in range(0, width, count):
+            block = (advance(source[0], j), source[1], source[2] + i)
+            mirror = (advance(target[0], i), target[1], target[2] + j)
+            if i + count <= height and j + count <= width:  # constants remove the masks
+                transpose_block(block, (count, count, count, count), mirror)
+            else:
+                transpose_block(block, (height - i, width - j, width - j, height - i), mirror)

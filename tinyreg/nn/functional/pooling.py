@@ -1,0 +1,134 @@
+"""Max and average pooling, over windows of a given size or into a given number of cells."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinyreg._tensor import Tensor
+from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, sliding, spatial_shape
+from tinyreg.ops.floats import kernel_dtype
+from tinyreg.ops.planes import Mixing, Sizes, Windows, mix, window_maxima
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+]
+
+
+def _tables(
+    size: Sizes, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> list[np.ndarray]:
+    rank = len(size)
+    kernel = per_axis(kernel, rank, "kernel_size", 1)
+    stride = kernel if stride in (None, ()) else per_axis(stride, rank, "stride", 1)
+    padding = per_axis(padding, rank, "padding", 0)
+    if any(2 * p > k for p, k in zip(padding, kernel, strict=True)):
+        raise RuntimeError(f"padding {padding} must be at most half of kernel_size {kernel}")
+    axes = zip(size, kernel, stride, padding, per_axis(dilation, rank, "dilation", 1), strict=True)
+    return [sliding(*axis, ceil_mode=ceil_mode) for axis in axes]
+
+
+def _cells(size: Sizes, output_size: Any) -> list[np.ndarray]:
+    """Nearly equal cells along each axis. An output size of None keeps the input's."""
+    if isinstance(output_size, tuple) and len(output_size) == len(size):
+        output_size = [n if m is None else m for n, m in zip(size, output_size, strict=True)]
+    if 0 in size:
+        raise RuntimeError(f"cannot pool an input whose planes are empty, of size {size}")
+    tables = []
+    for n, count in zip(size, per_axis(output_size, len(size), "output_size", 0), strict=True):
+        cell = np.arange(count)[:, None]
+        start, stop = cell * n // max(count, 1), -(-(cell + 1) * n // max(count, 1))
+        table = start + np.arange((stop - start).max(initial=1))
+        tables.append(np.where(table < stop, table, n))
+    return tables
+
+
+def _mean_over(table: np.ndarray, size: int, margin: Any = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Weights that average over the input and `margin` positions on each side of it."""
+    return table, 1 / ((table >= -margin) & (table < size + margin)).sum(1, keepdims=True)
+
+
+@remembered
+def _windows(size: Sizes, *settings: Any) -> Windows:
+    return Windows.of(size, _tables(size, *settings))
+
+
+@remembered
+def _adaptive_windows(size: Sizes, output_size: Any) -> Windows:
+    return Windows.of(size, _cells(size, output_size))
+
+
+@remembered
+def _means(size: Sizes, kernel: Any, stride: Any, padding: Any, *options: Any) -> Mixing:
+    ceil_mode, count_include_pad, divisor = options
+    tables = _tables(size, kernel, stride, padding, 1, ceil_mode)
+    if divisor == 0:
+        raise RuntimeError("divisor_override cannot be 0")
+    if divisor is not None:
+        return Mixing.separable(size, [(tables[0], 1 / divisor), *((t, 1) for t in tables[1:])])
+    margins = per_axis(padding if count_include_pad else 0, len(size), "padding")
+    return Mixing.separable(size, list(map(_mean_over, tables, size, margins)))
+
+
+@remembered
+def adaptive_means(size: Sizes, output_size: Any) -> Mixing:
+    return Mixing.separable(size, list(map(_mean_over, _cells(size, output_size), size)))
+
+
+def _family(rank: int) -> list[Callable[..., Any]]:
+    def max_pool(
+        input: Tensor,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The maximum of each window. Of equal values the first gets the gradient; NaN wins."""
+        size = spatial_shape(input, rank, "max pooling")
+        windows = _windows(size, kernel_size, stride, padding, dilation, ceil_mode)
+        return window_maxima(input, windows, return_indices)
+
+    def avg_pool(
+        input: Tensor,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """The mean of each window, or its sum over `divisor_override`."""
+        kernel_dtype("average pooling", input)
+        settings = (kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+        return mix(input, _means(spatial_shape(input, rank, "average pooling"), *settings))
+
+    def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
+        """The maxima of `output_size` cells that cover the input."""
+        windows = _adaptive_windows(spatial_shape(input, rank, "max pooling"), output_size)
+        return window_maxima(input, windows, return_indices)
+
+    def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
+        """The means of `output_size` cells that cover the input."""
+        kernel_dtype("average pooling", input)
+        size = spatial_shape(input, rank, "average pooling")
+        return mix(input, adaptive_means(size, output_size))
+
+    return [named(f, rank) for f in (max_pool, avg_pool, adaptive_max_pool, adaptive_avg_pool)]
+
+
+max_pool1d, avg_pool1d, adaptive_max_pool1d, adaptive_avg_pool1d = _family(1)
+max_pool2d, avg_pool2d, adaptive_max_pool2d, adaptive_avg_pool2d = _family(2)
+max_pool3d, avg_pool3d, adaptive_max_pool3d, adaptive_avg_pool3d = _family(3)

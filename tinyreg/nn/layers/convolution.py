@@ -1,9 +1,200 @@
 """Convolution layers."""
 
-from tinyreg.nn.module import Module
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
-__all__: list[str] = []
+from tinyreg._tensor import Tensor
+from tinyreg.nn import functional as F
+from tinyreg.nn import init
+from tinyreg.nn.functional.convolution import padding_pairs
+from tinyreg.nn.functional.geometry import Size, per_axis, spatial_shape
+from tinyreg.nn.lazy import Lazy
+from tinyreg.nn.module import Module
+from tinyreg.nn.parameter import blank_parameter
+
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+]
 
 
 class Convolution(Module):
     """The base of the convolution layers, transposed ones included."""
+
+    transposed = False  # if so, the weight's first dimension counts inputs and not outputs
+    _shown = "in_channels out_channels kernel_size= stride="
+    _padding_modes: tuple[str, ...] = ("zeros", "reflect", "replicate", "circular")
+    _rank: int
+    _function: Callable[..., Tensor]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"groups={groups} must be positive, and divide both in_channels={in_channels} "
+                f"and out_channels={out_channels}"
+            )
+        if padding_mode not in self._padding_modes:
+            raise ValueError(f"padding_mode must be in {self._padding_modes}, not {padding_mode!r}")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size = per_axis(kernel_size, self._rank, "kernel_size")
+        self.stride = per_axis(stride, self._rank, "stride")
+        self.padding = padding if type(padding) is str else per_axis(padding, self._rank, "padding")
+        self.dilation = per_axis(dilation, self._rank, "dilation")
+        self.groups, self.padding_mode = groups, padding_mode
+        self.output_padding = (0,) * self._rank
+        if isinstance(padding, str):
+            try:
+                padding_pairs(padding, self.kernel_size, self.stride, self.dilation)
+            except RuntimeError as error:
+                raise ValueError(error) from None
+        rows, columns = (in_channels, out_channels)[:: 1 if self.transposed else -1]
+        options = {"device": device, "dtype": dtype}
+        self.weight = blank_parameter(rows, columns // groups, *self.kernel_size, **options)
+        self.register_parameter("bias", blank_parameter(out_channels, **options) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw weights and biases evenly from ±1/√n, where n is the size of `weight[0]`."""
+        size = math.prod(self.weight.shape[1:])
+        bound = size**-0.5 if size else 0
+        for parameter in (self.weight, self.bias):
+            if parameter is not None:
+                init.uniform_(parameter, -bound, bound)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Subclasses call this by PyTorch's name, with weights that they have changed."""
+        padding: Any = self.padding
+        if self.padding_mode != "zeros":
+            pairs = padding_pairs(padding, self.kernel_size, self.stride, self.dilation)
+            input, padding = F.pad(input, sum(reversed(pairs), ()), self.padding_mode), 0
+        return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+
+class _Transposed(Convolution):
+    transposed = True
+    _padding_modes = ("zeros",)
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Size = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        geometry = (kernel_size, stride, per_axis(padding, self._rank, "padding"), dilation, groups)
+        super().__init__(in_channels, out_channels, *geometry, bias, padding_mode, device, dtype)
+        self.output_padding = per_axis(output_padding, self._rank, "output_padding")
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding if output_size is None else self._reaching(output_size, input)
+        settings = (self.stride, self.padding, extra, self.groups, self.dilation)
+        return self._function(input, self.weight, self.bias, *settings)
+
+    def _reaching(self, output_size: Sequence[int], input: Tensor) -> tuple[int, ...]:
+        """The output padding that gives a size."""
+        size = spatial_shape(input, self._rank, type(self).__name__)
+        settings: Any = (size, self.stride, self.padding, self.dilation, self.kernel_size)
+        least = [
+            (n - 1) * s - 2 * p + d * (k - 1) + 1 for n, s, p, d, k in zip(*settings, strict=True)
+        ]
+        if len(output_size) in (self._rank, input.ndim):
+            extra = tuple(n - m for n, m in zip(output_size[-self._rank :], least, strict=True))
+            if all(0 <= e < s for e, s in zip(extra, self.stride, strict=True)):
+                return extra
+        raise ValueError(
+            f"output_size {tuple(output_size)} must be {tuple(least)}, "
+            f"or larger by less than the stride {self.stride}"
+        )
+
+
+class Conv1d(Convolution):
+    """A convolution of (N, C, L) or (C, L)."""
+
+    _rank, _function = 1, staticmethod(F.conv1d)
+
+
+class Conv2d(Convolution):
+    """A convolution of (N, C, H, W) or (C, H, W)."""
+
+    _rank, _function = 2, staticmethod(F.conv2d)
+
+
+class Conv3d(Convolution):
+    """A convolution of (N, C, D, H, W) or (C, D, H, W)."""
+
+    _rank, _function = 3, staticmethod(F.conv3d)
+
+
+class ConvTranspose1d(_Transposed):
+    """The transpose of `Conv1d`: a stride enlarges the output."""
+
+    _rank, _function = 1, staticmethod(F.conv_transpose1d)
+
+
+class ConvTranspose2d(_Transposed):
+    """The transpose of `Conv2d`: a stride enlarges the output."""
+
+    _rank, _function = 2, staticmethod(F.conv_transpose2d)
+
+
+class ConvTranspose3d(_Transposed):
+    """The transpose of `Conv3d`: a stride enlarges the output."""
+
+    _rank, _function = 3, staticmethod(F.conv_transpose3d)
+
+
+class LazyConv1d(Lazy, Conv1d):
+    """A `Conv1d` that takes `in_channels` from its first input."""
+
+    _input_dim = -2
+
+
+class LazyConv2d(Lazy, Conv2d):
+    """A `Conv2d` that takes `in_channels` from its first input."""
+
+    _input_dim = -3
+
+
+class LazyConvTranspose1d(Lazy, ConvTranspose1d):
+    """A `ConvTranspose1d` that takes `in_channels` from its first input."""
+
+    _input_dim = -2
+
+
+class LazyConvTranspose2d(Lazy, ConvTranspose2d):
+    """A `ConvTranspose2d` that takes `in_channels` from its first input."""
+
+    _input_dim = -3
