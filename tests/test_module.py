@@ -123,7 +123,9 @@ def test_sequences_of_modules(T):
     plain = T.nn.Sequential(*model).append(T.nn.ELU()).insert(1, T.nn.GELU())
     del plain[0]
     items = T.nn.ModuleList(plain)
-    items += [T.nn.Mish()]
+    items += [T.nn.Mish(), None, None]
+    items[-2] = T.nn.SELU()
+    assert items[6] is None
     popped = items.pop(1)
     return [repr(x) for x in (model, part, plain, plain + plain, items[::2], popped)], len(items)
 

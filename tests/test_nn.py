@@ -25,13 +25,29 @@ def value_and_slope(T, function, values, dtype):
 def assert_accurate(function, values, atol):
     """Our float32 against PyTorch's float64."""
     ours = value_and_slope(tinyreg, function, values, "float32")
-    assert_allclose(ours, value_and_slope(torch, function, values, "float64"), 2e-5, atol)
+    for own, exact in zip(ours, value_and_slope(torch, function, values, "float64"), strict=True):
+        assert_allclose(own, exact, 2e-5, atol)
 
 
 @pytest.mark.parametrize(
     "name",
-    "gelu silu elu selu celu softplus logsigmoid mish leaky_relu relu6 hardtanh hardswish "
-    "hardsigmoid hardshrink softshrink".split(),
+    [
+        "gelu",
+        "silu",
+        "elu",
+        "selu",
+        "celu",
+        "softplus",
+        "logsigmoid",
+        "mish",
+        "leaky_relu",
+        "relu6",
+        "hardtanh",
+        "hardswish",
+        "hardsigmoid",
+        "hardshrink",
+        "softshrink",
+    ],
 )
 def test_activations_are_accurate_from_kinks_to_tails(name):
     def function(T, x):
@@ -58,6 +74,16 @@ def test_regression_losses_at_ties_and_beyond_the_finite(name):
     assert_accurate(function, [0, 1, 2, math.inf, -math.inf], 0)
     assert function(tinyreg, tinyreg.tensor([math.nan])).isnan().all()
     assert getattr(nn, name)()(tinyreg.ones(0), tinyreg.ones(0)).isnan()
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_cross_entropy_over_many_classes(soft):
+    def function(T, x):
+        labels = T.tensor([3, 99])
+        target = T.nn.functional.one_hot(labels).to(x.dtype) if soft else labels
+        return T.nn.functional.cross_entropy(x, target, reduction="none", label_smoothing=0.1)
+
+    assert_accurate(function, 300 * np.sin(np.arange(200.0)).reshape(2, 100), 1e-7)
 
 
 def test_older_arguments_choose_the_reduction():

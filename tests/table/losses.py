@@ -56,7 +56,7 @@ ROWS = [
     loss(
         "BCEWithLogitsLoss", sized("a2", "a2", "a1", "2"), *SHARES, weights=("weight", "pos_weight")
     ),
-    loss("SoftMarginLoss", sized("a", "a"), normal, normal),
+    loss("SoftMarginLoss", sized("a", "a"), normal, signs),
     loss("MultiLabelSoftMarginLoss", sized("a2", "a2"), normal, below(2)),
     loss("CrossEntropyLoss", sized("n3", "n"), *LABELS),
     loss("CrossEntropyLoss", sized("n3", "n", "3"), *LABELS, weights=WEIGHT, label_smoothing=0.2),

@@ -40,6 +40,27 @@ def hardtanh(x: Array, out: Out, slope: Out, low: float, high: float) -> None:
 
 
 @kernel
+def shrink(x: Array, out: Out, slope: Out, limit: float, step: float) -> None:
+    """0 within ±limit, and elsewhere x moved towards 0 by `step`."""
+    edge, move, zero = like(out, limit), like(out, step), like(out, 0)
+    for i in range(out.size):
+        value = x[i]
+        out[i] = zero if abs(value) <= edge else value - move if value > 0 else value + move
+        slope[i] = abs(value) > edge
+
+
+@kernel
+def hard_gate(x: Array, out: Out, slope: Out, times_x: int) -> None:
+    """The ramp from 0 at −3 to 1 at 3, or x times that ramp."""
+    zero, one, three, sixth = like(out, 0), like(out, 1), like(out, 3), like(out, 1 / 6)
+    for i in range(out.size):
+        value = x[i]
+        gate = zero if value <= -three else one if value >= three else (value + three) * sixth
+        rise = sixth if abs(value) < three else zero
+        out[i], slope[i] = (value * gate, gate + value * rise) if times_x else (gate, rise)
+
+
+@kernel
 def elu(x: Array, out: Out, slope: Out, scale: float, depth: float, rate: float) -> None:
     """scale · x above 0, and depth · (e^(rate · x) − 1) below."""
     above, below, steepness = like(out, scale), like(out, depth), like(out, rate)

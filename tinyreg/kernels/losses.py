@@ -5,7 +5,8 @@ from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import add_in_any_order, exp, like
-from tinyreg.kernels.special import log, log1p, sigmoids, softplus
+from tinyreg.kernels.softmax import largest, row_sum
+from tinyreg.kernels.special import larger, log, log1p, log1p_fraction, sigmoids
 
 
 @helper
@@ -18,6 +19,24 @@ def _total_weight(labels: Any, weight: Any, ignored: int, classes: int) -> float
                 raise IndexError("a class label is out of range")
             total += 1 if weight is None else weight[label]
     return total
+
+
+@helper
+def _exponentiate(logits: Any, out: Any, tops: Any) -> None:
+    """Each row's largest logit, and e^(logits − largest)."""
+    rows, classes = logits.shape
+    for i in range(rows):
+        top = logits[i, 0]
+        if classes < 64:
+            top = largest(logits, i)
+        else:
+            for j in range(classes):
+                top = larger(top, logits[i, j])
+        tops[i] = top
+        for j in range(classes):
+            out[i, j] = logits[i, j] - top
+    for i in range(out.size):  # one long loop vectorizes where short rows would not
+        out.flat[i] = exp(out.flat[i])
 
 
 @kernel
@@ -40,25 +59,16 @@ def cross_entropy(
     rows, classes = logits.shape
     divisor = _total_weight(labels, weight, ignored, classes)
     divisor = divisor if mean else 1.0
-    for i in range(rows):
-        top = logits[i, 0]
-        for j in range(1, classes):
-            top = logits[i, j] if logits[i, j] > top else top
-        mass[i] = top
-        for j in range(classes):
-            slope[i, j] = logits[i, j] - top
-    for i in range(slope.size):  # one long loop vectorizes where short rows would not
-        slope.flat[i] = exp(slope.flat[i])
+    _exponentiate(logits, slope, mass)
     total, scale = 0.0, 1 / divisor
     for i in range(rows):
-        label, loss, top, norm = labels[i], 0.0, mass[i], like(slope, 0)
+        label, loss, top = labels[i], 0.0, mass[i]
         if label == ignored:
             mass[i] = 0
             for j in range(classes):
                 slope[i, j] = 0
         else:
-            for j in range(classes):
-                norm = add_in_any_order(norm, slope[i, j])
+            norm = row_sum(slope, i)
             log_norm = math.log(norm)
             own = scale * (1 - smoothing) * (1 if weight is None else weight[label])
             loss, spread, row_mass = own * (top - logits[i, label] + log_norm), 0.0, own
@@ -66,8 +76,8 @@ def cross_entropy(
                 spread = scale * smoothing / classes
                 for j in range(classes):
                     target = spread * (1 if weight is None else weight[j])
-                    loss += target * (top - logits[i, j] + log_norm)
-                    row_mass += target
+                    loss = add_in_any_order(loss, target * (top - logits[i, j] + log_norm))
+                    row_mass = add_in_any_order(row_mass, target)
             mass[i], factor = row_mass, like(slope, row_mass / norm)
             for j in range(classes):
                 other = like(slope, spread) if weight is None else like(slope, spread) * weight[j]
@@ -78,6 +88,19 @@ def cross_entropy(
             losses.flat[i] = loss
     if losses.size == 1:
         losses.flat[0] = total if divisor else math.nan
+
+
+@kernel
+def soft_cross_entropy(logits: Array, targets: Array, losses: Out, slope: Out) -> None:
+    """Each row's loss and slope, as in `cross_entropy`, for targets t that are given in full."""
+    _exponentiate(logits, slope, losses)
+    for i in range(len(logits)):
+        top, norm, mass = losses[i], row_sum(slope, i), row_sum(targets, i)
+        loss, factor = like(slope, 0), mass / norm
+        for j in range(logits.shape[1]):
+            loss = add_in_any_order(loss, targets[i, j] * (top - logits[i, j]))
+            slope[i, j] = slope[i, j] * factor - targets[i, j]
+        losses[i] = loss + mass * math.log(norm)
 
 
 @kernel
@@ -181,7 +204,8 @@ def logistic(
         logit, negative = x[i], like(x, 1) - y[i]
         positive = y[i] if pos_weight is None else y[i] * pos_weight[i]
         up, down = sigmoids(logit)
-        loss = negative * softplus(logit) + positive * softplus(-logit)
+        tail = (negative + positive) * log1p_fraction(exp(-abs(logit)))
+        loss = tail + logit * (negative if logit > 0 else -positive)
         slope[i] = factor * (negative * up - positive * down)
         running = add_in_any_order(running, like(running, loss))
         if each is not None:

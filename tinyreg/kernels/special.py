@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from tinyreg.kernels.compiler import OPTIONS, helper
 from tinyreg.kernels.scalar import exp, like
@@ -52,6 +53,19 @@ def log1p(x: Any) -> Any:
     return log(rounded) + ((x - (rounded - one)) / rounded if rounded > 0 else like(x, 0))
 
 
+def log1p_fraction(x: Any) -> Any:
+    """ln(1 + x), for x between 0 and 1."""
+    return math.log1p(x)
+
+
+@_in_float32(log1p_fraction)
+def _log1p_fraction(x: Any) -> Any:
+    s = x / (f(2) + x)
+    q = s * s
+    high = f(2 / 7) + q * (f(2 / 9) + q * (f(2 / 11) + q * f(2 / 13)))
+    return s * (f(2) + q * (f(2 / 3) + q * (f(2 / 5) + q * high)))
+
+
 def expm1(x: Any) -> Any:
     """e^x − 1."""
     return math.expm1(x)
@@ -80,6 +94,20 @@ def _normal_cdf(x: Any) -> Any:
     return f(1) - tail if x > 0 else tail
 
 
+@intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """max(a, b), or NaN if either is. In this form a running maximum vectorizes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        maximum = builder.module.declare_intrinsic(
+            "llvm.maximum", [kind], ir.FunctionType(kind, [kind, kind])
+        )
+        return builder.call(maximum, args, fastmath=("nsz",))
+
+    return a(a, a), emit
+
+
 @helper
 def sigmoids(x: Any) -> tuple[Any, Any]:
     """σ(x) and σ(−x), neither of them by subtraction."""
@@ -91,4 +119,4 @@ def sigmoids(x: Any) -> tuple[Any, Any]:
 @helper
 def softplus(x: Any) -> Any:
     """ln(1 + e^x)."""
-    return (like(x, 0) if x < 0 else x) + log1p(exp(-abs(x)))
+    return (like(x, 0) if x < 0 else x) + log1p_fraction(exp(-abs(x)))

@@ -76,7 +76,7 @@ class Hookable:
         return self._add_hook("_forward_hooks", hook, prepend, **options)
 
     def register_full_backward_pre_hook(self, hook: Callback, prepend: bool = False) -> Hook:
-        """Call `hook(module, grad_output)` in backward passes. It may return a new `grad_output`."""
+        """Call `hook(module, grad_output)` first. It may return a new `grad_output`."""
         return self._add_hook("_backward_hooks", hook, prepend, before_backward=True)
 
     def register_full_backward_hook(self, hook: Callback, prepend: bool = False) -> Hook:

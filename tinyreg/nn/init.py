@@ -75,9 +75,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if outputs % groups:
         raise ValueError(f"{outputs} output channels cannot be split into {groups} groups")
     identity = np.zeros(tensor.shape)
-    identity[..., *(n // 2 for n in window)] = np.tile(
-        np.eye(outputs // groups, inputs), (groups, 1)
-    )
+    centre = identity[(slice(None), slice(None), *[n // 2 for n in window])]
+    centre[:] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     tensor.detach().copy_(wrap(identity))
     return tensor
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tinyreg._tensor import Tensor
 from tinyreg.nn.hooks import Hookable
-from tinyreg.nn.parameter import Parameter
+from tinyreg.nn.parameter import Parameter, aligned_copy
 
 if TYPE_CHECKING:
     from tinyreg.nn.module import Module
@@ -75,7 +77,7 @@ class Members(MutableMapping[str, Any]):
 class Children(Members):
     noun, kind = "module", Hookable
 
-    def pairs(self) -> list[tuple[str, Any]]:  # every walk of a model passes here
+    def pairs(self) -> list[tuple[str, Any]]:
         return [pair for pair in vars(self.module).items() if isinstance(pair[1], Hookable)]
 
 
@@ -86,6 +88,12 @@ class Parameters(Members):
         if isinstance(value, Parameter):
             return name not in self.module._buffer_names
         return name in self.module._parameter_names
+
+    def pairs(self) -> list[tuple[str, Any]]:
+        module = self.module
+        if module._buffer_names or module._parameter_names:
+            return super().pairs()
+        return [pair for pair in vars(module).items() if isinstance(pair[1], Parameter)]
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(name, value)
@@ -99,6 +107,90 @@ class Buffers(Members):
     def holds(self, name: str, value: Any) -> bool:
         return name in self.module._buffer_names
 
+    def pairs(self) -> list[tuple[str, Any]]:
+        return super().pairs() if self.module._buffer_names else []
+
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(name, value)
         self.module._buffer_names = {name: True} | self.module._buffer_names
+
+
+def dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def walk(module: Any, prefix: str, memo: set[Any], once: bool) -> list[tuple[str, Module]]:
+    """A module and all below it that are not in `memo`, with their dotted names."""
+    found: list[tuple[str, Module]] = []
+    stack = [(prefix, module)]
+    while stack:
+        path, module = entry = stack.pop()
+        if module not in memo:
+            if once:
+                memo.add(module)
+            found.append(entry)
+            for name, value in reversed(module.__dict__.items()):
+                if isinstance(value, Hookable):
+                    stack.append((dotted(path, name), value))
+    return found
+
+
+def named(
+    root: Module, kind: type[Members], prefix: str, recurse: bool, once: bool
+) -> Iterator[Any]:
+    """The members of one kind, with their dotted names."""
+    seen = set()
+    for path, module in walk(root, prefix, set(), once) if recurse else [(prefix, root)]:
+        for name, value in kind(module).pairs():
+            if value is not None and not (once and id(value) in seen):
+                seen.add(id(value))
+                yield dotted(path, name), value
+
+
+def all_parameters(root: Module) -> list[Parameter]:
+    """What `named` gives for parameters, without the names: training loops ask at every step."""
+    found, stack, seen = {}, [root], set()
+    while stack:
+        if (module := stack.pop()) not in seen:
+            seen.add(module)
+            children, others, buffers = [], module._parameter_names, module._buffer_names
+            for name, value in module.__dict__.items():
+                if isinstance(value, Parameter):
+                    if name not in buffers:
+                        found[id(value)] = value
+                elif isinstance(value, Hookable):
+                    children.append(value)
+                elif name in others and value is not None:
+                    found[id(value)] = value
+            stack += children[::-1]
+    return list(found.values())
+
+
+def find(root: Module, target: str, kind: type[Members]) -> Any:
+    """The member with a dotted name."""
+    path, _, name = target.rpartition(".")
+    members = kind(find(root, path, Children) if path else root)
+    if name not in members:
+        raise AttributeError(f"there is no {kind.noun} '{target}', only {list(members)}")
+    return members[name]
+
+
+def convert(root: Module, kind: np.dtype) -> Any:
+    """Give the floating-point tensors another dtype. Parameters keep their identity."""
+    if kind.kind != "f":
+        raise TypeError(f"a module can only be converted to a floating-point dtype, not {kind}")
+
+    def differs(tensor: Tensor | None) -> bool:
+        return (
+            tensor is not None and tensor._array.dtype.kind == "f" and tensor._array.dtype != kind
+        )
+
+    for parameter in filter(differs, all_parameters(root)):
+        parameter.data = aligned_copy(parameter._array, kind)
+        if parameter._grad is not None:
+            parameter._grad = aligned_copy(parameter._grad._array, kind)
+    for _, module in walk(root, "", set(), True):
+        for name, buffer in Buffers(module).pairs():
+            if differs(buffer):
+                vars(module)[name] = aligned_copy(buffer._array, kind)
+    return root

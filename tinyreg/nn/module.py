@@ -12,10 +12,10 @@ import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.nn import printing, state
+from tinyreg.nn import members, printing, state
 from tinyreg.nn.hooks import Hookable
-from tinyreg.nn.members import Buffers, Children, Members, Parameters
-from tinyreg.nn.parameter import Parameter, aligned_copy
+from tinyreg.nn.members import Buffers, Children, Parameters
+from tinyreg.nn.parameter import Parameter
 from tinyreg.ops import dtypes
 
 
@@ -38,17 +38,17 @@ class Module(Hookable):
         def __getattr__(self, name: str) -> Any: ...
 
     def __setattr__(self, name: str, value: Any) -> None:
-        members = self.__dict__
-        if isinstance(value, Parameter | Module):
+        attributes = self.__dict__
+        if isinstance(value, (Parameter, Module)):
             kind = Parameters if isinstance(value, Parameter) else Children
-            if name in members and name not in kind(self):
+            if name in attributes and name not in kind(self):
                 self._refuse_over_parameter(name, value)
                 delattr(self, name)  # it takes its place in the order now
         elif isinstance(value, Tensor) and "_persistent" in vars(value):
             self.register_buffer(name, value, vars(value)["_persistent"])
-        elif name in members and value is not None:
+        elif name in attributes and value is not None:
             self._refuse_over_parameter(name, value)
-            if isinstance(members[name], Module):
+            if isinstance(attributes[name], Module):
                 Children(self).check(name, value)
             elif name in self._buffer_names:
                 Buffers(self).check(name, value)
@@ -85,7 +85,7 @@ class Module(Hookable):
 
     def get_submodule(self, target: str) -> Module:
         """The submodule with this dotted name."""
-        return self._find(target, Children) if target else self
+        return members.find(self, target, Children) if target else self
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put a submodule at this dotted name. With `strict`, one must be there already."""
@@ -96,54 +96,33 @@ class Module(Hookable):
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter with this dotted name."""
-        return self._find(target, Parameters)
+        return members.find(self, target, Parameters)
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer with this dotted name."""
-        return self._find(target, Buffers)
-
-    def _find(self, target: str, kind: type[Members]) -> Any:
-        path, _, name = target.rpartition(".")
-        members = kind(self.get_submodule(path))
-        if name not in members:
-            raise AttributeError(f"there is no {kind.noun} '{target}', only {list(members)}")
-        return members[name]
+        return members.find(self, target, Buffers)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each direct submodule once, with its name."""
-        return self._named(Children, "", False, True)
+        return members.named(self, Children, "", False, True)
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module and all below it, each once, with their dotted names."""
-        memo = set() if memo is None else memo
-        if self not in memo:
-            if remove_duplicate:
-                memo.add(self)
-            yield prefix, self
-            for name, child in Children(self).pairs():
-                yield from child.named_modules(memo, state.dotted(prefix, name), remove_duplicate)
+        return iter(members.walk(self, prefix, set() if memo is None else memo, remove_duplicate))
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its dotted name."""
-        return self._named(Parameters, prefix, recurse, remove_duplicate)
+        return members.named(self, Parameters, prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Each buffer once, with its dotted name."""
-        return self._named(Buffers, prefix, recurse, remove_duplicate)
-
-    def _named(self, kind: type[Members], prefix: str, recurse: bool, once: bool) -> Iterator[Any]:
-        seen = set()
-        for path, module in self.named_modules(None, prefix, once) if recurse else [(prefix, self)]:
-            for name, value in kind(module).pairs():
-                if value is not None and not (once and id(value) in seen):
-                    seen.add(id(value))
-                    yield state.dotted(path, name), value
+        return members.named(self, Buffers, prefix, recurse, remove_duplicate)
 
     def children(self) -> Iterator[Module]:
         """Each direct submodule once."""
@@ -155,7 +134,10 @@ class Module(Hookable):
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter once."""
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+        if recurse and type(self).named_parameters is Module.named_parameters:
+            yield from members.all_parameters(self)
+        else:
+            yield from (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each buffer once."""
@@ -172,9 +154,8 @@ class Module(Hookable):
         """Switch this module and all below it to training, or to evaluation."""
         if type(mode) is not bool:
             raise ValueError(f"train() sets a mode, True or False, and was given {mode!r}")
-        members = self.__dict__
-        members["training"] = mode
-        for member in members.values():
+        self.__dict__["training"] = mode
+        for member in self.__dict__.values():
             if isinstance(member, Module):
                 member.train(mode)
         return self
@@ -200,49 +181,31 @@ class Module(Hookable):
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Convert the floating-point parameters and buffers. The arguments are `Tensor.to`'s."""
         one, other = (wrap(np.empty(0, kind)).to(*args, **kwargs).dtype for kind in "fd")
-        return self.type(one) if one is other else self  # they differ if no dtype was named
+        return members.convert(self, one.numpy) if one is other else self  # if a dtype was named
 
     def type(self, dst_type: Any) -> Self:
         """Convert the floating-point parameters and buffers. Parameters keep their identity."""
         kind = wrap(np.empty(0)).type(dst_type)._array.dtype
-        return self._convert(kind)
-
-    def _convert(self, kind: np.dtype) -> Self:
-        if kind.kind != "f":
-            raise TypeError(f"a module can only be converted to a floating-point dtype, not {kind}")
-
-        def differs(tensor: Tensor | None) -> bool:
-            return (
-                tensor is not None
-                and tensor.dtype.is_floating_point
-                and tensor._array.dtype != kind
-            )
-
-        for module in self.modules():
-            for parameter in filter(differs, module.parameters(recurse=False)):
-                parameter.data = aligned_copy(parameter._array, kind)
-                if parameter._grad is not None:
-                    parameter._grad = aligned_copy(parameter._grad._array, kind)
-            for name, buffer in Buffers(module).pairs():
-                if differs(buffer):
-                    vars(module)[name] = aligned_copy(buffer._array, kind)
-        return self
+        return members.convert(self, kind)
 
     def float(self) -> Self:
         """Convert to float32."""
-        return self._convert(dtypes.float32.numpy)
+        return members.convert(self, dtypes.float32.numpy)
 
     def double(self) -> Self:
         """Convert to float64."""
-        return self._convert(dtypes.float64.numpy)
+        return members.convert(self, dtypes.float64.numpy)
 
     def half(self) -> Self:
         """Convert to float16, which suits storage only."""
-        return self._convert(dtypes.float16.numpy)
+        return members.convert(self, dtypes.float16.numpy)
 
     def cpu(self) -> Self:
         """This module, which is on the CPU already."""
         return self
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Nothing, like `tinyreg.compile`: the kernels are compiled already."""
 
     def cuda(self, device: Any = None) -> Self:
         """Raise, as on any machine without a GPU."""

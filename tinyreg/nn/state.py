@@ -7,8 +7,10 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.graph import mark_edited, wrap
+from tinyreg.nn.members import Buffers, Parameters, dotted, walk
 from tinyreg.nn.parameter import Parameter, aligned_copy, is_lazy
 
 if TYPE_CHECKING:
@@ -55,15 +57,13 @@ class _Witness:
         self.version[index] = self.own_edit = time
 
 
-def dotted(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
 def _entries(root: Module) -> Iterator[tuple[str, Module, str]]:
     """Each key of the state, with the module and the attribute that it stands for."""
-    for path, module in root.named_modules(remove_duplicate=False):
-        saved = [pair for pair in module._buffers.pairs() if module._buffer_names[pair[0]]]
-        for name, tensor in module._parameters.pairs() + saved:
+    for path, module in walk(root, "", set(), once=False):
+        pairs = Parameters(module).pairs()
+        if saved := module._buffer_names:
+            pairs += [pair for pair in Buffers(module).pairs() if saved[pair[0]]]
+        for name, tensor in pairs:
             if tensor is not None:
                 yield dotted(path, name), module, name
         if hasattr(module, "get_extra_state"):
@@ -109,7 +109,7 @@ def _fault(key: str, module: Module, name: str, value: Any) -> str | None:
     target = vars(module)[name]
     if not isinstance(value, Tensor):
         return f"{key} must be a Tensor, not {type(value).__name__}: use tinyreg.tensor()"
-    if value.shape != target.shape and not _awaits_shape(module, target):
+    if value._array.shape != target._array.shape and not _awaits_shape(module, target):
         shapes = f"{tuple(value.shape)} in the state, {tuple(target.shape)} in the model"
         return f"size mismatch for {key}: {shapes}"
     if not target._array.flags.writeable and value._array is not target._array:
@@ -144,9 +144,10 @@ def _write(module: Module, name: str, value: Tensor, assign: bool) -> None:
         trained = isinstance(target, Parameter)
         vars(module)[name] = Parameter(value, target.requires_grad) if trained else value
     elif value._array is not target._array:
-        if value.shape != target.shape:
+        if value._array.shape != target._array.shape:
             target.data = aligned_copy(value._array, target._array.dtype)
         else:
-            target.detach().copy_(value.detach())
+            tape.assign(target._array, value._array)
+            mark_edited(target)
         if is_lazy(target) and target._array.size:
             target.__class__ = Parameter

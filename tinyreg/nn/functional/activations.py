@@ -53,6 +53,10 @@ def _elu_slope(x: Tensor, scale: float, depth: float, rate: float) -> Tensor:
     return ops.where(x > 0, scale, depth * rate * (rate * x.clamp(max=0)).exp())
 
 
+def _hardswish_slope(x: Tensor, times_x: int) -> Tensor:
+    return hardsigmoid(x) + x * (x.abs() < 3) / 6
+
+
 def _gelu_slope(x: Tensor) -> Tensor:
     return (1 + (x / math.sqrt(2)).erf()) / 2 + x * (-x * x / 2).exp() / math.sqrt(2 * math.pi)
 
@@ -68,6 +72,9 @@ def _softplus_slope(x: Tensor, beta: float, threshold: float) -> Tensor:
 
 _leaky_relu = _fused(kernels.leaky_relu, lambda g, slope: g * slope, "leaky_relu")
 _hardtanh = _fused(kernels.hardtanh, lambda g, slope: _where_positive(g, slope), "hardtanh")
+_shrink = _fused(kernels.shrink, lambda g, slope: _where_positive(g, slope), "shrink")
+_hardsigmoid = _fused(kernels.hard_gate, lambda g, slope: g * slope, "hardsigmoid")
+_hardswish = _fused(kernels.hard_gate, _curved(_hardswish_slope), "hardswish")
 _elu = _fused(kernels.elu, _curved(_elu_slope), "elu")
 _gelu = _fused(kernels.gelu, _curved(_gelu_slope), "gelu")
 _gated = _fused(kernels.gated, _curved(_gated_slope), "silu")
@@ -132,12 +139,12 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """relu6(input + 3) / 6."""
-    return _edited(hardsigmoid, input) if inplace else relu6(input + 3) / 6
+    return _edited(hardsigmoid, input) if inplace else _hardsigmoid(input, (0,))
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """input · hardsigmoid(input)."""
-    return _edited(hardswish, input) if inplace else input * hardsigmoid(input)
+    return _edited(hardswish, input) if inplace else _hardswish(input, (1,))
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
@@ -148,14 +155,14 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 within ±lambd, and input elsewhere."""
-    return input.masked_fill(input.abs() <= lambd, 0)
+    return _shrink(input, (lambd, 0.0))
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Move towards 0 by lambd, and stop there."""
     if lambd < 0:
         raise RuntimeError(f"softshrink needs lambd >= 0, not {lambd}")
-    return hardshrink(input, lambd) - lambd * hardshrink(input.detach(), lambd).sign()
+    return _shrink(input, (lambd, lambd))
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:

@@ -8,12 +8,13 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
+from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.kernels import losses
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
-from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.dtypes import promote, require_tensor
 from tinyreg.ops.reductions import _sum
-from tinyreg.ops.softmax import _softmax
+from tinyreg.ops.softmax import _log_softmax, _softmax
 
 __all__ = ["cross_entropy", "kl_div", "nll_loss", "one_hot"]
 
@@ -59,6 +60,18 @@ def _picked_forward(
     return out, slope
 
 
+def _soft_forward(logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    out, slope = tape.empty(logits.shape[:1], logits.dtype), tape.empty(logits.shape, logits.dtype)
+    tape.run(losses.soft_cross_entropy, logits, targets, out, slope)
+    return out, slope
+
+
+def _soft_gradient(g: Any, logits: Any, targets: Any, slope: Any) -> Any:
+    if mode.enabled:  # the kernel's slope has no derivative
+        slope = _softmax(logits, 1) * targets.sum(1, keepdim=True) - targets
+    return _by_rows(g, slope)
+
+
 def _by_rows(g: Any, slope: Any) -> Any:
     return slope * (g[:, None] if g.ndim else g)
 
@@ -77,6 +90,14 @@ _indexed = op(
 )
 # The kernel has computed the slope already. This op gives it a derivative.
 _slope = op(lambda logits, slope, mass: slope, _curvature, native=True)
+_soft = op(
+    _soft_forward,
+    _soft_gradient,
+    lambda g, logits: _by_rows(-g, _log_softmax(logits, 1)),
+    name="cross_entropy",
+    native=True,
+    extras=("slope",),
+)
 _picked = op(_picked_forward, _by_rows, name="nll_loss", native=True, extras=("slope",))
 
 
@@ -139,9 +160,9 @@ def cross_entropy(
     reduction, shape = chosen(reduction, size_average, reduce), logits.shape
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must lie between 0 and 1, not {label_smoothing}")
-    if len(shape) == 2 and shape[1] > 1 and weight is None and logits.dtype.kind == "f":
-        if labels.dtype is _INT64 and labels.shape == shape[:1]:
-            return _indexed(input, target, None, ignore_index, reduction, label_smoothing)
+    plain = len(shape) == 2 and shape[1] > 1 and weight is None and logits.dtype.kind == "f"
+    if plain and labels.dtype is _INT64 and labels.shape == shape[:1]:
+        return _indexed(input, target, None, ignore_index, reduction, label_smoothing)
     dim = _class_dim(input, weight)
     if shape[dim] < 2:
         raise RuntimeError(
@@ -152,14 +173,17 @@ def cross_entropy(
         return _on_rows(_indexed, input, target, weight, ignore_index, reduction, label_smoothing)
     if labels.dtype.kind != "f" or ignore_index >= 0:
         raise RuntimeError(
-            f"targets of the logits' shape {shape} are probabilities, so they must be floating-point "
-            f"and ignore_index unset, not {target.dtype} and {ignore_index}"
+            f"targets of the logits' shape {shape} are probabilities, so they must be "
+            f"floating-point and ignore_index unset, not {target.dtype} and {ignore_index}"
         )
     if label_smoothing:
         target = target * (1 - label_smoothing) + label_smoothing / shape[dim]
     if weight is not None:
         target = target * weight.reshape(-1, *[1] * (len(shape) - 2))
-    return -reduced((input.log_softmax(dim) * target).sum(dim), reduction)
+    if len(shape) == 2:
+        return reduced(_soft(*promote(input, target)), reduction)
+    each = _soft(*(x.movedim(dim, -1).reshape(-1, shape[dim]) for x in promote(input, target)))
+    return reduced(each.reshape(shape[:dim] + shape[dim + 1 :]), reduction)
 
 
 def nll_loss(
@@ -185,7 +209,10 @@ def kl_div(
     log_target: bool = False,
 ) -> Tensor:
     """target · (log(target) − input). The reduction "batchmean" gives the divergence itself."""
-    each = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
+    if log_target:
+        each = target.exp() * (target - input)
+    else:
+        each = target * ((target + (target == 0)).log() - input)  # 0 · log 0 counts as 0
     if reduction == "batchmean" and size_average is None and reduce is None:
         return each.sum() / (len(input) if input.ndim else 1)
     return reduced(each, reduction, size_average, reduce)

@@ -32,8 +32,8 @@ class _UnlessInEval:
                     if caller.training:
                         break
                     raise RuntimeError(
-                        f"{type(caller).__name__} is in eval mode but would still drop units: pass "
-                        "training=self.training to the dropout function, or training=True to mean it"
+                        f"{type(caller).__name__} is in eval mode but would still drop units: "
+                        "pass training=self.training to dropout, or training=True to mean it"
                     )
         return True
 

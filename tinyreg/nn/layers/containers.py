@@ -1,7 +1,6 @@
 """Modules that hold other modules, or parameters."""
 
 import itertools
-import operator
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
@@ -22,20 +21,27 @@ __all__ = [
 
 class _Container(Module):
     _kind: type[Members] = Children
+    _has_gaps = False  # whether None may hold a place
 
     def _admit(self, name: str, item: Any) -> Any:
         """An item as it will be stored."""
         if self._kind is Parameters and type(item) is Tensor:
             item = Parameter(item)
-        if item is None or not isinstance(item, self._kind.kind):
+        if not isinstance(item, self._kind.kind) and not (item is None and self._has_gaps):
             raise TypeError(
                 f"{type(self).__name__} holds {self._kind.noun}s, but item {name} is a "
                 f"{type(item).__name__}: {_advice(item)}"
             )
         return item
 
+    def _pairs(self) -> list[tuple[str, Any]]:
+        kind = self._kind(self)
+        return [
+            (k, v) for k, v in vars(self).items() if kind.holds(k, v) or (v is None and k.isdigit())
+        ]
+
     def __len__(self) -> int:
-        return len(self._kind(self).pairs())
+        return len(self._pairs())
 
     def extra_repr(self) -> str:
         return "\n".join(
@@ -56,13 +62,12 @@ class _List(_Container):
     """Members named "0", "1", and so on."""
 
     def _items(self) -> list[Any]:
-        return [item for _, item in self._kind(self).pairs()]
+        return [item for _, item in self._pairs()]
 
     def _renumber(self, items: list[Any]) -> None:
-        members = self._kind(self)
-        for name in list(members):
-            del members[name]
-        members.update((str(position), item) for position, item in enumerate(items))
+        for name, _ in self._pairs():
+            delattr(self, name)
+        self.extend(items)
 
     def _part(self, pairs: list[tuple[str, Any]]) -> Any:
         return (ModuleList if self._kind is Children else ParameterList)(dict(pairs).values())
@@ -71,11 +76,11 @@ class _List(_Container):
         return iter(self._items())
 
     def __getitem__(self, index: Any) -> Any:
-        pairs = self._kind(self).pairs()
+        pairs = self._pairs()
         return self._part(pairs[index]) if type(index) is slice else pairs[index][1]
 
     def __setitem__(self, index: int, item: Any) -> None:
-        name = list(self._kind(self))[operator.index(index)]
+        name, _ = self._pairs()[index]
         vars(self)[name] = self._admit(name, item)
 
     def __delitem__(self, index: int | slice) -> None:
@@ -138,7 +143,15 @@ class Sequential(_List):
         return input
 
 
-class ModuleList(_List):
+class _NumberedList(_List):
+    _has_gaps = True
+
+    def __getitem__(self, index: Any) -> Any:
+        item = self.__dict__.get(str(index)) if type(index) is int else None
+        return super().__getitem__(index) if item is None else item
+
+
+class ModuleList(_NumberedList):
     """A list whose modules count as submodules."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
@@ -154,7 +167,7 @@ class ModuleList(_List):
         return runs
 
 
-class ParameterList(_List):
+class ParameterList(_NumberedList):
     """A list whose tensors count as parameters."""
 
     _kind = Parameters

@@ -13,7 +13,7 @@ class Thin(Module):
     """`class Softmax(Thin, function=F.softmax)` with the field `dim: int` is a complete layer.
 
     The fields are the constructor's arguments, and `forward` passes them on by name, with
-    `training` if the function takes it. Layers on the hot path write `forward` out, which is quicker.
+    `training` if the function takes it. Hot layers write `forward` out, which is quicker.
     """
 
     _function: ClassVar[Callable[..., Tensor]]

@@ -76,7 +76,7 @@ class _SpectralNorm(_Recompute):
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
-    """Train a weight as a length `weight_g` and a direction `weight_v` (Salimans and Kingma, 2016)."""
+    """Train a length `weight_g` and a direction `weight_v` (Salimans and Kingma, 2016)."""
     weight, hook = module.get_parameter(name).detach(), _WeightNorm(name, dim)
     module.register_parameter(f"{name}_g", Parameter(hook.norm(weight)))
     module.register_parameter(f"{name}_v", Parameter(weight))
