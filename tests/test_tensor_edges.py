@@ -1,0 +1,263 @@
+"""One-line situations in which tinyreg must give PyTorch's result, or raise its kind of error."""
+
+import copy
+import math
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import tinyreg
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+
+SAME = """
+T.tensor([np.float64(1), 2.0]), T.tensor([np.float32(1), 2]), T.tensor([np.ones(2), np.ones(2)])
+T.tensor([w[0], w[1]]), T.tensor([n[0], 2.5]), T.tensor([w[:1], w[1:2]]), T.tensor(range(3))
+T.tensor([[], []]), T.tensor(True), T.tensor([True, 2]), T.tensor([0.1], dtype=T.double)
+T.tensor(x, dtype=T.long), T.tensor(np.float32(2)), T.tensor(x.shape), T.tensor([1], dtype=float)
+T.Tensor([1, 2]), T.Tensor(2, 3).shape, T.Tensor(), T.Tensor(np.ones(2)), T.Tensor(x.shape).shape
+T.LongTensor([1, 2]), T.FloatTensor(2).shape, T.BoolTensor([1, 0]), x.new([1]), n.new(2, 1).shape
+isinstance(x, T.FloatTensor), isinstance(n, T.FloatTensor), x.type(), n.type(T.DoubleTensor)
+x.type("torch.LongTensor"), n.type(T.float32), n.type_as(x), n.to(x), x.to("cpu", T.float64)
+x.to(T.device("cpu")) is x, x.to(copy=True) is x, x.float() is x, x.to(device="cpu", dtype=T.int8)
+x.device == T.device("cpu"), str(x.device), repr(T.device("cuda:1")), T.device("cuda", 0).index
+T.arange(5, 0, -2), T.arange(0, 1, 0.1), T.arange(end=3), T.arange(n[1]), T.arange(2, dtype=T.half)
+T.arange(2, 2), T.linspace(0, 1, 1), T.logspace(0, 2, 3), T.eye(2, 3), T.linspace(0, 9, 4, dtype=T.long)
+T.zeros(size=(2,)), T.ones(()), T.full((2,), True), T.full([1], x[0, 0]), T.zeros(np.int64(2), n[1])
+T.zeros_like(n, dtype=T.bool), T.full_like(n, 2.7), x.new_full((1,), 2), n.new_tensor([1.5])
+T.finfo(T.float32).eps, T.finfo().tiny, T.finfo(T.half).min, T.iinfo(T.int8).max, T.pi
+x.shape[1:].numel(), str(x.shape), str(x.shape[:1] + (2,)), x.shape == (2, 3), x.size(-1), x.stride()
+f"{w[0]:.2f} {n[0]:3d} {x[0, 0]} {n}", int(x[1, 2]), float(n[:1]), [5, 6, 7][n[1]], len(x)
+list(n), x.tolist(), 2 in n, x == None, x != "a", sum(x), max(n), round(x.sum().item(), 2)
+n // 2, n % -3, n.fmod(2), n.div(2, rounding_mode="trunc"), 7 // (n + 9), n**2, 2**n.abs(), n**0.5
+n**2.0, m**2, m + m, m * m, m + 1, m * 2.5, u - 5, u * -1, u + 300, n << 1, ~n, m.sum(0), u.sum()
+n.round(), n.floor(), x.round(decimals=1), T.tensor([0.5, 1.5, -2.5]).round(), n.abs(), n.sqrt()
+bad.sign(), bad.relu(), bad.clamp(0, 1), bad.nan_to_num(), bad.sort(), bad.sort(descending=True)
+bad.max(0), bad.min(0), bad.argmin(), bad.median(0), bad.median(), bad.topk(2), bad.cummax(0)
+bad.unique(), bad.nansum(), bad.isclose(bad), bad.isclose(bad, equal_nan=True), bad.quantile(0.5)
+bad[[0, 3]].logsumexp(0), bad[[3, 3]].logsumexp(0), bad[[0, 2]].logsumexp(0), bad[[3, 3]].softmax(0)
+n.clamp(0.5, 1.5), n.clamp(0, 1), x.clamp(1, 0), T.where(m, 1, 0), T.where(m, 1.0, 0), T.where(m)
+T.where(m, n, 0.5), n.masked_fill(m, 2.5), m.masked_fill(m, False), x.half().masked_fill(m, -1)
+x.sum(axis=0, keepdims=True), x.argmax(axis=1), T.cat([x, x], axis=1), x.max(axis=0), x.std(axis=1)
+x.sum(dtype=T.double), n.mean(dtype=T.float), x.std(False), x.var(1, False), x.var(correction=2)
+x[0, :1].std(), x[:0].mean(), x[:0].sum(0), x[:0].prod(), x[:0].all(), x[:0].max(1), x[:0].median()
+m.max(), m.min(), u.any(), n.prod(), m.cumsum(0), n.median(), n.max(0)
+s.sum(0), s.max(0), s.argmax(0), s.softmax(0), s.cumsum(0), s.sort(), s.topk(1), s.flatten(), s.t()
+s.squeeze(0), s.median(0), s.norm(), s.repeat(2), s[None], s[...], s[T.tensor(True)], s.nonzero()
+T.max(x, other=-x), T.min(x, n), x.max(1, keepdim=True).indices, x.aminmax(dim=0), x.norm(0)
+T.arange(200.0).sin().topk(5), T.arange(200.0).sin().topk(5, largest=False), x.topk(0)
+(n * 0).sort(descending=True, stable=True), x.quantile(0.3, 1, interpolation="nearest")
+T.cat([T.tensor([]), x]), T.cat([T.tensor([]), n[None]]), T.cat([n, w]), T.stack([s, n[0]])
+x.chunk(5, 1), x.split([1, 2], 1), x[:0].chunk(2), x[:0].split(2), x.tensor_split([1, 5], 1)
+x.split(split_size=2, dim=1), x.t().sum(0).view(-1), x[:, [1, 0]].view(-1), x[:0].view(0, 5)
+x[[]], x[:, []], x[np.array([1, 0])], x[np.array([True, False])], x[[True, False]], x[range(2), [0, 1]]
+x[n[0]], x[n[0], n[1]], x[:, n[0] : n[1]], x[None, [0], None], x[..., m], x[np.int64(1)], x[True]
+x[[[0, 1], [1, 2]]], x[(0, 1), (1, 2)], x[:, n.int()[:2]], x[:, m.byte()], x[x > 9], x.half()[[1]]
+x[None].expand(2, 2, 3)[0, :, [0, 1]], x[None].expand(2, 2, 3)[[0, 1], ..., [0, 1]], x[:, None, m]
+put(x, ([0, 1], [2, 0]), 9), put(x, x > 0, T.arange(4.0)[: (x > 0).sum()]), put(x, (0, m), 1.5)
+put(x, 0, x[1:]), put(x, (..., 0), s), put(n, 0, 2.7), put(x, [0], x[1]), put(x.t(), [2], 4)
+put(x, m[:2], 0), put(m, [0], False), put(x, [], 1), put(x, (slice(None), m), x[:, :1]), put(s, ..., 1)
+put(x, (slice(None), slice(1, None)), x[:, :2]), put(x, 0, np.float32(2)), put(n, m, 7)
+x.clone().fill_diagonal_(7), x.clone().t_(), x[:1].clone().squeeze_(), n.clone().mul_(m)
+x.clone().add_(x.double()), x.clone().gt_(0), T.add(x, 1, out=T.empty(0)), x.clone().copy_(n)
+T.zeros(3, 4).scatter_(1, n.abs()[:, None], 1), m.gather(0, n.abs() % 3), x.index_select(0, n[0])
+n @ n, n[None] @ n[:, None], n[None, None] @ n[None, :, None], T.einsum("i,i", [n, n]), x.T @ x
+T.einsum("ij->", x), T.einsum("ij,j", x, w), T.einsum("ij->ji", x), T.tensordot(x, x), T.dist(x, -x)
+T.cdist(T.arange(60.0).view(30, 2).sin(), x.t()), T.linalg.svd(x).Vh.shape, T.linalg.qr(x.T, "complete")
+T.triu_indices(3, 3, 1), m[None].expand(3, 3).triu(1), T.bucketize(x, T.tensor([0.0, 1])), T.atleast_3d(n)
+x + np.ones(3), x * np.float64(2), np.float32(2) * x, np.exp(x), np.asarray(x), np.array([s, s])
+np.array(x, dtype=float), np.concatenate([n, n]), np.stack([x, x]), np.ones(3)[n.abs() % 3], np.argmax(x)
+copy.deepcopy(w), copy.copy(w), pickle.loads(pickle.dumps([w, n, x.shape, x.dtype == T.float32]))
+slope(T.abs, 0), slope(T.sqrt, 0), slope(T.relu, 0), slope(T.sign, 0), slope(T.norm, 0, 0)
+slope(lambda v: v.clamp(0, 1), 0, 1, 2, math.nan), slope(lambda v: v.clamp_min(0), 0, -1)
+slope(lambda v: v**0, 0), slope(lambda v: v**1, 0), slope(lambda v: 0**v, 0, 1), slope(lambda v: v**v, 0)
+slope(T.prod, 0, 2, 3), slope(T.prod, 0, 0, 3), slope(lambda v: v.cumprod(0), 2, 0, 3, 0, 4)
+slope(T.median, 1, 2, 2, 3), slope(T.max, 1, 1), slope(lambda v: v.maximum(v.flip(0)), 1, 2, 1)
+slope(lambda v: v.norm(3), 0, 0), slope(lambda v: v.norm(math.inf), 2, -2), slope(T.std, 1, 1)
+slope(lambda v: T.xlogy(v, v.flip(0)), 0, 2), slope(T.max, 1, math.nan), slope(T.var, 1, 1)
+"""
+
+REFUSED = """
+T.tensor([[1], [1, 2]])
+T.tensor([1], requires_grad=True)
+T.tensor(np.array(["a"]))
+T.from_numpy([1])
+T.zeros(-1)
+T.zeros(2.0)
+T.zeros(1, device="cuda")
+T.zeros(1, dtype=np.float32)
+T.arange(0, 1, -1)
+T.device("gpu")
+T.Tensor(1.5)
+x.cuda()
+x.item()
+bool(x)
+len(s)
+list(s)
+[1, 2][s]
+w.numpy()
+np.asarray(w)
+copy.deepcopy(w * 2)
+x + x.t()
+x + [1]
+m - m
+1 - m
+-m
+~x
+x & x
+n // 0
+n % (n * 0)
+n**-1
+n.mean()
+n.std()
+n.norm()
+n.softmax(0)
+n.clone().div_(2)
+n.clone().masked_fill_(m, math.inf)
+n.clone().add_(x[0])
+w.add_(1)
+w[0].zero_()
+w.unsqueeze_(0)
+s.clone().add_(x)
+s.expand(2).add_(1)
+x.sum(2)
+x.sum((0, 0))
+x.size(2)
+x[:0].max()
+x[:0].max(0)
+x[:0].argmax()
+x.topk(4)
+x.quantile(2)
+x.clamp()
+x.masked_fill(n, 0)
+T.where(x, x, x)
+x.view(4)
+x.t().view(-1)
+x.reshape(-1, -1)
+x.reshape(-2, 3)
+x.expand(3, 3)
+x.expand(-1, 2, 3)
+x.permute(0, 0)
+x[None].t()
+x.repeat(2)
+x.narrow(1, 2, 2)
+x.split([1, 1], 1)
+T.cat([])
+T.cat([s, s])
+T.cat([x, n])
+T.cat([x, x.t()])
+T.cat(x)
+T.stack([x, n])
+T.stack([1, 2])
+s[0]
+s[[0]]
+x[2]
+x[[2]]
+x[n]
+x[[0], [3]]
+x[[0, 1], [0, 1, 2]]
+x[0, 0, 0]
+x[[0], [0], [0]]
+x[m]
+x[w]
+x[1.0]
+x[::-1]
+put(x, [5], 1)
+put(x, 0, x)
+put(x, [0, 1], x.t())
+put(w, [0], 1, clone=False)
+x.gather(1, n[None])
+x.gather(1, n)
+x.gather(1, x)
+x.scatter(1, n[None] + 9, 1)
+x.scatter(1, n[None].abs() % 3, n[None])
+x.index_select(0, n.abs() + 2)
+x @ x
+x @ x.t().double()
+x @ s
+x.mm(w)
+x[None].bmm(x.t())
+x[None] @ x.t()[None].double()
+T.einsum("ij,ij", x, x.t())
+T.einsum("i", x)
+T.einsum("ij->k", x)
+T.allclose(x, x.double())
+T.linalg.inv(x)
+T.linalg.inv(T.zeros(2, 2))
+T.linalg.cholesky(-T.eye(2))
+T.rand(2, dtype=T.long)
+T.randint(3, 3, (1,))
+T.randint(0, 3)
+T.randint(300, (1,), dtype=T.uint8)
+T.bernoulli(x)
+T.normal(x, x)
+T.multinomial(x, 1)
+T.multinomial(x * 0, 1)
+T.multinomial(x.abs(), 4)
+x.uniform_(1, 0)
+T.bincount(n)
+"""
+
+
+def evaluate(T, text):
+    def put(tensor, key, value, clone=True):
+        tensor = tensor.clone() if clone else tensor
+        tensor[key] = value
+        return tensor
+
+    def slope(function, *values):
+        v = T.tensor(values, dtype=T.float32, requires_grad=True)
+        return T.autograd.grad(function(v).sum(), v)
+
+    names = {
+        "T": T,
+        "np": np,
+        "math": math,
+        "copy": copy,
+        "pickle": pickle,
+        "put": put,
+        "slope": slope,
+    }
+    tensors = {
+        "x": T.tensor([[0.52, -1.26, 2.0], [1.5, -0.31, 3.7]]),
+        "w": T.tensor([1.0, 2.0, 3.0], requires_grad=True),
+        "n": T.tensor([1, 2, -3]),
+        "u": T.tensor([0, 200, 3], dtype=T.uint8),
+        "m": T.tensor([True, False, True]),
+        "s": T.tensor(2.5),
+        "bad": T.tensor([1, math.nan, math.inf, -math.inf]),
+    }
+    return eval(text, names | tensors)
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, tuple | list):
+        for position, pair in enumerate(zip(ours, theirs, strict=True)):
+            try:
+                assert_same(*pair)
+            except AssertionError as error:
+                raise AssertionError(f"item {position}: {error}") from None
+    elif isinstance(theirs, torch.Tensor):
+        assert ours.requires_grad == theirs.requires_grad
+        assert_allclose(ours.detach().numpy(), theirs.detach().numpy(), 1e-5, 1e-6, strict=True)
+    elif isinstance(theirs, np.ndarray):
+        assert_allclose(ours, theirs, strict=True)
+    else:
+        assert (type(ours), ours) == (type(theirs), theirs)
+
+
+@pytest.mark.parametrize("text", SAME.strip().splitlines())
+def test_gives_what_pytorch_gives(text):
+    assert_same(evaluate(tinyreg, text), evaluate(torch, text))
+
+
+@pytest.mark.parametrize("text", REFUSED.strip().splitlines())
+def test_raises_what_pytorch_raises(text):
+    kinds = (IndexError, RuntimeError, TypeError, ValueError, AssertionError)
+    with pytest.raises(kinds) as theirs:
+        evaluate(torch, text)
+    with pytest.raises(tuple(kind for kind in kinds if isinstance(theirs.value, kind))):
+        evaluate(tinyreg, text)
