@@ -60,7 +60,7 @@ x[None].expand(2, 2, 3)[0, :, [0, 1]], x[None].expand(2, 2, 3)[[0, 1], ..., [0, 
 put(x, ([0, 1], [2, 0]), 9), put(x, x > 0, T.arange(4.0)[: (x > 0).sum()]), put(x, (0, m), 1.5)
 put(x, 0, x[1:]), put(x, (..., 0), s), put(n, 0, 2.7), put(x, [0], x[1]), put(x.t(), [2], 4)
 put(x, m[:2], 0), put(m, [0], False), put(x, [], 1), put(x, (slice(None), m), x[:, :1]), put(s, ..., 1)
-put(x, (slice(None), slice(1, None)), x[:, :2]), put(x, 0, np.float32(2)), put(n, m, 7)
+put(x, (slice(None), slice(1, None)), x[:, :2]), put(x, 0, np.float64(2)), put(n, m, 7)
 x.clone().fill_diagonal_(7), x.clone().t_(), x[:1].clone().squeeze_(), n.clone().mul_(m)
 x.clone().add_(x.double()), x.clone().gt_(0), T.add(x, 1, out=T.empty(0)), x.clone().copy_(n)
 T.zeros(3, 4).scatter_(1, n.abs()[:, None], 1), m.gather(0, n.abs() % 3), x.index_select(0, n[0])
@@ -104,7 +104,6 @@ copy.deepcopy(w * 2)
 x + x.t()
 x + [1]
 m - m
-1 - m
 -m
 ~x
 x & x

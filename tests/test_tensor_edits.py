@@ -40,7 +40,9 @@ def run_program(T, seed):
     views, loss = [choose([x * 1, x.detach().clone()])], x.sum() + w
     for _ in range(8):
         views.append(choose(VIEWS)(choose(views)))
-        choose(EDITS)(choose(views), choose([w, w.detach()]))
+        view = choose(views)
+        _ = view.grad_fn  # otherwise PyTorch can take a stale view for a leaf
+        choose(EDITS)(view, choose([w, w.detach()]))
         loss = loss + choose(views).clone().square().sum()
     loss = loss + sum(view.cos().sum() for view in views)
     return [*views, *T.autograd.grad(loss, [x, w])]

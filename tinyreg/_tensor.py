@@ -162,6 +162,7 @@ class Tensor(graph.Variable):
     svd = linalg.svd_with_v
     pinverse = linalg.pinv
     __repr__ = printing.describe
+    split = joining.split_method
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __rsub__ = _reflected(arithmetic.sub)
@@ -397,7 +398,6 @@ class Tensor(graph.Variable):
     triu = diagonals.triu
     triu_ = in_place(triu, reads_input=False)
     chunk = joining.chunk
-    split = joining.split
     tensor_split = joining.tensor_split
     unbind = joining.unbind
 

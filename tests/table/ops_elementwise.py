@@ -78,9 +78,9 @@ ROWS = [
     ),
     Row(
         "normal",
-        lambda T, m, s: T.normal(m.detach(), s.detach()) * m,
+        lambda T, m, s: T.normal(m.float(), s + 1.0),
         broadcasting(),
-        (normal, positive),
+        (boolean,),
         random=True,
     ),
     Row(

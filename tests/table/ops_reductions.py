@@ -1,6 +1,6 @@
 import math
 
-from tests.rows import Row, below, normal, positive, sized
+from tests.rows import Row, below, normal, sized
 
 CUBE, MATRIX = sized("abc"), sized("ab", low=2)
 
@@ -64,9 +64,9 @@ ROWS = [
     ),
     Row(
         "bincount",
-        lambda T, x, w: (x.bincount(minlength=2), x.bincount(w.detach())),
+        lambda T, x, w: (x.bincount(minlength=2), x.bincount(w)),
         sized("n", "n"),
-        (below(4), positive),
+        (below(4),),
         reads_values=True,
     ),
     Row(

@@ -127,6 +127,8 @@ def _refuse_zero(divisor: Any) -> None:
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """input ** exponent."""
     a, b = promote(input, exponent)
+    if b is True:
+        return a.clone()
     if not isinstance(b, Variable):  # the general power is many times slower
         if b == 2:
             return square(a)

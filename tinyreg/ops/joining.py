@@ -155,6 +155,11 @@ def split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[T
     return _cut(tensor, _runs(axis(dim, tensor._array.ndim), lengths))
 
 
+def split_method(self: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive parts, of one length or of the listed ones."""
+    return split(self, split_size, dim)
+
+
 @numpy_keywords
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of at most `chunks` parts of one length. The last may be shorter."""

@@ -50,8 +50,8 @@ def _notation(values: np.ndarray) -> tuple[Callable[[Any], str], int]:
         return str, max(map(len, map(str, values.ravel().tolist())), default=1)
     telling = values[np.isfinite(values) & (values != 0)].astype(float)
     sizes, whole = np.abs(telling), (telling == np.ceil(telling)).all()
-    scientific = options.sci_mode
-    if scientific is None and sizes.size:
+    scientific = options.sci_mode if sizes.size else False
+    if scientific is None:
         scientific = sizes.max() / sizes.min() > 1000 or sizes.max() > 1e8 or sizes.min() < 1e-4
     spec = f".{options.precision}e" if scientific else "#.0f" if whole else f".{options.precision}f"
     return f"{{:{spec}}}".format, max((len(format(v, spec)) for v in telling), default=1)

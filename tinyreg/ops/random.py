@@ -156,7 +156,7 @@ def _require_between(values: Operand, low: float, high: float, name: str) -> Non
     try:
         tape.run(random.require_between, tape.reshape(array, (-1,)), low, high)
     except ValueError:
-        wrong = array[~((array >= low) & (array <= high))][0]
+        wrong = next(x for x in array.ravel().tolist() if not low <= x <= high)
         raise RuntimeError(f"{name} must lie between {low:g} and {high:g}, not {wrong}") from None
 
 

@@ -85,7 +85,7 @@ def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -
 
 
 def _among_ties(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
-    hits = _where(x == _aligned(out, x.shape, axes), 1, zero_slope(x))
+    hits = _where((x == _aligned(out, x.shape, axes)) | (x != x), 1, zero_slope(x))
     return _aligned(g, x.shape, axes) / _sum(hits, axes, True) * hits
 
 
