@@ -134,7 +134,7 @@ def test_sequences_of_modules(T):
 def test_dictionaries_and_lists_of_parameters(T):
     model = T.nn.ModuleDict({"b": T.nn.Linear(1, 1), "a": T.nn.ReLU()})
     model["list"] = T.nn.ParameterList([T.ones(2), T.nn.Parameter(T.ones(1))])
-    model.update({"dict": T.nn.ParameterDict({"w": T.nn.Parameter(T.ones(3))})})
+    model.update({"dict": T.nn.ParameterDict({key: T.nn.Parameter(T.ones(3)) for key in "wv"})})
     model["list"].append(T.ones(4))
     model.pop("a")
     sizes = [len(p) for p in model["list"]]

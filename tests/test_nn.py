@@ -55,6 +55,7 @@ def test_activations_are_accurate_from_kinks_to_tails(name):
 
     assert_accurate(function, [sign * x for x in (*SWEEP, *KINKS) for sign in (1, -1)], 2e-7)
     assert function(tinyreg, tinyreg.tensor([math.nan])).isnan().all()
+    assert function(tinyreg, tinyreg.tensor([math.inf])) >= 0
 
 
 @pytest.mark.parametrize("target", [0, 0.3, 1])

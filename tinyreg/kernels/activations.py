@@ -85,7 +85,7 @@ def gated(x: Array, out: Out, slope: Out, linear: float, cubic: float) -> None:
     a, b = like(out, linear), like(out, cubic)
     for i in range(out.size):
         value = x[i]
-        bend = b * value * value
+        bend = b * value * value if cubic else b  # 0 · ∞ would be NaN
         gate, rest = sigmoids(value * (a + bend))
         out[i], slope[i] = value * gate, gate + gate * rest * value * (a + like(out, 3) * bend)
 

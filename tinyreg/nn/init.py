@@ -1,6 +1,7 @@
 """Ways to fill a parameter, in place and outside the graph."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -75,8 +76,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if outputs % groups:
         raise ValueError(f"{outputs} output channels cannot be split into {groups} groups")
     identity = np.zeros(tensor.shape)
-    centre = identity[(slice(None), slice(None), *[n // 2 for n in window])]
-    centre[:] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
+    centre: Any = (..., *[n // 2 for n in window])
+    identity[centre] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     tensor.detach().copy_(wrap(identity))
     return tensor
 

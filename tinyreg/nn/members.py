@@ -1,4 +1,4 @@
-"""A module's submodules, parameters and buffers, as live views of its attributes."""
+"""A module's submodules, parameters and buffers: live views of them, and walks over them."""
 
 from __future__ import annotations
 
@@ -153,7 +153,8 @@ def all_parameters(root: Module) -> list[Parameter]:
     while stack:
         if (module := stack.pop()) not in seen:
             seen.add(module)
-            children, others, buffers = [], module._parameter_names, module._buffer_names
+            children: list[Any] = []
+            others, buffers = module._parameter_names, module._buffer_names
             for name, value in module.__dict__.items():
                 if isinstance(value, Parameter):
                     if name not in buffers:

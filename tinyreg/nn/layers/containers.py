@@ -205,7 +205,8 @@ class ParameterDict(_Dict):
     _kind = Parameters
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
-        self.update(parameters or {})
+        plain = type(parameters) is dict  # PyTorch sorts these, which fixes the parameters' order
+        self.update(sorted(parameters.items()) if parameters and plain else parameters or {})
 
 
 class DataParallel(Module):
