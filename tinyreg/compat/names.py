@@ -7,6 +7,7 @@ from typing import Any
 
 from tinyreg import autograd, nn
 from tinyreg.compat import stubs
+from tinyreg.nn.layers import convolution, dropout, losses, normalization
 
 _PACKAGES = (
     *("", ".autograd", ".distributions", ".linalg", ".nn", ".nn.functional", ".nn.init"),
@@ -18,6 +19,14 @@ _LAYER_FILES = (
     *("instancenorm", "linear", "loss", "module", "normalization", "padding", "pooling", "rnn"),
     *("sparse", "transformer", "upsampling"),
 )
+_BASES = {  # private in PyTorch, yet scripts subclass them and pass them to `isinstance`
+    "_BatchNorm": normalization.BatchNorm,
+    "_ConvNd": convolution.Convolution,
+    "_DropoutNd": dropout._Dropout,
+    "_InstanceNorm": normalization._InstanceNorm,
+    "_Loss": losses._Loss,
+    "_WeightedLoss": losses._WeightedLoss,
+}
 
 
 def absence(name: str) -> str:
@@ -30,7 +39,8 @@ def complete() -> None:
     """Give the public namespaces their other spellings and their error. Call it once, last."""
     for name in ("Variable", "detect_anomaly", "set_detect_anomaly"):
         setattr(autograd, name, getattr(stubs, name))
-    layers = stubs.namespace("nn.modules", **{name: getattr(nn, name) for name in _public(nn)})
+    classes = {name: getattr(nn, name) for name in _public(nn)}
+    layers = stubs.namespace("nn.modules", **classes, **_BASES)
     vars(layers).update(dict.fromkeys(_LAYER_FILES, layers))
     vars(nn)["modules"] = layers
     packages = [sys.modules.get(f"tinyreg{name}") for name in _PACKAGES]
@@ -50,7 +60,7 @@ def _look_further(module: ModuleType, own: Any, name: str) -> Any:
         except AttributeError:
             pass
     # PyTorch has a file for each class, as in `torch.distributions.normal.Normal`.
-    if module.__name__.endswith(("distributions", "optim", "data")) and name.islower():
-        if name[0] != "_" and name.replace("_", "") in map(str.lower, _public(module)):
-            return module
+    by_class = module.__name__.endswith(("distributions", "optim", "data")) and name[:1] != "_"
+    if by_class and name.replace("_", "") in map(str.lower, _public(module)):
+        return module
     raise AttributeError(absence(f"{module.__name__}.{name}"), name=name, obj=module)

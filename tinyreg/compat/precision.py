@@ -5,6 +5,16 @@ import warnings
 from typing import Any
 
 
+class _Bfloat16:
+    """A name to hand to `autocast`. No tensor can have this dtype."""
+
+    def __repr__(self) -> str:
+        return "torch.bfloat16"
+
+
+bfloat16 = _Bfloat16()
+
+
 class autocast(contextlib.ContextDecorator):
     """A block or decorated function that runs in full precision all the same."""
 

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import runpy
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import Any
@@ -17,6 +18,10 @@ usage: python -m tinyreg script.py [arguments]
 
 Runs a PyTorch script with tinyreg in the place of torch."""
 
+# What `python -m` itself calls. runpy's public functions take `__main__` away again when the
+# script's last line has run, though threads and exit handlers may still need it.
+_run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
+
 
 def main(arguments: list[str]) -> None:
     """Run what the command line names."""
@@ -24,14 +29,15 @@ def main(arguments: list[str]) -> None:
         case ["-h" | "--help", *_]:
             print(USAGE)
         case ["-m", module, *rest]:
-            _run(["-m", *rest], os.getcwd(), _run_module, module)
+            _run(["-m", *rest], os.getcwd(), lambda: _run_module(module))
         case [script, *_] if not script.startswith("-"):
-            if not os.path.exists(script):
-                _refuse(f"tinyreg: can't open file {os.path.abspath(script)!r}: no such file")
-            if pkgutil.get_importer(script):  # a folder or an archive with a __main__.py
-                _run(arguments, os.path.abspath(script), _run_folder, script)
+            path = os.path.abspath(script)
+            if not os.path.exists(path):
+                _refuse(f"tinyreg: can't open file {path!r}: no such file")
+            if pkgutil.get_importer(path):  # a folder or an archive with a __main__.py
+                _run(arguments, path, lambda: _run_module("__main__", alter_argv=False))
             else:
-                _run(arguments, os.path.dirname(os.path.realpath(script)), _run_file, script)
+                _run(arguments, os.path.dirname(os.path.realpath(path)), lambda: _run_file(path))
         case _:
             _refuse(USAGE)
 
@@ -41,43 +47,35 @@ def _refuse(message: str) -> None:
     sys.exit(2)
 
 
-def _run(argv: list[str], folder: str, start: Any, target: str) -> None:
+def _run(argv: list[str], folder: str, start: Callable[[], None]) -> None:
     aliases.install()
     sys.argv[:] = argv
     if not sys.flags.safe_path:
         sys.path[0] = folder
     sys.path[-1] = _Carrier(sys.path[-1])
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
     try:
-        start(target)
+        start()
     except BaseException:
         _hide_own_frames()
         raise
 
 
-def _run_file(script: str) -> None:
-    # Unlike `runpy.run_path`, this leaves `__main__` in place for threads and exit handlers.
-    path = os.path.abspath(script)
-    loader = SourceFileLoader("__main__", path)
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(__file__=path, __cached__=None, __loader__=loader, __builtins__=builtins)
-    exec(compile(loader.get_data(path), path, "exec"), vars(module))
-
-
-def _run_folder(folder: str) -> None:
-    runpy.run_path(folder, run_name="__main__")
-
-
-def _run_module(name: str) -> None:
-    runpy.run_module(name, run_name="__main__", alter_sys=True)
+def _run_file(path: str) -> None:
+    loader, names = SourceFileLoader("__main__", path), vars(sys.modules["__main__"])
+    names.update(__file__=path, __cached__=None, __loader__=loader)
+    exec(compile(loader.get_data(path), path, "exec"), names)
 
 
 def _hide_own_frames() -> None:
     """Start the coming traceback at the script. Python still reports it and sets the exit code."""
     report = sys.excepthook
-    own = (__name__, "runpy", "tinyreg.__main__")
 
     def shortened(kind: Any, error: BaseException, trace: TracebackType | None) -> None:
-        while trace and getattr(trace.tb_frame.f_globals.get("__spec__"), "name", "") in own:
+        while trace and trace.tb_frame.f_code is not _run.__code__:
+            trace = trace.tb_next
+        while trace and trace.tb_frame.f_globals is globals():
             trace = trace.tb_next
         report(kind, error.with_traceback(trace), trace)
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from tinyreg._tensor import Tensor
-from tinyreg.compat.precision import GradScaler, autocast, cuda_autocast
+from tinyreg.compat.precision import GradScaler, autocast, bfloat16, cuda_autocast
 
 __all__ = [
     "GradScaler",
@@ -17,6 +17,7 @@ __all__ = [
     "are_deterministic_algorithms_enabled",
     "autocast",
     "backends",
+    "bfloat16",
     "compile",
     "compiler",
     "cpu",

@@ -19,7 +19,7 @@ class _Absent(ModuleType):
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(
-            f"tinyreg has no {self.__name__}: of torchvision it offers only the transforms. "
+            f"tinyreg has no {self.__name__}: of torchvision it offers only the transform classes. "
             "Load data as arrays into a TensorDataset, and build models from torch.nn"
         )
 
@@ -28,3 +28,4 @@ class _Absent(ModuleType):
 
 torchvision = _Absent("torchvision")
 vars(torchvision)["transforms"] = transforms
+vars(transforms).update(v2=transforms, functional=_Absent("torchvision.transforms.functional"))
