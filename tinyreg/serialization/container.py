@@ -1,0 +1,113 @@
+"""Named arrays in safetensors' layout: a header's length, the header in JSON, then the data."""
+
+import json
+import zlib
+from typing import IO, Any
+
+import numpy as np
+
+MAX_HEADER_BYTES = 32 << 20
+MAX_DEPTH = 100  # of the containers in a saved value
+
+CODES = {
+    np.dtype(f"<{kind}{size}"): f"{kind.upper()}{8 * size}"
+    for kind, sizes in {"f": (2, 4, 8), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8)}.items()
+    for size in sizes
+} | {np.dtype(bool): "BOOL"}
+_DTYPES = {code: dtype for dtype, code in CODES.items()}
+
+_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_PICKLE_ADVICE = (
+    "it is a pickle, as PyTorch's torch.save writes, and loading one could run its code. Convert "
+    "a state dict under PyTorch with "
+    "safetensors.torch.save_file(torch.load(path, weights_only=True), new_path)"
+)
+
+
+class Unreadable(Exception):
+    """Why a file cannot be loaded."""
+
+
+def checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    """Covers the text and each array's name, type, shape and bytes, wherever they lie in a file."""
+    crc = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        label = "\0".join(["", name, CODES[array.dtype], ",".join(map(str, array.shape)), ""])
+        crc = zlib.crc32(array.reshape(-1).data, zlib.crc32(label.encode(), crc))
+    return f"{crc:08x}"
+
+
+def pack(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
+    """A file's bytes. The arrays must be C-contiguous: safetensors scrambles others silently."""
+    import safetensors.numpy
+
+    size = sum(map(len, metadata.values()))
+    if size <= MAX_HEADER_BYTES:
+        content = safetensors.numpy.save(arrays, metadata)
+        if (size := int.from_bytes(content[:8], "little")) <= MAX_HEADER_BYTES:
+            return content
+    raise ValueError(
+        f"the strings, numbers and names in this value take {size:,} bytes, over the limit of "
+        f"{MAX_HEADER_BYTES:,}: keep bulk data in a few tensors or arrays"
+    )
+
+
+def unpack(stream: IO[bytes]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The arrays and the metadata of a file."""
+    import safetensors
+
+    start = _read(stream, 9)
+    size = int.from_bytes(start[:8], "little")
+    if start[8:] != b"{" or size > MAX_HEADER_BYTES:
+        if start.startswith(_PICKLE_STARTS):
+            raise Unreadable(_PICKLE_ADVICE)
+        if start[8:] != b"{":
+            raise Unreadable("it is damaged, or is not a safetensors file")
+        raise Unreadable(f"its header of {size:,} bytes is over the limit of {MAX_HEADER_BYTES:,}")
+    start += _read(stream, size - 1)
+    header = parse(start[8:])
+    metadata = header.pop("__metadata__", None) or {}
+    length = max((entry["data_offsets"][1] for entry in header.values()), default=0)
+    content = _read(stream, length, start)
+    if stream.read(1):
+        raise Unreadable("it is damaged (it goes on after its data)")
+    try:
+        entries = dict(safetensors.deserialize(content))
+    except safetensors.SafetensorError as error:
+        raise Unreadable(f"it is damaged ({error!s:.200})") from None
+    return {name: _as_array(**entries[name]) for name in header}, metadata
+
+
+def parse(text: bytes) -> Any:
+    """JSON. Its depth is checked first, because the parser recurses."""
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, bytes({*range(256)} - {*b'"[]{}'})), np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > 2 * MAX_DEPTH + 3:  # a tag and a list each
+        raise too_deep()
+    return json.loads(text.decode())
+
+
+def too_deep() -> Unreadable:
+    return Unreadable(f"its nesting is over the limit of {MAX_DEPTH} levels")
+
+
+def _read(stream: IO[bytes], count: int, before: bytes = b"") -> bytes:
+    """In pieces, so that a damaged count reserves no more memory than the file holds."""
+    pieces = [before]
+    while count > 0:
+        pieces.append(stream.read(min(count, 1 << 24)))
+        if not pieces[-1]:
+            raise Unreadable("it is empty, cut short or damaged")
+        count -= len(pieces[-1])
+    return b"".join(pieces)
+
+
+def _as_array(dtype: str, shape: list[int], data: Any) -> np.ndarray:
+    if dtype == "BF16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    if dtype not in _DTYPES:
+        raise Unreadable(f"it holds {dtype} values, which tinyreg lacks: convert them to float32")
+    return np.require(np.frombuffer(data, _DTYPES[dtype]).reshape(shape), requirements="AW")

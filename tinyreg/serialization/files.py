@@ -1,0 +1,52 @@
+"""Paths and file objects."""
+
+import contextlib
+import io
+import os
+import secrets
+import shutil
+from typing import IO, Any
+
+
+def write(file: Any, content: bytes) -> None:
+    """Write to a file object, or replace the file at a path in one step."""
+    if hasattr(file, "write"):
+        left = content[file.write(content) or len(content) :]
+        while left:  # an unbuffered file may take only a part
+            left = left[file.write(left) :]
+        return file.flush() if hasattr(file, "flush") else None
+    path = os.path.realpath(file)  # a link stays a link
+    if os.path.exists(file) and not (os.path.isfile(file) and os.access(file, os.W_OK)):
+        with open(file, "wb") as stream:  # a pipe or a device takes it, and anything else raises
+            return write(stream, content)
+    draft = os.path.join(os.path.dirname(path), f".tinyreg-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as stream:
+            with contextlib.suppress(OSError):
+                shutil.copymode(path, draft)
+            write(stream, content)
+            os.fsync(stream.fileno())  # or a power cut could leave the new name without its data
+        os.replace(draft, path)
+    except OSError as error:
+        error.filename = os.fspath(file)
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+
+
+def reading(file: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """The stream for a path or a file object. Only one that is opened here is closed."""
+    if isinstance(file, str | os.PathLike):
+        return open(file, "rb")
+    if isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
+        raise TypeError(
+            f"load takes a path or a file opened with 'rb', not a {type(file).__name__}"
+        )
+    return contextlib.nullcontext(file)
+
+
+def name_of(file: Any) -> str:
+    if isinstance(file, str | os.PathLike):
+        return os.fspath(file)
+    return str(getattr(file, "name", f"this {type(file).__name__}"))
