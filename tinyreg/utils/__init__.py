@@ -1,0 +1,3 @@
+"""Datasets and loaders, under PyTorch's path."""
+
+from tinyreg.utils import data

@@ -1,0 +1,1 @@
+"""Where PyTorch scripts look for collation."""

@@ -1,0 +1,154 @@
+"""`DataLoader`: batches from a dataset."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
+from tinyreg.ops.streams import Generator
+from tinyreg.utils.data._utils.collate import default_collate, default_convert
+from tinyreg.utils.data.dataset import Example, IterableDataset, as_indices, examples_at, table_of
+from tinyreg.utils.data.sampler import (
+    PLAIN_SAMPLERS,
+    BatchSampler,
+    RandomSampler,
+    SequentialSampler,
+)
+
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last")
+
+
+class DataLoader(Generic[Example]):
+    """Iterates over a dataset in batches, each of which is a copy.
+
+    It always loads in the calling thread, as PyTorch does with `num_workers=0`, so the options for
+    workers and pinned memory change no result and `worker_init_fn` has no worker to run in.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        if num_workers < 0 or timeout < 0:
+            raise ValueError(
+                f"num_workers ({num_workers}) and timeout ({timeout}) must be 0 or more"
+            )
+        orders = bool(shuffle) + (sampler is not None) + (batch_sampler is not None)
+        if orders and isinstance(dataset, IterableDataset):
+            raise ValueError("an IterableDataset has its own order: drop shuffle and any sampler")
+        if orders > 1:
+            raise ValueError("shuffle, sampler and batch_sampler each set the order: give only one")
+        if batch_sampler is not None and (batch_size != 1 or drop_last):
+            raise ValueError("a batch_sampler makes the batches: drop batch_size and drop_last")
+        if batch_size is None and drop_last:
+            raise ValueError("drop_last needs a batch_size")
+        if sampler is None and isinstance(dataset, IterableDataset):
+            sampler = dataset  # it yields examples where others yield indices
+        elif sampler is None:
+            sampler = (
+                RandomSampler(dataset, generator=generator)
+                if shuffle
+                else SequentialSampler(dataset)
+            )
+        if batch_sampler is not None:
+            batch_size = None
+        elif batch_size is not None:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        self.sampler: Any = sampler
+        self.batch_sampler: Any = batch_sampler
+        self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
+        self.collate_fn: Callable[[Any], Any] = collate_fn or (
+            default_convert if batch_sampler is None else default_collate
+        )
+        self.generator, self.num_workers, self.pin_memory = generator, num_workers, pin_memory
+        self.timeout, self.worker_init_fn = timeout, worker_init_fn
+        self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and "persistent_workers" in vars(self):  # the last that `__init__` sets
+            raise ValueError(f"a DataLoader's {name} cannot change: make a new DataLoader")
+        super().__setattr__(name, value)
+
+    def __len__(self) -> int:
+        return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        tape.obstruct("iterates over a DataLoader")
+        dataset, collate = self.dataset, self.collate_fn
+        if isinstance(dataset, IterableDataset):
+            for examples in dataset if self.batch_sampler is None else self.batch_sampler:
+                yield collate(examples)
+        elif self.batch_sampler is None:
+            for index in self.sampler:
+                yield collate(dataset[index])
+        elif plan := self._plan():
+            tensors, order, size = plan[0], plan[1](), self.batch_sampler.batch_size
+            for start in range(0, len(order), size):
+                yield _gather(tensors, order[start : start + size])
+        else:
+            table = table_of(dataset) if collate is default_collate else None
+            for batch in self.batch_sampler:
+                if table and (indices := as_indices(batch)) is not None:
+                    yield _gather(table[0], table[1][indices])
+                else:
+                    yield collate(examples_at(dataset, batch))
+
+    def as_tensors(self) -> tuple[tuple[Tensor, ...], Callable[[], np.ndarray]] | None:
+        """The loader as (tensors, draw_order), or None if iterating runs any code of the user's.
+
+        `draw_order()` gives one epoch's rows of the tensors, with the draws that iterating makes.
+        Each batch is the next `batch_size` of them.
+        """
+        plain = type(self) is DataLoader and self.batch_size is not None
+        return self._plan() if plain and self.batch_sampler.batch_size == self.batch_size else None
+
+    def _plan(self) -> tuple[tuple[Tensor, ...], Callable[[], np.ndarray]] | None:
+        batches = self.batch_sampler
+        if type(batches) is not BatchSampler or type(batches.sampler) not in PLAIN_SAMPLERS:
+            return None
+        if self.collate_fn is not default_collate or not (table := table_of(self.dataset)):
+            return None
+        tensors, rows = table
+
+        def draw_order() -> np.ndarray:
+            order = batches.sampler.draw_order()
+            count = len(order) - (len(order) % batches.batch_size if batches.drop_last else 0)
+            return rows[order[:count]] if count else rows[:0]
+
+        return tensors, draw_order
+
+
+def _gather(tensors: tuple[Tensor, ...], rows: np.ndarray) -> list[Tensor]:
+    batch = []
+    for tensor in tensors:
+        if tensor._node is not None:
+            batch.append(tensor[wrap(rows)])
+        elif tensor._array.flags.c_contiguous:
+            batch.append(wrap(tensor._array.take(rows, 0)))
+        else:  # `take` would first copy the whole array
+            batch.append(wrap(np.ascontiguousarray(tensor._array[rows])))
+    return batch
+
+
+def get_worker_info() -> None:
+    """None, as in PyTorch's main process: there are no workers."""
