@@ -1,0 +1,5 @@
+"""`fit`, `evaluate` and `predict`."""
+
+from tinyreg.training.evaluation import evaluate, predict
+from tinyreg.training.history import History
+from tinyreg.training.run import DivergenceError, fit

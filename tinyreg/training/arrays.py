@@ -1,0 +1,109 @@
+"""Data as users hold it, turned into clean arrays or refused with the reason."""
+
+from typing import Any
+
+import numpy as np
+
+from tinyreg._tensor import Tensor
+from tinyreg.nn import Module
+from tinyreg.nn.tasks import task_of
+from tinyreg.regularizers.site import model_dtype
+
+
+class Converter:
+    """Gives inputs the model's dtype and targets the loss's. It never edits what it is given."""
+
+    def __init__(self, model: Module, loss: Any = None) -> None:
+        self.dtype, self.task = model_dtype(model), task_of(loss)
+        looks_up = [
+            hasattr(m, "num_embeddings") for m in model.modules() if not any(m.named_children())
+        ]
+        self.takes_indices, self.needs_indices = any(looks_up), all(looks_up[:1])
+        self.columns: list[Any] | None = None
+
+    def inputs(self, x: Any, name: str = "the inputs") -> np.ndarray:
+        if hasattr(x, "columns"):
+            columns, self.columns = list(x.columns), self.columns or list(x.columns)
+            if columns != self.columns:
+                raise ValueError(
+                    f"{name} have the columns {columns}, not {self.columns}: reorder them"
+                )
+        array = numbers(x, name)
+        if self.takes_indices and (
+            array.dtype.kind in "iu" or (self.needs_indices and _whole(array))
+        ):
+            return np.ascontiguousarray(array, np.int64)
+        return _finite(array[:, None] if array.ndim == 1 else array, self.dtype, name)
+
+    def targets(self, y: Any, name: str = "the targets") -> np.ndarray:
+        array = numbers(y, name)
+        if self.task == "classes" and array.size == len(array) and array.dtype.kind == "f":
+            if not _whole(_finite(array, array.dtype, name)):
+                raise ValueError(
+                    f"{name} must be whole class numbers, not {array[array % 1 != 0][0]}"
+                )
+            return array.astype(np.int64).reshape(-1)
+        if (
+            array.dtype.kind in "iu"
+            and self.task is None
+            or array.dtype.kind != "f"
+            and self.task == "classes"
+        ):
+            return np.ascontiguousarray(array, np.int64)
+        array = _finite(array, self.dtype, name)
+        if self.task in ("logits", "probabilities"):
+            refuse(array, (array < 0) | (array > 1), name, "a binary loss needs values from 0 to 1")
+        return array
+
+    def pair(self, x: Any, y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+        inputs, targets = (
+            self.inputs(x, f"the {name} inputs"),
+            self.targets(y, f"the {name} targets"),
+        )
+        if len(inputs) != len(targets):
+            raise ValueError(f"the {name} data has {len(inputs)} inputs but {len(targets)} targets")
+        return inputs, targets
+
+
+def numbers(data: Any, name: str) -> np.ndarray:
+    """A tensor, array, list, data frame or sparse matrix as an array of numbers with rows."""
+    if isinstance(data, Tensor):
+        array = data._array
+    elif isinstance(data, np.ma.MaskedArray):
+        array = data.astype(float).filled(np.nan) if data.mask.any() else data.data
+    else:
+        try:
+            array = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
+            if array.dtype.kind == "O":
+                missing = data.isna().to_numpy() if hasattr(data, "isna") else False
+                array = np.where(missing, np.nan, array).astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} must be numbers in rows of one length ({error}): encode text first"
+            ) from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be numbers, not {array.dtype} values: encode them first")
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} are empty: their shape is {array.shape}")
+    return array
+
+
+def refuse(array: np.ndarray, wrong: np.ndarray, name: str, reason: str) -> None:
+    """Raise for the first element that is `wrong`, if there is one."""
+    if wrong.any():
+        row, *rest = (int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+        column = f", column {rest[0] if len(rest) == 1 else tuple(rest)}" if rest else ""
+        raise ValueError(f"{name} hold {array[row, *rest]} at row {row}{column}: {reason}")
+
+
+def _finite(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        converted = np.require(array, dtype, "CAE")
+    if not np.isfinite(converted).all():
+        reason = f"only finite {dtype} values can be used, so fill in, rescale or drop it"
+        refuse(array, ~np.isfinite(converted), name, reason)
+    return converted
+
+
+def _whole(array: np.ndarray) -> bool:
+    return bool((array == np.floor(array)).all())

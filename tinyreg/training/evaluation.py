@@ -1,0 +1,142 @@
+"""Passes over data in evaluation mode."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
+from tinyreg.kernels.rows import next_rows
+from tinyreg.kernels.tallies import put_rows
+from tinyreg.nn import Module
+from tinyreg.nn.modes import evaluation_mode
+from tinyreg.training.arrays import Converter
+from tinyreg.training.batches import Rows, Stream, roomy_batch, source
+from tinyreg.training.capture import Repeater
+from tinyreg.training.scoring import Scorer
+from tinyreg.utils.data import DataLoader, Dataset
+
+Metrics = Mapping[str, Callable[[Tensor, Tensor], Any]]
+
+WORTH_RECORDING = 16  # a recording costs about as much as it saves on this many batches
+
+
+def evaluate(
+    model: Module,
+    data: Any,
+    *,
+    loss: Callable[..., Tensor],
+    metrics: Metrics | None = None,
+    batch_size: int | None = None,
+    capture: bool | None = None,
+) -> dict[str, float]:
+    """The loss on `data` in evaluation mode, the accuracy if the task has one, and each metric.
+
+    `data` is as for `fit`. A metric is called once, as `f(output, target)` on the whole set.
+    """
+    batches = source(data, Converter(model, loss), "evaluation", positive("batch_size", batch_size))
+    with evaluation_mode(model):
+        return Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)()
+
+
+def predict(
+    model: Module, x: Any, *, batch_size: int | None = None, capture: bool | None = None
+) -> Tensor:
+    """The model's outputs in evaluation mode, for rows `x` or for a loader's batches."""
+    converter, batches = Converter(model), None
+    if isinstance(x, Dataset):
+        x = DataLoader(x, batch_size or 256)
+    if isinstance(x, DataLoader | Iterator):
+        batches = Stream(
+            x, lambda b: [converter.inputs(b[0] if isinstance(b, tuple | list) else b)], None
+        )
+    else:
+        inputs = converter.inputs(x)
+        batches = Rows([inputs], positive("batch_size", batch_size) or roomy_batch(inputs))
+    outputs = Collector(batches)
+    with evaluation_mode(model):
+        repeater = Repeater(capture if outputs.replayable else False, [model], WORTH_RECORDING)
+        batches.run(lambda input: outputs.add(model(input)), repeater)
+    return outputs.take()
+
+
+class Evaluation:
+    """Scores one set of data, as often as it is called. The caller sets the model's mode."""
+
+    def __init__(
+        self,
+        model: Module,
+        batches: Rows | Stream,
+        loss: Any,
+        metrics: Metrics | None,
+        capture: bool | None,
+        warm_up: int,
+    ) -> None:
+        self.model, self.batches, self.metrics = model, batches, metrics or {}
+        self.scorer = Scorer(loss, {"evaluation": labels for labels in batches.arrays[1:]})
+        self.outputs, self.targets = Collector(batches), Collector(batches)
+        replayable = self.outputs.replayable or not metrics
+        self.repeater = Repeater(capture if replayable else False, [model, loss], warm_up)
+
+    def __call__(self) -> dict[str, float]:
+        self.batches.run(self._step, self.repeater)
+        loss, _, accuracy = self.scorer.collect()
+        scores = {"loss": loss} if accuracy is None else {"loss": loss, "accuracy": accuracy}
+        if self.metrics:
+            output, target = self.outputs.take(), self.targets.take()
+            for name, metric in self.metrics.items():
+                scores[name] = float(metric(output.clone(), target.clone()))
+        return scores
+
+    def _step(self, input: Tensor, target: Tensor) -> None:
+        output = self.model(input)
+        target = self.scorer.line_up(output, target)
+        if self.metrics:
+            self.outputs.add(output)
+            self.targets.add(target)
+        self.scorer.add(target, self.scorer.loss(output, target), None)
+        self.scorer.add_hits(output, target)
+
+
+class Collector:
+    """Joins the batches of a pass. If their total is known, it does so in a way that replays."""
+
+    def __init__(self, batches: Rows | Stream) -> None:
+        self.batches, self.replayable = batches, isinstance(batches, Rows)
+        self.pieces: list[np.ndarray] = []
+        self.cursor = np.zeros(1, np.int64)
+
+    def add(self, batch: Any) -> None:
+        if not isinstance(batch, Tensor) or batch.ndim == 0:
+            raise TypeError(
+                "predictions and metrics need a model that returns one tensor, with a row per example"
+            )
+        array = batch._array
+        if not isinstance(self.batches, Rows):
+            return self.pieces.append(array.copy())
+        if not self.pieces:
+            self.places = np.arange(len(self.batches.order))
+            self.pieces.append(np.empty((len(self.places), *array.shape[1:]), array.dtype))
+        whole = self.pieces[0]
+        if array.shape[1:] != whole.shape[1:] or all(len(array) != n for n, _ in self.batches.runs):
+            raise ValueError(f"an output of shape {array.shape} does not have one row per example")
+        rows = tape.empty((len(array),), np.int64)
+        tape.run(next_rows, self.places, self.cursor, rows)
+        tape.run(
+            put_rows, rows, tape.reshape(array, (len(array), -1)), whole.reshape(len(whole), -1)
+        )
+
+    def take(self) -> Tensor:
+        if self.replayable:
+            return wrap(self.pieces[0])
+        pieces, self.pieces = self.pieces, []
+        return wrap(np.concatenate(pieces))
+
+
+def positive(name: str, value: Any) -> Any:
+    """`value`, if it is None or a whole number of at least 1."""
+    if value is not None and (not isinstance(value, int | np.integer) or value < 1):
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+    return value and int(value)
