@@ -1,12 +1,19 @@
 """A small, fast autograd framework whose regularizers are composable modules."""
 
-from tinyreg import autograd, distributions, nn, optim, regularizers, transforms, utils
+from tinyreg import autograd, distributions, linalg, nn, optim, regularizers, transforms, utils
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from tinyreg.compat import names as _names
 from tinyreg.compat.stubs import *
+from tinyreg.linalg import det, logdet, matrix_power, slogdet
+from tinyreg.linalg import inv as inverse
+from tinyreg.linalg import pinv as pinverse
+from tinyreg.nn.functional import cosine_similarity, pairwise_distance, pdist
 from tinyreg.ops.public import *
 from tinyreg.serialization import *
 from tinyreg.tape import get_num_threads, set_num_threads
 from tinyreg.training import DivergenceError, History, evaluate, fit, predict
 
 __version__ = "0.1.0"
+
+_names.complete()

@@ -1,14 +1,7 @@
 """Random edits whose strengths may change between replays."""
 
-from tinyreg.kernels.compiler import Array, Out, helper, kernel
-from tinyreg.kernels.random import dropout_mask, reserve, unit
-
-_dropout_mask = helper(dropout_mask.py_func)
-
-
-@kernel
-def scheduled_mask(state: Out, rate: Array, out: Out) -> None:
-    _dropout_mask(state, rate[0], out)
+from tinyreg.kernels.compiler import Array, Out, kernel
+from tinyreg.kernels.random import reserve, unit
 
 
 @kernel

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from tinyreg import tape, transforms
+from tinyreg import tape
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.noise import choose_rows
 from tinyreg.ops.streams import drawing_from
 from tinyreg.regularizers.protocol import Batch, Regularizer, Strength
 from tinyreg.regularizers.site import Site
+from tinyreg.transforms.containers import on_batch
 
 
 class Augment(Regularizer):
@@ -27,7 +28,7 @@ class Augment(Regularizer):
         input, count = batch.input, len(batch.input)
         examples = input if self.shape is None else input.reshape(count, *self.shape)
         with drawing_from(site.generator):
-            changed = transforms.Compose([self.transform]).batch(examples).reshape(input.shape)
+            changed = on_batch(self.transform, examples).reshape(input.shape)
         if self.p != 1:
             out = tape.empty(input.shape, input._array.dtype)
             rows = (tape.reshape(a, (count, -1)) for a in (changed._array, input._array, out))

@@ -4,11 +4,9 @@ from dataclasses import field
 from typing import ClassVar
 
 from tinyreg._tensor import Tensor
-from tinyreg.kernels.noise import scheduled_mask
 from tinyreg.nn import Linear, Module
 from tinyreg.nn.layers.convolution import Convolution
-from tinyreg.ops.arithmetic import _mul
-from tinyreg.ops.random import draw
+from tinyreg.ops.dropout import _dropout
 from tinyreg.regularizers.protocol import Regularizer, Strength
 from tinyreg.regularizers.selectors import Selector, select_layers
 from tinyreg.regularizers.site import Site
@@ -35,8 +33,4 @@ class Dropout(Regularizer):
         name = "inputs" if layer is site.state["first"] else "p"
         if getattr(self, name) == 0:
             return input
-        array = input._array
-        return _mul(
-            input,
-            draw(scheduled_mask, array.shape, array.dtype, site.generator, site.levels[name].array),
-        )
+        return _dropout(input, site.generator.state, site.levels[name].array)
