@@ -22,7 +22,7 @@ PIXELS = 240  # of the output, in one matrix product
 @helper
 def multiply(task: int, arrays: Any, tables: Any, sizes: Any, bias: Any) -> None:
     """One group's matrix product for some pixels. `kernels` is the weight or its gradient."""
-    image, rows, patches, kernels = arrays
+    image, rows, kernels, patches = arrays
     corners, taps, row_starts, counting = tables
     pixels, filters, depth, stride = sizes
     if task == OUTPUT:  # rows = patches @ weightᵀ + bias
@@ -38,17 +38,64 @@ def multiply(task: int, arrays: Any, tables: Any, sizes: Any, bias: Any) -> None
 
 
 @helper
-def multiply_depthwise(task: int, arrays: Any, tables: Any, sizes: Any) -> None:
-    """The same where each channel has its own filter, as products along the channels."""
-    (image, rows, kernels), (corners, taps), (pixels, area, channels) = arrays, tables, sizes
+def add_patches(patches: Any, image: Any, corners: Any, runs: Any, pixels: int, depth: int) -> None:
+    """Add each patch to the image, in the runs of taps that lie side by side there."""
+    length = depth // runs.size
+    for r in range(runs.size):
+        for first in range(16):  # neighbours overlap, and would wait for each other's stores
+            for p in range(first, pixels, 16):
+                patch = advance(patches, p * depth + r * length)
+                add_products(advance(image, corners[p] + runs[r]), patch, 1, length)
+
+
+@helper
+def multiply_depthwise(task: int, arrays: Any, tables: Any, pixels: int, channels: int) -> None:
+    """Where each channel has a filter of its own, the products run along the channels."""
+    (image, rows, kernels), (corners, taps) = arrays[:3], tables[:2]
+    if task == OUTPUT:
+        clear(rows, pixels * channels)
     for p in range(pixels):
-        y = advance(rows, p * channels)
-        for t in range(area):
-            x, w = advance(image, corners[p] + taps[t]), advance(kernels, t * channels)
-            target, a, b = (
-                (y, x, w) if task == OUTPUT else (x, y, w) if task == INPUT else (w, x, y)
+        y, window = advance(rows, p * channels), advance(image, corners.flat[p])
+        for t in range(taps.size):
+            x, w = advance(window, taps[t]), advance(kernels, t * channels)
+            if task == OUTPUT:
+                add_products(y, x, w, channels)
+            elif task == INPUT:
+                add_products(x, y, w, channels)
+            else:
+                add_products(w, x, y, channels)
+
+
+@helper
+def multiply_groups(task: int, arrays: Any, tables: Any, sizes: Any, bias: Any) -> None:
+    """`multiply` for every group, in blocks of pixels."""
+    image, rows, kernels, patches = arrays
+    corners, taps, runs, row_starts, counting = tables
+    pixels, channels, filters, groups = sizes
+    blocks, depth = (pixels + PIXELS - 1) // PIXELS, taps.size
+    for block in range(blocks):
+        top, bottom = share(pixels, block, blocks)
+        places = advance(pointer(corners), top)
+        for group in range(groups):
+            own, skipped = advance(image, group * channels // groups), group * filters // groups
+            own_rows = advance(rows, top * filters + skipped)
+            own_kernels = advance(kernels, skipped if task == WEIGHT else skipped * depth)
+            multiply(
+                task,
+                (own, own_rows, own_kernels, patches),
+                (places, pointer(taps), pointer(row_starts), pointer(counting)),
+                (bottom - top, filters // groups, depth, filters),
+                (advance(pointer(bias), skipped), 0 if bias.size else -1),
             )
-            add_products(target, a, b, channels)
+            if task == INPUT:
+                add_patches(patches, own, places, runs, bottom - top, depth)
+
+
+@helper
+def add_bias(bias: Any, planes: Any, size: int) -> None:
+    for c in range(bias.size):
+        for i in range(c * size, (c + 1) * size):
+            planes[i] += bias[c]
 
 
 @kernel
@@ -65,6 +112,7 @@ def convolve(
     interior: Array,
     corners: Array,
     taps: Array,
+    runs: Array,
     row_starts: Array,
     counting: Array,
     count: int,
@@ -79,20 +127,21 @@ def convolve(
     `ops.convolution.Plan` describes the other arguments.
     """
     (chunk, x_size), y_size, depth = interior.shape, corners.shape[1], taps.size
-    own_channels, own_filters = channels // groups, filters // groups
-    area, depthwise = depth // own_channels, 1 < groups == channels == filters
+    tables, depthwise = (
+        (corners, taps, runs, row_starts, counting),
+        1 < groups == channels == filters,
+    )
     first_slice, last_slice = share(len(spare), part, parts)
     image = aligned(spare[min(first_slice, len(spare) - 1)])
-    rows = advance(image, chunk * padded)
+    rows = advance(image, chunk * padded)  # y, channels-last
     extra = advance(rows, chunk * y_size * filters)  # patches, or the weight's gradient
-    kernels = extra if task == WEIGHT else pointer(weight)
+    arrays = (image, rows, extra if task == WEIGHT else pointer(weight), extra)
     for piece in range(first_slice, last_slice):
         begin, end = share(count, piece, len(spare))
         if task == WEIGHT:
             clear(extra, depth * filters)
         for first in range(begin, end, chunk):
             images = min(chunk, end - first)
-            pixels = images * y_size
             if task == INPUT or first == begin:
                 clear(image, chunk * padded)
             for i in range(images):
@@ -102,59 +151,33 @@ def convolve(
                 if task != OUTPUT:
                     planes = (pointer(y), y_size, (first + i) * filters)
                     transpose(planes, filters, y_size, (rows, filters, i * y_size))
-            if task == INPUT and bias.size:
-                for p in range(images * x_size):
-                    add_products(advance(image, interior.flat[p]), pointer(bias), 1, channels)
             if depthwise:
-                if task == OUTPUT:
-                    clear(rows, pixels * filters)
-                    for p in range(pixels):
-                        add_products(advance(rows, p * filters), pointer(bias), 1, bias.size)
-                tables = (pointer(corners), pointer(taps))
-                multiply_depthwise(task, (image, rows, kernels), tables, (pixels, area, channels))
-            blocks = 0 if depthwise else (pixels + PIXELS - 1) // PIXELS
-            for block in range(blocks * groups):
-                group = block % groups
-                top, bottom = share(pixels, block // groups, blocks)
-                own, places = advance(image, group * own_channels), advance(pointer(corners), top)
-                skipped = group * own_filters
-                arrays = (
-                    own,
-                    advance(rows, top * filters + skipped),
-                    extra,
-                    advance(kernels, skipped if task == WEIGHT else skipped * depth),
-                )
-                multiply(
-                    task,
-                    arrays,
-                    (places, pointer(taps), pointer(row_starts), pointer(counting)),
-                    (bottom - top, own_filters, depth, filters),
-                    (advance(pointer(bias), skipped), 0 if bias.size else -1),
-                )
-                for t in range(area if task == INPUT else 0):
-                    for p in range(bottom - top):
-                        patch = advance(extra, p * depth + t * own_channels)
-                        add_products(advance(own, places[p] + taps[t]), patch, 1, own_channels)
+                multiply_depthwise(task, arrays, tables, images * y_size, channels)
+            else:
+                sizes = (images * y_size, channels, filters, groups)
+                multiply_groups(task, arrays, tables, sizes, bias)
             for i in range(images):
                 if task == OUTPUT:
-                    planes = (pointer(out), y_size, (first + i) * filters)
-                    transpose((rows, filters, i * y_size), y_size, filters, planes)
+                    target = advance(pointer(out), (first + i) * filters * y_size)
+                    transpose((rows, filters, i * y_size), y_size, filters, (target, y_size, 0))
+                    if depthwise:
+                        add_bias(bias, target, y_size)
                 elif task == INPUT:
-                    planes = (pointer(out), x_size, (first + i) * channels)
-                    transpose((image, pointer(interior), i * x_size), x_size, channels, planes)
+                    target = advance(pointer(out), (first + i) * channels * x_size)
+                    pixels = (image, pointer(interior), i * x_size)
+                    transpose(pixels, x_size, channels, (target, x_size, 0))
+                    add_bias(bias, target, x_size)
         if task == WEIGHT:
             transpose((extra, filters, 0), depth, filters, (pointer(out), depth, piece * filters))
 
 
 @kernel
-def sum_channels(part: int, parts: int, x: Array, out: Out) -> None:
-    """Sum (N, C, S) to (C,)."""
-    first, last = share(len(out), part, parts)
-    for c in range(first, last):
-        total = 0.0
-        for i in range(len(x)):
-            plane = like(x, 0)
+def sum_planes(part: int, parts: int, x: Array, out: Out) -> None:
+    """Sum (N, C, S) to (N, C)."""
+    first, last = share(len(x), part, parts)
+    for i in range(first, last):
+        for c in range(x.shape[1]):
+            total = like(x, 0)
             for j in range(x.shape[2]):
-                plane = add_in_any_order(plane, x[i, c, j])
-            total += plane
-        out[c] = total
+                total = add_in_any_order(total, x[i, c, j])
+            out[i, c] = total

@@ -13,7 +13,7 @@ from tinyreg.kernels import convolution as kernels
 from tinyreg.kernels.convolution import INPUT, OUTPUT, PIXELS, WEIGHT
 from tinyreg.kernels.products import sum_rows
 from tinyreg.kernels.runs import SLACK
-from tinyreg.ops.floats import absent
+from tinyreg.ops.floats import WORK_PER_ELEMENT, flat
 from tinyreg.ops.shapes import _expand, _reshape
 
 Sizes = tuple[int, ...]
@@ -48,17 +48,19 @@ class Plan:
         padded, pixels = int(extent[0] * steps[0]), math.prod(out)
         depth = own_channels * math.prod(kernel)
         self.work = count * pixels * filters * depth
-        self.cost = self.work + 8 * (count * padded + count * pixels * filters)
+        self.cost = self.work + WORK_PER_ELEMENT * count * (padded + pixels * filters)
         self.depthwise = 1 < groups == channels == filters
         # Slices follow from the shapes alone, so the order of the sums ignores the thread count.
         self.slices = 2 ** int(math.log2(max(1, min(MOST_SLICES, count, count * pixels // 128))))
         chunk = max(1, min(-(-count // self.slices), PIXELS // pixels, 2**16 // max(padded, 1)))
         self.spare = chunk * (padded + pixels * filters) + SLACK + depth * max(PIXELS, filters)
+        apart = len(kernel) - (groups == 1 and dilation[-1] == 1)  # the axes that break a run
         self.arguments = (
             # Where each pixel of x lies in a chunk of images, and where each one's window begins.
             _grid([chunk, *size], [padded, *steps], steps @ before).reshape(chunk, math.prod(size)),
             _grid([chunk, *out], [padded, *steps * stride]).reshape(chunk, pixels),
             _grid([own_channels, *kernel], [1, *steps * dilation]),  # each tap's place in a window
+            _grid([1, *kernel[:apart]], [0, *(steps * dilation)[:apart]]),  # and each run's
             _grid([PIXELS], [filters]),  # two strides, as tables so that they have the same type
             _grid([filters], [1]),
             *(count, channels, filters, groups, padded),
@@ -73,23 +75,21 @@ class Plan:
         if task == INPUT or (task == OUTPUT and self.depthwise):  # channels last, as in the images
             axes = range(2, len(shape))
             weight = weight.transpose((*axes, 0, 1) if self.depthwise else (0, *axes, 1))
-        given = [
-            absent(kind) if a is None else tape.reshape(a, (-1,)) for a in (x, weight, y, bias)
-        ]
+        given = (flat(x, kind), flat(weight, kind), flat(y, kind), flat(bias, kind))
         out, spare = tape.empty(shape, kind), tape.empty((self.slices, self.spare), kind)
-        flat = out.ravel()
-        terms = tape.empty((self.slices, out.size), kind) if task == WEIGHT else flat
+        terms = tape.empty((self.slices, out.size), kind) if task == WEIGHT else out
         arguments = (task, *given, terms.ravel(), spare, *self.arguments)
         tape.run_in_parts(kernels.convolve, self.cost, *arguments)
         if task == WEIGHT:
-            tape.run(sum_rows, terms, flat)
+            tape.run(sum_rows, terms, out.ravel())
         return out
 
 
 def _summed_channels(x: np.ndarray) -> np.ndarray:
-    out = tape.empty(x.shape[1:2], x.dtype)
+    sums, out = tape.empty(x.shape[:2], x.dtype), tape.empty(x.shape[1:2], x.dtype)
     planes = tape.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
-    tape.run_in_parts(kernels.sum_channels, 4 * x.size, planes, out)
+    tape.run_in_parts(kernels.sum_planes, WORK_PER_ELEMENT * x.size, planes, sums)
+    tape.run(sum_rows, sums, out)
     return out
 
 

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg.ops.dtypes import require_tensor
+
+# What a pass over an element counts for in `tape.run_in_parts`. It is more than the pass costs:
+# if one layer's examples are on two cores, the next layer is much faster there than on one.
+WORK_PER_ELEMENT = 24
 
 
 def kernel_dtype(name: str, input: Any, *others: Any) -> np.dtype:
@@ -22,7 +27,11 @@ def kernel_dtype(name: str, input: Any, *others: Any) -> np.dtype:
     return kind
 
 
-@functools.cache
-def absent(kind: Any) -> np.ndarray:
-    """Stands in for an optional array. None would make a kernel compile a second time."""
-    return np.empty(0, kind)
+def flat(array: np.ndarray | None, kind: Any) -> np.ndarray:
+    """An optional array in one dimension, or an empty one: None would compile a second kernel."""
+    if array is None:
+        return _nothing(kind)
+    return array if array.ndim == 1 else tape.reshape(array, (-1,))
+
+
+_nothing = functools.cache(functools.partial(np.empty, 0))

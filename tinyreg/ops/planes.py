@@ -19,12 +19,12 @@ from tinyreg.kernels import planes as kernels
 from tinyreg.kernels.runs import SLACK
 from tinyreg.kernels.simd import VECTOR_BYTES
 from tinyreg.ops.dtypes import cast
+from tinyreg.ops.floats import WORK_PER_ELEMENT
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 Sizes = tuple[int, ...]
-WORK_PER_ELEMENT = 8  # in multiply-adds of a matrix product
 
 
 def outer(ufunc: np.ufunc, tables: Sequence[np.ndarray]) -> np.ndarray:
@@ -103,7 +103,7 @@ def _across_planes(kernel: Any, x: np.ndarray, room: int, *arguments: Any) -> No
     """Call a kernel whose results take `room` positions per plane."""
     size = (x.shape[1] + room) * (VECTOR_BYTES // x.itemsize) + SLACK
     spare = tape.empty((tape.get_num_threads(), size), x.dtype)
-    work = WORK_PER_ELEMENT * len(x) * (x.shape[1] + room)
+    work = WORK_PER_ELEMENT * len(x) * max(x.shape[1], room)
     tape.run_in_parts(kernel, work, x, spare, *arguments)
 
 

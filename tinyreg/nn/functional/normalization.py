@@ -11,7 +11,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels.normalization import GIVEN, MEASURED, UNCENTRED, track
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.floats import absent, kernel_dtype
+from tinyreg.ops.floats import flat, kernel_dtype
 from tinyreg.ops.normalization import normalize
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
@@ -181,7 +181,7 @@ def _has_statistics(running: tuple[Any, Any], required: bool) -> bool:
 def _track(
     moments: np.ndarray, size: int, momentum: float | None, batches: Any, running: tuple[Any, Any]
 ) -> None:
-    count = absent(np.int64) if batches is None else batches._array.reshape(1)
+    count = flat(None if batches is None else batches._array, np.int64)
     rate, (mean, variance) = math.nan if momentum is None else float(momentum), running
     tape.run(track, moments, size, rate, count, mean._array, variance._array)
     mark_edited(mean)
