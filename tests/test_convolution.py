@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -100,11 +100,12 @@ def test_interpolation(size, mode, target, corners):
 
 @MORE
 @given(
-    size=pairs(1, 5),
+    size=pairs(1, 8),
     amounts=st.tuples(*[st.integers(-1, 4)] * 4),
     mode=st.sampled_from(["constant", "reflect", "replicate", "circular"]),
 )
 def test_padding(size, amounts, mode):
+    assume(min(amounts) >= 0 or min(size) > max(amounts) + 2)  # or PyTorch may read stray memory
     assert_as_in_pytorch(lambda F, x: F.pad(x, amounts, mode), (2, 3, *size))
 
 

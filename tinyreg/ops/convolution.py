@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ _sum_channels = op(
     lambda g, shape: _expand(_reshape(g, (shape[1], *[1] * (len(shape) - 2))), shape),
     native=True,
 )
-convolve = op(
+convolve: Callable[..., Any] = op(
     lambda x, weight, bias, plan: plan.run(OUTPUT, x, weight, None, bias),
     lambda g, weight, plan: convolve_transposed(g, weight, None, plan),
     lambda g, x, plan: _correlate(x, g, plan),
@@ -106,7 +106,7 @@ convolve = op(
     name="convolution",
     native=True,
 )
-convolve_transposed = op(
+convolve_transposed: Callable[..., Any] = op(
     lambda y, weight, bias, plan: plan.run(INPUT, None, weight, y, bias),
     lambda g, weight, plan: convolve(g, weight, None, plan),
     lambda g, y, plan: _correlate(g, y, plan),
@@ -114,7 +114,7 @@ convolve_transposed = op(
     name="transposed_convolution",
     native=True,
 )
-_correlate = op(
+_correlate: Callable[..., Any] = op(
     lambda x, y, plan: plan.run(WEIGHT, x, None, y, None),
     lambda g, y, plan: convolve_transposed(y, g, None, plan),
     lambda g, x, plan: convolve(x, g, None, plan),

@@ -7,7 +7,7 @@ input positions that it reads. A position outside the input is padding.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -136,7 +136,9 @@ def _picked(x: np.ndarray, winners: np.ndarray, size: Sizes, rank: int) -> np.nd
     return out
 
 
-_mix = op(_mixed, lambda g, mixing: _mix(g, mixing.transposed()), name="resample", native=True)
+_mix: Callable[..., Any] = op(
+    _mixed, lambda g, mixing: _mix(g, mixing.transposed()), name="resample", native=True
+)
 _max = op(
     _maxima,
     lambda g, winners, shape, windows: _spread(g, winners, shape, len(windows.size)),
@@ -144,10 +146,12 @@ _max = op(
     native=True,
     extras=("winners",),
 )
-_spread = op(
+_spread: Callable[..., Any] = op(
     _spread_out, lambda g, winners, shape, rank: _pick(g, winners, shape, rank), native=True
 )
-_pick = op(_picked, lambda g, winners, shape, rank: _spread(g, winners, shape, rank), native=True)
+_pick: Callable[..., Any] = op(
+    _picked, lambda g, winners, shape, rank: _spread(g, winners, shape, rank), native=True
+)
 
 
 def _in_floats(function: Any, input: Tensor, table: Any) -> Tensor:

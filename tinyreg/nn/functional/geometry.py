@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def per_axis(value: Any, rank: int, name: str, least: int | None = None) -> tuple[int, ...]:
     """One integer for each of `rank` axes, from one for all or from a sequence."""
-    items = value if isinstance(value, Sequence) or getattr(value, "ndim", 0) else (value,)
+    items = value if isinstance(value, Sequence) or np.ndim(value) else (value,)
     sizes = tuple(map(operator.index, items))
     if len(sizes) not in (1, rank):
         raise RuntimeError(f"{name} must be one integer or {rank} of them, not {value}")

@@ -57,7 +57,7 @@ def counted_batch_norm(
         return normalize(input, layout, weight, bias, eps, GIVEN, moments)
     if size == 1:
         raise ValueError(
-            f"Expected more than 1 value per channel when training, got shape {input._array.shape}: "
+            f"Expected more than 1 value per channel when training, got shape {input.shape}: "
             "pass drop_last=True to the loader, or call model.eval() first"
         )
     output = normalize(input, layout, weight, bias, eps, MEASURED, moments)

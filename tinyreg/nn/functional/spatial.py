@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -21,19 +22,19 @@ __all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "un
 Pairs = tuple[tuple[int, int], ...]
 
 
-def _framed(x: np.ndarray, pairs: Pairs, value: float) -> np.ndarray:
+def _framed(x: Any, pairs: Pairs, value: float) -> np.ndarray:
     axes = list(zip(x.shape[x.ndim - len(pairs) :], pairs, strict=True))
     size = [before + n + after for n, (before, after) in axes]
-    out = tape.full((*x.shape[: x.ndim - len(pairs)], *size), value, x.dtype)
+    out: Any = tape.full((*x.shape[: x.ndim - len(pairs)], *size), value, x.dtype)
     kept = [(max(-before, 0), max(n + min(after, 0), -before, 0)) for n, (before, after) in axes]
     placed = [
         slice(a + before, b + before) for (a, b), (before, _) in zip(kept, pairs, strict=True)
     ]
-    tape.assign(out[..., *placed], x[..., *(slice(*bounds) for bounds in kept)])
+    tape.assign(out[(..., *placed)], x[(..., *starmap(slice, kept))])
     return out
 
 
-_frame = op(
+_frame: Callable[..., Any] = op(
     _framed,
     lambda g, pairs: _frame(g, tuple((-before, -after) for before, after in pairs), 0),
     name="constant_pad",
@@ -46,10 +47,11 @@ def _extension(size: Sizes, pairs: Pairs, mode: str) -> Mixing:
     axes = []
     for n, (before, after) in zip(size, pairs, strict=True):
         place = np.arange(-before, n + after)[:, None]
+        first, kept = max(-before, 0), n + min(before, 0) + min(after, 0)
         table, most = {
             "reflect": (n - 1 - abs(n - 1 - abs(place)), n - 1),
             "replicate": (place.clip(0, n - 1), math.inf if n else 0),
-            "circular": (place % max(n, 1), n),
+            "circular": (first + (place - first) % max(kept, 1), kept),
         }[mode]
         if max(before, after) > most:
             raise RuntimeError(
@@ -85,6 +87,8 @@ def pad(
 
 def _samples(size: int, out: int, scale: float, mode: str, corners: bool, kind: Any) -> Any:
     """One axis's table and weights. Rounding decides between neighbours, so it is PyTorch's."""
+    if (out == size and "linear" in mode) or (out in (size, 2 * size) and mode == "nearest"):
+        return np.arange(out)[:, None] * size // out, 1  # whatever the scale was
     real = np.float32 if mode.startswith("nearest") else kind.type
     index, step = np.arange(out, dtype=real)[:, None], real(1 / scale if scale else size / out)
     if mode.startswith("nearest"):
