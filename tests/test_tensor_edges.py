@@ -25,11 +25,13 @@ x.type("torch.LongTensor"), n.type(T.float32), n.type_as(x), n.to(x), x.to("cpu"
 x.to(T.device("cpu")) is x, x.to(copy=True) is x, x.float() is x, x.to(device="cpu", dtype=T.int8)
 x.device == T.device("cpu"), str(x.device), repr(T.device("cuda:1")), T.device("cuda", 0).index
 T.arange(5, 0, -2), T.arange(0, 1, 0.1), T.arange(end=3), T.arange(n[1]), T.arange(2, dtype=T.half)
-T.arange(2, 2), T.linspace(0, 1, 1), T.logspace(0, 2, 3), T.eye(2, 3), T.linspace(0, 9, 4, dtype=T.long)
+T.arange(2, 2), T.linspace(0, 1, 1)
+T.logspace(0, 2, 3), T.eye(2, 3), T.linspace(0, 9, 4, dtype=T.long)
 T.zeros(size=(2,)), T.ones(()), T.full((2,), True), T.full([1], x[0, 0]), T.zeros(np.int64(2), n[1])
 T.zeros_like(n, dtype=T.bool), T.full_like(n, 2.7), x.new_full((1,), 2), n.new_tensor([1.5])
 T.finfo(T.float32).eps, T.finfo().tiny, T.finfo(T.half).min, T.iinfo(T.int8).max, T.pi
-x.shape[1:].numel(), str(x.shape), str(x.shape[:1] + (2,)), x.shape == (2, 3), x.size(-1), x.stride()
+x.shape[1:].numel(), str(x.shape), str(x.shape[:1] + (2,))
+x.shape == (2, 3), x.size(-1), x.stride()
 f"{w[0]:.2f} {n[0]:3d} {x[0, 0]} {n}", int(x[1, 2]), float(n[:1]), [5, 6, 7][n[1]], len(x)
 list(n), x.tolist(), 2 in n, x == None, x != "a", sum(x), max(n), round(x.sum().item(), 2)
 n // 2, n % -3, n.fmod(2), n.div(2, rounding_mode="trunc"), 7 // (n + 9), n**2, 2**n.abs(), n**0.5
@@ -53,31 +55,45 @@ T.arange(200.0).sin().topk(5), T.arange(200.0).sin().topk(5, largest=False), x.t
 T.cat([T.tensor([]), x]), T.cat([T.tensor([]), n[None]]), T.cat([n, w]), T.stack([s, n[0]])
 x.chunk(5, 1), x.split([1, 2], 1), x[:0].chunk(2), x[:0].split(2), x.tensor_split([1, 5], 1)
 x.split(split_size=2, dim=1), x.t().sum(0).view(-1), x[:, [1, 0]].view(-1), x[:0].view(0, 5)
-x[[]], x[:, []], x[np.array([1, 0])], x[np.array([True, False])], x[[True, False]], x[range(2), [0, 1]]
+x[[]], x[:, []], x[np.array([1, 0])]
+x[np.array([True, False])], x[[True, False]], x[range(2), [0, 1]]
 x[n[0]], x[n[0], n[1]], x[:, n[0] : n[1]], x[None, [0], None], x[..., m], x[np.int64(1)], x[True]
 x[[[0, 1], [1, 2]]], x[(0, 1), (1, 2)], x[:, n.int()[:2]], x[:, m.byte()], x[x > 9], x.half()[[1]]
 x[None].expand(2, 2, 3)[0, :, [0, 1]], x[None].expand(2, 2, 3)[[0, 1], ..., [0, 1]], x[:, None, m]
 put(x, ([0, 1], [2, 0]), 9), put(x, x > 0, T.arange(4.0)[: (x > 0).sum()]), put(x, (0, m), 1.5)
 put(x, 0, x[1:]), put(x, (..., 0), s), put(n, 0, 2.7), put(x, [0], x[1]), put(x.t(), [2], 4)
-put(x, m[:2], 0), put(m, [0], False), put(x, [], 1), put(x, (slice(None), m), x[:, :1]), put(s, ..., 1)
+put(x, m[:2], 0), put(m, [0], False)
+put(x, [], 1), put(x, (slice(None), m), x[:, :1]), put(s, ..., 1)
 put(x, (slice(None), slice(1, None)), x[:, :2]), put(x, 0, np.float64(2)), put(n, m, 7)
 x.clone().fill_diagonal_(7), x.clone().t_(), x[:1].clone().squeeze_(), n.clone().mul_(m)
 x.clone().add_(x.double()), x.clone().gt_(0), T.add(x, 1, out=T.empty(0)), x.clone().copy_(n)
 T.zeros(3, 4).scatter_(1, n.abs()[:, None], 1), m.gather(0, n.abs() % 3), x.index_select(0, n[0])
 n @ n, n[None] @ n[:, None], n[None, None] @ n[None, :, None], T.einsum("i,i", [n, n]), x.T @ x
 T.einsum("ij->", x), T.einsum("ij,j", x, w), T.einsum("ij->ji", x), T.tensordot(x, x), T.dist(x, -x)
-T.cdist(T.arange(60.0).view(30, 2).sin(), x.t()), T.linalg.svd(x).Vh.shape, T.linalg.qr(x.T, "complete")
-T.triu_indices(3, 3, 1), m[None].expand(3, 3).triu(1), T.bucketize(x, T.tensor([0.0, 1])), T.atleast_3d(n)
+T.cdist(T.arange(60.0).view(30, 2).sin(), x.t())
+T.linalg.svd(x).Vh.shape, T.linalg.qr(x.T, "complete")
+T.triu_indices(3, 3, 1), m[None].expand(3, 3).triu(1)
+T.bucketize(x, T.tensor([0.0, 1])), T.atleast_3d(n)
 x + np.ones(3), x * np.float64(2), np.float32(2) * x, np.exp(x), np.asarray(x), np.array([s, s])
-np.array(x, dtype=float), np.concatenate([n, n]), np.stack([x, x]), np.ones(3)[n.abs() % 3], np.argmax(x)
+np.array(x, dtype=float), np.concatenate([n, n])
+np.stack([x, x]), np.ones(3)[n.abs() % 3], np.argmax(x)
 copy.deepcopy(w), copy.copy(w), pickle.loads(pickle.dumps([w, n, x.shape, x.dtype == T.float32]))
 slope(T.abs, 0), slope(T.sqrt, 0), slope(T.relu, 0), slope(T.sign, 0), slope(T.norm, 0, 0)
 slope(lambda v: v.clamp(0, 1), 0, 1, 2, math.nan), slope(lambda v: v.clamp_min(0), 0, -1)
-slope(lambda v: v**0, 0), slope(lambda v: v**1, 0), slope(lambda v: 0**v, 0, 1), slope(lambda v: v**v, 0)
+slope(lambda v: v**0, 0), slope(lambda v: v**1, 0)
+slope(lambda v: 0**v, 0, 1), slope(lambda v: v**v, 0)
 slope(T.prod, 0, 2, 3), slope(T.prod, 0, 0, 3), slope(lambda v: v.cumprod(0), 2, 0, 3, 0, 4)
 slope(T.median, 1, 2, 2, 3), slope(T.max, 1, 1), slope(lambda v: v.maximum(v.flip(0)), 1, 2, 1)
 slope(lambda v: v.norm(3), 0, 0), slope(lambda v: v.norm(math.inf), 2, -2), slope(T.std, 1, 1)
 slope(lambda v: T.xlogy(v, v.flip(0)), 0, 2), slope(T.max, 1, math.nan), slope(T.var, 1, 1)
+T.linspace(-6, 6, 99).erf(), (T.tensor([1e-20, 1e-3]).erf() * 1e20).log(), bad.erf(), bad.sigmoid()
+x.half().sigmoid().float().round(decimals=1), x.half().clamp(0, 1), x.half()[:, [1]], n.clamp(min=0)
+x.clamp(math.nan), x.clamp(max=np.float32(1)), x.clamp(s), x.sum_to_size(1, 3), x.sum_to_size(())
+T.full((300_000, 2), 0.1).mean(0), T.full((600_000,), 0.1).sum(), x.t().var(0), x.t().norm(dim=1)
+T.arange(200.0).view(2, 100).softmax(1), bad.repeat(20).log_softmax(0), bad[:, None].softmax(0)
+x.clone().sub_(x, alpha=2), x.clone().add_(1, alpha=s), x.clone().div_(2, rounding_mode="floor")
+(lambda y: y.add_(y.flip(0)).mul_(y))(x.clone()), x.clone().add_(other=2), x.clone().div_(0)
+x[:, None, [0, 2], None], x[None][:, [[0], [1]], [0, 2]], x[..., [0], ...], x[:, :0][:, []]
 """
 
 REFUSED = """
@@ -156,6 +172,9 @@ s[[0]]
 x[2]
 x[[2]]
 x[n]
+x[:, [3]]
+x.clone().mul_(2, alpha=2)
+x.clone().add_(x, alpha=1, beta=2)
 x[[0], [3]]
 x[[0, 1], [0, 1, 2]]
 x[0, 0, 0]

@@ -12,7 +12,7 @@ import tinyreg
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
 OPERATORS = "add sub mul truediv floordiv mod pow eq lt ge and_ xor"
 BINARY = {
-    **{name: lambda T, a, b, f=getattr(operator, name): f(a, b) for name in OPERATORS.split()},
+    **{name: lambda T, a, b, n=name: getattr(operator, n)(a, b) for name in OPERATORS.split()},
     "imul": lambda T, a, b: operator.imul(a.clone() if T.is_tensor(a) else a, b),
     "result_type": lambda T, a, b: T.zeros((), dtype=T.result_type(a, b)),
 }

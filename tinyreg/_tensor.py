@@ -23,6 +23,7 @@ from tinyreg.ops import (
     diagonals,
     dtypes,
     edits,
+    extremes,
     gathering,
     indexing,
     joining,
@@ -36,11 +37,12 @@ from tinyreg.ops import (
     reductions,
     scans,
     shapes,
+    slicing,
     softmax,
     special,
     statistics,
 )
-from tinyreg.ops.edits import in_place, reshaping
+from tinyreg.ops.edits import in_place, reshaping, updating
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -213,13 +215,13 @@ class Tensor(graph.Variable):
 
     # Arithmetic
     add = __add__ = __radd__ = arithmetic.add
-    add_ = __iadd__ = in_place(add, reads_input=False)
+    add_ = __iadd__ = updating(add, np.add, reads_input=False)
     sub = subtract = __sub__ = arithmetic.sub
-    sub_ = subtract_ = __isub__ = in_place(sub, reads_input=False)
+    sub_ = subtract_ = __isub__ = updating(sub, np.subtract, reads_input=False)
     mul = multiply = __mul__ = __rmul__ = arithmetic.mul
-    mul_ = multiply_ = __imul__ = in_place(mul)
+    mul_ = multiply_ = __imul__ = updating(mul, np.multiply)
     div = divide = true_divide = __truediv__ = arithmetic.div
-    div_ = divide_ = true_divide_ = __itruediv__ = in_place(div)
+    div_ = divide_ = true_divide_ = __itruediv__ = updating(div, np.divide)
     floor_divide = __floordiv__ = arithmetic.floor_divide
     floor_divide_ = __ifloordiv__ = in_place(floor_divide)
     remainder = __mod__ = arithmetic.remainder
@@ -402,15 +404,15 @@ class Tensor(graph.Variable):
     unbind = joining.unbind
 
     # Indexing
-    argwhere = indexing.argwhere
     index_put = indexing.index_put
     index_put_ = in_place(index_put, reads_input=False)
     masked_scatter = indexing.masked_scatter
     masked_scatter_ = in_place(masked_scatter, reads_input=False)
     masked_select = indexing.masked_select
-    narrow = indexing.narrow
-    nonzero = indexing.nonzero
-    select = indexing.select
+    argwhere = slicing.argwhere
+    narrow = slicing.narrow
+    nonzero = slicing.nonzero
+    select = slicing.select
     gather = gathering.gather
     index_add = gathering.index_add
     index_add_ = in_place(index_add, reads_input=False)
@@ -445,20 +447,21 @@ class Tensor(graph.Variable):
     uniform_ = random.uniform_
 
     # Reductions
-    all = reductions.all
-    amax = reductions.amax
-    amin = reductions.amin
-    aminmax = reductions.aminmax
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
+    all = extremes.all
+    amax = extremes.amax
+    amin = extremes.amin
+    aminmax = extremes.aminmax
+    any = extremes.any
+    argmax = extremes.argmax
+    argmin = extremes.argmin
+    max = extremes.max
+    min = extremes.min
     count_nonzero = reductions.count_nonzero
-    max = reductions.max
     mean = reductions.mean
-    min = reductions.min
     nanmean = reductions.nanmean
     nansum = reductions.nansum
     sum = reductions.sum
+    sum_to_size = reductions.sum_to_size
     dist = norms.dist
     norm = norms.norm
     renorm = norms.renorm

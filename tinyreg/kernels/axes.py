@@ -1,10 +1,13 @@
 """Loops along the middle axis of three. Their callers see to it that the other two agree."""
 
-from tinyreg.kernels.compiler import Array, Out, kernel
+from typing import Any
+
+from tinyreg.kernels.compiler import Array, Out, Strided, helper, kernel
+from tinyreg.kernels.scalar import add_in_any_order, like
 
 
 @kernel
-def gather(source: Array, index: Array, out: Out) -> None:
+def gather(source: Array, index: Strided, out: Out) -> None:
     for i in range(index.shape[0]):
         for j in range(index.shape[1]):
             for k in range(index.shape[2]):
@@ -14,7 +17,7 @@ def gather(source: Array, index: Array, out: Out) -> None:
 
 
 @kernel
-def scatter(source: Array, index: Array, add: int, out: Out) -> None:
+def scatter(source: Array, index: Strided, add: int, out: Out) -> None:
     for i in range(index.shape[0]):
         for j in range(index.shape[1]):
             for k in range(index.shape[2]):
@@ -27,17 +30,52 @@ def scatter(source: Array, index: Array, add: int, out: Out) -> None:
                     out[i, place, k] = source[i, j, k]
 
 
+@helper
+def _first_extreme(line: Any, largest: bool) -> int:
+    best, place = line[0], 0
+    for j in range(len(line)):
+        if not (line[j] <= best if largest else line[j] >= best):
+            best, place = line[j], j
+            if best != best:
+                break
+    return place
+
+
 @kernel
 def find_extreme(x: Array, largest: int, out: Out) -> None:
     """The place of the first largest or smallest element, or of the first NaN."""
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
-            best, place = x[i, 0, k], 0
-            for j in range(1, x.shape[1]):
-                value = x[i, j, k]
-                if not (value <= best if largest else value >= best) and best == best:
-                    best, place = value, j
+            line = x[i, :, k]
+            place = _first_extreme(line, True) if largest else _first_extreme(line, False)
             out[i * x.shape[2] + k] = place
+
+
+@kernel
+def sum_rows(x: Array, squares: int, divisor: float, out: Out) -> None:
+    """The sums of a matrix's rows, or of their squares. Long ones lose little to rounding."""
+    for i in range(len(x)):
+        total = 0.0
+        for start in range(0, x.shape[1], 1024):
+            block, part = x[i, start : start + 1024], like(x, 0)
+            for j in range(len(block)):
+                part = add_in_any_order(part, block[j] * block[j] if squares else block[j])
+            total += part
+        out[i] = total / divisor
+
+
+@kernel
+def sum_columns(x: Array, squares: int, divisor: float, totals: Out, out: Out) -> None:
+    """`sum_rows` along the middle axis, with a row of float64 to add up in."""
+    for i in range(len(x)):
+        for k in range(len(totals)):
+            totals[k] = 0
+        for j in range(x.shape[1]):
+            row = x[i, j]
+            for k in range(len(totals)):
+                totals[k] += row[k] * row[k] if squares else row[k]
+        for k in range(len(totals)):
+            out[i * len(totals) + k] = totals[k] / divisor
 
 
 @kernel

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import like
+from tinyreg.kernels.special import log
 
 GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
@@ -52,14 +53,34 @@ def uniform(state: Out, out: Out) -> None:
         out.flat[i] = like(out, np.int64(bits(key, i) >> np.uint64(64 - digits))) * scale
 
 
+@helper
+def _float32_pair(word: Any) -> tuple[Any, Any]:
+    """Two normal draws from 64 bits, without calls to the C library, which do not vectorize."""
+    f = np.float32
+    radius = np.sqrt(f(-2) * log((f(np.int32(word >> np.uint64(33))) + f(0.5)) * f(2.0**-31)))
+    a = (f(np.int32(word & np.uint64(0xFFFFFF))) - f(2**23 - 0.5)) * f(math.pi * 2.0**-24)
+    q = a * a  # a is half the angle, so that the series converge quickly
+    high = f(1 / 5040) - q * (f(1 / 362880) - q * f(1 / 39916800))
+    sin = a * (f(1) - q * (f(1 / 6) - q * (f(1 / 120) - q * high)))
+    high = f(1 / 720) - q * (f(1 / 40320) - q * (f(1 / 3628800) - q * f(1 / 479001600)))
+    cos = f(1) - q * (f(1 / 2) - q * (f(1 / 24) - q * high))
+    return radius * (cos * cos - sin * sin), radius * f(2) * sin * cos
+
+
 @kernel
 def normal(state: Out, out: Out) -> None:
-    key = reserve(state, out.size + 1)
-    for i in range(0, out.size, 2):  # Box and Muller's pairs
-        radius, angle = math.sqrt(-2 * math.log(1 - unit(key, i))), 2 * math.pi * unit(key, i + 1)
-        out.flat[i] = radius * math.cos(angle)
-        if i + 1 < out.size:
-            out.flat[i + 1] = radius * math.sin(angle)
+    """Box and Muller's pairs, with one of each in either half of `out`."""
+    key, half = reserve(state, out.size + 1), out.size // 2
+    first, second = out[:half], out[half:]
+    if out.itemsize == 4:
+        for i in range(half):
+            first[i], second[i] = _float32_pair(bits(key, i))
+    for i in range(half if out.itemsize == 4 else 0, out.size - half):
+        radius = math.sqrt(-2 * math.log(1 - unit(key, 2 * i)))
+        angle = 2 * math.pi * unit(key, 2 * i + 1)
+        second[i] = radius * math.cos(angle)
+        if i < half:
+            first[i] = radius * math.sin(angle)
 
 
 @kernel

@@ -5,13 +5,18 @@ from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import add_in_any_order, exp, like
+from tinyreg.kernels.special import larger
 
 
 @helper
 def largest(x: Any, i: int) -> Any:
     top = x[i, 0]
-    for j in range(1, x.shape[1]):
-        top = x[i, j] if x[i, j] > top else top
+    if x.shape[1] >= 64:  # where vectors pay
+        for j in range(x.shape[1]):
+            top = larger(top, x[i, j])
+    else:
+        for j in range(1, x.shape[1]):
+            top = x[i, j] if x[i, j] > top else top
     return top
 
 
@@ -49,6 +54,28 @@ def log_softmax(x: Array, out: Out) -> None:
         top, log_total = largest(x, i), math.log(row_sum(out, i))
         for j in range(x.shape[1]):
             out[i, j] = (x[i, j] - top) - log_total
+
+
+@kernel
+def down_columns(x: Array, log: int, tops: Out, totals: Out, out: Out) -> None:
+    """`softmax` or `log_softmax` along the middle axis of three."""
+    for i in range(len(x)):
+        for k in range(len(tops)):
+            tops[k], totals[k] = x[i, 0, k], 0
+        for j in range(x.shape[1]):
+            for k in range(len(tops)):
+                tops[k] = x[i, j, k] if x[i, j, k] > tops[k] else tops[k]
+        for j in range(x.shape[1]):
+            for k in range(len(tops)):
+                out[i, j, k] = exp(x[i, j, k] - tops[k])
+                totals[k] += out[i, j, k]
+        for k in range(len(tops) if log else 0):
+            totals[k] = math.log(totals[k])
+        for j in range(x.shape[1]):
+            for k in range(len(tops)):
+                out[i, j, k] = (
+                    (x[i, j, k] - tops[k]) - totals[k] if log else out[i, j, k] / totals[k]
+                )
 
 
 @kernel

@@ -202,7 +202,7 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
 def meshgrid(
     *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
 ) -> tuple[Tensor, ...]:
-    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes."""
+    """For each vector, its coordinate at each point of their grid. "xy" swaps the first axes."""
     vectors = _listed(tensors)
     if indexing not in (None, "ij", "xy") or any(x.ndim > 1 for x in vectors):
         shapes = [tuple(x.shape) for x in vectors]

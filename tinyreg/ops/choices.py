@@ -10,9 +10,10 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
-from tinyreg.kernels import rows
+from tinyreg.kernels import pointwise, rows
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
+from tinyreg.ops.pointwise import by_kernel
 from tinyreg.ops.shapes import broadcast_shapes
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def _chosen(condition: np.ndarray, a: Any, b: Any) -> np.ndarray:
         return tape.call_python(np.where, condition, a, b)
     out = tape.empty(shape, kind)
     flat = _flat(condition, shape, condition.dtype), _flat(a, shape, kind), _flat(b, shape, kind)
-    tape.run(rows.choose, *flat, out.reshape(-1))
+    tape.run(rows.choose, *flat, out.ravel())
     return out
 
 
@@ -48,7 +49,7 @@ def _flat(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
     if type(x) is not np.ndarray:
         return np.array([x], kind)
     ready = x.size == 1 or (x.shape == shape and x.flags.c_contiguous)
-    return (x if ready else tape.full(shape, x, kind)).reshape(-1)
+    return (x if ready else tape.full(shape, x, kind)).ravel()
 
 
 def _share(g: Any, a: Any, b: Any, loses: Any) -> Any:
@@ -69,6 +70,12 @@ _maximum = binary(
 )
 _minimum = binary(
     np.minimum, lambda g, a, b: _share(g, a, b, a > b), lambda g, a, b: _share(g, a, b, a < b)
+)
+_between = op(
+    lambda x, low, high: by_kernel(pointwise.clamp, x, low, high),
+    lambda g, x, low, high: _where((x >= low) & (x <= high), g, 0),
+    name="clamp",
+    native=True,
 )
 _at_least = binary(
     np.maximum,
@@ -91,7 +98,7 @@ def require_mask(mask: Tensor) -> Tensor:
 
 
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
-    """`input` where the condition holds and `other` elsewhere. Alone, the indices where it holds."""
+    """`input` where the condition holds and `other` elsewhere. Alone, its indices."""
     if input is None and other is None:
         return require_tensor(condition).nonzero(as_tuple=True)
     return _where(require_mask(condition), *promote(input, other))
@@ -121,18 +128,22 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """Each element, moved into [min, max]. The gradient passes at the bounds themselves."""
     if min is None and max is None:
         raise RuntimeError("clamp needs min, max or both")
-    raised = input if min is None else clamp_min(input, min)
-    return raised if max is None else clamp_max(raised, max)
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    plain = isinstance(low, (int, float)) and isinstance(high, (int, float)) and low <= high
+    if plain and require_tensor(input)._array.dtype.kind == "f":
+        return _between(input, float(low), float(high))
+    raised = require_tensor(input) if min is None else _at_least(*promote(input, min))
+    return raised if max is None else _at_most(*promote(raised, max))
 
 
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     """Each element, raised to at least `min`."""
-    return _at_least(*promote(require_tensor(input), min))
+    return clamp(input, min)
 
 
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     """Each element, lowered to at most `max`."""
-    return _at_most(*promote(require_tensor(input), max))
+    return clamp(input, None, max)
 
 
 def nan_to_num(

@@ -88,7 +88,7 @@ def to(
     copy: bool = False,
     memory_format: dtypes.memory_format | None = None,
 ) -> Tensor:
-    """This tensor in a dtype, on a device, or like another tensor. It is itself if nothing changes."""
+    """This tensor in a dtype, on a device, or like another. It is itself if nothing changes."""
     for target in targets:
         if isinstance(target, Variable):
             dtype = dtypes.BY_NUMPY[target._array.dtype]

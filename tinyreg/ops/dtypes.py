@@ -80,7 +80,12 @@ class memory_format(enum.Enum):
 
 def check_device(given: Device) -> None:
     """Accept a `device=` argument that means the CPU."""
-    if given is not None and given is not CPU and (kind := device(given).type) != "cpu":
+    if (
+        given is not None
+        and given is not CPU
+        and given != "cpu"
+        and (kind := device(given).type) != "cpu"
+    ):
         error = AssertionError if kind == "cuda" else RuntimeError  # as without a GPU in PyTorch
         raise error(f"tinyreg runs on the CPU alone, not on {kind}: use device='cpu'")
 
@@ -166,13 +171,19 @@ def wider(a: np.dtype, b: np.dtype) -> np.dtype:
 
 def promote(a: Any, b: Any, to_float: builtins.bool = False) -> tuple[Any, Any]:
     """Two operands in their common dtype. Python numbers stay so, since NumPy adapts them."""
-    if isinstance(a, Variable) and (kind := a._array.dtype).kind == "f":
-        if (
-            type(b) is float
-            or type(b) is int
-            or (isinstance(b, Variable) and b._array.dtype is kind)
-        ):
+    if isinstance(a, Variable):
+        kind = a._array.dtype
+        if isinstance(b, Variable):
+            if b._array.dtype is kind and not (to_float and kind.kind != "f"):
+                return a, b
+        elif kind.kind == "f" and (type(b) is float or type(b) is int):
             return a, b
+    elif (
+        (type(a) is float or type(a) is int)
+        and isinstance(b, Variable)
+        and b._array.dtype.kind == "f"
+    ):
+        return a, b
     a, b = operand(a), operand(b)
     kind = common_dtype(a, b)
     if to_float and kind.kind != "f":

@@ -43,8 +43,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted."""
     source = operand(src)
     values = source._array if isinstance(source, Variable) else source
-    tracked = mode.enabled and self._array.dtype.kind == "f"
-    tracked = tracked and bool(node_of(self) or (isinstance(source, Variable) and node_of(source)))
+    tracked = self._array.dtype.kind == "f" and _tracked(self, source)
     chain = [self]
     while tracked and chain[-1]._view is not None:
         chain.append(chain[-1]._view.parent)
@@ -92,12 +91,10 @@ def in_place(
     """The in-place form of a function. `reads_input`: its gradient needs the overwritten values."""
 
     def edit(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        old: Any = self
-        others = (*args, *kwargs.values())
-        if reads_input and mode.enabled:
-            if any(isinstance(x, Variable) and node_of(x) for x in (self, *others)):
-                old = self.clone()
-                args = tuple(old if x is self else x for x in args)  # type: ignore[assignment]
+        old = self
+        if reads_input and _tracked(self, *args, *kwargs.values()):
+            old = self.clone()
+            args = tuple(old if x is self else x for x in args)  # type: ignore[assignment]
         result = function(old, *args, **kwargs)
         if not can_hold(self._array.dtype, result._array.dtype):
             raise RuntimeError(
@@ -110,6 +107,46 @@ def in_place(
         return copy_(self, result)
 
     return _named_after(function, edit)
+
+
+def updating(
+    function: Callable[..., Tensor], ufunc: np.ufunc, reads_input: bool = True
+) -> Callable[..., Tensor]:
+    """`in_place` for arithmetic. Outside any graph or tape, as in an optimizer, it needs no copy."""
+    general = in_place(function, reads_input)
+
+    def edit(self: Tensor, other: Operand, **options: Any) -> Tensor:
+        array = self._array
+        values: Any = other._array if isinstance(other, Variable) else other
+        fits = type(values) in (float, int) or (
+            isinstance(other, Variable)
+            and values.dtype is array.dtype
+            and values.shape == array.shape
+        )
+        alpha = options.get("alpha") if options and not reads_input else None
+        if (
+            not (fits and array.dtype.kind == "f" and array.flags.writeable)
+            or len(options) != (type(alpha) in (float, int))
+            or tape.recorders
+            or _tracked(self, other)
+        ):
+            return general(self, other, **options)
+        tape.apply(
+            ufunc, array, tape.apply(np.multiply, values, alpha) if options else values, array
+        )
+        mark_edited(self)
+        return self
+
+    return _named_after(function, edit)
+
+
+def _tracked(*values: Any) -> bool:
+    """Whether an operation on these would join the graph."""
+    if mode.enabled:
+        for value in values:
+            if isinstance(value, Variable) and node_of(value) is not None:
+                return True
+    return False
 
 
 def reshaping(

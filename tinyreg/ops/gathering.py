@@ -15,7 +15,7 @@ from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import zero_slope
-from tinyreg.ops.shapes import around, axis, broadcast_shapes
+from tinyreg.ops.shapes import _expand, around, axis, broadcast_shapes
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -44,6 +44,8 @@ def _run(kernel: Kernel, size: int, source: np.ndarray, index: np.ndarray, *rest
 
 
 def _gathered(x: np.ndarray, axis: int, index: np.ndarray) -> np.ndarray:
+    if x.dtype.char == "e":  # kernels know no float16, but can move its bits
+        return _gathered(x.view(np.int16), axis, index).view(x.dtype)
     out, source = tape.empty(index.shape, x.dtype), around(x, axis)
     places = around(index, axis)
     _run(axes.gather, source.shape[1], source, places, out.reshape(places.shape))
@@ -60,7 +62,7 @@ def _scattered(
 
 
 def _gather_slope(g: Any, shape: tuple[int, ...], axis: int, index: Any) -> Any:
-    zeros = np.broadcast_to(np.zeros((), getattr(g, "_array", g).dtype), shape)
+    zeros = _expand(np.zeros((), getattr(g, "_array", g).dtype), shape)
     return _scatter(wrap(zeros) if isinstance(g, Variable) else zeros, g, axis, index, True)
 
 

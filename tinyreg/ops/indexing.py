@@ -3,52 +3,34 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable, mark_edited, read, wrap
+from tinyreg.autograd.graph import Variable, mark_edited, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import node_of, op
 from tinyreg.kernels import rows
 from tinyreg.ops.choices import masked_fill, require_mask
-from tinyreg.ops.creation import tensor
 from tinyreg.ops.dtypes import cast, operand, require_tensor
 from tinyreg.ops.edits import copy_
+from tinyreg.ops.gathering import _gather
 from tinyreg.ops.pointwise import zero_slope
 from tinyreg.ops.shapes import (
+    _expand,
     _permute,
     _reshape,
-    axis,
     broadcast_shapes,
     broadcast_tensors,
-    contiguous,
 )
+from tinyreg.ops.slicing import Indices, _slice, is_index, narrow, resolve
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = [
-    "argwhere",
-    "index_put",
-    "masked_scatter",
-    "masked_select",
-    "narrow",
-    "nonzero",
-    "select",
-]
-
-_ALL = slice(None)
-Indices = dict[int, "Tensor"]  # index tensors, by the axis that each applies to
-
-
-def _placed(g: np.ndarray, size: tuple[int, ...], key: tuple[Any, ...]) -> np.ndarray:
-    out = tape.full(size, 0, g.dtype)
-    tape.assign(out[key], g)
-    return out
+__all__ = ["index_put", "masked_scatter", "masked_select"]
 
 
 def _range_error(index: np.ndarray, size: int) -> IndexError:
@@ -74,11 +56,6 @@ def _write_rows(out: np.ndarray, values: np.ndarray, index: np.ndarray, add: boo
     return out
 
 
-# A key holds an ellipsis, so that NumPy returns a view even of a single element.
-_slice = op(
-    lambda x, key: x[key], lambda g, shape, key: _place(g, shape, key), name="slice", view=True
-)
-_place = op(_placed, lambda g, key: _slice(g, key), native=True)
 _take_rows = op(
     _taken_rows, lambda g, index, shape: _add_rows(g, index, shape), name="index", native=True
 )
@@ -101,20 +78,21 @@ _put_rows = op(
 
 def getitem(self: Tensor, key: Any) -> Tensor:
     """Integers and slices give a view; masks, lists and tensors of indices give a copy."""
-    if (
-        isinstance(key, Variable)
-        and key._array.dtype.kind == "i"
-        and key._array.ndim
-        and self._array.ndim
-    ):
+    if type(key) is int:
+        return _slice(self, (key, ...))
+    if is_index(key) and self._array.ndim:
         return _take_rows(self, key)
-    view, indices = _resolve(self, key)
+    view, indices = resolve(self, key)
     if not indices:
         return view
-    table = _as_table(view, indices)
     place, index = _place_of(indices), _flat_index(view, indices)
-    taken = _take_rows(table, index)
-    return contiguous(_to_front(taken, range(index.ndim, index.ndim + place))) if place else taken
+    if not place:
+        return _take_rows(_as_table(view, indices), index)
+    shape, end = view._array.shape, place + len(indices)
+    outer, inner, count = math.prod(shape[:place]), math.prod(shape[end:]), index._array.size
+    lines = _reshape(view, (outer, math.prod(shape[place:end]), inner))
+    taken = _gather(lines, 1, wrap(_expand(index._array.reshape(count, 1), (outer, count, inner))))
+    return _reshape(taken, (*shape[:place], *index._array.shape, *shape[end:]))
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
@@ -133,7 +111,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
 
 
 def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
-    view, indices = _resolve(self, key)
+    view, indices = resolve(self, key)
     while isinstance(source, Variable) and source._array.shape[:1] == (1,):
         source = _reshape(source, source._array.shape[1:])  # extra leading ones are allowed
     if not indices:
@@ -142,8 +120,8 @@ def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
     table, index, place = _as_table(view, indices), _flat_index(view, indices), _place_of(indices)
     rest, kind = table._array.shape[1:], view._array.dtype
     values = cast(source, kind) if isinstance(source, Variable) else view.new_full((), source)  # type: ignore[arg-type]
-    values = values.expand(*rest[:place], *index.shape, *rest[place:])
-    values = _to_front(values, range(place, place + index.ndim))
+    values = _expand(values, (*rest[:place], *index._array.shape, *rest[place:]))
+    values = _to_front(values, range(place, place + index._array.ndim))
     tracked = mode.enabled and (node_of(view) or node_of(values))
     flags = table._array.flags
     if not tracked and table._version is self._version and flags.c_contiguous and flags.writeable:
@@ -156,79 +134,9 @@ def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
         copy_(target, _reshape(_put_rows(table, values, index, add), target._array.shape))
 
 
-def _resolve(x: Tensor, key: Any) -> tuple[Tensor, Indices]:
-    """The view that a key's integers and slices select, and the index tensors for its axes."""
-    if type(key) is int:
-        return _slice(x, (key, ...)), {}
-    nested = (
-        type(key) is list and len(key) < 32 and any(type(k) in (slice, list, tuple) for k in key)
-    )
-    parts = [
-        k if k is None or k is ... or type(k) is int else _part(k)
-        for k in (key if nested or isinstance(key, tuple) else (key,))
-    ]
-    if not any([part is ... for part in parts]):
-        parts.append(...)
-    if not any([isinstance(part, Variable) for part in parts]):
-        return _slice(x, tuple(parts)), {}
-    spanned = x._array.ndim - sum([_width(part) for part in parts])
-    basic: list[Any] = []
-    indices: Indices = {}
-    masks, position = [], 0
-    for part in parts:
-        if not isinstance(part, Variable):
-            basic.append(part)
-            position += spanned if part is ... else type(part) is not int
-            continue
-        found: Any = (part,)
-        if part._array.dtype.kind == "b":
-            masks.append((position, part._array.shape or (1,)))
-            found = nonzero(part, as_tuple=True)  # type: ignore[arg-type]
-        basic += [_ALL] * len(found) if part._array.ndim else [None]
-        indices.update(enumerate(found, position))
-        position += len(found)
-    view = (
-        x
-        if spanned >= 0 and all([b is _ALL or b is ... or b == _ALL for b in basic])
-        else _slice(x, tuple(basic))
-    )
-    for start, shape in masks:
-        if view._array.shape[start : start + len(shape)] != shape:
-            raise IndexError(f"a mask of shape {shape} does not fit shape {x._array.shape}")
-    return view, indices
-
-
-def _part(part: Any) -> Any:
-    """An integer, a slice, a mask or a tensor of indices."""
-    if type(part) is slice:
-        if part.step is not None and part.step <= 0:
-            raise ValueError(f"a slice's step must be positive, not {part.step}: use flip()")
-        if isinstance(part.start, Variable) or isinstance(part.stop, Variable):  # they may change
-            return slice(
-                *(n if n is None else operator.index(n) for n in (part.start, part.stop, part.step))
-            )
-        return part
-    if isinstance(part, np.integer):
-        return int(part)
-    index: Any = part if isinstance(part, Variable) else tensor(part)
-    kind = index._array.dtype.kind
-    if kind == "f" and index._array.size:
-        raise IndexError(f"indices must be integers or booleans, not {index.dtype}: call .long()")
-    if kind in "bu":
-        return index.bool()
-    return index.long() if index._array.ndim else int(index)
-
-
-def _width(part: Any) -> int:
-    """How many dimensions a part of a key uses up."""
-    if isinstance(part, Variable) and part._array.dtype.kind == "b":
-        return part._array.ndim
-    return part is not None and part is not ...
-
-
 def _to_front(x: Tensor, axes: Iterable[int]) -> Tensor:
     first = tuple(axes)
-    if first == tuple(range(len(first))):
+    if not first or first[-1] == len(first) - 1:  # they rise, so they are the first ones already
         return x
     return _permute(x, (*first, *[i for i in range(x._array.ndim) if i not in first]))
 
@@ -252,7 +160,7 @@ def _flat_index(x: Tensor, indices: Indices) -> Tensor:
         array, size = index._array, x._array.shape[place]
         array = array if array.shape == shape else tape.full(shape, array, np.int64)
         try:
-            tape.run(rows.append_index, tape.reshape(array, (-1,)), size, out.reshape(-1))
+            tape.run(rows.append_index, tape.reshape(array, (-1,)), size, out.ravel())
         except IndexError:
             raise _range_error(array, size) from None
     return wrap(out)
@@ -273,19 +181,6 @@ def index_put(
     return result
 
 
-def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """The indices of the elements other than 0: a row for each, or a vector per dimension."""
-    array = read(require_tensor(input))
-    if as_tuple:
-        return tuple([wrap(np.ascontiguousarray(i)) for i in np.atleast_1d(array).nonzero()])
-    return wrap(np.ascontiguousarray(np.argwhere(array)))
-
-
-def argwhere(input: Tensor) -> Tensor:
-    """A row of indices for each element other than 0."""
-    return nonzero(input)
-
-
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where the mask holds."""
     return getitem(*broadcast_tensors(input, require_mask(mask)))
@@ -296,17 +191,3 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     result, mask = input.clone(), require_mask(mask).expand_as(input)
     result[mask] = narrow(source.flatten(), 0, 0, int(mask.sum()))
     return result
-
-
-def select(input: Tensor, dim: int, index: int) -> Tensor:
-    """The view at one index along `dim`."""
-    return _slice(input, (*[_ALL] * axis(dim, input.ndim), operator.index(index), ...))
-
-
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
-    """The view of `length` slices along `dim`."""
-    size = input.size(dim)
-    first = int(start) + size if start < 0 else int(start)
-    if not 0 <= first <= first + length <= size:
-        raise RuntimeError(f"{length} slices from {start} do not fit a dimension of size {size}")
-    return _slice(input, (*[_ALL] * axis(dim, input.ndim), slice(first, first + length), ...))

@@ -1,9 +1,8 @@
-"""Joining tensors and cutting them up. Each is the other's derivative, in one node for all parts."""
+"""Joining tensors and cutting them up. Each is one node, and the other's derivative."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,9 +14,9 @@ from tinyreg.autograd.graph import Node, Port, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import View, node_of
 from tinyreg.ops.dtypes import cast, require_tensor, wider
-from tinyreg.ops.indexing import _slice
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.shapes import Ints, axis
+from tinyreg.ops.slicing import _slice
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -27,30 +26,32 @@ __all__ = ["cat", "chunk", "split", "stack", "tensor_split", "unbind"]
 Keys = list[tuple[Any, ...]]  # where each part lies in the whole
 
 
-def _keys(axis: int, places: Iterable[int | slice]) -> Keys:
+def _slices(axis: int, count: int) -> Keys:
     before = (slice(None),) * axis
-    return [(*before, place, ...) for place in places]
+    return [(*before, i, ...) for i in range(count)]
 
 
 def _runs(axis: int, lengths: Iterable[int]) -> Keys:
-    bounds = list(itertools.accumulate(lengths, initial=0))
-    return _keys(axis, map(slice, bounds, bounds[1:]))
+    before, end = (slice(None),) * axis, 0
+    return [(*before, slice(end, end := end + length), ...) for length in lengths]
 
 
 def _assemble(
     parts: Sequence[Any], keys: Keys, shape: tuple[int, ...], kind: np.dtype
 ) -> np.ndarray:
     out = tape.empty(shape, kind)
-    assign = tape.assign if tape.recorders else np.copyto
     for part, key in zip(parts, keys, strict=True):
-        assign(out[key], part)
+        if tape.recorders:
+            tape.assign(out[key], part)
+        else:
+            out[key] = part  # in a third of the time
     return out
 
 
 def _join(parts: Sequence[Tensor], keys: Keys, shape: tuple[int, ...]) -> Tensor:
     arrays = [part._array for part in parts]
     out = _assemble(arrays, keys, shape, functools.reduce(wider, {a.dtype for a in arrays}))
-    edges = [node_of(part) for part in parts] if mode.enabled else []
+    edges = list(map(node_of, parts)) if mode.enabled else []
     return wrap(out, _Joined(out, edges, keys) if any(edges) else None)
 
 
@@ -69,7 +70,7 @@ class _Keyed(Node):
     __slots__ = ("keys",)
 
     def __init__(self, whole: np.ndarray, edges: Sequence[Node | None], keys: Keys) -> None:
-        super().__init__(whole, edges)
+        Node.__init__(self, whole, edges)
         self.keys = keys
 
 
@@ -132,17 +133,17 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if others:
         raise RuntimeError(f"stack needs tensors of equal size, not {shape} and {others[0]}")
     place, count = axis(dim, len(shape) + 1), len(tensors)
-    return _join(tensors, _keys(place, range(count)), (*shape[:place], count, *shape[place:]))
+    return _join(tensors, _slices(place, count), (*shape[:place], count, *shape[place:]))
 
 
 @numpy_keywords
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of all slices along a dimension, without it."""
-    return _cut(input, _keys(axis(dim, input._array.ndim), range(input.size(dim))))
+    return _cut(input, _slices(axis(dim, input._array.ndim), input.size(dim)))
 
 
 def split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of consecutive parts: of one length (the last may be shorter), or of the listed ones."""
+    """Views of consecutive parts: of one length (the last may be shorter), or of listed ones."""
     size = require_tensor(tensor).size(dim)
     given: Any = split_size_or_sections
     if isinstance(given, (tuple, list)):

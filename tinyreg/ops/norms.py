@@ -13,8 +13,7 @@ from tinyreg.ops import dtypes
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import as_dtype, require_floats
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.pointwise import _square
-from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, fold
+from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, total
 from tinyreg.ops.shapes import axes_of, axis
 
 if TYPE_CHECKING:
@@ -23,28 +22,48 @@ if TYPE_CHECKING:
 __all__ = ["cdist", "dist", "norm", "renorm", "std", "std_mean", "var", "var_mean"]
 
 
-def _length(x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
-    return tape.apply(np.sqrt, fold(np.add, tape.apply(np.square, x), axes, keepdim))
-
-
 def _length_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
     return x * _aligned(g / (out + (out == 0)), x.shape, axes)  # and so 0 at the origin
 
 
-_norm = op(_length, _length_slope, name="norm", native=True)
+def _variance(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, freedom: float) -> np.ndarray:
+    return total(tape.apply(np.subtract, x, _mean(x, axes, True)), axes, keepdim, freedom, True)
 
 
-def _deviations(
-    input: Tensor, dim: Any, unbiased: bool | None, correction: float | None
-) -> tuple[Tensor, tuple[int, ...], float]:
-    """The distances from the mean, the axes that it spans, and 1 / the degrees of freedom."""
+_norm = op(
+    lambda x, axes, keepdim: tape.apply(np.sqrt, total(x, axes, keepdim, squares=True)),
+    _length_slope,
+    name="norm",
+    native=True,
+)
+_var = op(
+    _variance,
+    lambda g, x, axes, freedom: (
+        (x - _mean(x, axes, True)) * _aligned(2 * g / freedom, x.shape, axes)
+    ),
+    name="var",
+    native=True,
+)
+_std = op(
+    lambda x, axes, keepdim, freedom: tape.apply(np.sqrt, _variance(x, axes, keepdim, freedom)),
+    lambda g, x, out, axes, freedom: _length_slope(
+        g / freedom, x - _mean(x, axes, True), out, axes
+    ),
+    name="std",
+    native=True,
+)
+
+
+def _settings(
+    input: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> tuple[tuple[int, ...], bool, float]:
+    """The axes of a variance, `keepdim`, and the degrees of freedom."""
     if isinstance(dim, bool):
         dim, unbiased = None, dim
     if correction is None:
         correction = unbiased is None or unbiased
     axes = axes_of(dim, require_floats(input, "a variance")._array.ndim)
-    freedom = count(input._array.shape, axes) - correction
-    return input - _mean(input, axes, True), axes, 1 / freedom if freedom > 0 else math.inf
+    return axes, keepdim, float(max(count(input._array.shape, axes) - correction, 0))
 
 
 @numpy_keywords
@@ -57,8 +76,7 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The variance, over n − 1 unless `unbiased` or `correction` says otherwise."""
-    deviations, axes, scale = _deviations(input, dim, unbiased, correction)
-    return _sum(_square(deviations), axes, keepdim) * scale
+    return _var(input, *_settings(input, dim, unbiased, keepdim, correction))
 
 
 @numpy_keywords
@@ -71,8 +89,7 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`. Its gradient is 0 where all elements are equal."""
-    deviations, axes, scale = _deviations(input, dim, unbiased, correction)
-    return _norm(deviations, axes, keepdim) * math.sqrt(scale)
+    return _std(input, *_settings(input, dim, unbiased, keepdim, correction))
 
 
 def var_mean(input: Tensor, dim: Dims = None, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
@@ -140,7 +157,7 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Shrink each slice along `dim` whose p-norm exceeds `maxnorm`."""
     if input.ndim < 2 or p <= 0 or maxnorm < 0:
         raise RuntimeError(
-            f"renorm needs 2 dimensions, p > 0 and maxnorm >= 0, not {input.ndim}, {p} and {maxnorm}"
+            f"renorm needs ndim > 1, p > 0 and maxnorm >= 0, not {input.ndim}, {p} and {maxnorm}"
         )
     norms = norm(input, p, [i for i in range(input.ndim) if i != axis(dim, input.ndim)], True)
     return input * _where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)

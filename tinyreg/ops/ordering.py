@@ -10,10 +10,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.op import op
 from tinyreg.ops.creation import as_tensor
 from tinyreg.ops.dtypes import Operand, require_floats, require_tensor
+from tinyreg.ops.extremes import Selection, among_ties, select_at
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.reductions import Selection, select_at
 from tinyreg.ops.shapes import axis
 
 if TYPE_CHECKING:
@@ -74,6 +75,15 @@ def _place_of_mode(x: np.ndarray, axis: int) -> np.ndarray:
     return np.apply_along_axis(in_line, axis, x) if x.ndim else np.zeros((), np.int64)
 
 
+def _middle(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    if not x.size or (x != x).any():
+        return np.array(np.nan).astype(x.dtype)
+    return np.partition(x, (x.size - 1) // 2, None)[(x.size - 1) // 2]
+
+
+_median = op(_middle, among_ties, name="median")
+
+
 def _length(input: Tensor, dim: int) -> tuple[int, int]:
     """An axis, and the size along it."""
     shape = require_tensor(input)._array.shape
@@ -129,13 +139,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Sel
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of the middle elements; with `dim`, (values, indices) along it."""
     if dim is None:
-        if not input.numel():
-            return input.sum() * math.nan
-        middle = median(input.detach().flatten(), 0).values
-        return input.where(
-            (input == middle) | input.isnan(),
-            middle.detach() if not input.is_floating_point() else -math.inf,
-        ).amax()  # so that ties share the gradient
+        return _median(require_tensor(input), tuple(range(input.ndim)))
     place, size = _length(input, dim)
     if not size:
         raise IndexError(f"a tensor of shape {input._array.shape} has no median along {dim}")

@@ -10,6 +10,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import activations
+from tinyreg.kernels import pointwise as kernels
+from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import dtypes
 from tinyreg.ops.dtypes import floating, require_tensor
 
@@ -57,14 +59,13 @@ def _where_positive_forward(values: np.ndarray, gate: np.ndarray) -> np.ndarray:
     return out
 
 
-def _sigmoid_forward(x: np.ndarray) -> np.ndarray:
-    decay = tape.apply(np.exp, tape.apply(np.negative, x))
-    return tape.apply(np.reciprocal, tape.apply(np.add, decay, 1))
-
-
-def _sign_forward(x: np.ndarray) -> np.ndarray:
-    above, below = tape.apply(np.greater, x, 0), tape.apply(np.less, x, 0)  # so NaN gives 0
-    return tape.copy(tape.apply(np.subtract, above.view(np.int8), below.view(np.int8)), x.dtype)
+def by_kernel(kernel: Kernel, x: np.ndarray, *settings: float) -> np.ndarray:
+    """Run a kernel that takes flat arrays."""
+    if x.dtype.char == "e":  # kernels know no float16
+        return tape.copy(by_kernel(kernel, tape.copy(x, np.float32), *settings), x.dtype)
+    out = tape.empty(x.shape, x.dtype)
+    tape.run(kernel, (x if x.flags.c_contiguous else tape.copy(x)).ravel(), *settings, out.ravel())
+    return out
 
 
 def zero_slope(g: Any) -> Any:
@@ -75,7 +76,7 @@ def zero_slope(g: Any) -> Any:
 _zeros_like = op(lambda x: tape.full(x.shape, 0, x.dtype), name="zeros", native=True)
 _clone = op(lambda x: tape.copy(x), lambda g: g, name="clone", native=True)
 _neg = unary(np.negative, lambda g: -g, "neg")
-_sign = op(_sign_forward, zero_slope, name="sign", native=True)
+_sign = op(lambda x: by_kernel(kernels.sign, x), zero_slope, name="sign", native=True)
 _floor, _ceil = unary(np.floor, zero_slope), unary(np.ceil, zero_slope)
 _round, _trunc = unary(np.rint, zero_slope, "round"), unary(np.trunc, zero_slope)
 _square = unary(np.square, lambda g, x: g * (x + x), "pow")
@@ -86,8 +87,19 @@ _abs = unary(np.abs, lambda g, x: g * _sign(x), "abs")
 _exp = unary(np.exp, lambda g, out: g * out)
 _log = unary(np.log, lambda g, x: g / x)
 _sqrt = unary(np.sqrt, lambda g, out: g / (2 * out))
+_rsqrt = op(
+    lambda x: tape.apply(np.reciprocal, tape.apply(np.sqrt, x)),
+    lambda g, out: g * -0.5 * (out * out * out),
+    name="rsqrt",
+    native=True,
+)
 _tanh = unary(np.tanh, lambda g, out: g * (1 - out * out))
-_sigmoid = op(_sigmoid_forward, lambda g, out: g * (1 - out) * out, name="sigmoid", native=True)
+_sigmoid = op(
+    lambda x: by_kernel(kernels.sigmoid, x),
+    lambda g, out: g * (1 - out) * out,
+    name="sigmoid",
+    native=True,
+)
 _relu = op(_relu_forward, lambda g, out: _where_positive(g, out), name="relu", native=True)
 _where_positive = op(_where_positive_forward, lambda g, gate: _where_positive(g, gate), native=True)
 
@@ -161,7 +173,7 @@ def reciprocal(input: Tensor) -> Tensor:
 
 def rsqrt(input: Tensor) -> Tensor:
     """1 / √input."""
-    return _reciprocal(sqrt(input))
+    return _rsqrt(floating(input))
 
 
 def square(input: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ from tinyreg.ops.dtypes import (
     set_default_dtype,
     uint8,
 )
+from tinyreg.ops.extremes import *
 from tinyreg.ops.gathering import *
 from tinyreg.ops.indexing import *
 from tinyreg.ops.joining import *
@@ -42,6 +43,7 @@ from tinyreg.ops.random import *
 from tinyreg.ops.reductions import *
 from tinyreg.ops.scans import *
 from tinyreg.ops.shapes import *
+from tinyreg.ops.slicing import *
 from tinyreg.ops.softmax import *
 from tinyreg.ops.special import *
 from tinyreg.ops.statistics import *

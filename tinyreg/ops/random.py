@@ -256,7 +256,7 @@ def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None 
 def random_(
     self: Tensor, low: int = 0, to: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with integers from low to `to` − 1; with one argument from 0; with none, any that fit."""
+    """Fill with integers from low to `to` − 1; from 0 with one argument; any with none."""
     kind = self._array.dtype
     if to is None:
         exact = (

@@ -1,59 +1,34 @@
-"""Sums, products and extremes over dimensions."""
+"""Sums and means over dimensions."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import axes as along
 from tinyreg.ops import dtypes
-from tinyreg.ops.choices import _where, maximum, minimum
+from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import as_dtype, cast, require_floats, require_tensor
-from tinyreg.ops.gathering import _gather
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.pointwise import zero_slope
-from tinyreg.ops.shapes import Ints, _expand, _reshape, around, axes_of, axis
+from tinyreg.ops.shapes import (
+    Ints,
+    _expand,
+    _reshape,
+    axes_of,
+    broadcast_shapes,
+    sizes,
+)
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = [
-    "all",
-    "amax",
-    "amin",
-    "aminmax",
-    "any",
-    "argmax",
-    "argmin",
-    "count_nonzero",
-    "max",
-    "mean",
-    "min",
-    "nanmean",
-    "nansum",
-    "sum",
-]
+__all__ = ["count_nonzero", "mean", "nanmean", "nansum", "sum"]
 
 Dims = Ints | None
-
-
-class Selection(NamedTuple):
-    """Elements picked along a dimension, and where they were."""
-
-    values: Tensor
-    indices: Tensor
-
-
-class Range(NamedTuple):
-    """The smallest and the largest elements."""
-
-    min: Tensor
-    max: Tensor
 
 
 def kept(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -68,12 +43,12 @@ def count(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
 
 def _aligned(g: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
     """A reduction's result or gradient, in a shape that broadcasts against its input."""
-    return _reshape(g, kept(shape, axes))
+    return _reshape(g, kept(shape, axes)) if 0 < g.ndim < len(shape) else g
 
 
 def _spread(g: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
     """A reduction's gradient, repeated along the axes that it folded."""
-    return _expand(_aligned(g, shape, axes) if g.ndim else g, shape)
+    return _expand(_aligned(g, shape, axes), shape)
 
 
 def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
@@ -84,32 +59,38 @@ def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -
     return out if out.flags.c_contiguous else tape.copy(out)
 
 
-def _among_ties(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
-    hits = _where((x == _aligned(out, x.shape, axes)) | (x != x), 1, zero_slope(x))
-    return _aligned(g, x.shape, axes) / _sum(hits, axes, True) * hits
-
-
-def _place_of_extreme(x: np.ndarray, axis: int, largest: bool) -> np.ndarray:
-    if x.ndim and not x.shape[axis]:
-        raise IndexError(f"a tensor of shape {x.shape} has no extreme along dimension {axis}")
-    out = tape.empty(kept(x.shape, (axis,)), np.int64)
-    tape.run(along.find_extreme, around(x, axis), largest, out.reshape(-1))
+def total(
+    x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float = 1.0, squares: bool = False
+) -> np.ndarray:
+    """The sum of an array, or of its squares, over a divisor."""
+    shape = x.shape
+    start, end = (min(axes), max(axes) + 1) if axes else (0, 0)
+    if x.dtype.char not in "fd" or end - start != len(axes) or not x.flags.c_contiguous:
+        out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
+        return out if divisor == 1 else tape.apply(np.divide, out, divisor)
+    before, after = shape[:start], shape[end:]
+    out = tape.empty(before + (1,) * len(axes) + after if keepdim else before + after, x.dtype)
+    length, inner = math.prod(shape[start:end]), math.prod(after)
+    if inner == 1:
+        tape.run(along.sum_rows, x.reshape(out.size, length), squares, divisor, out.ravel())
+    else:
+        lines, totals = x.reshape(math.prod(before), length, inner), tape.empty((inner,), float)
+        tape.run(along.sum_columns, lines, squares, divisor, totals, out.ravel())
     return out
 
 
-_sum = op(lambda x, axes, keepdim: fold(np.add, x, axes, keepdim), _spread, name="sum", native=True)
+_sum = op(lambda x, axes, keepdim: total(x, axes, keepdim), _spread, name="sum", native=True)
 _mean = op(
-    lambda x, axes, keepdim: tape.apply(
-        np.divide, fold(np.add, x, axes, keepdim), count(x.shape, axes)
-    ),
+    lambda x, axes, keepdim: total(x, axes, keepdim, float(count(x.shape, axes))),
     lambda g, shape, axes: _spread(g / count(shape, axes), shape, axes),
     name="mean",
     native=True,
 )
-_fold = op(
-    lambda x, axes, keepdim, ufunc: fold(ufunc, x, axes, keepdim),
-    _among_ties,
-    name="extreme",
+# This one adds in NumPy's order, as the engine does when it undoes a broadcast of bare arrays.
+_unbroadcast = op(
+    lambda x, axes, size: fold(np.add, x, axes, True).reshape(size),
+    lambda g, shape: _expand(g, shape),
+    name="sum",
     native=True,
 )
 
@@ -127,6 +108,15 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, or over everything. Integers and booleans add up as int64."""
     return _sum(summable(input, dtype), axes_of(dim, input._array.ndim), keepdim)
+
+
+def sum_to_size(self: Tensor, *size: Ints) -> Tensor:
+    """The sum over the dimensions along which `size` broadcasts to this tensor's shape."""
+    shape, target = self._array.shape, sizes(size)
+    if broadcast_shapes(shape, target) != shape:
+        raise RuntimeError(f"shape {shape} cannot be summed to {target}")
+    axes = tuple(i for i, n in enumerate((1,) * (len(shape) - len(target)) + target) if n == 1)
+    return _unbroadcast(summable(self, None), axes, target)
 
 
 @numpy_keywords
@@ -156,99 +146,3 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """The number of elements other than 0."""
     return sum(input != 0, dim)
-
-
-@numpy_keywords
-def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether some element is nonzero."""
-    return _truth(np.logical_or, input, dim, keepdim)
-
-
-@numpy_keywords
-def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether every element is nonzero."""
-    return _truth(np.logical_and, input, dim, keepdim)
-
-
-def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    result = _fold(require_tensor(input).bool(), axes_of(dim, input._array.ndim), keepdim, ufunc)
-    return result.byte() if input.dtype is dtypes.uint8 else result
-
-
-@numpy_keywords
-def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """The largest elements over `dim`. Ties share the gradient."""
-    return _fold(require_tensor(input), axes_of(dim, input._array.ndim), keepdim, np.maximum)
-
-
-@numpy_keywords
-def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """The smallest elements over `dim`. Ties share the gradient."""
-    return _fold(require_tensor(input), axes_of(dim, input._array.ndim), keepdim, np.minimum)
-
-
-def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Range:
-    """The smallest and the largest elements."""
-    return Range(amin(input, dim, keepdim), amax(input, dim, keepdim))
-
-
-@numpy_keywords
-def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """The index of the first largest element along `dim`, or in the flattened tensor."""
-    return _arg(require_tensor(input)._array, dim, keepdim, True)
-
-
-@numpy_keywords
-def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """The index of the first smallest element along `dim`, or in the flattened tensor."""
-    return _arg(require_tensor(input)._array, dim, keepdim, False)
-
-
-def _arg(x: np.ndarray, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-    if dim is None:
-        found = _place_of_extreme(tape.reshape(x, (-1,)), 0, largest)
-        return wrap(found.reshape((1,) * x.ndim if keepdim else ()))
-    found = _place_of_extreme(x, place := axis(dim, x.ndim), largest)
-    return wrap(found if keepdim else found.squeeze(place))
-
-
-@numpy_keywords
-def max(
-    input: Tensor,
-    dim: int | Tensor | None = None,
-    keepdim: bool = False,
-    *,
-    other: Tensor | None = None,
-) -> Any:
-    """The largest element; with `dim`, (values, indices) along it; with a tensor, `maximum`."""
-    return _extreme(input, dim if other is None else other, keepdim, True)
-
-
-@numpy_keywords
-def min(
-    input: Tensor,
-    dim: int | Tensor | None = None,
-    keepdim: bool = False,
-    *,
-    other: Tensor | None = None,
-) -> Any:
-    """The smallest element; with `dim`, (values, indices) along it; with a tensor, `minimum`."""
-    return _extreme(input, dim if other is None else other, keepdim, False)
-
-
-def _extreme(input: Tensor, dim: Any, keepdim: bool, largest: bool) -> Tensor | Selection:
-    if dim is None:
-        return (amax if largest else amin)(input, None, keepdim)
-    if isinstance(dim, Variable):
-        return (maximum if largest else minimum)(input, dim)  # type: ignore[arg-type]
-    place = axis(dim, require_tensor(input)._array.ndim)
-    return select_at(input, place, _place_of_extreme(input._array, place, largest), keepdim)
-
-
-def select_at(input: Tensor, axis: int, indices: np.ndarray, keepdim: bool = True) -> Selection:
-    """The elements at these indices along an axis, which goes unless it is kept."""
-    values = _gather(input, axis, wrap(indices))
-    if not keepdim:
-        indices = indices.squeeze(axis)
-        values = _reshape(values, indices.shape)
-    return Selection(values, wrap(indices))

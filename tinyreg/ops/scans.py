@@ -11,11 +11,12 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels import axes
 from tinyreg.ops import dtypes
 from tinyreg.ops.choices import _where
-from tinyreg.ops.indexing import _slice
+from tinyreg.ops.extremes import Selection, select_at
 from tinyreg.ops.joining import cat
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.reductions import Selection, _aligned, _sum, fold, select_at, summable
+from tinyreg.ops.reductions import _aligned, _sum, fold, summable
 from tinyreg.ops.shapes import around, axes_of, axis
+from tinyreg.ops.slicing import _slice
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

@@ -91,6 +91,8 @@ def axes_of(dim: Ints | None, ndim: int) -> tuple[int, ...]:
 def around(array: np.ndarray, axis: int) -> np.ndarray:
     """An array in three dimensions, as kernels take it: before an axis, along it, and after."""
     shape = array.shape or (1,)
+    if axis == 1 and len(shape) in (2, 3):
+        return array if len(shape) == 3 else array[:, :, None]
     return tape.reshape(array, (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])))
 
 
@@ -103,11 +105,13 @@ def broadcast_shapes(*shapes: Sequence[int]) -> Size:
 
 
 def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
+    if x.shape == new:
+        return x.view()
     strides = [0] * (len(new) - x.ndim)
-    fits = len(new) >= x.ndim and min(new, default=0) >= 0
-    for old, size, stride in zip(x.shape, new[len(strides) :], x.strides, strict=False):
+    fits = len(new) >= x.ndim and min(new) >= 0
+    for old, size, stride in zip(x.shape, new[len(strides) :], x.strides):  # noqa: B905
         strides.append(stride if old == size else 0)
-        fits = fits and old in (1, size)
+        fits = fits and (old == size or old == 1)
     if not fits:
         raise RuntimeError(f"shape {list(x.shape)} cannot be expanded to {list(new)}")
     if x.size == math.prod(new) != 0:
@@ -115,7 +119,7 @@ def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
     if not x.flags.c_contiguous:
         return np.broadcast_to(x, new)
     out = np.ndarray(new, x.dtype, x, 0, strides)  # several times quicker
-    out.flags.writeable = not out.size
+    out.setflags(not out.size)
     return out
 
 

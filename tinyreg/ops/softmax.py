@@ -9,14 +9,14 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import softmax as kernels
-from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import dtypes
+from tinyreg.ops.arithmetic import _mul, _sub
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import as_dtype, floating, require_floats
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _exp
 from tinyreg.ops.reductions import _aligned, _sum, fold
-from tinyreg.ops.shapes import Ints, axes_of, axis
+from tinyreg.ops.shapes import Ints, around, axes_of, axis
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -24,16 +24,28 @@ if TYPE_CHECKING:
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
 
-def _by_rows(kernel: Kernel, axis: int, *arrays: np.ndarray) -> np.ndarray:
-    """Run a kernel over rows along an axis of equally shaped arrays."""
-    first = arrays[0]
-    if axis < first.ndim - 1 and axis != -1:
-        swapped = _by_rows(kernel, -1, *[x.swapaxes(axis, -1) for x in arrays])
-        return tape.copy(swapped.swapaxes(axis, -1))
-    out = tape.empty(first.shape, first.dtype)
-    if out.size:
-        shape = (-1, first.shape[-1] if first.ndim else 1)
-        tape.run(kernel, *[tape.reshape(x, shape) for x in arrays], out.reshape(shape))
+def _normalized(x: np.ndarray, axis: int, log: bool) -> np.ndarray:
+    out = tape.empty(x.shape, x.dtype)
+    if not out.size:
+        return out
+    if axis == -1 or axis >= x.ndim - 1:
+        tape.run(kernels.log_softmax if log else kernels.softmax, _rows(x), _rows(out))
+    else:
+        lines = around(x, axis)
+        tops, totals = tape.empty((2, lines.shape[2]), x.dtype)
+        tape.run(kernels.down_columns, lines, log, tops, totals, out.reshape(lines.shape))
+    return out
+
+
+def _rows(x: np.ndarray) -> np.ndarray:
+    return x if x.ndim == 2 else tape.reshape(x, (-1, x.shape[-1] if x.ndim else 1))
+
+
+def _slope_of_softmax(seed: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+    if (axis != -1 and axis < y.ndim - 1) or not y.size:
+        return _mul(y, _sub(seed, _total(_mul(seed, y), axis)))
+    out = tape.empty(y.shape, y.dtype)
+    tape.run(kernels.softmax_slope, _rows(seed), _rows(y), _rows(out))
     return out
 
 
@@ -44,26 +56,25 @@ def _total(x: Any, axis: int) -> Any:
 def _logsumexp_forward(x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
     top = fold(np.maximum if x.size else np.add, x, axes, True)
     shift = _where(tape.apply(np.isinf, top), 0, top)
-    total = fold(np.add, _exp(tape.apply(np.subtract, x, shift)), axes, True)
-    out = tape.apply(np.add, tape.apply(np.log, total), shift)
+    out = tape.apply(np.add, tape.apply(np.log, _sum(_exp(_sub(x, shift)), axes, True)), shift)
     return out if keepdim else out.squeeze(axes)
 
 
 _softmax = op(
-    lambda x, axis: _by_rows(kernels.softmax, axis, x),
+    lambda x, axis: _normalized(x, axis, False),
     lambda g, out, axis: _softmax_slope(g, out, axis),
     name="softmax",
     native=True,
 )
 _softmax_slope = op(
-    lambda seed, y, axis: _by_rows(kernels.softmax_slope, axis, seed, y),
+    _slope_of_softmax,
     lambda g, y, axis: _softmax_slope(g, y, axis),
     lambda g, seed, y, axis: g * (seed - _total(seed * y, axis)) - seed * _total(g * y, axis),
     name="softmax_slope",
     native=True,
 )
 _log_softmax = op(
-    lambda x, axis: _by_rows(kernels.log_softmax, axis, x),
+    lambda x, axis: _normalized(x, axis, True),
     lambda g, out, axis: g - _exp(out) * _total(g, axis),
     name="log_softmax",
     native=True,

@@ -11,10 +11,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
+from tinyreg.kernels import pointwise as kernels
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import Operand, floating, promote
-from tinyreg.ops.pointwise import _exp, _sigmoid, _sqrt, unary
+from tinyreg.ops.pointwise import _exp, _sigmoid, _sqrt, by_kernel, unary
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -73,7 +74,12 @@ _atanh = unary(np.atanh, lambda g, x: g / (1 - x * x))
 _exp2 = unary(np.exp2, lambda g, out: g * out * math.log(2))
 _log2 = unary(np.log2, lambda g, x: g / (x * math.log(2)))
 _log10 = unary(np.log10, lambda g, x: g / (x * math.log(10)))
-_erf = _from_scipy("erf", lambda g, x: g * _BELL * _exp(-(x * x)))
+_erf = op(
+    lambda x: by_kernel(kernels.erf, x),
+    lambda g, x: g * _BELL * _exp(-(x * x)),
+    name="erf",
+    native=True,
+)
 _erfc = _from_scipy("erfc", lambda g, x: g * -_BELL * _exp(-(x * x)))
 _erfinv = _from_scipy("erfinv", lambda g, out: g / _BELL * _exp(out * out))
 _lgamma = _from_scipy("gammaln", lambda g, x: g * _digamma(x))

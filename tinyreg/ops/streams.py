@@ -60,7 +60,7 @@ class Generator:
         array = require_tensor(new_state)._array
         if array.dtype != np.uint8 or array.shape != (16,):
             raise RuntimeError(
-                f"a state from get_state() is 16 bytes, not {new_state.dtype} of shape {array.shape}"
+                f"a state from get_state() is 16 bytes, not {new_state.dtype} of {array.shape}"
             )
         words = array.copy().view(np.uint64)
         self.state[0], self._seed = words.view(np.int64)[0], int(words[1])

@@ -1,0 +1,47 @@
+"""Functions of each element of flat arrays, where NumPy would be slow or need several passes."""
+
+import math
+from typing import Any
+
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
+from tinyreg.kernels.scalar import like
+from tinyreg.kernels.special import normal_cdf, sigmoids
+
+
+@kernel
+def sigmoid(x: Array, out: Out) -> None:
+    for i in range(out.size):
+        out[i] = sigmoids(x[i])[0]
+
+
+@kernel
+def sign(x: Array, out: Out) -> None:
+    for i in range(out.size):
+        out[i] = like(out, x[i] > 0) - like(out, x[i] < 0)  # so NaN gives 0
+
+
+@helper
+def _erf_float32(x: Any) -> Any:
+    q, one = x * x, like(x, 1)
+    tail = like(x, 1 / 10) - q * (like(x, 1 / 42) - q * (like(x, 1 / 216) - q * like(x, 1 / 1320)))
+    series = like(x, 2 / math.sqrt(math.pi)) * x * (one - q * (like(x, 1 / 3) - q * tail))
+    far = one - like(x, 2) * normal_cdf(like(x, -math.sqrt(2)) * abs(x))
+    return series if q < like(x, 0.25) else far if x > 0 else -far
+
+
+@kernel
+def erf(x: Array, out: Out) -> None:
+    if out.itemsize == 4:
+        for i in range(out.size):
+            out[i] = _erf_float32(x[i])
+    else:
+        for i in range(out.size):
+            out[i] = math.erf(x[i])
+
+
+@kernel
+def clamp(x: Array, low: float, high: float, out: Out) -> None:
+    floor, ceiling = like(out, low), like(out, high)
+    for i in range(out.size):
+        raised = floor if x[i] < floor else x[i]
+        out[i] = ceiling if raised > ceiling else raised
