@@ -49,7 +49,7 @@ def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any]
     return lambda self, other: function(other, self)
 
 
-_OPERANDS = (graph.Variable, int, float, np.ndarray, np.generic)
+_OPERANDS: Any = (graph.Variable, int, float, np.ndarray, np.generic)
 
 
 class Tensor(graph.Variable):

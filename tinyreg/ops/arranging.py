@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, wrap
 from tinyreg.autograd.op import op
+from tinyreg.ops import Op
 from tinyreg.ops.creation import from_numpy, shape_of
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.gathering import index_select, require_indices
@@ -42,7 +43,8 @@ __all__ = [
 
 
 def _flipped(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    return tape.copy(x[(*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...)])
+    key: Any = (*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...)
+    return tape.copy(x[key])
 
 
 def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
@@ -55,8 +57,8 @@ def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
     return out
 
 
-_flip = op(_flipped, lambda g, axes: _flip(g, axes), name="flip", native=True)
-_roll = op(_rolled, lambda g, shift, axis: _roll(g, -shift, axis), name="roll", native=True)
+_flip: Op = op(_flipped, lambda g, axes: _flip(g, axes), name="flip", native=True)
+_roll: Op = op(_rolled, lambda g, shift, axis: _roll(g, -shift, axis), name="roll", native=True)
 
 
 def flip(input: Tensor, *which: Ints, dims: Ints | None = None) -> Tensor:

@@ -11,6 +11,7 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
 from tinyreg.kernels import pointwise, rows
+from tinyreg.ops import Op
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
 from tinyreg.ops.pointwise import by_kernel
@@ -57,7 +58,7 @@ def _share(g: Any, a: Any, b: Any, loses: Any) -> Any:
     return _where(loses, 0, _where(a == b, g / 2, g))
 
 
-_where = op(
+_where: Op = op(
     _chosen,
     None,
     lambda g, condition: _where(condition, g, 0),

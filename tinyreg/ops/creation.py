@@ -229,7 +229,9 @@ def arange(
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`."""
-    return _constant(np.linspace(_number(start), _number(end), *shape_of((steps,))), None, options)
+    return _constant(
+        np.linspace(_number(start), _number(end), shape_of((steps,))[0]), None, options
+    )
 
 
 def logspace(

@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
+from tinyreg.ops import Op
 from tinyreg.ops.choices import _where
 from tinyreg.ops.creation import Options, tensor
 from tinyreg.ops.dtypes import require_tensor
@@ -47,7 +48,7 @@ def _on_diagonal(
 _diagonal = op(
     _diagonal_view, lambda g, shape, where: _embed(g, shape, where), name="diagonal", view=True
 )
-_embed = op(_on_diagonal, lambda g, where: _diagonal(g, where), name="diag_embed", native=True)
+_embed: Op = op(_on_diagonal, lambda g, where: _diagonal(g, where), name="diag_embed", native=True)
 
 
 def _matrix_shape(input: Tensor, name: str) -> tuple[int, ...]:

@@ -112,7 +112,7 @@ def in_place(
 def updating(
     function: Callable[..., Tensor], ufunc: np.ufunc, reads_input: bool = True
 ) -> Callable[..., Tensor]:
-    """`in_place` for arithmetic. Outside any graph or tape, as in an optimizer, it needs no copy."""
+    """`in_place` for arithmetic. Outside a graph or tape, as in optimizers, it needs no copy."""
     general = in_place(function, reads_input)
 
     def edit(self: Tensor, other: Operand, **options: Any) -> Tensor:

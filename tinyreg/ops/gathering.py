@@ -12,6 +12,7 @@ from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import axes
 from tinyreg.kernels.compiler import Kernel
+from tinyreg.ops import Op
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import zero_slope
@@ -68,7 +69,7 @@ def _gather_slope(g: Any, shape: tuple[int, ...], axis: int, index: Any) -> Any:
 
 # The index has the shape of the other tensors, except along the axis.
 _gather = op(_gathered, _gather_slope, name="gather", native=True)
-_scatter = op(
+_scatter: Op = op(
     _scattered,
     lambda g, axis, index, add: (
         g if add else _scatter(g, zero_slope(_gather(g, axis, index)), axis, index, False)

@@ -13,6 +13,7 @@ from tinyreg.autograd.graph import Variable, mark_edited, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import node_of, op
 from tinyreg.kernels import rows
+from tinyreg.ops import Op
 from tinyreg.ops.choices import masked_fill, require_mask
 from tinyreg.ops.dtypes import cast, operand, require_tensor
 from tinyreg.ops.edits import copy_
@@ -59,13 +60,13 @@ def _write_rows(out: np.ndarray, values: np.ndarray, index: np.ndarray, add: boo
 _take_rows = op(
     _taken_rows, lambda g, index, shape: _add_rows(g, index, shape), name="index", native=True
 )
-_add_rows = op(
+_add_rows: Op = op(
     lambda values, index, size: _write_rows(tape.full(size, 0, values.dtype), values, index, True),
     lambda g, index: _take_rows(g, index),
     name="index_add",
     native=True,
 )
-_put_rows = op(
+_put_rows: Op = op(
     lambda x, values, index, add: _write_rows(tape.copy(x), values, index, add),
     lambda g, index, add: (
         g if add else _put_rows(g, zero_slope(_take_rows(g, index)), index, False)

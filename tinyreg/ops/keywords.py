@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 if TYPE_CHECKING:
     pass
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _EXTRA = frozenset([*_SPELLINGS, "out"])

@@ -12,7 +12,7 @@ from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import activations
 from tinyreg.kernels import pointwise as kernels
 from tinyreg.kernels.compiler import Kernel
-from tinyreg.ops import dtypes
+from tinyreg.ops import Op, dtypes
 from tinyreg.ops.dtypes import floating, require_tensor
 
 if TYPE_CHECKING:
@@ -101,7 +101,9 @@ _sigmoid = op(
     native=True,
 )
 _relu = op(_relu_forward, lambda g, out: _where_positive(g, out), name="relu", native=True)
-_where_positive = op(_where_positive_forward, lambda g, gate: _where_positive(g, gate), native=True)
+_where_positive: Op = op(
+    _where_positive_forward, lambda g, gate: _where_positive(g, gate), native=True
+)
 
 
 def clone(input: Tensor, *, memory_format: dtypes.memory_format | None = None) -> Tensor:

@@ -11,6 +11,7 @@ from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import products
 from tinyreg.kernels.linear import linear_gradients
+from tinyreg.ops import Op
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.shapes import _expand, _permute, _reshape, broadcast_shapes
 
@@ -68,7 +69,7 @@ def _linear_gradients(g: np.ndarray, x: np.ndarray, weight: np.ndarray, wanted: 
     return of_x, of_weight, of_bias
 
 
-_mm = op(
+_mm: Op = op(
     lambda a, b: _product(a, b, None),
     lambda g, b: _mm(g, b.T),
     lambda g, a: _mm(a.T, g),
@@ -85,7 +86,7 @@ _linear = op(
     native=True,
     shortcut=_linear_gradients,
 )
-_bmm = op(
+_bmm: Op = op(
     _batched_product,
     lambda g, b: _bmm(g, _permute(b, (0, 2, 1))),
     lambda g, a: _bmm(_permute(a, (0, 2, 1)), g),

@@ -171,7 +171,7 @@ def normal(
     """Draws from normal distributions, of `size` or in the shape of the tensors given."""
     mean, std = (x.detach() if isinstance(x, Variable) else x for x in map(operand, (mean, std)))  # type: ignore[attr-defined]
     _require_between(std, 0, math.inf, "std")
-    tensors = [x for x in (mean, std) if isinstance(x, Variable)]
+    tensors: list[Any] = [x for x in (mean, std) if isinstance(x, Variable)]
     if size is None and not tensors:
         raise TypeError("normal needs a size, or a tensor as its mean or std")
     if size is None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import op
+from tinyreg.ops import Op
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _clone
@@ -68,6 +69,8 @@ def sizes(given: tuple[Any, ...]) -> tuple[int, ...]:
 
 def axis(dim: int, ndim: int) -> int:
     """A dimension counted from the front. A 0-d tensor answers to 0 and −1."""
+    if type(dim) is int and 0 <= dim < ndim:
+        return dim
     count = ndim or 1
     if not -count <= dim < count:
         raise IndexError(f"dimension {dim} is out of range for a tensor of {ndim} dimensions")
@@ -78,12 +81,11 @@ def axes_of(dim: Ints | None, ndim: int) -> tuple[int, ...]:
     """The axes that a `dim=` argument names. None and () name them all."""
     if dim is None:
         return tuple(range(ndim))
-    axes = (
-        tuple([axis(d, ndim) for d in dim])
-        if isinstance(dim, (tuple, list))
-        else (axis(dim, ndim),)
-    )  # type: ignore[arg-type]
-    if len(axes) > 1 and len(set(axes)) < len(axes):
+    if not isinstance(dim, (tuple, list)):
+        only = axis(dim, ndim)  # type: ignore[arg-type]
+        return (only,) if ndim else ()
+    axes = tuple([axis(d, ndim) for d in dim])
+    if len(set(axes)) < len(axes):
         raise RuntimeError(f"a dimension appears twice in {dim}")
     return axes if axes and ndim else tuple(range(ndim))
 
@@ -119,7 +121,7 @@ def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
     if not x.flags.c_contiguous:
         return np.broadcast_to(x, new)
     out = np.ndarray(new, x.dtype, x, 0, strides)  # several times quicker
-    out.setflags(not out.size)
+    out.setflags(write=not out.size)
     return out
 
 
@@ -136,8 +138,8 @@ def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
-_reshape = op(_reshaped, lambda g, shape: _reshape(g, shape), name="view", view=True)
-_permute = op(
+_reshape: Op = op(_reshaped, lambda g, shape: _reshape(g, shape), name="view", view=True)
+_permute: Op = op(
     lambda x, order: x.transpose(order),
     lambda g, order: _permute(g, _inverse(order)),
     name="permute",

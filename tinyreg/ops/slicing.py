@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, wrap
 from tinyreg.autograd.op import op
+from tinyreg.ops import Op
 from tinyreg.ops.creation import tensor
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.shapes import (
@@ -35,7 +36,7 @@ def _placed(g: np.ndarray, size: tuple[int, ...], key: tuple[Any, ...]) -> np.nd
 _slice = op(
     lambda x, key: x[key], lambda g, shape, key: _place(g, shape, key), name="slice", view=True
 )
-_place = op(_placed, lambda g, key: _slice(g, key), native=True)
+_place: Op = op(_placed, lambda g, key: _slice(g, key), native=True)
 
 
 def is_index(part: Any) -> bool:

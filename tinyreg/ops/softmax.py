@@ -9,7 +9,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import softmax as kernels
-from tinyreg.ops import dtypes
+from tinyreg.ops import Op, dtypes
 from tinyreg.ops.arithmetic import _mul, _sub
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import as_dtype, floating, require_floats
@@ -66,7 +66,7 @@ _softmax = op(
     name="softmax",
     native=True,
 )
-_softmax_slope = op(
+_softmax_slope: Op = op(
     _slope_of_softmax,
     lambda g, y, axis: _softmax_slope(g, y, axis),
     lambda g, seed, y, axis: g * (seed - _total(seed * y, axis)) - seed * _total(g * y, axis),

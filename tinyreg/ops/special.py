@@ -12,6 +12,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import pointwise as kernels
+from tinyreg.ops import Op
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import Operand, floating, promote
@@ -61,13 +62,13 @@ def _from_scipy(name: str, rule: Rule) -> Callable[..., Any]:
 _BELL = 2 / math.sqrt(math.pi)
 
 _sin = unary(np.sin, lambda g, x: g * _cos(x))
-_cos = unary(np.cos, lambda g, x: -g * _sin(x))
+_cos: Op = unary(np.cos, lambda g, x: -g * _sin(x))
 _tan = unary(np.tan, lambda g, out: g * (1 + out * out))
 _asin = unary(np.asin, lambda g, x: g / _sqrt(1 - x * x))
 _acos = unary(np.acos, lambda g, x: -g / _sqrt(1 - x * x))
 _atan = unary(np.atan, lambda g, x: g / (1 + x * x))
 _sinh = unary(np.sinh, lambda g, x: g * _cosh(x))
-_cosh = unary(np.cosh, lambda g, x: g * _sinh(x))
+_cosh: Op = unary(np.cosh, lambda g, x: g * _sinh(x))
 _asinh = unary(np.asinh, lambda g, x: g / _sqrt(x * x + 1))
 _acosh = unary(np.acosh, lambda g, x: g / _sqrt(x * x - 1))
 _atanh = unary(np.atanh, lambda g, x: g / (1 - x * x))
@@ -83,8 +84,8 @@ _erf = op(
 _erfc = _from_scipy("erfc", lambda g, x: g * -_BELL * _exp(-(x * x)))
 _erfinv = _from_scipy("erfinv", lambda g, out: g / _BELL * _exp(out * out))
 _lgamma = _from_scipy("gammaln", lambda g, x: g * _digamma(x))
-_digamma = _from_scipy("psi", lambda g, x: g * _polygamma(x, 1))
-_polygamma = op(
+_digamma: Op = _from_scipy("psi", lambda g, x: g * _polygamma(x, 1))
+_polygamma: Op = op(
     lambda x, order: _scipy().polygamma(order, x).astype(x.dtype),
     lambda g, x, order: g * _polygamma(x, order + 1),
     name="polygamma",
@@ -96,7 +97,7 @@ _hypot = binary(np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b
 _logaddexp = binary(
     np.logaddexp, lambda g, a, b: g * _sigmoid(a - b), lambda g, a, b: g * _sigmoid(b - a)
 )
-_xlogy = op(
+_xlogy: Op = op(
     lambda a, b: tape.apply(_scipy().xlogy, a, b),
     lambda g, a, b: _where((a == 0) & (b <= 0), 0, _xlogy(g, b)),
     lambda g, a, b: g * a / b,
