@@ -94,6 +94,9 @@ T.arange(200.0).view(2, 100).softmax(1), bad.repeat(20).log_softmax(0), bad[:, N
 x.clone().sub_(x, alpha=2), x.clone().add_(1, alpha=s), x.clone().div_(2, rounding_mode="floor")
 (lambda y: y.add_(y.flip(0)).mul_(y))(x.clone()), x.clone().add_(other=2), x.clone().div_(0)
 x[:, None, [0, 2], None], x[None][:, [[0], [1]], [0, 2]], x[..., [0], ...], x[:, :0][:, []]
+x.clone().resize_(2, 2), x.clone().resize_(7)[:6], x.new().resize_as_(n).fill_(1), x.get_device()
+T.unravel_index(n.abs(), (2, 3)), (x * m).heaviside(s), bad.fmax(s), x[:, 0].addmv(x, w), x.nbytes
+T.arange(70_000.0).view(250, 280).t().contiguous(), T.detach(w), x.itemsize
 """
 
 REFUSED = """

@@ -108,6 +108,10 @@ class Tensor(graph.Variable):
         """The address of the first element."""
         return self._array.ctypes.data
 
+    def get_device(self) -> builtins.int:
+        """−1, which stands for the CPU."""
+        return -1
+
     def is_contiguous(self) -> builtins.bool:
         """Whether the elements lie in memory in order and without gaps."""
         return self._array.flags.c_contiguous
@@ -152,6 +156,8 @@ class Tensor(graph.Variable):
         return self
 
     ndim = property(dim)
+    itemsize = property(element_size)
+    nbytes = property(lambda self: self._array.nbytes, doc="The number of bytes in all elements.")
     ndimension = dim
     numel = nelement = queries.numel
     is_floating_point = queries.is_floating_point
@@ -203,7 +209,7 @@ class Tensor(graph.Variable):
     half = conversion.converter(dtypes.float16)
     float = conversion.converter(dtypes.float32)
     double = conversion.converter(dtypes.float64)
-    cpu = conversion.cpu
+    cpu = pin_memory = conversion.cpu
     cuda = conversion.cuda
     item = conversion.item
     new = conversion.new
@@ -282,6 +288,9 @@ class Tensor(graph.Variable):
     clamp_min_ = in_place(clamp_min)
     masked_fill = choices.masked_fill
     masked_fill_ = in_place(masked_fill, reads_input=False)
+    fmax = choices.fmax
+    fmin = choices.fmin
+    heaviside = choices.heaviside
     maximum = choices.maximum
     minimum = choices.minimum
     nan_to_num = choices.nan_to_num
@@ -425,6 +434,8 @@ class Tensor(graph.Variable):
     scatter_ = in_place(scatter, reads_input=False)
     scatter_add = gathering.scatter_add
     scatter_add_ = in_place(scatter_add, reads_input=False)
+    scatter_reduce = gathering.scatter_reduce
+    scatter_reduce_ = in_place(scatter_reduce, reads_input=False)
     take = gathering.take
     take_along_dim = gathering.take_along_dim
 
@@ -436,6 +447,8 @@ class Tensor(graph.Variable):
     new_zeros = creation.new_zeros
     copy_ = edits.copy_
     fill_ = edits.fill_
+    resize_ = edits.resize_
+    resize_as_ = edits.resize_as_
     zero_ = edits.zero_
     bernoulli = random.bernoulli
     bernoulli_ = random.bernoulli_
@@ -496,6 +509,8 @@ class Tensor(graph.Variable):
     # Products
     addmm = products.addmm
     addmm_ = in_place(addmm)
+    addmv = products.addmv
+    addmv_ = in_place(addmv)
     baddbmm = products.baddbmm
     bmm = products.bmm
     dot = products.dot

@@ -13,7 +13,7 @@ ROWS = [
     *named("digamma lgamma log log10 log1p log2 reciprocal rsqrt sqrt", values=(positive,)),
     *named("acos asin atanh erfinv logit tan", values=(probability,)),
     Row("acosh", lambda T, x: (x + 1).acosh(), values=(positive,)),
-    *named("add atan2 hypot logaddexp maximum minimum mul sub", broadcasting()),
+    *named("add atan2 fmax fmin hypot logaddexp maximum minimum mul sub", broadcasting()),
     *named("div fmod pow remainder xlogy", broadcasting(), (positive,)),
     *named("addcdiv addcmul lerp", broadcasting(3), (positive,)),
     Row(

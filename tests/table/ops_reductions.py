@@ -22,6 +22,12 @@ ROWS = [
     Row("several-dims", lambda T, x: (x.sum((0, 2)), x.mean([-1, 0], True), x.amax((0, 1))), CUBE),
     Row("std-mean", lambda T, x: (T.std_mean(x, 0), T.var_mean(x, unbiased=False)), MATRIX),
     Row("p-norms", lambda T, x: [x.norm(p, 1) for p in (1, 3, 0.5, math.inf, -math.inf)], MATRIX),
+    Row("nuclear-norm", lambda T, x: x.norm("nuc"), sized("23")),
+    Row(
+        "trapezoid",
+        lambda T, y, x: (T.trapezoid(y, x), T.trapezoid(y, dx=2, dim=0)),
+        sized("ab", "b"),
+    ),
     Row("renorm", lambda T, x: x.renorm(2, 0, 1.0), CUBE),
     Row("cdist", lambda T, a, b: (T.cdist(a, b), T.cdist(a, b, 1)), sized("2ak", "bk")),
     Row("softmax-dims", lambda T, x: (x.softmax(0), x.softmax(-1))),

@@ -65,6 +65,16 @@ ROWS = [
         lambda T, x: (x.diagonal(1), x.diag(), x[0].diag(-1), x.diag_embed(), x.trace()),
         MATRIX,
     ),
+    Row("blocks", lambda T, a, b: (T.block_diag(a, b), T.combinations(b)), sized("ab", "3")),
+    Row(
+        "scatter-reduce",
+        lambda T, x, i, v: [
+            x.scatter_reduce(0, i, v, how, include_self=own)
+            for how, own in (("sum", False), ("mean", True), ("mean", False))
+        ],
+        sized("3", "n", "n"),
+        (normal, below(3), normal),
+    ),
     Row("triangles", lambda T, x: (x.tril(), x.triu(1)), CUBE),
     Row("cat", lambda T, a, b: T.cat([a, b, a], 1), sized("na", "nb", low=0)),
     Row("stack", lambda T, x: T.stack([x, x.exp()], -1)),

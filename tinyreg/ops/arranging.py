@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,7 @@ __all__ = [
     "atleast_3d",
     "cartesian_prod",
     "column_stack",
+    "combinations",
     "dstack",
     "flip",
     "fliplr",
@@ -224,3 +226,11 @@ def meshgrid(
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """A row for each way to take one element of every vector."""
     return tensors[0] if len(tensors) == 1 else stack(meshgrid(tensors), -1).flatten(0, -2)
+
+
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """A row for each way to choose `r` elements of a vector."""
+    if input.ndim != 1 or r < 1:
+        raise RuntimeError(f"cannot choose {r} elements of shape {input._array.shape}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    return input[wrap(np.array(list(choose(range(len(input)), r)), np.int64).reshape(-1, r))]

@@ -24,6 +24,9 @@ __all__ = [
     "clamp",
     "clamp_max",
     "clamp_min",
+    "fmax",
+    "fmin",
+    "heaviside",
     "masked_fill",
     "maximum",
     "minimum",
@@ -157,3 +160,18 @@ def nan_to_num(
     result = _where(input.isnan(), nan or 0.0, input)
     result = _where(input.isposinf(), largest if posinf is None else posinf, result)
     return _where(input.isneginf(), -largest if neginf is None else neginf, result)
+
+
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """`maximum`, in which a number beats NaN."""
+    return where((input >= other) | other.isnan(), input, other)
+
+
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """`minimum`, in which a number beats NaN."""
+    return where((input <= other) | other.isnan(), input, other)
+
+
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """0 below zero, 1 above it, and `values` at it."""
+    return where(input == 0, values, (input > 0).type_as(input))

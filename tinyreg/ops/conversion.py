@@ -128,7 +128,7 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
 
 
 def cpu(self: Tensor) -> Tensor:
-    """This tensor, which is always on the CPU."""
+    """This tensor, which is always in ordinary memory on the CPU."""
     return self
 
 

@@ -11,15 +11,18 @@ from tinyreg import tape
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
+from tinyreg.ops.arranging import atleast_2d
 from tinyreg.ops.choices import _where
 from tinyreg.ops.creation import Options, tensor
 from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.joining import cat
 from tinyreg.ops.shapes import axes_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 __all__ = [
+    "block_diag",
     "diag",
     "diag_embed",
     "diagonal",
@@ -118,3 +121,13 @@ def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]
 def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
     """The rows and the columns of the elements that `triu` keeps."""
     return tensor(np.triu_indices(row, offset, col), **options)
+
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with these matrices (or rows) along its diagonal."""
+    blocks = atleast_2d(tensors)
+    width, rows, left = sum(block.shape[1] for block in blocks), [], 0
+    for block in blocks:
+        rows.append(block.new_zeros(len(block), width))
+        rows[-1][:, left : (left := left + block.shape[1])] = block
+    return cat(rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
@@ -14,6 +15,7 @@ from tinyreg.autograd.op import View, node_of, op
 from tinyreg.ops.access import set_data
 from tinyreg.ops.dtypes import Operand, can_hold, operand
 from tinyreg.ops.pointwise import _where_positive, zero_slope
+from tinyreg.ops.shapes import Ints, sizes
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -181,3 +183,20 @@ def _leaf_error() -> RuntimeError:
         "a leaf tensor that requires grad, or a view of one, is being edited in place: "
         "do that inside `with no_grad():`"
     )
+
+
+def resize_(self: Tensor, *size: Ints) -> Tensor:
+    """Change the shape, and keep as many of the elements as fit, in order. New ones are 0."""
+    if node_of(self) is not None:
+        raise RuntimeError("cannot resize a tensor that requires grad: use reshape()")
+    shape, flat = sizes(size), self.flatten()
+    if (missing := math.prod(shape) - len(flat)) > 0:
+        flat = self.new_zeros(len(flat) + missing)
+        flat[:-missing] = self.flatten()
+    set_data(self, flat[: math.prod(shape)].reshape(shape))
+    return self
+
+
+def resize_as_(self: Tensor, other: Tensor) -> Tensor:
+    """`resize_` to another tensor's shape."""
+    return resize_(self, other.shape)

@@ -29,6 +29,7 @@ __all__ = [
     "index_select",
     "scatter",
     "scatter_add",
+    "scatter_reduce",
     "take",
     "take_along_dim",
 ]
@@ -134,6 +135,21 @@ def scatter(
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with `src` added where `gather` would read."""
     return scatter(input, dim, index, src, reduce="add")
+
+
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """A copy in which what `scatter` sends to one place is combined by "sum" or "mean"."""
+    if reduce not in ("sum", "mean"):
+        raise RuntimeError(f"reduce must be 'sum' or 'mean', not {reduce!r}")
+    totals = scatter_add(input if include_self else scatter(input, dim, index, 0), dim, index, src)
+    if reduce == "sum":
+        return totals
+    counts = scatter(input.new_full(input.shape, include_self), dim, index, 1, reduce="add")
+    return totals.div(
+        counts.clamp_min(1), rounding_mode=None if input.is_floating_point() else "floor"
+    )
 
 
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:

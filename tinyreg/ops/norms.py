@@ -13,7 +13,7 @@ from tinyreg.ops import dtypes
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import as_dtype, require_floats
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, total
+from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, kept, total
 from tinyreg.ops.shapes import axes_of, axis
 
 if TYPE_CHECKING:
@@ -120,8 +120,11 @@ def norm(
     axes = axes_of(dim, x._array.ndim)
     if p in (2, "fro", None):
         return _norm(x, axes, keepdim)
+    if p == "nuc" and len(axes) == 2:
+        nuclear = x.movedim(axes, (-2, -1)).svd().S.sum(-1)
+        return nuclear.reshape(kept(x.shape, axes)) if keepdim else nuclear
     if isinstance(p, str) or p is None:
-        raise RuntimeError(f"p must be a number or 'fro', not {p!r}: see linalg.matrix_norm")
+        raise RuntimeError(f"p must be a number, 'fro', or 'nuc' over two dimensions, not {p!r}")
     if p == 0:
         return _sum(x.sign().abs(), axes, keepdim)
     if p == 1:

@@ -68,13 +68,22 @@ def by_kernel(kernel: Kernel, x: np.ndarray, *settings: float) -> np.ndarray:
     return out
 
 
+def _cloned(x: np.ndarray) -> np.ndarray:
+    if x.size < 2**16 or x.ndim < 2 or x.strides[-1] <= 8 * x.itemsize:
+        return tape.copy(x)
+    out = tape.empty(x.shape, x.dtype)
+    for start in range(0, x.shape[-1], 32):  # a transpose stays in cache if it goes by strips
+        tape.assign(out[..., start : start + 32], x[..., start : start + 32])
+    return out
+
+
 def zero_slope(g: Any) -> Any:
     """The rule of a function that is flat almost everywhere. Unlike g · 0, it never gives NaN."""
     return _zeros_like(g)
 
 
 _zeros_like = op(lambda x: tape.full(x.shape, 0, x.dtype), name="zeros", native=True)
-_clone = op(lambda x: tape.copy(x), lambda g: g, name="clone", native=True)
+_clone = op(_cloned, lambda g: g, name="clone", native=True)
 _neg = unary(np.negative, lambda g: -g, "neg")
 _sign = op(lambda x: by_kernel(kernels.sign, x), zero_slope, name="sign", native=True)
 _floor, _ceil = unary(np.floor, zero_slope), unary(np.ceil, zero_slope)

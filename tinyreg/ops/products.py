@@ -18,7 +18,7 @@ from tinyreg.ops.shapes import _expand, _permute, _reshape, broadcast_shapes
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["addmm", "baddbmm", "bmm", "dot", "inner", "matmul", "mm", "mv", "outer"]
+__all__ = ["addmm", "addmv", "baddbmm", "bmm", "dot", "inner", "matmul", "mm", "mv", "outer"]
 
 _NO_BIAS = {np.dtype(kind): np.empty(0, kind) for kind in (np.float32, np.float64)}
 
@@ -178,6 +178,11 @@ def addmm(
 ) -> Tensor:
     """beta · input + alpha · mat1 @ mat2."""
     return _blend(input, mm(mat1, mat2), beta, alpha)
+
+
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta · input + alpha · mat @ vec."""
+    return _blend(input, mv(mat, vec), beta, alpha)
 
 
 def baddbmm(

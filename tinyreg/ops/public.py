@@ -4,6 +4,7 @@
 
 from math import e, inf, nan, pi
 
+from tinyreg.ops.access import detach
 from tinyreg.ops.arithmetic import *
 from tinyreg.ops.arranging import *
 from tinyreg.ops.choices import *
@@ -70,5 +71,6 @@ arcsin, arccos, arctan, arctan2, arcsinh, arccosh, arctanh = (
     acosh,
     atanh,
 )
+asarray, trapz = as_tensor, trapezoid
 concat, concatenate, row_stack = cat, cat, vstack
 moveaxis, swapaxes, swapdims, ger = movedim, transpose, transpose, outer

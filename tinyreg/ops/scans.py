@@ -21,7 +21,7 @@ from tinyreg.ops.slicing import _slice
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "prod"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "prod", "trapezoid"]
 
 
 def _accumulated(x: np.ndarray, axis: int, multiply: bool) -> np.ndarray:
@@ -131,3 +131,10 @@ def diff(
         later, earlier = (x.narrow(dim, start, x.size(dim) - 1) for start in (1, 0))
         x = later ^ earlier if x.dtype is dtypes.bool else later - earlier
     return x
+
+
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
+    """The area under straight lines through the points (x, y), or through points `dx` apart."""
+    heights = y.movedim(dim, -1)
+    widths = dx if x is None else diff(x if x.ndim == 1 else x.movedim(dim, -1))
+    return ((heights[..., 1:] + heights[..., :-1]) * widths).sum(-1) / 2

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from tinyreg.ops.shapes import (
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["argwhere", "narrow", "nonzero", "select"]
+__all__ = ["argwhere", "narrow", "nonzero", "select", "unravel_index"]
 
 _ALL = slice(None)
 Indices = dict[int, "Tensor"]  # index tensors, by the axis that each applies to
@@ -138,3 +140,8 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     if not 0 <= first <= first + length <= size:
         raise RuntimeError(f"{length} slices from {start} do not fit a dimension of size {size}")
     return _slice(input, (*[_ALL] * axis(dim, input.ndim), slice(first, first + length), ...))
+
+
+def unravel_index(indices: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
+    """Places in a flattened tensor of this shape, as an index for each dimension."""
+    return tuple(indices // math.prod(shape[i + 1 :]) % size for i, size in enumerate(shape))
