@@ -7,8 +7,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import torch
 
 import tinyreg
+from tests.rows import assert_close, flat
 from tinyreg import nn
 from tinyreg.compat.aliases import Version
 
@@ -104,6 +106,17 @@ def test_every_form_of_import_gives_tinyregs_own_modules(passes):
                 assert "tinyreg has no" in str(error)
             else:
                 raise AssertionError(name)
+    """)
+
+
+def test_modules_for_other_machines_import_and_refuse_on_use(passes):
+    passes("""
+        import pytest, torch.onnx, torch.multiprocessing as mp, torch.utils.data.distributed
+        from torch.nn.parallel import DistributedDataParallel
+
+        assert mp.cpu_count() and not hasattr(torch.onnx, "export")
+        with pytest.raises(NotImplementedError, match="tinyreg has no nn.parallel.Distributed"):
+            DistributedDataParallel(torch.nn.Identity())
     """)
 
 
@@ -213,3 +226,78 @@ def test_a_variable_is_a_detached_tensor():
 def test_anomaly_detection_says_that_it_is_absent():
     with pytest.warns(UserWarning, match="no anomaly detection"):
         tinyreg.autograd.set_detect_anomaly(True)
+
+
+def derivatives(T):
+    functional, x, y = T.autograd.functional, T.tensor([0.5, 2.0]), T.tensor([[3.0]])
+
+    def pair(a, b):
+        return a.sin() * b, b * 2
+
+    tracked = x.clone().requires_grad_()
+    penalty = functional.jacobian(T.tanh, tracked, create_graph=True).square().sum()
+    return (
+        functional.jacobian(pair, (x, y)),
+        functional.hessian(lambda a, b: (a.prod() * b).sum(), (x, y)),
+        functional.hessian(T.sum, x),
+        functional.vjp(T.exp, x, x),
+        functional.jvp(pair, (x, y), (x, y)),
+        T.autograd.grad(penalty, tracked),
+    )
+
+
+def averaged(rule, schedule):
+    def run(T):
+        swa, model = T.optim.swa_utils, T.nn.BatchNorm1d(2)
+        optimizer = T.optim.SGD(model.parameters(), lr=0.1)
+        average, scheduler = swa.AveragedModel(model, **rule(swa)), swa.SWALR(optimizer, *schedule)
+        batches = [T.arange(6.0).reshape(3, 2) ** power for power in (1, 2, 0.5, 1, 2)]
+        for batch in batches:
+            model(batch)[0].sum().backward()
+            optimizer.step()
+            scheduler.step()
+            average.update_parameters(model)
+        before = [value.clone() for value in average.state_dict().values()]
+        swa.update_bn(batches, average)
+        return before, list(average.state_dict().values())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        derivatives,
+        averaged(lambda swa: {}, (0.02, 3)),
+        averaged(lambda swa: {"avg_fn": swa.get_ema_avg_fn(0.5)}, (0.3, 0)),
+        averaged(lambda swa: {"multi_avg_fn": swa.get_ema_multi_avg_fn(0.7)}, (0.3, 2, "linear")),
+    ],
+)
+def test_utilities_give_pytorchs_results(run):
+    for ours, theirs in zip(flat(run(tinyreg)), flat(run(torch)), strict=True):
+        assert_close(ours, theirs, ours.detach().numpy().dtype)
+
+
+def test_forked_draws_leave_no_trace():
+    with tinyreg.random.fork_rng():
+        inside = tinyreg.rand(3)
+    assert tinyreg.equal(inside, tinyreg.rand(3))
+
+
+def test_a_once_differentiable_function_refuses_a_second_derivative():
+    class Double(tinyreg.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(tinyreg.autograd.function.once_differentiable(lambda ctx, g: g * 2))
+
+    x = tinyreg.ones((), requires_grad=True)
+    assert tinyreg.autograd.grad(tinyreg.utils.checkpoint.checkpoint(Double.apply, x), x)[0] == 2
+    with pytest.raises(RuntimeError, match="once_differentiable"):
+        tinyreg.autograd.grad(Double.apply(x), x, create_graph=True)
+
+
+def test_assert_close_allows_rounding_and_nothing_else():
+    x = tinyreg.ones(2)
+    tinyreg.testing.assert_close({"a": [x, 1.0]}, {"a": [x + 1e-6, 1.0]})
+    for other in ({"a": x + 1e-3}, {"a": x.double()}, {"a": x[:1]}, {"b": x}):
+        with pytest.raises(AssertionError):
+            tinyreg.testing.assert_close({"a": x}, other)

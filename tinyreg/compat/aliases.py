@@ -10,9 +10,19 @@ from types import ModuleType
 from typing import Any
 
 import tinyreg
-from tinyreg.compat import names, vision
+from tinyreg.compat import names, stubs, vision
 
 PYTORCH_VERSION = "2.13.0"  # the release whose behaviour tinyreg follows
+
+# Scripts import these for a path that they seldom take. The import works, and any use raises.
+_HOLLOW = {
+    "torch.hub": (),
+    "torch.nn.parallel": ("DistributedDataParallel",),
+    "torch.onnx": (),
+    "torch.profiler": (),
+    "torch.utils.data.distributed": ("DistributedSampler",),
+    "torch.utils.model_zoo": (),
+}
 
 
 def install() -> None:
@@ -48,6 +58,8 @@ class _Aliases:
 def _resolve(name: str) -> ModuleType:
     if name in ("torch", "torchvision"):
         return tinyreg if name == "torch" else vision.torchvision
+    if name == "torch.multiprocessing":
+        return importlib.import_module("multiprocessing")
     parent_name, _, child = name.rpartition(".")
     parent = sys.modules[parent_name]
     found = getattr(parent, child, None)
@@ -55,7 +67,17 @@ def _resolve(name: str) -> ModuleType:
         return found
     if found is None and importlib.util.find_spec(own := f"{parent.__name__}.{child}"):
         return importlib.import_module(own)
+    if name in _HOLLOW:
+        classes = {kind: _refusing(f"{name}.{kind}") for kind in _HOLLOW[name]}
+        return names.explain_absences(stubs.namespace(name.partition(".")[2], **classes))
     raise ModuleNotFoundError(names.absence(name), name=name)
+
+
+def _refusing(name: str) -> type:
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError(names.absence(name))
+
+    return type(name.rpartition(".")[2], (), {"__init__": refuse})
 
 
 def _by_release(compare: Any) -> Any:

@@ -6,8 +6,9 @@ from types import ModuleType
 from typing import Any
 
 from tinyreg import autograd, nn
-from tinyreg.compat import stubs
+from tinyreg.compat import averaging, derivatives, stubs, utilities
 from tinyreg.nn.layers import convolution, dropout, losses, normalization
+from tinyreg.ops import streams
 
 _PACKAGES = (
     *("", ".autograd", ".distributions", ".linalg", ".nn", ".nn.functional", ".nn.init"),
@@ -17,15 +18,18 @@ _PACKAGES = (
 _LAYER_FILES = (
     *("activation", "batchnorm", "container", "conv", "distance", "dropout", "flatten"),
     *("instancenorm", "linear", "loss", "module", "normalization", "padding", "pooling", "rnn"),
-    *("sparse", "transformer", "upsampling"),
+    *("sparse", "transformer", "upsampling", "utils"),
 )
-_BASES = {  # private in PyTorch, yet scripts subclass them and pass them to `isinstance`
+_PRIVATE = {  # in PyTorch's `nn.modules`, from where scripts take them all the same
     "_BatchNorm": normalization.BatchNorm,
     "_ConvNd": convolution.Convolution,
     "_DropoutNd": dropout._Dropout,
     "_InstanceNorm": normalization._InstanceNorm,
     "_Loss": losses._Loss,
     "_WeightedLoss": losses._WeightedLoss,
+    "_single": utilities.repeater(1),
+    "_pair": utilities.repeater(2),
+    "_triple": utilities.repeater(3),
 }
 
 
@@ -39,18 +43,38 @@ def complete() -> None:
     """Give the public namespaces their other spellings and their error. Call it once, last."""
     for name in ("Variable", "detect_anomaly", "set_detect_anomaly"):
         setattr(autograd, name, getattr(stubs, name))
-    classes = {name: getattr(nn, name) for name in _public(nn)}
-    layers = stubs.namespace("nn.modules", **classes, **_BASES)
+    vars(autograd.function)["once_differentiable"] = utilities.once_differentiable
+    layers = _attach("nn.modules", **_classes(nn), **_PRIVATE)
     vars(layers).update(dict.fromkeys(_LAYER_FILES, layers))
-    vars(nn)["modules"] = layers
+    _attach("autograd.functional", **_exports(derivatives))
+    _attach("optim.swa_utils", **_exports(averaging))
+    _attach("random", **_exports(streams), fork_rng=utilities.fork_rng)
+    _attach("testing", assert_close=utilities.assert_close)
+    _attach("utils.checkpoint", checkpoint=utilities.checkpoint)
     packages = [sys.modules.get(f"tinyreg{name}") for name in _PACKAGES]
     for module in filter(None, packages + stubs.NAMESPACES):
-        own = vars(module).get("__getattr__")
-        vars(module)["__getattr__"] = functools.partial(_look_further, module, own)
+        explain_absences(module)
 
 
-def _public(module: ModuleType) -> list[str]:
-    return [name for name, value in vars(module).items() if isinstance(value, type)]
+def explain_absences(module: ModuleType) -> ModuleType:
+    """Let a module say of a name that it lacks that tinyreg lacks it."""
+    own = vars(module).get("__getattr__")
+    vars(module)["__getattr__"] = functools.partial(_look_further, module, own)
+    return module
+
+
+def _attach(name: str, /, **members: Any) -> ModuleType:
+    parent, _, child = f"tinyreg.{name}".rpartition(".")
+    module = vars(sys.modules[parent])[child] = stubs.namespace(name, **members)
+    return module
+
+
+def _exports(module: ModuleType) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in module.__all__}
+
+
+def _classes(module: ModuleType) -> dict[str, type]:
+    return {name: value for name, value in vars(module).items() if isinstance(value, type)}
 
 
 def _look_further(module: ModuleType, own: Any, name: str) -> Any:
@@ -61,6 +85,6 @@ def _look_further(module: ModuleType, own: Any, name: str) -> Any:
             pass
     # PyTorch has a file for each class, as in `torch.distributions.normal.Normal`.
     by_class = module.__name__.endswith(("distributions", "optim", "data")) and name[:1] != "_"
-    if by_class and name.replace("_", "") in map(str.lower, _public(module)):
+    if by_class and name.replace("_", "") in map(str.lower, _classes(module)):
         return module
     raise AttributeError(absence(f"{module.__name__}.{name}"), name=name, obj=module)
