@@ -1,0 +1,58 @@
+from ..rows import Row, positive, probability, sized
+
+# How to build each from a number that is positive and one that is below 1, and how to make an
+# outcome from another of those.
+FAMILIES = {
+    "Normal": (lambda D, a, b: D.Normal(b, a), lambda x: x),
+    "LogNormal": (lambda D, a, b: D.LogNormal(b, a), lambda x: x),
+    "Laplace": (lambda D, a, b: D.Laplace(b, a), lambda x: x),
+    "Uniform": (lambda D, a, b: D.Uniform(-b, 1 + a), lambda x: x),
+    "Exponential": (lambda D, a, b: D.Exponential(a * b), lambda x: x),
+    "Gamma": (lambda D, a, b: D.Gamma(a, b), lambda x: x),
+    "Beta": (lambda D, a, b: D.Beta(a, b), lambda x: x),
+    "Dirichlet": (lambda D, a, b: D.Dirichlet(a + b), lambda x: x.softmax(-1)),
+    "Bernoulli": (lambda D, a, b: D.Bernoulli(b), lambda x: (x > 0.5).to(x.dtype)),
+    "Bernoulli logits": (
+        lambda D, a, b: D.Bernoulli(logits=a - b),
+        lambda x: (x > 0.5).to(x.dtype),
+    ),
+    "Categorical": (lambda D, a, b: D.Categorical(a * b), lambda x: x.argmax(-1)),
+    "Categorical logits": (lambda D, a, b: D.Categorical(logits=a - b), lambda x: x.argmax(-1)),
+    "OneHotCategorical": (
+        lambda D, a, b: D.OneHotCategorical(a * b),
+        lambda x: (x == x.amax(-1, True)).to(x.dtype),
+    ),
+    "Independent": (lambda D, a, b: D.Independent(D.Normal(b, a), 1), lambda x: x),
+}
+
+
+def rows_of(name, build, to_outcome):
+    def density(T, a, b, x):
+        p = build(T.distributions, a, b)
+        return p.log_prob(to_outcome(x)), p.entropy()
+
+    def divergence(T, a, b):
+        D = T.distributions
+        return D.kl_divergence(build(D, a, b), build(D, 2 * a, (1 + b) / 2))
+
+    values = (positive, probability)
+    return [
+        Row(f"{name} density", density, sized("n2", "2", "2", high=2), values),
+        Row(f"{name} divergence", divergence, sized("n2", "2", high=2), values),
+    ]
+
+
+def reparameterized(T, a, b):
+    names = ("Normal", "LogNormal", "Laplace", "Uniform", "Exponential")
+    return [FAMILIES[name][0](T.distributions, a, b).rsample((2,)) for name in names]
+
+
+def drawn(T, a, b):
+    return [build(T.distributions, a, b).sample((2,)) for build, _ in FAMILIES.values()]
+
+
+ROWS = [
+    *(row for name, family in FAMILIES.items() for row in rows_of(name, *family)),
+    Row("rsample", reparameterized, sized("1", "1"), (positive, probability), random=True),
+    Row("sample", drawn, sized("12", "1"), (positive, probability), random=True),
+]

@@ -1,0 +1,172 @@
+"""Distributions over two or more classes, given by probabilities or by logits."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.modes import enable_grad
+from tinyreg.distributions.distribution import (
+    REAL,
+    SIMPLEX,
+    UNIT,
+    Distribution,
+    Domain,
+    Shape,
+    broadcast_all,
+)
+from tinyreg.ops.choices import where
+from tinyreg.ops.queries import finfo
+from tinyreg.ops.random import multinomial, rand
+
+
+def _given(probs: Any, logits: Any) -> Tensor:
+    if (probs is None) == (logits is None):
+        raise ValueError("give either probs or logits, and not both")
+    return broadcast_all(logits if probs is None else probs)[0]
+
+
+def _inside(probs: Tensor) -> Tensor:
+    """Probabilities away from 0 and 1, so that their logarithms have gradients."""
+    eps = finfo(probs.dtype).eps
+    return probs.clamp(eps, 1 - eps)
+
+
+@enable_grad()
+def _tracked(convert: Callable[[Tensor], Tensor], given: Tensor) -> Tensor:
+    """The other form of a parameter. It is kept, so it needs a graph even if `no_grad` asks first."""
+    return convert(given)
+
+
+class Bernoulli(Distribution):
+    """1 with probability `probs`, and otherwise 0."""
+
+    _domains = {"probs": UNIT, "logits": REAL}
+    _support = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
+
+    def __init__(
+        self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
+    ) -> None:
+        vars(self)["logits" if probs is None else "probs"] = given = _given(probs, logits)
+        super().__init__(given.shape, (), validate_args)
+
+    @cached_property
+    def probs(self) -> Tensor:
+        """The probability of a 1."""
+        return _tracked(Tensor.sigmoid, self.logits)
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """The logarithm of the odds of a 1."""
+        return _tracked(lambda p: _inside(p).logit(), self.probs)
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        kind = self.probs.dtype
+        return (rand(self._extended_shape(sample_shape), dtype=kind) < self.probs).to(kind)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._expected_log_prob(self._outcome(value).to(self.logits.dtype))
+
+    def _expected_log_prob(self, share: Tensor) -> Tensor:
+        """The mean log-probability of outcomes of which `share` are 1."""
+        largest = finfo(self.logits.dtype).max
+        logits = self.logits.clamp(-largest, largest)  # so that a share of 0 cancels its term
+        zero = logits.new_zeros(())
+        return -share * zero.logaddexp(-logits) - (1 - share) * zero.logaddexp(logits)
+
+    def entropy(self) -> Tensor:
+        return -self._expected_log_prob(self.probs)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs
+
+    @property
+    def variance(self) -> Tensor:
+        return self.probs * (1 - self.probs)
+
+
+class _Classes(Distribution):
+    _domains = {"probs": SIMPLEX, "logits": REAL}
+    _one_hot = False
+
+    def __init__(
+        self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
+    ) -> None:
+        given = _given(probs, logits)
+        if given.ndim == 0:
+            raise ValueError("probs or logits need a last dimension that runs over the classes")
+        if probs is None:
+            self.logits = given.log_softmax(-1)
+        else:
+            self.probs = given / given.sum(-1, keepdim=True)
+        self._count = given.shape[-1]
+        super().__init__(given.shape[:-1], (self._count,) if self._one_hot else (), validate_args)
+
+    @cached_property
+    def probs(self) -> Tensor:
+        """The probability of each class."""
+        return _tracked(Tensor.exp, self.logits)
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """The log-probability of each class."""
+        return _tracked(lambda p: _inside(p).log(), self.probs)
+
+    def _draw_classes(self, sample_shape: Shape) -> Tensor:
+        rows = self.probs.detach().reshape(-1, self._count)
+        drawn = multinomial(rows, math.prod(sample_shape), True)
+        return drawn.T.reshape((*sample_shape, *self.batch_shape))
+
+    def _log_prob_of(self, classes: Tensor) -> Tensor:
+        shape = np.broadcast_shapes(classes.shape, self.batch_shape)
+        logits = self.logits.expand((*shape, self._count))
+        return logits.gather(-1, classes.expand(shape).unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self.probs * where(self.probs > 0, self.logits, 0.0)).sum(-1)
+
+
+class Categorical(_Classes):
+    """A class index. `probs` or `logits` run over the classes last, and need not be normalized."""
+
+    _support = Domain(
+        "the index of a class", lambda x, count: (x % 1 == 0) & (x >= 0) & (x < count)
+    )
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        return self._draw_classes(sample_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._log_prob_of(self._outcome(value, wrap(np.array(self._count))).long())
+
+    @property
+    def mode(self) -> Tensor:
+        """The most likely class."""
+        return self.probs.argmax(-1)
+
+
+class OneHotCategorical(_Classes):
+    """A `Categorical` whose draws are one-hot vectors."""
+
+    _one_hot = True
+    _support = Domain("one-hot", lambda x: ((x == 0) | (x == 1)).all(-1) & (x.sum(-1) == 1))
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        chosen = self._draw_classes(sample_shape).unsqueeze(-1) == wrap(np.arange(self._count))
+        return chosen.to(self.probs.dtype)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._log_prob_of(self._outcome(value).argmax(-1))
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs
+
+    @property
+    def variance(self) -> Tensor:
+        return self.probs * (1 - self.probs)
