@@ -90,6 +90,22 @@ def test_divergences_from_a_normal(name):
     assert_allclose(D.kl_divergence(p, q).numpy(), estimate.numpy(), rtol=0.05)
 
 
+@pytest.mark.parametrize("name", ["Gamma", "Beta", "Dirichlet"])
+def test_small_concentrations(name):
+    def divergence(T):
+        other = FAMILIES[name][0](T.distributions, *T.full((2, 2), 0.3).double())
+        return T.distributions.kl_divergence(build(name, T), other)
+
+    both(divergence)
+    both(lambda T: build(name, T).log_prob(T.tensor([0.125, 0.875]).double()))
+
+
+def test_correlated_draws():
+    covariance = tinyreg.tensor([[2.0, -0.9], [-0.9, 1.0]])
+    draws = D.MultivariateNormal(tinyreg.zeros(2), covariance).sample((20_000,))
+    assert_allclose(np.cov(draws.numpy().T), covariance.numpy(), rtol=0.05)
+
+
 def test_a_normal_against_a_laplace():
     both(lambda T: T.distributions.kl_divergence(build("Normal", T), T.distributions.Laplace(0, 2)))
 
@@ -138,6 +154,9 @@ def test_a_parameter_first_read_under_no_grad_keeps_its_gradient():
         lambda: D.Bernoulli(0.5).log_prob(tinyreg.tensor(0.3)),
         lambda: D.Categorical(tinyreg.tensor([2.0, -1.0])),
         lambda: D.Categorical(tinyreg.ones(2)).log_prob(tinyreg.tensor(2)),
+        lambda: D.MultivariateNormal(tinyreg.zeros(2), tinyreg.ones(2, 2) - 2),
+        lambda: D.MultivariateNormal(tinyreg.zeros(2), tinyreg.ones(2, 2).tril()),
+        lambda: D.MultivariateNormal(tinyreg.zeros(2), tinyreg.eye(3)),
         lambda: D.Independent(D.Normal(0, 1), 1),
     ],
 )

@@ -1,4 +1,4 @@
-from ..rows import Row, positive, probability, sized
+from ..rows import Row, below, positive, probability, sized
 
 # How to build each from a number that is positive and one that is below 1, and how to make an
 # outcome from another of those.
@@ -22,11 +22,23 @@ FAMILIES = {
         lambda D, a, b: D.OneHotCategorical(a * b),
         lambda x: (x == x.amax(-1, True)).to(x.dtype),
     ),
+    "MultivariateNormal": (
+        lambda D, a, b: D.MultivariateNormal(b, a.diag_embed() + 0.2),
+        lambda x: x,
+    ),
+    "MultivariateNormal precision": (
+        lambda D, a, b: D.MultivariateNormal(a, precision_matrix=b.diag_embed() + 0.2),
+        lambda x: x,
+    ),
     "Independent": (lambda D, a, b: D.Independent(D.Normal(b, a), 1), lambda x: x),
 }
 
 
-def rows_of(name, build, to_outcome):
+def rows_of(name, make, to_outcome):
+    def build(D, a, b):
+        # PyTorch's trigamma is good to only about 1e-9 for small arguments.
+        return make(D, a + 10, b + 10) if name in ("Gamma", "Beta", "Dirichlet") else make(D, a, b)
+
     def density(T, a, b, x):
         p = build(T.distributions, a, b)
         return p.log_prob(to_outcome(x)), p.entropy()
@@ -48,11 +60,13 @@ def reparameterized(T, a, b):
 
 
 def drawn(T, a, b):
-    return [build(T.distributions, a, b).sample((2,)) for build, _ in FAMILIES.values()]
+    return [
+        build(T.distributions, a + 1.0, (b + 1) / 4).sample((2,)) for build, _ in FAMILIES.values()
+    ]
 
 
 ROWS = [
     *(row for name, family in FAMILIES.items() for row in rows_of(name, *family)),
     Row("rsample", reparameterized, sized("1", "1"), (positive, probability), random=True),
-    Row("sample", drawn, sized("12", "1"), (positive, probability), random=True),
+    Row("sample", drawn, sized("n2", "2"), (below(3),), random=True),
 ]

@@ -5,3 +5,4 @@ from tinyreg.distributions.discrete import Bernoulli, Categorical, OneHotCategor
 from tinyreg.distributions.distribution import Distribution, Independent
 from tinyreg.distributions.gammas import Beta, Dirichlet, Gamma
 from tinyreg.distributions.kl import kl_divergence, register_kl
+from tinyreg.distributions.multivariate import MultivariateNormal

@@ -38,7 +38,7 @@ def _inside(probs: Tensor) -> Tensor:
 
 @enable_grad()
 def _tracked(convert: Callable[[Tensor], Tensor], given: Tensor) -> Tensor:
-    """The other form of a parameter. It is kept, so it needs a graph even if `no_grad` asks first."""
+    """The other form of a parameter. It is kept, so it needs a graph even under `no_grad`."""
     return convert(given)
 
 

@@ -10,6 +10,7 @@ from tinyreg.distributions.continuous import Exponential, Laplace, LogNormal, No
 from tinyreg.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
 from tinyreg.distributions.distribution import Distribution, Independent
 from tinyreg.distributions.gammas import Beta, Dirichlet, Gamma, expected_logs, log_beta
+from tinyreg.distributions.multivariate import MultivariateNormal
 from tinyreg.ops.choices import where
 
 Formula = Callable[[Any, Any], Tensor]
@@ -42,6 +43,12 @@ def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
 def _normals(p: Normal, q: Normal) -> Tensor:
     ratio, distance = p.scale / q.scale, (p.loc - q.loc) / q.scale
     return 0.5 * (ratio**2 + distance**2 - 1) - ratio.log()
+
+
+@register_kl(MultivariateNormal, MultivariateNormal)
+def _multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
+    spread = (q._whitened(p._root) ** 2).sum((-2, -1))
+    return spread / 2 - q.log_prob(p.loc) - p.entropy()
 
 
 @register_kl(Uniform, Normal)

@@ -110,4 +110,4 @@ def _as_array(dtype: str, shape: list[int], data: Any) -> np.ndarray:
         return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
     if dtype not in _DTYPES:
         raise Unreadable(f"it holds {dtype} values, which tinyreg lacks: convert them to float32")
-    return np.require(np.frombuffer(data, _DTYPES[dtype]).reshape(shape), requirements="AW")
+    return np.require(np.frombuffer(data, _DTYPES[dtype]).reshape(shape), requirements=["A", "W"])

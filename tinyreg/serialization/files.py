@@ -14,7 +14,8 @@ def write(file: Any, content: bytes) -> None:
         left = content[file.write(content) or len(content) :]
         while left:  # an unbuffered file may take only a part
             left = left[file.write(left) :]
-        return file.flush() if hasattr(file, "flush") else None
+        file.flush()
+        return
     path = os.path.realpath(file)  # a link stays a link
     if os.path.exists(file) and not (os.path.isfile(file) and os.access(file, os.W_OK)):
         with open(file, "wb") as stream:  # a pipe or a device takes it, and anything else raises

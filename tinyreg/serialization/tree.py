@@ -21,6 +21,8 @@ from tinyreg.serialization.container import CODES, MAX_DEPTH, Unreadable, too_de
 
 LONG_LIST = 1000  # numbers from which a list moves out of the header, whose size is limited
 
+_DTYPES = {kind.name: dtype for kind, dtype in dtypes.BY_NUMPY.items()}
+
 # A value takes the first tag that fits it, so subclasses come before their bases.
 _SEQUENCES: dict[str, Any] = {"size": Size, "tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {"ordered_dict": OrderedDict, "counter": Counter, "dict": dict}
@@ -31,7 +33,6 @@ _TEXTS: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "device": (dtypes.device, str, dtypes.device),
     "dtype": (dtypes.dtype, lambda d: d.numpy.name, lambda name: _DTYPES[name]),
 }
-_DTYPES = {kind.name: dtype for kind, dtype in dtypes.BY_NUMPY.items()}
 
 Place = tuple[Any, ...]  # the keys and positions that lead to a value
 

@@ -8,7 +8,7 @@ from tinyreg.optim.optimizer import Optimizer
 
 
 class LRScheduler:
-    """The base of every scheduler. A subclass defines `get_lr`, from `last_epoch` and `base_lrs`."""
+    """The base of all schedulers. A subclass defines `get_lr`, from `last_epoch` and `base_lrs`."""
 
     _is_initial = False  # true during the step that the constructor takes
     _last_lr: list[float]
