@@ -18,6 +18,7 @@ from tinyreg.distributions.distribution import (
     Domain,
     Shape,
     broadcast_all,
+    widened,
 )
 from tinyreg.ops.choices import where
 from tinyreg.ops.queries import finfo
@@ -123,9 +124,10 @@ class _Classes(Distribution):
         return drawn.T.reshape((*sample_shape, *self.batch_shape))
 
     def _log_prob_of(self, classes: Tensor) -> Tensor:
-        shape = np.broadcast_shapes(classes.shape, self.batch_shape)
-        logits = self.logits.expand((*shape, self._count))
-        return logits.gather(-1, classes.expand(shape).unsqueeze(-1)).squeeze(-1)
+        if (shape := classes._array.shape) != self.batch_shape:
+            shape = np.broadcast_shapes(shape, self.batch_shape)
+        logits = widened(self.logits, (*shape, self._count))
+        return logits.gather(-1, widened(classes, shape).unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
         return -(self.probs * where(self.probs > 0, self.logits, 0.0)).sum(-1)
@@ -135,7 +137,7 @@ class Categorical(_Classes):
     """A class index. `probs` or `logits` run over the classes last, and need not be normalized."""
 
     _support = Domain(
-        "the index of a class", lambda x, count: (x % 1 == 0) & (x >= 0) & (x < count)
+        "the index of a class", lambda x, count: (x == np.trunc(x)) & (x >= 0) & (x < count)
     )
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:

@@ -25,7 +25,8 @@ class Domain(NamedTuple):
     holds: Callable[..., Any]
 
     def require(self, name: str, values: np.ndarray, *bounds: np.ndarray) -> None:
-        if not (inside := np.asarray(self.holds(values, *bounds))).all():
+        inside = np.asarray(self.holds(values, *bounds))
+        if np.count_nonzero(inside) < inside.size:  # a third of the time that `all` takes
             shown = np.broadcast_to(values, inside.shape + values.shape[inside.ndim :])[~inside][0]
             raise ValueError(f"{name} must be {self.description}, but it holds {shown}")
 
@@ -77,7 +78,8 @@ class Distribution:
             shape = value._array.shape
             if shape[len(shape) - len(self.event_shape) :] != self.event_shape:
                 raise ValueError(f"an outcome's shape must end in {self.event_shape}, not {shape}")
-            np.broadcast_shapes(shape, self._extended_shape())
+            if shape != (own := self._extended_shape()):
+                np.broadcast_shapes(shape, own)  # it raises if they do not fit
             self._require(self._support, "outcome", value, *bounds)
         return value
 
@@ -199,4 +201,9 @@ def broadcast_all(*values: Any) -> list[Tensor]:
         shape = np.broadcast_shapes(*shapes)
     except ValueError:
         raise RuntimeError(f"parameters of shapes {sorted(shapes)} do not broadcast") from None
-    return [t.expand(shape) for t in tensors]
+    return [widened(t, shape) for t in tensors]
+
+
+def widened(values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """`values.expand(shape)`, without a step in the graph if it has that shape already."""
+    return values if values._array.shape == shape else values.expand(shape)

@@ -15,6 +15,7 @@ from tinyreg.distributions.distribution import (
     Distribution,
     Shape,
     broadcast_all,
+    widened,
 )
 from tinyreg.kernels import gamma
 from tinyreg.ops.joining import stack
@@ -54,6 +55,12 @@ _log_draws = op(
 )
 
 
+def _off_the_ends(shares: Tensor) -> Tensor:
+    """At exactly 0 or 1, a draw's density may be infinite."""
+    limits = np.finfo(shares._array.dtype)
+    return shares.clamp(float(limits.tiny), 1 - float(limits.epsneg))
+
+
 def log_beta(concentration: Tensor) -> Tensor:
     """The logarithm of a Dirichlet's normalizer."""
     return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
@@ -75,7 +82,7 @@ class Gamma(Distribution):
         super().__init__(self.rate.shape, (), validate_args)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        logs = _log_draws(self.concentration.expand(self._extended_shape(sample_shape)))
+        logs = _log_draws(widened(self.concentration, self._extended_shape(sample_shape)))
         return (logs.exp() / self.rate).clamp(min=finfo(logs.dtype).tiny)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -113,9 +120,8 @@ class Dirichlet(Distribution):
         super().__init__(shape[:-1], shape[-1:], validate_args)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        logs = _log_draws(self.concentration.expand(self._extended_shape(sample_shape)))
-        limits = finfo(logs.dtype)  # at exactly 0 or 1, the density may be infinite
-        return logs.softmax(-1).clamp(limits.tiny, 1 - limits.eps / 2)
+        logs = _log_draws(widened(self.concentration, self._extended_shape(sample_shape)))
+        return _off_the_ends(logs.softmax(-1))
 
     def log_prob(self, value: Tensor) -> Tensor:
         a = self.concentration
@@ -151,7 +157,9 @@ class Beta(Distribution):
         return Dirichlet(stack([self.concentration1, self.concentration0], -1), validate_args=False)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self._dirichlet.rsample(sample_shape)[..., 0]
+        shape = self._extended_shape(sample_shape)
+        ones, zeros = widened(self.concentration1, shape), widened(self.concentration0, shape)
+        return _off_the_ends((_log_draws(ones) - _log_draws(zeros)).sigmoid())
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._dirichlet.log_prob(stack([self._outcome(value), 1 - value], -1))
