@@ -7,6 +7,8 @@ from scipy import special, stats
 import tinyreg
 from tinyreg import distributions as D
 from tinyreg import tape
+from tinyreg.kernels import gamma
+from tinyreg.ops.random import draw
 
 from .table.distributions import FAMILIES
 
@@ -54,6 +56,11 @@ def test_draws_follow_their_law(ours, law):
     if hasattr(ours, "cdf"):
         assert_allclose(ours.cdf(draws).numpy(), law.cdf(draws.numpy()), atol=1e-6)
         assert_allclose(ours.icdf(tinyreg.tensor([0.1, 0.7])).numpy(), law.ppf([0.1, 0.7]), 1e-5)
+
+
+def test_the_beta_kernel():
+    draws = draw(gamma.beta, (20_000,), np.float64, None, 0.4, 2.0)
+    assert stats.kstest(draws.numpy(), stats.beta(0.4, 2).cdf).pvalue > 1e-3
 
 
 def test_a_tiny_concentration_gives_either_end_and_a_finite_density():

@@ -311,6 +311,14 @@ def test_hooks_run_once_around_a_subclasss_step():
     assert events == ["before", "step", "after", "before", "step"]
 
 
+def test_a_subclass_may_use_everyday_names():
+    names = dict.fromkeys(["update", "restore", "start", "kernel", "slots"])
+    optimizer = type("Own", (optim.RMSprop,), names)(parameters(build("SGD", {})))
+    train(optimizer)
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert_array_equal(train(optimizer), train(optim.RMSprop(parameters(build("SGD", {}))), 2))
+
+
 def test_named_parameters():
     optimizer = optim.SGD(tinyreg.nn.Linear(1, 1).named_parameters())
     assert optimizer.state_dict()["param_groups"][0]["param_names"] == ["weight", "bias"]

@@ -1,7 +1,7 @@
 """Optimizer updates.
 
 Settings come in an array, so that a replayed step sees them change. It starts with the learning
-rate, the weight decay and whether to maximize. The optimizer's `settings_of` lists the rest.
+rate, the weight decay and whether to maximize. The optimizer's `_settings_of` lists the rest.
 """
 
 import math

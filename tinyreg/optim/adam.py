@@ -12,16 +12,16 @@ from tinyreg.optim.optimizer import Group, Params, StepSize
 
 
 class _Moments(FusedOptimizer):
-    rectified = False
+    _rectified = False
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         first, second = group["betas"]
-        return first, second, group["eps"], group["decoupled_weight_decay"], self.rectified
+        return first, second, group["eps"], group["decoupled_weight_decay"], self._rectified
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group.get("amsgrad") else None
 
-    def update(
+    def _update_one(
         self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
     ) -> None:
         try:
@@ -29,8 +29,8 @@ class _Moments(FusedOptimizer):
             mean, square = state["exp_avg"]._array, state["exp_avg_sq"]._array
             peak = state["max_exp_avg_sq"]._array if group.get("amsgrad") else None
         except KeyError:
-            self.start(weight, state, group)
-            return self.update(weight, grad, state, group, settings)
+            self._start_state(weight, state, group)
+            return self._update_one(weight, grad, state, group, settings)
         work = weight.size * WORK_PER_WEIGHT
         parts = tape.run_in_parts(
             updates.adam, work, settings, weight, grad, step, mean, square, peak
@@ -102,7 +102,7 @@ class AdamW(Adam):
 class RAdam(_Moments):
     """Adam with a rate that grows as v becomes reliable, in place of warm-up (Liu et al., 2020)."""
 
-    rectified = True
+    _rectified = True
 
     def __init__(
         self,
@@ -124,8 +124,8 @@ class RAdam(_Moments):
 class NAdam(_Moments):
     """Adam with Nesterov's momentum (Dozat, 2016)."""
 
-    kernel = updates.nadam
-    update = FusedOptimizer.update
+    _kernel = updates.nadam
+    _update_one = FusedOptimizer._update_one
 
     def __init__(
         self,
@@ -144,8 +144,8 @@ class NAdam(_Moments):
     ) -> None:
         super().__init__(locals())
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
-        return *super().settings_of(group), group["momentum_decay"]
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
+        return *super()._settings_of(group), group["momentum_decay"]
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "mu_product", "exp_avg", "exp_avg_sq"

@@ -9,7 +9,7 @@ from tinyreg.optim.optimizer import Group, Params, StepSize
 
 
 class _Adaptive(FusedOptimizer):
-    def gain(self, state: State, *settings: Tensor) -> Tensor:
+    def _gain(self, state: State, *settings: Tensor) -> Tensor:
         """How far a steady gradient of 1 moves each weight, in learning rates."""
         raise NotImplementedError
 
@@ -17,7 +17,7 @@ class _Adaptive(FusedOptimizer):
         values, state, weight = self._settings[index], self.state[parameter], parameter.detach()
         # Views of the settings and not numbers, so that a replay follows a schedule.
         lr, decay, maximize, *settings = (wrap(values[i, ...]) for i in range(len(values)))
-        size = lr * self.gain(state, *settings)
+        size = lr * self._gain(state, *settings)
         pull = (1 - 2 * maximize) * parameter.grad.detach() + decay * weight
         arrays = size._array, ((size * pull).abs() + lr)._array
         return StepSize(*(tape.copy(array, weight._array.dtype).reshape(-1) for array in arrays))
@@ -26,7 +26,7 @@ class _Adaptive(FusedOptimizer):
 class RMSprop(_Adaptive):
     """w ← w − lr·g / (√v + eps), for a running mean v of g² (Tieleman and Hinton, 2012)."""
 
-    kernel = updates.rmsprop
+    _kernel = updates.rmsprop
 
     def __init__(
         self,
@@ -44,14 +44,14 @@ class RMSprop(_Adaptive):
     ) -> None:
         super().__init__(locals())
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         return group["alpha"], group["eps"], group["momentum"]
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         velocity = "momentum_buffer" if group["momentum"] else None
         return "step", "square_avg", velocity, "grad_avg" if group["centered"] else None
 
-    def gain(self, state: State, *settings: Tensor) -> Tensor:
+    def _gain(self, state: State, *settings: Tensor) -> Tensor:
         _, eps, momentum = settings
         spread = state["square_avg"] - state.get("grad_avg", 0) ** 2
         return 1 / ((spread.sqrt() + eps) * (1 - momentum))
@@ -60,7 +60,7 @@ class RMSprop(_Adaptive):
 class Adagrad(_Adaptive):
     """w ← w − lr·g / (√s + eps), for the sum s of every g² so far (Duchi et al., 2011)."""
 
-    kernel = updates.adagrad
+    _kernel = updates.adagrad
 
     def __init__(
         self,
@@ -78,13 +78,13 @@ class Adagrad(_Adaptive):
     ) -> None:
         super().__init__(locals())
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         return group["lr_decay"], group["eps"]
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "sum"
 
-    def gain(self, state: State, *settings: Tensor) -> Tensor:
+    def _gain(self, state: State, *settings: Tensor) -> Tensor:
         lr_decay, eps = settings
         return 1 / ((state["sum"].sqrt() + eps) * (1 + (state["step"] - 1) * lr_decay))
 
@@ -92,7 +92,7 @@ class Adagrad(_Adaptive):
 class Adadelta(_Adaptive):
     """Scales g by the root mean square of past moves over that of past g (Zeiler, 2012)."""
 
-    kernel = updates.adadelta
+    _kernel = updates.adadelta
 
     def __init__(
         self,
@@ -109,18 +109,18 @@ class Adadelta(_Adaptive):
     ) -> None:
         super().__init__(locals())
 
-    def check_settings(self, group: Group) -> None:
-        super().check_settings(group)
+    def _check_settings(self, group: Group) -> None:
+        super()._check_settings(group)
         if group["rho"] > 1:
             raise ValueError(f"rho must be from 0 to 1, not {group['rho']}")
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         return group["rho"], group["eps"]
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "square_avg", "acc_delta"
 
-    def gain(self, state: State, *settings: Tensor) -> Tensor:
+    def _gain(self, state: State, *settings: Tensor) -> Tensor:
         _, eps = settings
         return ((state["acc_delta"] + eps) / (state["square_avg"] + eps)).sqrt()
 
@@ -128,7 +128,7 @@ class Adadelta(_Adaptive):
 class Adamax(_Adaptive):
     """Adam with a decaying maximum of |g| in place of √v̂ (Kingma and Ba, 2015)."""
 
-    kernel = updates.adamax
+    _kernel = updates.adamax
 
     def __init__(
         self,
@@ -145,11 +145,11 @@ class Adamax(_Adaptive):
     ) -> None:
         super().__init__(locals())
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         return *group["betas"], group["eps"]
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "exp_avg", "exp_inf"
 
-    def gain(self, state: State, *settings: Tensor) -> Tensor:
+    def _gain(self, state: State, *settings: Tensor) -> Tensor:
         return 1 / state["exp_inf"]

@@ -27,7 +27,7 @@ class FusedOptimizer(Optimizer):
     change nothing here.
     """
 
-    kernel: ClassVar[Kernel]
+    _kernel: ClassVar[Kernel]
     _settings: tuple[np.ndarray, ...] = ()
     _known: list[tuple[float, ...]] | None = None
     _transient = (*Optimizer._transient, "_settings", "_known")
@@ -37,44 +37,49 @@ class FusedOptimizer(Optimizer):
         defaults = {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
         super().__init__(arguments["params"], defaults | fixed)
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         """The numbers that the kernel reads after lr, weight_decay and maximize."""
         raise NotImplementedError
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         """The names of the state that the kernel takes, with None for any that is not in use."""
         raise NotImplementedError
 
-    def start(self, weight: np.ndarray, state: State, group: Group) -> None:
+    def _start_state(self, weight: np.ndarray, state: State, group: Group) -> None:
         """Create the state that a parameter lacks."""
-        for name in filter(None, self.slots(group)):
+        for name in filter(None, self._state_names(group)):
             if state.get(name) is None and name in SCALARS:
                 state[name] = lasting(np.array(SCALARS[name]), dtypes.to_numpy(None))
             elif state.get(name) is None:
                 first = group.get("initial_accumulator_value", 0)
                 state[name] = lasting(np.broadcast_to(first, weight.shape), weight.dtype)
 
-    def update(
+    def _update_one(
         self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
     ) -> None:
         """Update one parameter."""
         try:
-            arrays = [name and state[name]._array for name in self.slots(group)]
+            arrays = [name and state[name]._array for name in self._state_names(group)]
         except KeyError:
-            self.start(weight, state, group)
-            return self.update(weight, grad, state, group, settings)
-        tape.run(type(self).kernel, settings, weight, grad, *arrays)
+            self._start_state(weight, state, group)
+            return self._update_one(weight, grad, state, group, settings)
+        tape.run(type(self)._kernel, settings, weight, grad, *arrays)
 
     def refresh(self) -> tuple[np.ndarray, ...]:
         """Bring each group's array of settings up to date. Tapes read these same arrays."""
         current = [
-            (float(group["lr"]), group["weight_decay"], group["maximize"], *self.settings_of(group))
+            (
+                float(group["lr"]),
+                group["weight_decay"],
+                group["maximize"],
+                *self._settings_of(group),
+            )
             for group in self.param_groups
         ]
         if current != self._known:
             for index, values in enumerate(current):
                 if not (values[0] >= 0 and values[1] >= 0):
-                    self.check_settings(self.param_groups[index])
+                    self._check_settings(self.param_groups[index])
                 if index == len(self._settings):
                     self._settings += (np.empty(len(values)),)
                 self._settings[index][:] = values
@@ -84,7 +89,7 @@ class FusedOptimizer(Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters that have gradients. `closure` computes those and the loss."""
         loss = None if closure is None else enable_grad()(closure)()
-        update, states, now = self.update, self.state, tick()
+        update, states, now = self._update_one, self.state, tick()
         for group, settings in zip(self.param_groups, self.refresh()):  # noqa: B905
             for parameter in group["params"]:
                 if (grad := parameter._grad) is not None:
@@ -92,7 +97,7 @@ class FusedOptimizer(Optimizer):
                     parameter._version[0] = now
         return loss
 
-    def check_settings(self, group: Group) -> None:
+    def _check_settings(self, group: Group) -> None:
         for name, default in self.defaults.items():
             if name not in group and not isinstance(default, bool | None):
                 raise ValueError(f"this state has no {name}: {type(self).__name__} did not save it")
@@ -108,8 +113,8 @@ class FusedOptimizer(Optimizer):
                 "on the results of autograd.grad(..., create_graph=True)"
             )
 
-    def restore(self, state: State, parameter: Tensor) -> State:
-        state = super().restore(state, parameter)
+    def _restored_state(self, state: State, parameter: Tensor) -> State:
+        state = super()._restored_state(state, parameter)
         for name, value in state.items():
             if name in SCALARS and not isinstance(value, Tensor):
                 state[name] = lasting(np.array(value), dtypes.to_numpy(None))

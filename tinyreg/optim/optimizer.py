@@ -47,7 +47,7 @@ class Optimizer:
         self.defaults = defaults
         self.state: dict[Any, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
-        self.check_settings(defaults)
+        self._check_settings(defaults)
         groups = _listed(params)
         if not groups:
             raise ValueError(
@@ -78,7 +78,7 @@ class Optimizer:
             raise ValueError("either all of an optimizer's parameters have names, or none")
         if missing := [name for name, value in group.items() if value is required]:
             raise ValueError(f"this parameter group must set {', '.join(missing)}")
-        self.check_settings(group)
+        self._check_settings(group)
         param_group.update(group)  # a wrapper and the optimizer inside it share their groups
         self.param_groups.append(param_group)
 
@@ -100,7 +100,7 @@ class Optimizer:
                 )
             seen.add(id(parameter))
 
-    def check_settings(self, group: Group) -> None:
+    def _check_settings(self, group: Group) -> None:
         """Raise if a group's settings make no sense."""
         for name in ("lr", "weight_decay"):
             require_nonnegative(name, group.get(name))
@@ -152,10 +152,12 @@ class Optimizer:
             )
         settings = [copy.deepcopy({k: v for k, v in g.items() if k != "params"}) for g in saved]
         for group in settings:
-            self.check_settings(group)
+            self._check_settings(group)
         owners = dict(zip(_parameters(saved), _parameters(self.param_groups), strict=True))
         restored = {
-            owners.get(key, key): self.restore(state, owners[key]) if key in owners else state
+            owners.get(key, key): self._restored_state(state, owners[key])
+            if key in owners
+            else state
             for key, state in state_dict["state"].items()
         }
         # In place, because wrappers and schedulers hold these dictionaries.
@@ -164,7 +166,7 @@ class Optimizer:
         for group, values in zip(self.param_groups, settings, strict=True):
             group.update(values)
 
-    def restore(self, state: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
+    def _restored_state(self, state: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
         """A copy of one parameter's saved state, fit for use."""
         return {
             name: _copied(value, None if name == "step" else parameter._array.dtype)

@@ -28,30 +28,30 @@ class SGD(FusedOptimizer):
     ) -> None:
         super().__init__(locals())
 
-    def check_settings(self, group: Group) -> None:
-        super().check_settings(group)
+    def _check_settings(self, group: Group) -> None:
+        super()._check_settings(group)
         if group.get("nesterov") and (group["dampening"] or not group["momentum"]):
             raise ValueError(
                 "nesterov=True needs a momentum above 0 and no dampening, "
                 f"not {group['momentum']} and {group['dampening']}"
             )
 
-    def settings_of(self, group: Group) -> tuple[float, ...]:
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
         lr, momentum, dampening = group["lr"], group["momentum"], group["dampening"]
         steady = lr * (1 - dampening) / (1 - momentum) if 0 < momentum < 1 else lr
         return momentum, dampening, group["nesterov"], float(steady)
 
-    def slots(self, group: Group) -> tuple[str | None, ...]:
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return ("momentum_buffer",)
 
-    def update(
+    def _update_one(
         self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
     ) -> None:
         velocity, fresh = None, 0
         if group["momentum"]:
             if state.get("momentum_buffer") is None:
                 tape.obstruct("starts a momentum buffer")
-                self.start(weight, state, group)
+                self._start_state(weight, state, group)
                 fresh = 1
             velocity = state["momentum_buffer"]._array
         work = weight.size * WORK_PER_WEIGHT
