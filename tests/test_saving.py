@@ -239,6 +239,12 @@ def test_save_writes_nothing_that_load_would_refuse(monkeypatch):
     assert_same(through_file(value), value)
     with pytest.raises(ValueError, match="100 deep"):
         to_bytes([value])
+    wide = to_bytes([[]] * 10)
+    monkeypatch.setattr(container, "MAX_BRACKETS", 10)
+    with pytest.raises(RuntimeError, match="containers"):
+        from_bytes(wide)
+    with pytest.raises(ValueError, match="containers"):
+        to_bytes([[]] * 10)
     monkeypatch.setattr(container, "MAX_HEADER_BYTES", 1000)
     for length in (950, 2000):
         with pytest.raises(ValueError, match="limit"):

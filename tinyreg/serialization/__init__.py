@@ -27,6 +27,10 @@ def save(
         raise TypeError(f"save takes the value and then a path or a file, not a {type(f).__name__}")
     encoder = tree.Encoder()
     text = json.dumps(encoder.encode(obj), separators=(",", ":"), allow_nan=False)
+    try:
+        container.check_structure(text.encode())
+    except container.Unreadable as error:
+        raise ValueError(f"cannot save this value: {error}; keep bulk data in tensors") from None
     checksum = container.checksum(text, encoder.arrays)
     metadata = {"format": "pt", _VERSION: str(VERSION), _TREE: text, _CHECKSUM: checksum}
     files.write(f, container.pack(encoder.arrays, metadata))

@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 MAX_HEADER_BYTES = 32 << 20
+MAX_BRACKETS = 2_000_000  # lists and objects in JSON, each of which takes far more memory than text
 MAX_DEPTH = 100  # of the containers in a saved value
 
 CODES = {
@@ -24,7 +25,7 @@ _PICKLE_ADVICE = (
 )
 
 
-class Unreadable(Exception):
+class Unreadable(ValueError):
     """Why a file cannot be loaded."""
 
 
@@ -79,15 +80,21 @@ def unpack(stream: IO[bytes]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
 
 
 def parse(text: bytes) -> Any:
-    """JSON. Its depth is checked first, because the parser recurses."""
+    check_structure(text)
+    return json.loads(text.decode())
+
+
+def check_structure(text: bytes) -> None:
+    """Refuse JSON that would exhaust the parser's stack or memory, without parsing it."""
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, bytes({*range(256)} - {*b'"[]{}'})), np.uint8)
     quotes = marks == ord('"')
     brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
+    if len(brackets) > 2 * MAX_BRACKETS:
+        raise Unreadable(f"its number of containers is over the limit of {MAX_BRACKETS:,}")
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
     if steps.cumsum(dtype=np.int32).max(initial=0) > 2 * MAX_DEPTH + 3:  # a tag and a list each
         raise too_deep()
-    return json.loads(text.decode())
 
 
 def too_deep() -> Unreadable:
