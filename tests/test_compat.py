@@ -27,7 +27,9 @@ def python(tmp_path):
             (tmp_path / "app" / name).write_text(textwrap.dedent(source))
         environment = os.environ | {"PYTHONPATH": ROOT, "MPLBACKEND": "Agg"}
         command = [sys.executable, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+        return subprocess.run(
+            command, capture_output=True, text=True, cwd=tmp_path, env=environment
+        )
 
     return run
 
@@ -64,7 +66,10 @@ SURROUNDINGS = """
     ],
 )
 def test_a_script_sees_and_reports_what_it_would_under_python(python, source, command):
-    ours, plain = python(source, "-m", "tinyreg", *command.split()), python(source, *command.split())
+    ours, plain = (
+        python(source, "-m", "tinyreg", *command.split()),
+        python(source, *command.split()),
+    )
     assert (ours.returncode, ours.stdout, ours.stderr) == (
         plain.returncode,
         plain.stdout,

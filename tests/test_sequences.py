@@ -99,7 +99,8 @@ def test_a_layer_starts_from_weights_of_pytorchs_scale(name):
 def test_a_state_computed_from_the_input_counts_once_in_a_differentiable_gradient():
     cell, x = nn.GRUCell(3, 3), tinyreg.randn(2, 3, requires_grad=True)
     plain, lifted = (
-        tinyreg.autograd.grad(cell(x, x).sum(), x, create_graph=create)[0] for create in (False, True)
+        tinyreg.autograd.grad(cell(x, x).sum(), x, create_graph=create)[0]
+        for create in (False, True)
     )
     assert_allclose(lifted.detach().numpy(), plain.numpy(), 1e-5, 1e-6)
 

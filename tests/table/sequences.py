@@ -88,7 +88,9 @@ ROWS = [
     Row("lstm-projected", layer("LSTM", 1, 2, proj_size=1), small("tn1")),
     Row("lstm-dropout", layer("LSTM", 1, 2, 2, dropout=0.5), small("t11"), random=True),
     Row("lstm-packed", packed("LSTM"), sized("331"), reads_values=True),
-    Row("pad-sequence", lambda T, *xs: T.nn.utils.rnn.pad_sequence(xs, False, 3), sized("ad", "bd")),
+    Row(
+        "pad-sequence", lambda T, *xs: T.nn.utils.rnn.pad_sequence(xs, False, 3), sized("ad", "bd")
+    ),
     Row("attention", attention(), small("n2l2", "n1s2", "n1s1")),
     Row("attention-causal", attention(is_causal=True, scale=0.3), small("12l1", "12s1", "12sd")),
     Row("attention-boolean", attention(), small("nl1", "ns1", "ns1", "nls"), MASKED),

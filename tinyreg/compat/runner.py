@@ -1,6 +1,7 @@
 """Runs a script as `python` would, but with `torch` resolving to tinyreg."""
 
 import builtins
+import gc
 import os
 import pkgutil
 import runpy
@@ -55,6 +56,7 @@ def _run(argv: list[str], folder: str, start: Callable[[], None]) -> None:
     sys.path[-1] = _Carrier(sys.path[-1])
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
+    gc.freeze()  # what is loaded so far lasts, and searching it for garbage slows a short run by 10%
     try:
         start()
     except BaseException:

@@ -80,7 +80,8 @@ def assert_close(
             check(*pair)
         return None
     a, b = (
-        ops.as_tensor(np.float64(x) if isinstance(x, int | float) else x) for x in (actual, expected)
+        ops.as_tensor(np.float64(x) if isinstance(x, int | float) else x)
+        for x in (actual, expected)
     )
     if a.shape != b.shape or (check_dtype and a.dtype != b.dtype):
         raise AssertionError(msg or f"{a.dtype} of {a.shape} is not {b.dtype} of {b.shape}")

@@ -76,7 +76,10 @@ def limit_norms(indices: Array, limit: float, power: float, table: Out) -> None:
         row, total, largest = indices[i], 0.0, 0.0
         for j in range(table.shape[1]):
             size = abs(table[row, j])
-            total, largest = total + (size * size if power == 2 else size**power), max(largest, size)
+            total, largest = (
+                total + (size * size if power == 2 else size**power),
+                max(largest, size),
+            )
         norm = largest if power > 1e300 else total ** (1 / power)
         if norm > limit:
             for j in range(table.shape[1]):

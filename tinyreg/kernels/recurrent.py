@@ -181,7 +181,9 @@ def scan_back(
             for j in range(size):
                 dh[i, j] += dout[row, j]
             saved = (_row(gates, row), _row(memo, row), _row(before, row))
-            _step_back(kind, size, saved, _row(dh, i), _row(dc, i), _row(dx, row), _row(dgates, row))
+            _step_back(
+                kind, size, saved, _row(dh, i), _row(dc, i), _row(dx, row), _row(dgates, row)
+            )
         if running > first:
             grads, target = (_row(dgates, top + first), width, 1), (_row(dh, first), size)
             product(grads, factor(weight), target, target, (running - first, size, width), 0, 1)

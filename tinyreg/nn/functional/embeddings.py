@@ -72,7 +72,11 @@ def padding_row(padding_idx: int | None, count: int) -> int | None:
 def _integers(tensor: Tensor, name: str) -> Tensor:
     if require_tensor(tensor)._array.dtype not in (np.int64, np.int32):
         raise RuntimeError(f"{name} must be int64 or int32, not {tensor.dtype}: use .long()")
-    return tensor if tensor._array.ndim == 1 else wrap(tape.reshape(tensor._array, (-1,)), None, tensor._version)
+    return (
+        tensor
+        if tensor._array.ndim == 1
+        else wrap(tape.reshape(tensor._array, (-1,)), None, tensor._version)
+    )
 
 
 def _prepare(
@@ -84,7 +88,9 @@ def _prepare(
         raise RuntimeError(f"the weight must be a matrix, not of shape {tuple(weight.shape)}")
     padding = padding_row(padding_idx, len(weight._array))
     if max_norm is not None:
-        tape.run(embeddings.limit_norms, indices._array, float(max_norm), float(power), weight._array)
+        tape.run(
+            embeddings.limit_norms, indices._array, float(max_norm), float(power), weight._array
+        )
         mark_edited(weight)
     return indices, NO_ROW if padding is None else padding
 

@@ -31,7 +31,10 @@ class Scan(Fusion):
         (rows, size), dtype = (len(x), h.shape[1]), x.dtype
         memo = tape.empty((rows, size * {LSTM: 2, GRU: 1}.get(self.kind, 0)), dtype)
         self.saved = (tape.empty(x.shape, dtype), memo, tape.empty((rows, size), dtype))
-        results = [tape.empty((rows, size), dtype), *(tape.copy(s) for s in (h, c) if s is not None)]
+        results = [
+            tape.empty((rows, size), dtype),
+            *(tape.copy(s) for s in (h, c) if s is not None),
+        ]
         weight = tape.copy(weight.T) if len(self.starts) > 8 else weight.T  # or each step turns it
         bias = np.empty(0, dtype) if bias is None else bias
         operands = (x, weight, bias, results[1], results[-1], results[0], *self.saved)

@@ -38,7 +38,9 @@ class MultiheadAttention(Module):
         if embed_dim <= 0 or num_heads <= 0:
             raise ValueError(f"embed_dim={embed_dim} and num_heads={num_heads} must be positive")
         if embed_dim % num_heads:
-            raise AssertionError(f"embed_dim={embed_dim} must be divisible by num_heads={num_heads}")
+            raise AssertionError(
+                f"embed_dim={embed_dim} must be divisible by num_heads={num_heads}"
+            )
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first

@@ -92,7 +92,9 @@ class _Recurrent(Module):
     def extra_repr(self) -> str:
         defaults = {"proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False}
         defaults |= {"dropout": 0, "bidirectional": False}
-        changed = [f"{k}={getattr(self, k)}" for k, v in defaults.items() if getattr(self, k, v) != v]
+        changed = [
+            f"{k}={getattr(self, k)}" for k, v in defaults.items() if getattr(self, k, v) != v
+        ]
         return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
 
 

@@ -49,7 +49,9 @@ class _Layer(Module):
     ) -> None:
         super().__init__()
         if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, not {activation!r}")
+            raise RuntimeError(
+                f"activation must be 'relu', 'gelu' or a function, not {activation!r}"
+            )
         shared: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         for name in self._attentions:
             heads = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **shared)
@@ -72,7 +74,9 @@ class _Layer(Module):
     def _sa_block(
         self, x: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False
     ) -> Tensor:
-        return self.dropout1(_attended(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
+        return self.dropout1(
+            _attended(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal)
+        )
 
     def _ff_block(self, x: Tensor) -> Tensor:
         last = getattr(self, f"dropout{len(self._attentions) + 1}")
@@ -82,7 +86,9 @@ class _Layer(Module):
         return ""
 
 
-def _attended(heads: Module, x: Tensor, seen: Tensor, mask: Mask, pad: Mask, causal: bool) -> Tensor:
+def _attended(
+    heads: Module, x: Tensor, seen: Tensor, mask: Mask, pad: Mask, causal: bool
+) -> Tensor:
     masks = {"attn_mask": mask, "key_padding_mask": pad, "is_causal": causal}
     return heads(x, seen, seen, need_weights=False, **masks)[0]
 
@@ -99,7 +105,9 @@ class TransformerEncoderLayer(_Layer):
         src_key_padding_mask: Mask = None,
         is_causal: bool = False,
     ) -> Tensor:
-        x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
+        x = self._residual(
+            src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal
+        )
         return self._residual(x, self.norm2, self._ff_block)
 
 
@@ -126,7 +134,12 @@ class TransformerDecoderLayer(_Layer):
         return self._residual(x, self.norm3, self._ff_block)
 
     def _mha_block(
-        self, x: Tensor, mem: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False
+        self,
+        x: Tensor,
+        mem: Tensor,
+        attn_mask: Mask,
+        key_padding_mask: Mask,
+        is_causal: bool = False,
     ) -> Tensor:
         masks = (attn_mask, key_padding_mask, is_causal)
         return self.dropout2(_attended(self.multihead_attn, x, mem, *masks))
@@ -207,7 +220,16 @@ class Transformer(Module):
     ) -> None:
         super().__init__()
         sizes = (d_model, nhead, dim_feedforward)
-        options = (dropout, activation, layer_norm_eps, batch_first, norm_first, bias, device, dtype)
+        options = (
+            dropout,
+            activation,
+            layer_norm_eps,
+            batch_first,
+            norm_first,
+            bias,
+            device,
+            dtype,
+        )
 
         def stack(kind: Any, layer: Any, count: int) -> Module:
             norm = LayerNorm(d_model, layer_norm_eps, bias=bias, device=device, dtype=dtype)

@@ -32,7 +32,11 @@ class PackedSequence(_Packed):
     """The first step of every sequence, longest first, then every second step, and so on."""
 
     def __new__(
-        cls, data: Tensor, batch_sizes: Any, sorted_indices: Any = None, unsorted_indices: Any = None
+        cls,
+        data: Tensor,
+        batch_sizes: Any,
+        sorted_indices: Any = None,
+        unsorted_indices: Any = None,
     ) -> "PackedSequence":
         if unsorted_indices is None and sorted_indices is not None:
             unsorted_indices = sorted_indices.argsort()
