@@ -34,6 +34,11 @@ def down_and_up(nn):
     yield from (nn.ConvTranspose2d(32, 16, 4, 2, 1), nn.ReLU(), nn.ConvTranspose2d(16, 1, 4, 2, 1))
 
 
+def denoiser(nn):
+    yield from stack(1, 16, 16, pool=None)(nn)
+    yield nn.Conv2d(16, 1, 3, padding=1)
+
+
 WORKLOADS = {  # the layers before a linear one, and the shape of a batch
     "16-32, 8×8, batch 32": (stack(1, 16, 32), (32, 1, 8, 8)),
     "16-32, 28×28, batch 64": (stack(1, 16, 32), (64, 1, 28, 28)),
@@ -50,6 +55,7 @@ WORKLOADS = {  # the layers before a linear one, and the shape of a batch
     "1-d 16-32, length 40, batch 100": (stack(1, 16, 32, rank=1, kernel=5), (100, 1, 40)),
     "1-d 32-64, length 128, batch 32": (stack(9, 32, 64, rank=1, kernel=7), (32, 9, 128)),
     "depthwise 32-64, 32×32, batch 32": (separable, (32, 3, 32, 32)),
+    "16-16-1, 28×28, batch 32": (denoiser, (32, 1, 28, 28)),
     "transposed 16-32-16, 28×28, batch 64": (down_and_up, (64, 1, 28, 28)),
 }
 

@@ -109,6 +109,12 @@ def test_padding(size, amounts, mode):
     assert_as_in_pytorch(lambda F, x: F.pad(x, amounts, mode), (2, 3, *size))
 
 
+@pytest.mark.parametrize("padding", [0, (1, 4), 3, "same"])
+def test_convolution_with_few_filters(padding):
+    shapes = ((3, 12, 7, 9), (3, 12, 2, 3), (3,))
+    assert_as_in_pytorch(lambda F, *args: F.conv2d(*args, 1, padding, (1, 2)), *shapes)
+
+
 def test_integers_keep_their_dtype():
     x = np.arange(32).reshape(2, 4, 4) * 7 % 11
     assert_as_in_pytorch(lambda F, x: (F.max_pool2d(x, 2), F.pad(x, (1, 2), value=9)), x)

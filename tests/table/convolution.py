@@ -14,6 +14,7 @@ ROWS = [
     row("empty-batch", "conv1d", "n23", "222", "2", low=0),
     row("padded", "conv2d", "nc2w", "fc22", "f", padding=(1, 2), stride=(1, 2)),
     row("same", "conv2d", "1c2w", "1c23", padding="same", dilation=(2, 1)),
+    row("one-filter", "conv2d", "14h2", "1422", "1", padding="same"),
     row("groups", "conv2d", "1422", "22k2", "2", groups=2),
     row("depthwise", "conv2d", "n223", "212k", "2", groups=2, padding=[1, 0]),
     row("plain", "conv3d", "1c222", "1c12k", "1"),

@@ -33,5 +33,6 @@ ROWS = [
     Row("layer_norm", over_last("layer_norm", 1), sized("2nd", "d", "d", low=0)),
     Row("layer_norm-planes", over_last("layer_norm", 2), sized("n2d", "2d")),
     Row("layer_norm-bare", over_last("layer_norm", 1), sized("d")),
+    Row("local_response_norm", lambda T, x: T.nn.LocalResponseNorm(2, 0.5)(x), sized("ncl")),
     Row("rms_norm", over_last("rms_norm", 1), sized("nd", "d"), (normal, positive)),
 ]

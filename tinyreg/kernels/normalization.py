@@ -155,7 +155,8 @@ def track(
     """
     if batches.size:
         batches[0] += 1
-        momentum = 1 / batches[0] if math.isnan(momentum) else momentum
+    if math.isnan(momentum):
+        momentum = 1 / batches[0] if batches.size else 0
     for c in range(mean.size):
         mean.flat[c] = (1 - momentum) * mean.flat[c] + momentum * moments[0, c]
         unbiased = moments[1, c] * size / (size - 1)

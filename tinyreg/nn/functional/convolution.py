@@ -35,8 +35,8 @@ def padding_pairs(
 @remembered
 def _plan(
     shape: Sizes, weight: Sizes, bias: Any, stride: Any, padding: Any, extra: Any, *rest: Any
-) -> Plan:
-    """Check the shapes and settings. `extra` is a transposed convolution's output padding."""
+) -> tuple[Callable[..., Tensor], Plan]:
+    """Check the settings, and choose the op. Only a transposed one has `extra`, its output padding."""
     (dilation, groups), (count, channels, *size), rank = rest, shape, len(shape) - 2
     stride, dilation = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
     if len(weight) != len(shape) or groups < 1 or weight[0] % groups or 0 in weight[2:]:
@@ -67,20 +67,29 @@ def _plan(
             f"an input of shape {shape} is too small for a kernel of size {weight[2:]} with "
             f"padding {padding} and dilation {dilation}: the output would have size {tuple(out)}"
         )
-    result = (count, produced, *out)
-    shapes = (result, shape, weight) if extra is None else (shape, result, weight)
-    return Plan(shapes, stride, tuple(before for before, _ in pairs), dilation, groups)
+    result, before = (count, produced, *out), tuple(ahead for ahead, _ in pairs)
+    if extra is not None:
+        return convolve_transposed, Plan((shape, result, weight), stride, before, dilation, groups)
+    mirrored = tuple(span - 1 + after for span, (_, after) in zip(spans, pairs, strict=True))
+    if produced <= min(4, channels // 4) and max(groups, *stride) == 1 and min(mirrored) >= 0:
+        shapes = (shape, result, (channels, produced, *weight[2:]))
+        return _convolve_mirrored, Plan(shapes, stride, mirrored, dilation, 1)
+    return convolve, Plan((result, shape, weight), stride, before, dilation, groups)
 
 
-def _apply(
-    function: Any, rank: int, input: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any
-) -> Tensor:
+def _convolve_mirrored(input: Tensor, weight: Tensor, bias: Tensor | None, plan: Plan) -> Tensor:
+    """With few filters most lanes would idle. The equal transposed convolution fills them."""
+    flipped = weight.flip(tuple(range(2, weight.ndim))).transpose(0, 1)
+    return convolve_transposed(input, flipped, bias, plan)
+
+
+def _apply(rank: int, input: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
     kernel_dtype("a convolution", input, weight, bias)
-    shape = input._array.shape
+    shape, biases = input._array.shape, None if bias is None else bias._array.shape
     if len(shape) != rank + 2:
         spatial_shape(input, rank, f"a {rank}-d convolution")
-        return _apply(function, rank, input[None], weight, bias, *settings)[0]
-    plan = _plan(shape, weight._array.shape, None if bias is None else bias._array.shape, *settings)
+        return _apply(rank, input[None], weight, bias, *settings)[0]
+    function, plan = _plan(shape, weight._array.shape, biases, *settings)
     return function(input, weight, bias, plan)
 
 
@@ -95,7 +104,7 @@ def _family(rank: int) -> list[Callable[..., Tensor]]:
         groups: int = 1,
     ) -> Tensor:
         """Slide a weight (out, in / groups, ...) over the input, without flipping it."""
-        return _apply(convolve, rank, input, weight, bias, stride, padding, None, dilation, groups)
+        return _apply(rank, input, weight, bias, stride, padding, None, dilation, groups)
 
     def conv_transpose(
         input: Tensor,
@@ -111,7 +120,7 @@ def _family(rank: int) -> list[Callable[..., Tensor]]:
         if isinstance(padding, str) or output_padding is None:
             raise TypeError(f"the paddings must be sizes, not {padding!r} and {output_padding!r}")
         settings = (stride, padding, output_padding, dilation, groups)
-        return _apply(convolve_transposed, rank, input, weight, bias, *settings)
+        return _apply(rank, input, weight, bias, *settings)
 
     return [named(conv, rank), named(conv_transpose, rank)]
 

@@ -38,7 +38,7 @@ def spatial_shape(input: Tensor, rank: int, name: str) -> tuple[int, ...]:
 
 def remembered(function: Function) -> Function:
     """Cache what depends on shapes and settings alone. Lists count as tuples."""
-    cached = functools.lru_cache(128, typed=True)(function)
+    cached = functools.lru_cache(64, typed=True)(function)
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:

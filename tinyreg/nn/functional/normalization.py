@@ -1,4 +1,4 @@
-"""Batch, instance, group, layer and root-mean-square norm."""
+"""Batch, instance, group, layer, root-mean-square and local response norm."""
 
 import math
 from collections.abc import Sequence
@@ -10,11 +10,20 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels.normalization import GIVEN, MEASURED, UNCENTRED, track
+from tinyreg.nn.functional.pooling import avg_pool1d
+from tinyreg.nn.functional.spatial import pad
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.floats import flat, kernel_dtype
 from tinyreg.ops.normalization import normalize
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+__all__ = [
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "rms_norm",
+]
 
 
 def batch_norm(
@@ -131,6 +140,17 @@ def rms_norm(
     return _over_last_dimensions(input, normalized_shape, weight, None, eps, UNCENTRED)
 
 
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """input / (k + alpha · the mean square of `size` neighbouring channels) ** beta."""
+    if require_tensor(input).ndim < 3:
+        raise ValueError(f"local_response_norm needs (N, C, L, ...), not {input._array.shape}")
+    squares = (input * input).flatten(2).transpose(1, 2)
+    means = avg_pool1d(pad(squares, (size // 2, (size - 1) // 2)), size, 1)
+    return input / (means.transpose(1, 2).clone().reshape(input.shape) * alpha + k) ** beta
+
+
 def _over_last_dimensions(
     input: Tensor, given: Sequence[int], weight: Any, bias: Any, eps: float, source: int
 ) -> Tensor:
@@ -184,5 +204,5 @@ def _track(
     count = flat(None if batches is None else batches._array, np.int64)
     rate, (mean, variance) = math.nan if momentum is None else float(momentum), running
     tape.run(track, moments, size, rate, count, mean._array, variance._array)
-    mark_edited(mean)
-    mark_edited(variance)
+    for tensor in running if batches is None else (*running, batches):
+        mark_edited(tensor)

@@ -8,6 +8,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
 from tinyreg.nn.functional.normalization import counted_batch_norm
+from tinyreg.nn.layers.thin import Thin
 from tinyreg.nn.lazy import Lazy
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import blank_parameter
@@ -25,6 +26,7 @@ __all__ = [
     "LayerNorm",
     "LazyBatchNorm1d",
     "LazyBatchNorm2d",
+    "LocalResponseNorm",
     "RMSNorm",
 ]
 
@@ -256,6 +258,16 @@ class RMSNorm(Normalization):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+class LocalResponseNorm(Thin, function=F.local_response_norm):
+    """Damps each value by the squares of `size` neighbouring channels."""
+
+    _shown = "size alpha= beta= k="
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0
 
 
 def _as_shape(size: Any) -> tuple[int, ...]:
