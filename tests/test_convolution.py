@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinyreg
 from tests import rows
-from tinyreg import nn
+from tinyreg import nn, tape
 from tinyreg.nn import functional as F
 
 MORE = settings(max_examples=max(40, settings().max_examples))
@@ -109,6 +109,7 @@ def test_padding(size, amounts, mode):
     assert_as_in_pytorch(lambda F, x: F.pad(x, amounts, mode), (2, 3, *size))
 
 
+@pytest.mark.filterwarnings("ignore:Using padding")
 @pytest.mark.parametrize("padding", [0, (1, 4), 3, "same"])
 def test_convolution_with_few_filters(padding):
     shapes = ((3, 12, 7, 9), (3, 12, 2, 3), (3,))
@@ -160,6 +161,40 @@ def test_layers_exchange_weights_with_pytorch(name, args, options, call):
     output = ours(tinyreg.tensor(x.numpy()), **call)
     assert_allclose(output.view(2, -1).detach().numpy(), expected.reshape(2, -1), atol=1e-5)
     assert repr(ours) == repr(theirs)
+
+
+def test_a_training_step_replays_without_python():
+    def trainer():
+        tinyreg.manual_seed(0)
+        model = nn.Sequential(
+            nn.Conv2d(1, 8, 3, padding=1, padding_mode="reflect"),
+            nn.BatchNorm2d(8, momentum=None),
+            nn.MaxPool2d(2),
+            nn.ConvTranspose2d(8, 8, 2, 2),
+            nn.GroupNorm(2, 8),
+            nn.ZeroPad2d(1),
+            nn.Upsample(scale_factor=2, mode="bilinear"),
+            nn.Conv2d(8, 1, 3),
+            nn.AdaptiveAvgPool2d(2),
+        )
+        optimizer, x = tinyreg.optim.SGD(model.parameters(), 0.1), tinyreg.randn(4, 1, 6, 6)
+
+        def step():
+            model(x).pow(2).mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        step()
+        return model, step
+
+    (eager, step), (replayed, twin_step) = trainer(), trainer()
+    recorded = tape.record(twin_step)
+    assert [type(segment) for segment in recorded.segments] == [tape.program.Stretch]
+    recorded.play(2)
+    for _ in range(3):
+        step()
+    for name, value in eager.state_dict().items():
+        assert_allclose(replayed.state_dict()[name].numpy(), value.numpy(), 1e-5, 1e-6)
 
 
 def test_initial_weights_fill_the_range_of_pytorch():

@@ -36,7 +36,7 @@ def padding_pairs(
 def _plan(
     shape: Sizes, weight: Sizes, bias: Any, stride: Any, padding: Any, extra: Any, *rest: Any
 ) -> tuple[Callable[..., Tensor], Plan]:
-    """Check the settings, and choose the op. Only a transposed one has `extra`, its output padding."""
+    """Check the settings and choose the op. `extra` is the output padding of a transposed one."""
     (dilation, groups), (count, channels, *size), rank = rest, shape, len(shape) - 2
     stride, dilation = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
     if len(weight) != len(shape) or groups < 1 or weight[0] % groups or 0 in weight[2:]:
