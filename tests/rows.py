@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -113,12 +114,15 @@ def assert_close(ours, theirs, dtype):
 
 def check_against_pytorch(row, arrays, layout, dtype):
     inputs, others = leaves(tinyreg, arrays, layout), leaves(torch, arrays)
-    ours = with_gradients(tinyreg, row.run(tinyreg, *inputs), inputs)
+    outputs = row.run(tinyreg, *inputs)
+    ours = with_gradients(tinyreg, outputs, inputs)
     theirs = with_gradients(torch, row.run(torch, *others), others)
     for a, b in zip(ours, theirs, strict=True):
         assert (tuple(a.shape), str(a.dtype)) == (tuple(b.shape), str(b.dtype))
         if not row.random:
             assert_close(a, b, dtype)
+    gradients = [x.detach().numpy() for x in ours[len(outputs) :]]
+    assert not any(np.shares_memory(*pair) for pair in combinations(gradients, 2))
     for tensor, array in zip(inputs, arrays, strict=True):
         assert_array_equal(tensor.detach().numpy(), array, "an input was mutated")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from tinyreg import tape
 from tinyreg.autograd.graph import Bundle, Leaf, Node, Variable, mark_edited, wrap
-from tinyreg.autograd.modes import mode
+from tinyreg.autograd.modes import mode, set_grad_enabled
 from tinyreg.autograd.op import as_view, node_of
 
 if TYPE_CHECKING:
@@ -30,30 +30,28 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to `.grad` of each leaf, or of `inputs` alone."""
     owners = None if inputs is None else {_required_node(x): x for x in _listed(inputs)}
-    grads, borrowed = _walk(tensors, grad_tensors, owners, retain_graph, create_graph)
+    grads, borrowed = tape.quietly(_walk, tensors, grad_tensors, owners, retain_graph, create_graph)
     for node, grad in grads.items():
-        tensor = owners[node] if owners else node.tensor()
+        tensor = node.tensor() if owners is None else owners[node]
         if tensor is None:
             continue
         if tensor._grad is None and node not in borrowed:
-            grad = grad if type(grad) is ndarray else grad._array
-            tensor._grad = wrap(grad if grad.flags.c_contiguous else tape.copy(grad))
+            array = grad if type(grad) is ndarray else grad._array
+            tensor._grad = wrap(array if array.flags.c_contiguous else tape.copy(array))
         else:
             accumulate(tensor, _as_tensor(grad), create_graph)
 
 
 def accumulate(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
-    enabled, mode.enabled = mode.enabled, create_graph
-    try:
-        if tensor._grad is None:
-            tensor._grad = grad.clone()
-        elif create_graph:
-            tensor._grad = tensor._grad + grad
-        else:
-            tape.assign(tensor._grad._array, tape.apply(np.add, tensor._grad._array, grad._array))
-            mark_edited(tensor._grad)
-    finally:
-        mode.enabled = enabled
+    total = tensor._grad
+    if create_graph:
+        with set_grad_enabled(True):
+            tensor._grad = grad.clone() if total is None else total + grad
+    elif total is None:
+        tensor._grad = wrap(tape.copy(grad._array))
+    else:
+        tape.add_to(total._array, grad._array)
+        mark_edited(total)
 
 
 def grad(
@@ -73,7 +71,7 @@ def grad(
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported: call backward() instead")
     nodes = [_required_node(x) for x in _listed(inputs)]
-    grads, borrowed = _walk(outputs, grad_outputs, dict.fromkeys(nodes), retain_graph, create_graph)
+    grads, borrowed = tape.quietly(_walk, outputs, grad_outputs, nodes, retain_graph, create_graph)
     results = []
     for position, node in enumerate(nodes):
         found = grads.get(node)
@@ -90,26 +88,26 @@ def grad(
     return tuple(results)
 
 
-@np.errstate(all="ignore")
 def _walk(
-    outputs: Tensors, seeds: Seeds, ends: dict[Node, Any] | None, retain: bool | None, create: bool
+    outputs: Tensors, seeds: Seeds, ends: Collection[Node] | None, retain: bool | None, create: bool
 ) -> tuple[dict[Any, Any], set[Node]]:
-    """The gradients at `ends` (or at all leaves), and which of them may share memory with others."""
-    lift = create or (bool(tape.recorders) and tape.recording() is not None)
+    """The gradients at `ends` (or at all leaves), and which of them may share their memory."""
+    lift = create or (tape.recording() is not None if tape.recorders else False)
     retain = create if retain is None else retain
+    edges, passed = _seeds(outputs, seeds, lift)
+    useful = None if ends is None else _leading_to(ends := set(ends), edges)
     grads: dict[Any, Any] = {}
     borrowed: set[Node] = set()
-    queue: list[tuple[int, Node]] = []
+    queue: list[tuple[int, Node]] = []  # the latest node first, so each has all its gradients
     hooked: list[Node] = []
-    node: Node
+    incoming = None
     enabled, mode.enabled = mode.enabled, create
     try:
-        roots, passed = _seeds(outputs, seeds, lift)
-        useful = None if ends is None else _leading_to(ends, roots)
-        edges: Sequence[Node | None] = roots
-        incoming = None
         while True:
-            for edge, value in zip(edges, passed):  # noqa: B905, as they always match
+            position = -1
+            for value in passed:
+                position += 1  # noqa: SIM113, as zip and enumerate are measurably slower here
+                edge = edges[position]
                 if edge is None or value is None:
                     continue
                 if (
@@ -123,10 +121,9 @@ def _walk(
                     if create or _may_be_shared(value, incoming):
                         borrowed.add(edge)
                 if edge in grads:
-                    total = grads[edge]
-                    grads[edge] = (
-                        total.merge(value) if type(total) is Bundle else _sum(total, value)
-                    )
+                    grads[edge] = _sum(grads[edge], value)
+                    if not create:
+                        borrowed.discard(edge)
                     continue
                 grads[edge] = value
                 if type(edge) is not Leaf:
@@ -139,12 +136,13 @@ def _walk(
             incoming, edges = grads.pop(node), node.edges
             if node.hooks:
                 incoming = _run_hooks(node, incoming, lift)
-            if ends is not None and useful is not None:
-                if node in ends:
+            if useful is not None:
+                if node in ends:  # type: ignore[operator]
                     grads[node] = incoming
                     borrowed.add(node)
                 edges = [edge if edge in useful else None for edge in edges]
                 if not any(edges):
+                    passed = ()
                     continue
             passed = node.backward(incoming, edges, lift)
             if not retain:
@@ -157,34 +155,35 @@ def _walk(
     return grads if ends is None else {n: g for n, g in grads.items() if n in ends}, borrowed
 
 
-def _seeds(outputs: Tensors, seeds: Seeds, lift: bool) -> tuple[list[Node], Iterable[Any]]:
-    outputs = _listed(outputs)
-    roots, grads = [], []
-    given = [None] * len(outputs) if seeds is None else _listed(seeds)
-    for output, seed in zip(outputs, given, strict=True):
-        roots.append(_required_node(output))
-        array = output._array
-        if seed is None:
-            if array.size != 1:
-                raise RuntimeError(
-                    f"backward needs a scalar, not shape {array.shape}: "
-                    "take .mean() or .sum() first, or pass a gradient"
-                )
-            ones = np.array(1, array.dtype, ndmin=array.ndim)
-            grads.append(wrap(ones) if lift else ones)
-        elif seed.shape != array.shape:
+def _seeds(outputs: Any, seeds: Any, lift: bool) -> tuple[Sequence[Any], Iterable[Any]]:
+    """The nodes at which the pass starts, and their gradients."""
+    if not isinstance(outputs, Variable):
+        outputs = list(outputs)
+        seeds = [None] * len(outputs) if seeds is None else _listed(seeds)
+        each = [_seeds(*pair, lift) for pair in zip(outputs, seeds, strict=True)]
+        return [nodes[0] for nodes, _ in each], [grad for _, (grad,) in each]
+    nodes, array = (_required_node(outputs),), outputs._array
+    if seeds is None:
+        if array.size != 1:
             raise RuntimeError(
-                f"a gradient of shape {seed.shape} was given for shape {array.shape}"
+                f"backward needs a scalar, not shape {array.shape}: "
+                "take .mean() or .sum() first, or pass a gradient"
             )
-        else:
-            grads.append(as_view(seed, lift))
-    return roots, grads
+        ones = np.empty(array.shape, array.dtype)
+        ones[()] = 1
+        return nodes, (as_view(wrap(ones), lift) if lift else ones,)
+    if not isinstance(seeds, Variable):
+        return _seeds([outputs], seeds, lift)
+    if seeds._array.shape != array.shape:
+        raise RuntimeError(f"a gradient of shape {seeds._array.shape} was given for {array.shape}")
+    return nodes, (as_view(seeds, lift),)
 
 
-def _leading_to(ends: Iterable[Node], roots: list[Node]) -> set[Node]:
+def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
     """The nodes from which a gradient can reach one of `ends`."""
-    useful = set(ends)
-    earliest = min(node.time for node in useful)
+    if not ends:
+        raise RuntimeError("inputs is empty: name the tensors whose gradients you want")
+    useful, earliest = set(ends), min(node.time for node in ends)
     seen, stack = set(roots), list(roots)
     while stack:
         for edge in stack.pop().edges:
@@ -213,11 +212,13 @@ def _conform(grad: Any, node: Node) -> Any:
 
 def _may_be_shared(grad: Any, incoming: Any) -> bool:
     """Whether a rule's result is anything but fresh memory."""
-    array, source = (g._array if isinstance(g, Variable) else g for g in (grad, incoming))
-    return array is source or array.base is not None
+    array = grad._array if isinstance(grad, Variable) else grad
+    return array.base is not None or array is getattr(incoming, "_array", incoming)
 
 
 def _sum(a: Any, b: Any) -> Any:
+    if type(a) is Bundle:
+        return a.merge(b)
     total = a + b
     return np.asarray(total) if isinstance(total, np.generic) else total
 
@@ -236,7 +237,7 @@ def _run_hooks(node: Node, grad: Any, lift: bool) -> Any:
     return grad if lift else grad._array
 
 
-def _required_node(tensor: Tensor) -> Node:
+def _required_node(tensor: Variable) -> Node:
     node = node_of(tensor)
     if node is None:
         raise RuntimeError(

@@ -24,6 +24,9 @@ tick = itertools.count(1).__next__
 Version = list[int]  # when some memory was last edited; shared by all tensors on it
 
 
+tensor_types: set[type] = set()  # testing for one of these is quicker than `isinstance`
+
+
 class Variable:
     """The state of a tensor. `Tensor` adds the methods."""
 
@@ -34,6 +37,9 @@ class Variable:
     _node: Node | None  # present exactly if the tensor requires a gradient
     _version: Version
     _view: Any  # for a view, how to derive it from its parent again: see `op.View`
+
+    def __init_subclass__(cls) -> None:
+        tensor_types.add(cls)
 
 
 tensor_type: Any = Variable

@@ -169,6 +169,7 @@ def is_leaf(tensor: Variable) -> bool:
 
 # The names that the code of `unrolled` uses.
 _SHARED = {
-    **{item.__name__: item for item in (ndarray, np.generic, np.asarray, Variable, OpNode)},
+    **{item.__name__: item for item in (ndarray, np.asarray, OpNode)},
+    **{"tensor_types": graph.tensor_types, "scalar_types": set(np.sctypeDict.values())},
     **{"new": object.__new__, "mode": mode, "tick": graph.tick, "link_view": _link_view},
 }

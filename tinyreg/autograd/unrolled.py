@@ -8,13 +8,13 @@ from types import CodeType
 
 # Argument i comes in as xi. ai is its array, ni its node and vi its version.
 _ARGUMENT = """
-    if isinstance(x{i}, Variable):
+    if type(x{i}) in tensor_types:
         if x{i}._view is not None:
             x{i}._view.refresh(x{i})
         a{i}, n{i}, v{i} = x{i}._array, x{i}._node, x{i}._version
     else:
         # NumPy's operators turn 0-d arrays into scalars, which kernels do not take.
-        a{i}, n{i}, v{i} = asarray(x{i}) if isinstance(x{i}, generic) else x{i}, None, None
+        a{i}, n{i}, v{i} = asarray(x{i}) if type(x{i}) in scalar_types else x{i}, None, None
 """
 
 _OP = """

@@ -41,6 +41,7 @@ class Kernel(CPUDispatcher):
             kind for name, kind in function.__annotations__.items() if name != "return"
         ]
         self.traits = [_traits(annotation) for annotation in self.annotations]
+        self.whole = functools.partial(self, 0, 1)  # of a kernel that can work in parts
         self._addresses: dict[tuple[Any, ...], int] = {}
         self._routed: set[tuple[Any, ...]] = set()
 

@@ -48,7 +48,10 @@ class Hookable:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_hooks or self._backward_hooks:
             return self._call_with_hooks(args, kwargs)
-        return self.forward(*args, **kwargs)
+        # Python makes a plain call much faster than one that unpacks its arguments.
+        if kwargs or len(args) != 1:
+            return self.forward(*args, **kwargs)
+        return self.forward(args[0])
 
     def register_forward_pre_hook(
         self, hook: Callback, *, prepend: bool = False, with_kwargs: bool = False

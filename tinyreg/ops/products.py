@@ -31,14 +31,15 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
             f"shapes {a.shape} and {b.shape} cannot be multiplied: "
             f"the input has {depth} features where {inner} are expected"
         )
-    if b.dtype != kind or (bias is not None and bias.dtype != kind):
-        other = b.dtype if b.dtype != kind or bias is None else bias.dtype
-        raise _dtype_error(kind, other)
+    if b.dtype is not kind and b.dtype != kind:
+        raise _dtype_error(kind, b.dtype)
     if bias is None:
         bias = _NO_BIAS.get(kind)
         if bias is None:
             return tape.call_python(np.matmul, a, b)
-    elif bias.shape != (width,):
+    elif bias.dtype is not kind and bias.dtype != kind:
+        raise _dtype_error(kind, bias.dtype)
+    elif bias.ndim != 1 or bias.size != width:
         raise RuntimeError(f"a bias of shape {bias.shape} does not fit {width} output features")
     out = tape.empty((height, width), kind)
     tape.run_in_parts(products.matmul, height * depth * width, a, b, bias, out)

@@ -5,12 +5,14 @@ only compute. Inside one they also log their calls, which `record` turns into a 
 """
 
 from tinyreg.tape.primitives import (
+    add_to,
     apply,
     assign,
     call_python,
     copy,
     empty,
     full,
+    quietly,
     reduce,
     reshape,
     run,

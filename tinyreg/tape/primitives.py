@@ -25,6 +25,11 @@ _QUIET.run(np.seterr, all="ignore")
 np.empty(31 << 20, np.uint8)
 
 
+def quietly(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function without NumPy's floating-point warnings."""
+    return _QUIET.copy().run(function, *args)
+
+
 def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Memory for a result."""
     if recorders and (recorder := recording()):
@@ -50,7 +55,7 @@ def run_in_parts(kernel: Kernel, work: int, *args: Any) -> int:
     if work < team.WORK_WORTH_SHARING or (parts := team.parts_for(work)) == 1:
         if not recorders:  # `run` again, as its call would cost as much as a small kernel
             try:
-                kernel(0, 1, *args)
+                kernel.whole(*args)
                 return 1
             except NotContiguous:
                 pass
@@ -99,12 +104,10 @@ def reduce(ufunc: np.ufunc, array: np.ndarray, axes: tuple[int, ...], keepdims: 
     """Fold `axes` (none negative) with a ufunc, in the array's own dtype."""
     out = np.asarray(_QUIET.copy().run(ufunc.reduce, array, axes, array.dtype, None, True))
     if recorders and (recorder := recording()):
-        loop = ufuncs.find_loop(ufunc, (array, array))
-        assert loop is not None
         first = tuple(slice(1) if axis in axes else slice(None) for axis in range(array.ndim))
         start = array[(*first, ...)] if ufunc.identity is None else ufunc.identity
         _log_assignment(recorder, recorder.adopt(out), _as_dtype(start, out.dtype))
-        ufuncs.log_loop(recorder, loop, out, array, out)
+        ufuncs.log_loop(recorder, ufuncs.builtin_loop(ufunc, array, array), out, array, out)
     return out if keepdims else out.squeeze(axes)
 
 
@@ -115,6 +118,13 @@ def assign(target: np.ndarray, source: Any) -> None:
             source = copy(source)
         _log_assignment(recorder, target, source)
     _QUIET.copy().run(np.copyto, target, source, "unsafe")
+
+
+def add_to(total: np.ndarray, term: np.ndarray) -> None:
+    """total += term, for two arrays of one dtype that do not overlap."""
+    _QUIET.copy().run(np.add, total, term, total)
+    if recorders and (recorder := recording()):
+        ufuncs.log_loop(recorder, ufuncs.builtin_loop(np.add, total, term), total, term, total)
 
 
 def copy(array: np.ndarray, dtype: Any = None) -> np.ndarray:
@@ -172,9 +182,7 @@ def _log_assignment(recorder: Recorder, target: np.ndarray, source: Any) -> None
     dense = source.shape == target.shape and source.flags.c_contiguous and target.flags.c_contiguous
     if source.dtype == target.dtype:
         bits = np.dtype(f"u{target.itemsize}")  # `positive` copies, but has no loop for booleans
-        loop = ufuncs.find_loop(np.positive, (source.view(bits),))
-        assert loop is not None
-        ufuncs.log_loop(recorder, loop, source, target)
+        ufuncs.log_loop(recorder, ufuncs.builtin_loop(np.positive, source.view(bits)), source, target)
     elif np.float16 in (source.dtype, target.dtype):
         recorder.log(Call(np.copyto, (target, source, "unsafe")))
     elif dense:

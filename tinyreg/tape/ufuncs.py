@@ -38,6 +38,13 @@ def find_loop(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Loop | None:
     return _find_loop(ufunc, *kinds)
 
 
+def builtin_loop(ufunc: np.ufunc, *operands: np.ndarray) -> Loop:
+    """`find_loop` for NumPy's plain arithmetic, which always has one."""
+    loop = find_loop(ufunc, operands)
+    assert loop is not None
+    return loop
+
+
 @functools.cache
 def _find_loop(ufunc: Any, *kinds: Any) -> Loop | None:
     if ufunc.signature or ufunc.nin > 2:

@@ -169,7 +169,8 @@ class Run:
     def _epoch(self) -> dict[str, float]:
         if self.watchful:
             self.active.model.train()
-        self._refresh(self.watchful)
+        if self.watchful or self.scheduler is not None:
+            self._refresh(self.watchful)
         rate = float(self.active.optimizer.param_groups[0].get("lr", math.nan))
         self.batches.run(self._step, self.repeater)
         loss, penalty, _ = self.scorer.collect()
