@@ -54,7 +54,7 @@ ROWS = [
     Row(
         "clamp-to-tensors",
         lambda T, x, low, gap: x.clamp(low, low + gap),
-        broadcasting(3),
+        sized("ab", "b", "b"),
         (normal, normal, positive),
     ),
     Row("nan-to-num", lambda T, x: x.masked_fill(x > 0.5, T.nan).nan_to_num(3)),

@@ -1,11 +1,26 @@
-"""Functions of each element of flat arrays, where NumPy would be slow or need several passes."""
+"""Functions of each element, where NumPy would be slow or need several passes."""
 
 import math
 from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
-from tinyreg.kernels.scalar import like
+from tinyreg.kernels.scalar import like, share
 from tinyreg.kernels.special import normal_cdf, sigmoids
+
+
+@kernel
+def relu(part: int, parts: int, x: Array, out: Out) -> None:
+    zero, (first, last) = like(out, 0), share(out.size, part, parts)
+    for i in range(max(first, 0), last):  # knowing that i >= 0 lets the loop vectorize
+        out.flat[i] = zero if x.flat[i] <= zero else x.flat[i]  # in this order NaN survives
+
+
+@kernel
+def where_positive(part: int, parts: int, values: Array, gate: Array, out: Out) -> None:
+    zero, (first, last) = like(out, 0), share(out.size, part, parts)
+    for i in range(max(first, 0), last):
+        value = values.flat[i]
+        out.flat[i] = zero if gate.flat[i] <= zero else value
 
 
 @kernel

@@ -9,11 +9,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
-from tinyreg.kernels import activations
 from tinyreg.kernels import pointwise as kernels
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import Op, dtypes
 from tinyreg.ops.dtypes import floating, require_tensor
+from tinyreg.ops.floats import WORK_PER_ELEMENT
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -49,13 +49,13 @@ def unary(ufunc: np.ufunc, rule: Rule | None = None, name: str = "") -> Callable
 
 def _relu_forward(x: np.ndarray) -> np.ndarray:
     out = tape.empty(x.shape, x.dtype)
-    tape.run(activations.relu, x, out)
+    tape.run_in_parts(kernels.relu, WORK_PER_ELEMENT * x.size, x, out)
     return out
 
 
 def _where_positive_forward(values: np.ndarray, gate: np.ndarray) -> np.ndarray:
     out = tape.empty(gate.shape, values.dtype)
-    tape.run(activations.where_positive, values, gate, out)
+    tape.run_in_parts(kernels.where_positive, WORK_PER_ELEMENT * out.size, values, gate, out)
     return out
 
 

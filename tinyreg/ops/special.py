@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import pointwise as kernels
 from tinyreg.ops import Op
@@ -56,7 +55,7 @@ def _scipy() -> Any:
 
 
 def _from_scipy(name: str, rule: Rule) -> Callable[..., Any]:
-    return op(lambda x: tape.apply(getattr(_scipy(), name), x), rule, name=name, native=True)
+    return op(lambda x: getattr(_scipy(), name)(x).astype(x.dtype), rule, name=name)
 
 
 _BELL = 2 / math.sqrt(math.pi)
@@ -98,11 +97,10 @@ _logaddexp = binary(
     np.logaddexp, lambda g, a, b: g * _sigmoid(a - b), lambda g, a, b: g * _sigmoid(b - a)
 )
 _xlogy: Op = op(
-    lambda a, b: tape.apply(_scipy().xlogy, a, b),
+    lambda a, b: _scipy().xlogy(a, b).astype(np.result_type(a, b)),
     lambda g, a, b: _where((a == 0) & (b <= 0), 0, _xlogy(g, b)),
     lambda g, a, b: g * a / b,
     name="xlogy",
-    native=True,
 )
 
 
