@@ -1,0 +1,86 @@
+"""A candidate: one way to train a model."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+from tinyreg.optim import Optimizer
+from tinyreg.regularizers import Regularizer
+from tinyreg.regularizers.protocol import flatten
+from tinyreg.training.evaluation import positive
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """A recipe, with the settings to train it by.
+
+    `optimizer` is a function of the parameters, and `scheduler` a function of the optimizer.
+    """
+
+    regularizers: Sequence[Regularizer]
+    optimizer: Callable[..., Optimizer]
+    epochs: int
+    batch_size: int | None = None
+    scheduler: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "regularizers", tuple(flatten(self.regularizers)))
+        positive("epochs", self.epochs or 0)
+        positive("batch_size", self.batch_size)
+        if not callable(self.optimizer):
+            raise TypeError(
+                "each trial needs its own optimizer: pass a function such as "
+                f"`lambda params: optim.SGD(params, lr=0.1)`, not a {type(self.optimizer).__name__}"
+            )
+        if not (self.scheduler is None or callable(self.scheduler)):
+            raise TypeError(
+                "each trial needs its own scheduler: pass a function of the optimizer, "
+                f"not a {type(self.scheduler).__name__}"
+            )
+
+    @property
+    def name(self) -> str:
+        """The recipe in one line."""
+        return " + ".join(map(repr, self.regularizers)) or "none"
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether the recipe watches a validation loss while it trains."""
+        return any(regularizer.needs_validation for regularizer in self.regularizers)
+
+
+def edge_warnings(winner: Candidate, candidates: Sequence[Candidate]) -> list[str]:
+    """A sentence for each setting of the winner that is the least or most of those compared."""
+    own, rivals = dict(_settings(winner)), defaultdict(set)
+    for candidate in candidates:
+        other = dict(_settings(candidate))
+        if other.keys() == own.keys():
+            for key in own:
+                rivals[key].add(other[key])
+    warnings = []
+    for (index, kind, setting), value in own.items():
+        tried = rivals[index, kind, setting]
+        bound = winner.regularizers[index].strengths.get(setting, float("inf"))
+        if len(tried) > 1 and value in (min(tried), max(tried)) and 0 < value < bound - 1e-9:
+            end, beyond = ("largest", "larger") if value == max(tried) else ("smallest", "smaller")
+            warnings.append(
+                f"The winner lies at the edge of its grid: {kind}'s {setting} of {value:g} is the "
+                f"{end} that was tried. Try a {beyond} one."
+            )
+    return warnings
+
+
+def _settings(candidate: Candidate) -> Iterator[tuple[tuple[int, str, str], float]]:
+    """The numbers in a recipe and its transforms, each with its position, class and name."""
+
+    def numbers(index: int, owner: Any) -> Iterator[tuple[tuple[int, str, str], float]]:
+        for name, value in vars(owner).items():
+            if isinstance(value, Real) and not isinstance(value, bool):
+                yield (index, type(owner).__name__, name), float(value)
+            elif dataclasses.is_dataclass(value) and hasattr(value, "__dict__"):
+                yield from numbers(index, value)
+
+    for index, regularizer in enumerate(candidate.regularizers):
+        yield from numbers(index, regularizer)

@@ -1,0 +1,154 @@
+"""Runs trials in parallel. Their results never depend on the number or the kind of workers."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from tinyreg import tape
+from tinyreg.nn import Module
+from tinyreg.ops import streams
+from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.folds import Fold, split
+from tinyreg.selection.storage import Store
+from tinyreg.selection.trials import Problem, Trial, build
+from tinyreg.training.arrays import Converter
+from tinyreg.training.capture import foreign_code
+from tinyreg.training.progress import Progress
+from tinyreg.training.scoring import Scorer
+
+Job = tuple[Candidate, Fold]
+
+STEPS_WORTH_PROCESSES = 50_000  # fewer uncaptured steps are over before new processes pay off
+
+
+class Runner:
+    """Trains candidates on the folds of one data set. The arguments are those of `select`."""
+
+    def __init__(
+        self,
+        make_model: Callable[[], Module],
+        data: Any,
+        *,
+        loss: Any,
+        validation: Any = None,
+        cv: Any = None,
+        groups: Any = None,
+        repeats: int = 1,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        capture: bool | None = None,
+        progress: bool | None = None,
+        curves: bool = False,
+    ) -> None:
+        if checkpoint is not None and seed is None:
+            raise ValueError("a study can only continue the same trials: pass seed= as well")
+        Scorer(loss, {})  # refuses what is no loss
+        self.seed = streams.current.generator.draw_seed() if seed is None else int(seed)
+        self.specimen, twin = build(make_model, self.seed), build(make_model, self.seed)
+        if any(p.requires_grad for p in set(self.specimen.parameters()) & set(twin.parameters())):
+            raise ValueError(
+                "make_model returned the same weights twice: build the layers inside it, "
+                "or return copy.deepcopy(model)"
+            )
+        self.converter = Converter(self.specimen, loss)
+        self.splits = split(self.converter, data, self.seed, validation, cv, groups, repeats)
+        self.problem = Problem(make_model, self.splits.x, self.splits.y, loss, capture, curves)
+        self.store = None if checkpoint is None else Store(checkpoint, self.problem)
+        self.n_jobs, self.progress = n_jobs, progress
+        self._bar: Progress | None = None
+        self._done = 0
+
+    def run(self, candidates: Sequence[Candidate]) -> list[list[Trial]]:
+        """For each candidate, its trial on each fold."""
+        folds = self.splits.folds
+        trials = self.run_jobs([(candidate, fold) for candidate in candidates for fold in folds])
+        return [trials[start : start + len(folds)] for start in range(0, len(trials), len(folds))]
+
+    def run_jobs(self, jobs: Sequence[Job]) -> list[Trial]:
+        """The trial of each pair of a candidate and a fold."""
+        paths = [self.store and self.store.path(*job) for job in jobs]
+        trials = {i: kept for i, path in enumerate(paths) if path and (kept := Store.read(path))}
+        pending = {i: job for i, job in enumerate(jobs) if i not in trials}
+        with self.expecting(len(jobs)):
+            self._advance(len(trials))
+            for index, trial in self._dispatch(pending):
+                trials[index] = trial
+                if path := paths[index]:
+                    Store.write(path, trial)
+                self._advance(1)
+        return [trials[index] for index in range(len(jobs))]
+
+    @contextlib.contextmanager
+    def expecting(self, total: int) -> Iterator[None]:
+        """Show one progress bar for `total` trials, however many calls run them."""
+        if self._bar is not None:
+            yield
+            return
+        try:
+            with Progress(total, "trial", self.progress) as self._bar:
+                yield
+        finally:
+            self._bar, self._done = None, 0
+
+    def _advance(self, count: int) -> None:
+        self._done += count
+        if self._bar is not None:
+            self._bar.update(self._done, {})
+
+    def _dispatch(self, jobs: dict[int, Job]) -> Iterator[tuple[int, Trial]]:
+        recipes = [candidate.regularizers for candidate, _ in jobs.values()]
+        captured = self.problem.capture
+        if captured is None:
+            captured = not any(foreign_code([self.specimen, self.problem.loss, recipes], True))
+        # Replayed steps release the interpreter's lock. Others need processes, or one worker.
+        prefer = "threads" if captured else "processes"
+        backend, configured = joblib.parallel.get_active_backend(prefer=prefer)
+        n_jobs = self.n_jobs if self.n_jobs is not None else configured or -1
+        # joblib makes a new backend on each request, unless the user has configured one.
+        if backend is not joblib.parallel.get_active_backend(prefer=prefer)[0]:
+            steps = sum(c.epochs * len(f.train) / (c.batch_size or 32) for c, f in jobs.values())
+            if not captured and steps < STEPS_WORTH_PROCESSES:
+                n_jobs = 1
+        pool = joblib.Parallel(
+            n_jobs,
+            prefer=prefer,
+            return_as="generator_unordered" if backend.supports_return_generator else "list",
+            batch_size=1,
+        )
+        with _ONE_THREAD_EACH:
+            yield from pool(joblib.delayed(_work)(self.problem, *item) for item in jobs.items())
+
+
+def _work(problem: Problem, index: int, job: Job) -> tuple[int, Trial]:
+    return index, problem.attempt(*job)
+
+
+class _OneThreadEach:
+    """Keeps BLAS and large kernels off the other trials' cores, until the last study ends."""
+
+    def __init__(self) -> None:
+        self._lock, self._studies, self._undo = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._lock:
+            if not self._studies:
+                self._undo.enter_context(threadpool_limits(1, "blas"))
+                self._undo.callback(tape.set_num_threads, tape.get_num_threads())
+                tape.set_num_threads(1)
+            self._studies += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._studies -= 1
+            if not self._studies:
+                self._undo.close()
+
+
+_ONE_THREAD_EACH = _OneThreadEach()

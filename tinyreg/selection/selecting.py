@@ -1,0 +1,77 @@
+"""`select`: compare given recipes."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tinyreg.nn import Module
+from tinyreg.optim import Optimizer
+from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.runner import Runner
+from tinyreg.selection.scores import Score, Scoring
+from tinyreg.selection.study import Study
+
+
+def select(
+    make_model: Callable[[], Module],
+    data: Any,
+    *,
+    loss: Any,
+    optimizer: Callable[..., Optimizer],
+    candidates: Iterable[Any],
+    epochs: int,
+    batch_size: int | None = None,
+    scheduler: Callable[..., Any] | None = None,
+    validation: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    repeats: int = 1,
+    scoring: Scoring = "loss",
+    maximize: bool | None = None,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    capture: bool | None = None,
+    progress: bool | None = None,
+) -> Study:
+    """Train each recipe, and the empty one, from the same weights and in the same batch order.
+
+    make_model, optimizer, scheduler: functions of nothing, of the parameters, of the optimizer.
+    data, validation: pairs (x, y). With `validation`, the model trains on `data` alone.
+    cv, groups: a number of shuffled folds (5 by default; stratified if there are classes) or a
+        scikit-learn splitter, and a label for rows that must stay together. The winner is then
+        trained on all of `data`.
+    repeats: how many seeds each split is trained with.
+    scoring: "loss", "accuracy", "calibrated_loss" (after fitting one temperature), or a function
+        of (output, target), for which `maximize` says whether higher is better.
+    n_jobs: how many trials run at once, by default one on each core. It never changes a result.
+    checkpoint: a folder that keeps finished trials, so that an interrupted study can continue.
+
+    The other arguments are those of `fit`.
+    """
+    score = Score(scoring, loss, maximize)
+    if isinstance(candidates, dict) or not isinstance(candidates, Iterable):
+        raise TypeError(f"candidates must be a list of recipes, not {candidates!r}")
+    distinct: list[Candidate] = []
+    for recipe in ((), *candidates):
+        candidate = Candidate(recipe, optimizer, epochs, batch_size, scheduler)
+        if candidate not in distinct:
+            distinct.append(candidate)
+    runner = Runner(
+        make_model,
+        data,
+        loss=loss,
+        validation=validation,
+        cv=cv,
+        groups=groups,
+        repeats=repeats,
+        seed=seed,
+        n_jobs=n_jobs,
+        checkpoint=checkpoint,
+        capture=capture,
+        progress=progress,
+        curves=True,
+    )
+    study = Study(runner, score)
+    study._conclude(study._try(distinct), len(distinct) - 1)
+    return study

@@ -1,0 +1,196 @@
+"""`Study`: the candidates that were compared, and what the comparison shows."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tinyreg.nn import Module
+from tinyreg.regularizers import Regularizer
+from tinyreg.selection import report
+from tinyreg.selection.candidates import Candidate, edge_warnings
+from tinyreg.selection.runner import Runner
+from tinyreg.selection.scores import Score
+from tinyreg.selection.trials import Trial
+from tinyreg.selection.uncertainty import HeldOut, Spread
+from tinyreg.training import History, evaluate
+from tinyreg.training.batches import is_pair
+from tinyreg.training.evaluation import Metrics
+
+TIE = 2.0  # standard errors
+
+
+class Result:
+    """One candidate's outcome. If it has a `failure`, its `score` is NaN."""
+
+    def __init__(
+        self, candidate: Candidate, trials: Sequence[Trial], runner: Runner, held_out: HeldOut
+    ) -> None:
+        self.candidate, self.trials, self.name = candidate, trials, candidate.name
+        self.recipe = list(candidate.regularizers)
+        self.histories: list[History] = [trial.history for trial in trials]
+        self.failure = next((trial.failure for trial in trials if trial.failure), None)
+        self.score, self.temperature, self.outputs = math.nan, 1.0, np.empty(0)
+        self._runner, self._held_out = runner, held_out
+        if not self.failure:
+            self.outputs, self.temperature = held_out.pool(trials)
+            self.score = held_out.score(self.outputs, held_out.targets)
+            if not math.isfinite(self.score):
+                self.failure, self.score = f"diverged: its score is {self.score}", math.nan
+
+    @property
+    def rank(self) -> float:
+        """A key that sorts the best first, and failures last."""
+        return math.inf if self.failure else self._held_out.score.sign * self.score
+
+    def versus(self, other: "Result") -> tuple[float, float]:
+        """This score minus the other's, and the standard error of that."""
+        if self.failure or other.failure:
+            return math.nan, math.nan
+        return self.score - other.score, self._held_out.standard_error(self._spread, other._spread)
+
+    @cached_property
+    def model(self) -> Module:
+        """The trained network. After cross-validation, it is trained anew on all rows."""
+        if self.failure:
+            raise RuntimeError(f"{self.name} has no model, because it {self.failure}")
+        runner, trial = self._runner, self.trials[0]
+        if not len(runner.splits.final.held_out):
+            (trial,) = runner.run_jobs([(self.final_candidate, runner.splits.final)])
+            if trial.failure:
+                raise RuntimeError(f"trained on all rows, {self.name} {trial.failure}")
+        return runner.problem.model(trial)
+
+    @property
+    def final_candidate(self) -> Candidate:
+        """What trains `model`. With no rows left to stop on, the folds' best epochs decide."""
+        if len(self._runner.splits.final.held_out) or not self.candidate.needs_validation:
+            return self.candidate
+        epochs = round(np.mean([(history.best_epoch or 0) + 1 for history in self.histories]))
+        recipe = [part for part in self.recipe if not part.needs_validation]
+        return dataclasses.replace(self.candidate, regularizers=recipe, epochs=epochs)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        return self._held_out.spread(self.outputs)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.failure or format(self.score, '.4g')}>"
+
+
+class Study:
+    """What `select` and `search` return. Print it for the report.
+
+    `results` has a `Result` for each candidate, starting with the unregularized `baseline`.
+    `compared` counts the candidates that the winner had to beat.
+    """
+
+    def __init__(self, runner: Runner, score: Score) -> None:
+        self.results: list[Result] = []
+        self.scoring, self.compared = score.name, 0
+        self._runner, self._held_out = runner, HeldOut(runner.splits, score)
+
+    def _try(self, candidates: Sequence[Candidate]) -> list[Result]:
+        pairs = zip(candidates, self._runner.run(candidates), strict=True)
+        return [Result(*pair, self._runner, self._held_out) for pair in pairs]
+
+    def _conclude(self, results: list[Result], compared: int) -> None:
+        self.results, self.compared = results, compared
+        self.baseline, self.winner = results[0], min(results, key=lambda result: result.rank)
+        self._raise_if_all_failed(results)
+
+    def _raise_if_all_failed(self, results: list[Result]) -> None:
+        if all(result.failure for result in results):
+            # The fault is in what they share. Run here, it raises with its own type and traceback.
+            self._runner.problem.train(results[0].candidate, self._runner.splits.folds[0])
+            raise RuntimeError(f"every candidate failed; the first {results[0].failure}")
+
+    @property
+    def best(self) -> list[Regularizer]:
+        """The winning recipe."""
+        return list(self.winner.recipe)
+
+    @property
+    def model(self) -> Module:
+        """The winner's trained network."""
+        return self.winner.model
+
+    def test(self, data: Any, *, metrics: Metrics | None = None) -> dict[str, float]:
+        """Score the winner on rows that had no part in the choice. Do it once, at the end."""
+        if is_pair(data):  # checks a frame's columns against those of the training data
+            data = self._runner.converter.pair(data[0], data[1], "test")
+        return evaluate(self.model, data, loss=self._runner.problem.loss, metrics=metrics)
+
+    @cached_property
+    def beats_chance(self) -> bool:
+        """Whether the winner's outputs detectably carry information about the targets."""
+        return self._held_out.beats_chance(self.winner.outputs, self.compared)
+
+    @property
+    def benefit(self) -> bool:
+        """Whether the winner beats both chance and the baseline, by more than luck explains."""
+        difference, error = self.winner.versus(self.baseline)
+        return abs(difference) > self._held_out.threshold(self.compared) * error and self.beats_chance
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to look further than these candidates."""
+        return edge_warnings(self.winner.candidate, [result.candidate for result in self.results])
+
+    def rows(self) -> list[report.Row]:
+        """The table of the report, best first."""
+        rows = []
+        for result in sorted(self.results, key=lambda result: result.rank):
+            behind, error = result.versus(self.winner)
+            tied = "tied" if abs(behind) <= TIE * error else ""
+            status = result.failure or ("best" if result is self.winner else tied)
+            rows.append(report.Row(result.name, result.score, *result.versus(self.baseline), status))
+        return rows
+
+    def notes(self) -> list[str]:
+        """The sentences of the report: the verdict, then what to keep in mind."""
+        held_out, runs = self._held_out, len(self._held_out.runs)
+        luck = (
+            f"{runs} runs" if runs > 1 else "one seed; pass repeats=3 to include the luck of seeds"
+        )
+        return [
+            self._verdict(),
+            f"The winner's validation {self.scoring.replace('_', ' ')} is optimistic, because it "
+            "was chosen on those rows: study.test(...) gives a fair figure.",
+            f"Differences are from the baseline, ± one paired standard error over "
+            f'{held_out.distinct_rows} rows and {luck}. "tied" is within {TIE:g} standard errors '
+            "of the best.",
+            *self.warnings,
+        ]
+
+    def _verdict(self) -> str:
+        difference, error = self.winner.versus(self.baseline)
+        if not self.beats_chance:
+            return "There is no detectable benefit: even the winner predicts no better than chance."
+        if self.baseline.failure:
+            return "The baseline failed, so there is nothing to measure the winner against."
+        if self.winner is self.baseline:
+            return "There is no detectable benefit: no candidate beats the baseline."
+        gain, among = f"{abs(difference):.3g} ± {error:.2g}", f"the best of {self.compared}"
+        if self.benefit:
+            return f"The winner beats the baseline by {gain}, more than luck gives {among}."
+        return f"There is no detectable benefit: luck could give {among} its lead of {gain}."
+
+    def to_frame(self) -> Any:
+        """The table as a pandas data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.rows()).rename(columns={"score": self.scoring})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each difference from the baseline, ± two standard errors. Returns the axes."""
+        return report.plot(self.rows(), self.scoring, ax)
+
+    def __repr__(self) -> str:
+        return report.text(self.rows(), self.scoring, self.notes())
+
+    def _repr_html_(self) -> str:
+        return report.html(self.rows(), self.scoring, self.notes())

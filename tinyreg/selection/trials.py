@@ -1,0 +1,104 @@
+"""A trial: one candidate, trained on one fold."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyreg.nn import Module
+from tinyreg.ops import dtypes, streams
+from tinyreg.optim import Optimizer, lr_scheduler
+from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.folds import Fold
+from tinyreg.training import DivergenceError, History, fit, predict
+
+
+class Trial(NamedTuple):
+    """The outputs on the held-out rows, the weights and the history, or else why there are none."""
+
+    outputs: np.ndarray
+    state: dict[str, Any]
+    history: History
+    failure: str | None = None
+
+
+@dataclasses.dataclass
+class Problem:
+    """All that a worker needs, beside a candidate and a fold.
+
+    `curves` scores the held-out rows after every epoch, even if the recipe has no need of it.
+    """
+
+    make_model: Callable[[], Module]
+    x: np.ndarray
+    y: np.ndarray
+    loss: Any
+    capture: bool | None = None
+    curves: bool = False
+    default_dtype: Any = dataclasses.field(default_factory=dtypes.get_default_dtype)
+
+    def set_up(self, candidate: Candidate, fold: Fold) -> tuple[Module, Optimizer, Any]:
+        """A new model with its optimizer and scheduler."""
+        model = build(self.make_model, fold.seed)
+        optimizer = candidate.optimizer(model.parameters())
+        return model, optimizer, candidate.scheduler(optimizer) if candidate.scheduler else None
+
+    def train(self, candidate: Candidate, fold: Fold) -> Trial:
+        """Run a trial, and let it raise."""
+        model, optimizer, scheduler = self.set_up(candidate, fold)
+        held_out = self.x[fold.held_out], self.y[fold.held_out]
+        watched = self.curves or candidate.needs_validation
+        watched |= isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
+        history = fit(
+            model,
+            (self.x[fold.train], self.y[fold.train]),
+            loss=self.loss,
+            optimizer=optimizer,
+            epochs=candidate.epochs,
+            regularizers=candidate.regularizers,
+            validation=held_out if watched and len(fold.held_out) else None,
+            batch_size=candidate.batch_size,
+            scheduler=scheduler,
+            seed=fold.seed,
+            capture=self.capture,
+            progress=False,
+        )
+        outputs = np.empty(0)
+        if len(fold.held_out):
+            with streams.drawing_from(streams.stream(fold.seed, "prediction")):
+                outputs = predict(model, held_out[0], capture=False).numpy()
+        if not (outputs < np.inf).all():  # a log probability may be −∞
+            raise DivergenceError("the outputs on the held-out rows are not finite")
+        return Trial(outputs, dict(model.state_dict()), history)
+
+    def attempt(self, candidate: Candidate, fold: Fold) -> Trial:
+        """Run a trial, perhaps in another process, and report a failure in place of raising."""
+        if dtypes.get_default_dtype() != self.default_dtype:
+            dtypes.set_default_dtype(self.default_dtype)
+        try:
+            return self.train(candidate, fold)
+        except Exception as error:
+            diverged = isinstance(error, DivergenceError)
+            failure = f"{'diverged' if diverged else f'raised {type(error).__name__}'}: {error}"
+            return Trial(np.empty(0), {}, getattr(error, "history", History()), failure)
+
+    def model(self, trial: Trial) -> Module:
+        """The network that a trial trained, in evaluation mode."""
+        model = build(self.make_model, 0)
+        model.load_state_dict(trial.state)
+        return model.eval()
+
+
+def build(make_model: Callable[[], Module], seed: int) -> Module:
+    """The model whose initial weights follow from `seed`, whichever thread makes it."""
+    if isinstance(make_model, Module) or not callable(make_model):
+        raise TypeError(
+            "each trial needs its own model: pass a function that makes one, such as "
+            f"`lambda: nn.Sequential(...)`, not a {type(make_model).__name__}"
+        )
+    with streams.drawing_from(streams.Generator().manual_seed(seed)):
+        model = make_model()
+    if not isinstance(model, Module):
+        raise TypeError(f"make_model must return a tinyreg.nn.Module, not {model!r}")
+    return model
