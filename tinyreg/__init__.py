@@ -10,6 +10,7 @@ from tinyreg.linalg import inv as inverse
 from tinyreg.linalg import pinv as pinverse
 from tinyreg.nn.functional import cosine_similarity, pairwise_distance, pdist
 from tinyreg.ops.public import *
+from tinyreg.selection import Study, select  # type: ignore[assignment]
 from tinyreg.serialization import *
 from tinyreg.tape import get_num_threads, set_num_threads
 from tinyreg.training import DivergenceError, History, evaluate, fit, predict

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
+from tinyreg.nn import Module
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Regularizer
 from tinyreg.regularizers.protocol import flatten
@@ -17,6 +18,7 @@ class Candidate:
     """A recipe, with the settings to train it by.
 
     `optimizer` is a function of the parameters, and `scheduler` a function of the optimizer.
+    `make_model` takes the place of the study's own.
     """
 
     regularizers: Sequence[Regularizer]
@@ -24,6 +26,7 @@ class Candidate:
     epochs: int
     batch_size: int | None = None
     scheduler: Callable[..., Any] | None = None
+    make_model: Callable[[], Module] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "regularizers", tuple(flatten(self.regularizers)))

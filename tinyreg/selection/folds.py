@@ -74,7 +74,9 @@ def split(
         Fold(*pair, streams.stream(seed, "fold", index).draw_seed() if index else seed)
         for index, pair in enumerate(pairs * repeats)
     ]
-    return Splits(x, y, folds, Fold(rows, rows[:0], seed) if validation is None else folds[0], units)
+    return Splits(
+        x, y, folds, Fold(rows, rows[:0], seed) if validation is None else folds[0], units
+    )
 
 
 def _pair(converter: Converter, data: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

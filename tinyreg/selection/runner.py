@@ -6,9 +6,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
-import joblib
-from threadpoolctl import threadpool_limits
-
 from tinyreg import tape
 from tinyreg.nn import Module
 from tinyreg.ops import streams
@@ -102,6 +99,8 @@ class Runner:
             self._bar.update(self._done, {})
 
     def _dispatch(self, jobs: dict[int, Job]) -> Iterator[tuple[int, Trial]]:
+        import joblib  # slow to import
+
         recipes = [candidate.regularizers for candidate, _ in jobs.values()]
         captured = self.problem.capture
         if captured is None:
@@ -136,6 +135,8 @@ class _OneThreadEach:
         self._lock, self._studies, self._undo = threading.Lock(), 0, contextlib.ExitStack()
 
     def __enter__(self) -> Self:
+        from threadpoolctl import threadpool_limits
+
         with self._lock:
             if not self._studies:
                 self._undo.enter_context(threadpool_limits(1, "blas"))

@@ -1,17 +1,34 @@
 """`select`: compare given recipes."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
+from tinyreg.ops import slicing
 from tinyreg.optim import Optimizer
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.scores import Score, Scoring
 from tinyreg.selection.study import Study
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+def _slicing_tensors(function: Function) -> Function:
+    """PyTorch has a `select(input, dim, index)`, which its scripts must find under this name."""
+
+    @functools.wraps(function)
+    def either(*args: Any, **kwargs: Any) -> Any:
+        on_tensor = isinstance(args[0] if args else kwargs.get("input"), Tensor)
+        return (slicing.select if on_tensor else function)(*args, **kwargs)
+
+    return cast(Function, either)
+
+
+@_slicing_tensors
 def select(
     make_model: Callable[[], Module],
     data: Any,
@@ -47,7 +64,7 @@ def select(
     n_jobs: how many trials run at once, by default one on each core. It never changes a result.
     checkpoint: a folder that keeps finished trials, so that an interrupted study can continue.
 
-    The other arguments are those of `fit`.
+    The other arguments are those of `fit`. Given a tensor, this is PyTorch's `select` instead.
     """
     score = Score(scoring, loss, maximize)
     if isinstance(candidates, dict) or not isinstance(candidates, Iterable):

@@ -49,7 +49,7 @@ class Store:
             return None
         history = History(saved["history"])
         vars(history).update(saved["about"])
-        return Trial(saved["outputs"], saved["state"], history)
+        return Trial(saved["outputs"], saved["state"], history, saved["seed"])
 
     @staticmethod
     def write(path: Path, trial: Trial) -> None:

@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from tinyreg.nn import Module
+from tinyreg.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from tinyreg.regularizers import Regularizer
 from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate, edge_warnings
@@ -59,19 +60,23 @@ class Result:
             raise RuntimeError(f"{self.name} has no model, because it {self.failure}")
         runner, trial = self._runner, self.trials[0]
         if not len(runner.splits.final.held_out):
-            (trial,) = runner.run_jobs([(self.final_candidate, runner.splits.final)])
+            (trial,) = runner.run_jobs([(self._without_validation(), runner.splits.final)])
             if trial.failure:
                 raise RuntimeError(f"trained on all rows, {self.name} {trial.failure}")
-        return runner.problem.model(trial)
+        return runner.problem.model(self.candidate, trial)
 
-    @property
-    def final_candidate(self) -> Candidate:
-        """What trains `model`. With no rows left to stop on, the folds' best epochs decide."""
-        if len(self._runner.splits.final.held_out) or not self.candidate.needs_validation:
-            return self.candidate
-        epochs = round(np.mean([(history.best_epoch or 0) + 1 for history in self.histories]))
-        recipe = [part for part in self.recipe if not part.needs_validation]
-        return dataclasses.replace(self.candidate, regularizers=recipe, epochs=epochs)
+    def _without_validation(self) -> Candidate:
+        """With no rows left to watch, the folds' runs decide when to stop or lower the rate."""
+        candidate, runner = self.candidate, self._runner
+        if isinstance(runner.problem.set_up(candidate, runner.splits.final)[2], ReduceLROnPlateau):
+            rates = max((history["learning_rate"] for history in self.histories), key=len)
+            replay = partial(LambdaLR, lr_lambda=lambda e: rates[min(e, len(rates) - 1)] / rates[0])
+            candidate = dataclasses.replace(candidate, scheduler=replay)
+        if candidate.needs_validation:
+            epochs = round(np.mean([(history.best_epoch or 0) + 1 for history in self.histories]))
+            recipe = [part for part in self.recipe if not part.needs_validation]
+            candidate = dataclasses.replace(candidate, regularizers=recipe, epochs=epochs)
+        return candidate
 
     @cached_property
     def _spread(self) -> Spread:
@@ -133,7 +138,9 @@ class Study:
     def benefit(self) -> bool:
         """Whether the winner beats both chance and the baseline, by more than luck explains."""
         difference, error = self.winner.versus(self.baseline)
-        return abs(difference) > self._held_out.threshold(self.compared) * error and self.beats_chance
+        return (
+            abs(difference) > self._held_out.threshold(self.compared) * error and self.beats_chance
+        )
 
     @property
     def warnings(self) -> list[str]:
@@ -147,7 +154,9 @@ class Study:
             behind, error = result.versus(self.winner)
             tied = "tied" if abs(behind) <= TIE * error else ""
             status = result.failure or ("best" if result is self.winner else tied)
-            rows.append(report.Row(result.name, result.score, *result.versus(self.baseline), status))
+            rows.append(
+                report.Row(result.name, result.score, *result.versus(self.baseline), status)
+            )
         return rows
 
     def notes(self) -> list[str]:

@@ -20,6 +20,7 @@ class Trial(NamedTuple):
     outputs: np.ndarray
     state: dict[str, Any]
     history: History
+    seed: int
     failure: str | None = None
 
 
@@ -40,7 +41,7 @@ class Problem:
 
     def set_up(self, candidate: Candidate, fold: Fold) -> tuple[Module, Optimizer, Any]:
         """A new model with its optimizer and scheduler."""
-        model = build(self.make_model, fold.seed)
+        model = build(candidate.make_model or self.make_model, fold.seed)
         optimizer = candidate.optimizer(model.parameters())
         return model, optimizer, candidate.scheduler(optimizer) if candidate.scheduler else None
 
@@ -70,7 +71,7 @@ class Problem:
                 outputs = predict(model, held_out[0], capture=False).numpy()
         if not (outputs < np.inf).all():  # a log probability may be −∞
             raise DivergenceError("the outputs on the held-out rows are not finite")
-        return Trial(outputs, dict(model.state_dict()), history)
+        return Trial(outputs, dict(model.state_dict()), history, fold.seed)
 
     def attempt(self, candidate: Candidate, fold: Fold) -> Trial:
         """Run a trial, perhaps in another process, and report a failure in place of raising."""
@@ -81,11 +82,11 @@ class Problem:
         except Exception as error:
             diverged = isinstance(error, DivergenceError)
             failure = f"{'diverged' if diverged else f'raised {type(error).__name__}'}: {error}"
-            return Trial(np.empty(0), {}, getattr(error, "history", History()), failure)
+            return Trial(np.empty(0), {}, getattr(error, "history", History()), fold.seed, failure)
 
-    def model(self, trial: Trial) -> Module:
+    def model(self, candidate: Candidate, trial: Trial) -> Module:
         """The network that a trial trained, in evaluation mode."""
-        model = build(self.make_model, 0)
+        model = build(candidate.make_model or self.make_model, trial.seed)
         model.load_state_dict(trial.state)
         return model.eval()
 

@@ -52,7 +52,9 @@ class HeldOut:
         """Of the paired difference. A jackknife over blocks suits any score, and grouped rows."""
         if self.blocks < 2:
             return math.nan
-        from_rows = math.sqrt((self.blocks - 1) * np.var(first.without_block - second.without_block))
+        from_rows = math.sqrt(
+            (self.blocks - 1) * np.var(first.without_block - second.without_block)
+        )
         by_run = first.by_run - second.by_run
         from_runs = float(by_run.std(ddof=1)) / math.sqrt(len(by_run)) if len(by_run) > 1 else 0.0
         # Runs on different rows show the luck of the rows too, which must not count twice.
