@@ -58,6 +58,8 @@ WORKLOADS = {  # the model, its width, the batch size and the length
     "LSTM 32, 16×10": (recurrent("LSTM"), 32, 16, 10),
     "LSTM 64, 32×20": (recurrent("LSTM"), 64, 32, 20),
     "LSTM 128, 64×50": (recurrent("LSTM"), 128, 64, 50),
+    "LSTM 256, 16×30": (recurrent("LSTM"), 256, 16, 30),
+    "LSTM 128, 1×50": (recurrent("LSTM"), 128, 1, 50),
     "LSTM 2×2×50, 32×20": (recurrent("LSTM", num_layers=2, bidirectional=True), 100, 32, 20),
     "LSTMCell 64, 32×20": (cell_loop, 64, 32, 20),
     "attention 32, 32×16": (attention, 32, 32, 16),

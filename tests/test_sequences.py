@@ -185,3 +185,19 @@ X, INDICES = tinyreg.ones(3, 2, 4), tinyreg.tensor([0, 1, 2])
 def test_bad_input_is_refused(error, said, call):
     with pytest.raises(error, match=said):
         call()
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "packed" not in name])
+def test_a_step_replays_without_python(name):
+    build, run = MODELS[name]
+    layer, calls = build(nn), []
+    layer.register_forward_pre_hook(lambda _, *call: calls.append(call), with_kwargs=True)
+    run(tinyreg, layer)
+    args, kwargs = calls[0]
+    recorded = tape.record(lambda: _backward(layer.forward(*args, **kwargs), layer))
+    assert [type(segment) for segment in recorded.segments] == [tape.program.Stretch]
+
+
+def _backward(output, layer):
+    flat(output)[0].sum().backward()
+    layer.zero_grad()

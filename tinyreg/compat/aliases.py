@@ -31,7 +31,7 @@ def install() -> None:
         return
     if sys.modules.get("torch", tinyreg) is not tinyreg:
         raise RuntimeError("PyTorch is loaded already, so tinyreg cannot take its name")
-    sys.meta_path.insert(0, _Aliases)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Aliases)
     tinyreg.__version__ = Version(f"{PYTORCH_VERSION}+tinyreg.{tinyreg.__version__}")
 
 

@@ -56,7 +56,7 @@ def _run(argv: list[str], folder: str, start: Callable[[], None]) -> None:
     sys.path[-1] = _Carrier(sys.path[-1])
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
-    gc.freeze()  # what is loaded so far lasts, and searching it for garbage slows a short run by 10%
+    gc.freeze()  # what is loaded so far lasts, and searching it for garbage slows short runs
     try:
         start()
     except BaseException:

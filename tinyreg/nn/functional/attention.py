@@ -8,7 +8,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.autograd.op import op
+from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import attention
 from tinyreg.nn.functional.dropouts import dropout
 from tinyreg.ops import public as ops
@@ -51,7 +51,7 @@ _scores = op(
     lambda g, query: _mix(_permute(g, _FLIP), query),
     native=True,
 )
-_mix = op(
+_mix: Rule = op(
     _mix_forward,
     lambda g, value: _scores(g, value),
     lambda g, weights: _mix(_permute(weights, _FLIP), g),

@@ -149,7 +149,7 @@ def embedding_bag(
     else:
         raise ValueError(
             "give a matrix of indices and no offsets, or a vector of indices and one of offsets, "
-            f"not shapes {tuple(input.shape)} and {None if offsets is None else tuple(offsets.shape)}"
+            f"not shapes {input._array.shape} and {None if offsets is None else offsets.shape}"
         )
     if len(starts) < closed:
         raise RuntimeError("include_last_offset=True needs at least one offset")

@@ -155,7 +155,7 @@ class RNNBase(_Recurrent):
             rows, states = self._stack(input.data, states, sizes)
             if input.unsorted_indices is not None:
                 states = [state.index_select(1, input.unsorted_indices) for state in states]
-            output = input._replace(data=rows)
+            output: Any = input._replace(data=rows)
         else:
             if input.ndim not in (2, 3):
                 raise ValueError(f"expected 2 or 3 dimensions, not shape {tuple(input.shape)}")
