@@ -7,8 +7,8 @@ is still running, and those are the first of the batch. Threads take different s
 import math
 from typing import Any
 
-from tinyreg.kernels.compiler import Array, Out, Strided, helper, kernel
-from tinyreg.kernels.products import factor, product
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
+from tinyreg.kernels.panels import multiply
 from tinyreg.kernels.scalar import exp, like, share
 from tinyreg.kernels.simd import advance, pointer
 from tinyreg.kernels.special import expm1
@@ -118,7 +118,7 @@ def scan(
     reverse: int,
     starts: Array,
     x: Array,
-    weight: Strided,
+    weight: Array,
     bias: Array,
     h: Out,
     c: Out,
@@ -129,17 +129,15 @@ def scan(
 ) -> None:
     """Carry `h` and `c` through all steps. `x` is the inputs' share of the gates.
 
-    `weight` is (hidden, gates). `before` gets the state that each row started from.
+    `weight` is the panels of (hidden, gates). `before` gets the state that each row started from.
     """
-    (size, width), steps = weight.shape, len(starts) - 1
+    size, width, steps = h.shape[1], x.shape[1], len(starts) - 1
     first, last = share(len(h), part, parts)
-    start = (pointer(bias), 0 if bias.size else -1)
     for step in range(steps):
         t = steps - 1 - step if reverse else step
         top, running = starts[t], min(last, starts[t + 1] - starts[t])
-        if running > first:
-            states, target = (_row(h, first), size, 1), (_row(gates, top + first), width)
-            product(states, factor(weight), start, target, (running - first, width, size), 0, 1)
+        shape = (running - first, width, size)
+        multiply(_row(h, first), weight, (pointer(bias), 0), _row(gates, top + first), shape)
         for i in range(first, running):
             row = top + i
             for j in range(size):
@@ -167,11 +165,11 @@ def scan_back(
     dx: Out,
     dgates: Out,
 ) -> None:
-    """Carry the states' gradients back. `weight` is (gates, hidden).
+    """Carry the states' gradients back. `weight` is the panels of (gates, hidden).
 
     `dgates` is the gradient of the state's share of the gates. Except for a GRU, pass `dx` again.
     """
-    (width, size), steps = weight.shape, len(starts) - 1
+    size, width, steps = dh.shape[1], dx.shape[1], len(starts) - 1
     first, last = share(len(dh), part, parts)
     for step in range(steps):
         t = step if reverse else steps - 1 - step
@@ -184,6 +182,5 @@ def scan_back(
             _step_back(
                 kind, size, saved, _row(dh, i), _row(dc, i), _row(dx, row), _row(dgates, row)
             )
-        if running > first:
-            grads, target = (_row(dgates, top + first), width, 1), (_row(dh, first), size)
-            product(grads, factor(weight), target, target, (running - first, size, width), 0, 1)
+        target, shape = _row(dh, first), (running - first, size, width)
+        multiply(_row(dgates, top + first), weight, (target, size), target, shape)

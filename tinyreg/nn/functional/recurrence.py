@@ -8,11 +8,17 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import recurrent
+from tinyreg.kernels import panels, recurrent
 from tinyreg.kernels.recurrent import GRU, LSTM, TANH
 from tinyreg.nn.functional.fusion import Fusion
 from tinyreg.ops import public as ops
 from tinyreg.ops.products import _mm, _sum_rows, linear
+
+
+def _panels(matrix: np.ndarray) -> np.ndarray:
+    out = tape.empty((panels.panels_size(matrix),), matrix.dtype)
+    tape.run(panels.pack_panels, matrix, out)
+    return out
 
 
 class Scan(Fusion):
@@ -35,9 +41,8 @@ class Scan(Fusion):
             tape.empty((rows, size), dtype),
             *(tape.copy(s) for s in (h, c) if s is not None),
         ]
-        weight = tape.copy(weight.T) if len(self.starts) > 8 else weight.T  # or each step turns it
-        bias = np.empty(0, dtype) if bias is None else bias
-        operands = (x, weight, bias, results[1], results[-1], results[0], *self.saved)
+        bias = np.zeros(len(weight), dtype) if bias is None else bias
+        operands = (x, _panels(weight.T), bias, results[1], results[-1], results[0], *self.saved)
         self._run(recurrent.scan, x.size * size, operands)
         return results
 
@@ -46,7 +51,15 @@ class Scan(Fusion):
         dh, dx = tape.copy(grads[1]), tape.empty(x.shape, x.dtype)
         dc = None if c is None else tape.copy(grads[2])
         dgates = tape.empty(x.shape, x.dtype) if self.kind == GRU else dx
-        operands = (weight, *self.saved, grads[0], dh, dh if dc is None else dc, dx, dgates)
+        operands = (
+            _panels(weight),
+            *self.saved,
+            grads[0],
+            dh,
+            dh if dc is None else dc,
+            dx,
+            dgates,
+        )
         self._run(recurrent.scan_back, x.size * dh.shape[1], operands)
         return dx, _mm(dgates.T, self.saved[2]), None if bias is None else _sum_rows(dgates), dh, dc
 
