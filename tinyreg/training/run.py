@@ -71,6 +71,9 @@ def fit(
     size = positive("batch_size", batch_size) or 32
     batches = source(data, converter, "training", size, order, shuffle, smallest)
     held_out = None if validation is None else source(validation, converter, "validation", None)
+    shapes = [s.arrays[0].shape[1:] for s in (batches, held_out) if s and s.arrays]
+    if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
+        raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")
     active = attach(model, optimizer, regularizers, seed=seed)
     run = Run(active, loss, batches, held_out, metrics, capture)
     run.schedule(scheduler, scheduler_step)

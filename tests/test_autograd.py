@@ -1,0 +1,206 @@
+"""The engine: ordering, memory, modes, hooks, `Function` and the checkers."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinyreg
+from tests import rows
+from tinyreg import autograd, tape
+from tinyreg.autograd.op import op
+
+
+def leaf(*values):
+    return tinyreg.tensor(values, dtype=tinyreg.float64, requires_grad=True)
+
+
+def test_a_long_chain_needs_no_recursion_and_no_collector():
+    x = y = leaf(1.0)
+    for _ in range(20_000):
+        y = y * 1.0 + 0.5
+    y.backward()
+    assert x.grad.item() == 1
+    gc.collect()
+    gc.disable()
+    try:
+        hidden = x.exp()
+        hidden[0].mul_(2)
+        watched = weakref.ref(hidden._array)
+        del hidden, y
+        assert watched() is None
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+
+
+def test_backward_frees_saved_arrays_and_refuses_a_second_pass():
+    hidden = leaf(1.0, 2.0).exp()
+    watched, loss = weakref.ref(hidden._array), (hidden * hidden).sum()
+    del hidden
+    loss.backward(retain_graph=True)
+    assert watched() is not None
+    loss.backward()
+    assert watched() is None
+    with pytest.raises(RuntimeError, match="second time"):
+        loss.backward()
+
+
+def test_a_view_taken_once_serves_many_passes():
+    x = leaf(1.0, 2.0)
+    first = x[0]
+    for _ in range(2):
+        (first * first).backward()
+    assert x.grad.tolist() == [4, 0]
+
+
+def test_an_edit_raises_only_if_a_wanted_gradient_reads_the_value():
+    w, data = leaf(1.0, 2.0), tinyreg.tensor([3.0, 4.0], dtype=tinyreg.float64)
+    harmless, spoiled = (w * data).sum(), (w * w).sum()
+    with tinyreg.no_grad():
+        w += 1
+    harmless.backward()
+    assert w.grad.tolist() == [3, 4]
+    with pytest.raises(RuntimeError, match="inplace"):
+        spoiled.backward()
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_gradients_own_their_memory(create_graph):
+    a, b, seed = leaf(1.0, 2.0), leaf(3.0, 4.0), tinyreg.ones(2, dtype=tinyreg.float64)
+    (a + b).backward(seed, create_graph=create_graph)
+    a.grad.detach().zero_()
+    assert b.grad.tolist() == seed.tolist() == [1, 1]
+
+
+def test_grad_visits_only_what_it_needs_and_reports_unused_inputs():
+    a, b, unused = leaf(2.0), leaf(3.0), leaf(0.0)
+    square, other = a * a, b * b
+    total = square * other
+    assert autograd.grad(total, square)[0].item() == 9
+    assert a.grad is None
+    other.backward()  # its part of the graph was not freed
+    with pytest.raises(RuntimeError, match="allow_unused"):
+        autograd.grad(a * 2, [a, unused])
+    assert autograd.grad(a * 2, [a, unused], allow_unused=True)[1] is None
+    (a * b).backward(inputs=[a])
+    assert (a.grad.item(), b.grad.item()) == (3, 6)
+
+
+def test_hooks_change_gradients_until_they_are_removed():
+    x = leaf(1.0)
+    hidden = x * 3
+    hidden.retain_grad()
+    with x.register_hook(lambda g: g * 10):
+        (hidden + x).backward()
+    assert (x.grad.item(), hidden.grad.item()) == (40, 1)
+    (x * 2).backward()
+    assert x.grad.item() == 42
+
+
+def test_gradient_mode_belongs_to_its_thread():
+    seen = []
+    with tinyreg.no_grad():
+        thread = threading.Thread(target=lambda: seen.append((leaf(1.0) * 2).requires_grad))
+        thread.start()
+        thread.join()
+        seen.append((leaf(1.0) * 2).requires_grad)
+    assert seen == [True, False]
+
+
+def test_modes_decorate_functions_and_generators():
+    @tinyreg.no_grad
+    def bare():
+        return tinyreg.is_grad_enabled()
+
+    @tinyreg.set_grad_enabled(False)
+    def generator():
+        yield tinyreg.is_grad_enabled()
+
+    running = generator()
+    assert (bare(), next(running), tinyreg.is_grad_enabled()) == (False, False, True)
+
+
+class ExpAndDouble(autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factor):
+        power = x.exp()
+        ctx.save_for_backward(power)
+        ctx.factor = factor
+        return power, x * factor
+
+    @staticmethod
+    def backward(ctx, of_power, of_double):
+        (power,) = ctx.saved_tensors
+        return of_power * power + of_double * ctx.factor, None
+
+
+def test_a_function_has_several_results_and_two_derivatives():
+    for check in (autograd.gradcheck, autograd.gradgradcheck):
+        assert check(lambda x: ExpAndDouble.apply(x, 2.0), leaf(0.3, -1.0))
+    x = leaf(0.0)
+    ExpAndDouble.apply(x, 2.0)[1].backward()
+    assert x.grad.item() == 2
+
+
+@pytest.mark.parametrize(
+    ("returned", "message"),
+    [(lambda g: (g, g), "2 gradients for 1"), (lambda g: g[:1].repeat(3), "shape")],
+)
+def test_a_function_with_a_malformed_backward_is_refused(returned, message):
+    class Malformed(autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 1)
+        backward = staticmethod(lambda ctx, g: returned(g))
+
+    with pytest.raises(RuntimeError, match=message):
+        Malformed.apply(leaf(1.0, 2.0)).sum().backward()
+
+
+def square(x):
+    return tape.apply(np.square, x)
+
+
+def square_and_spoil(x):
+    out = np.square(x)
+    x += 1
+    return out
+
+
+UNTRACKED = op(lambda x: tape.copy(x), native=True)
+BROKEN = {
+    "first derivative": op(square, lambda g, x: g * x * 2.01, native=True),
+    "second derivative": op(square, lambda g, x: g * UNTRACKED(x) * 2, native=True),
+    "mutated input": op(square_and_spoil, lambda g, out: g * 2 * out**0.5),
+    "unrecorded": op(lambda x: np.square(x), lambda g, x: g * x * 2, native=True),
+}
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "complaint"),
+    [
+        ("first derivative", "pytorch", "Not equal"),
+        ("first derivative", "differences", "Jacobian mismatch"),
+        ("second derivative", "differences", "Jacobian mismatch"),
+        ("mutated input", "pytorch", "mutated"),
+        ("unrecorded", "replay", "Not equal"),
+    ],
+)
+def test_the_checkers_catch_broken_ops(fault, check, complaint):
+    row = rows.Row(fault, lambda T, x: BROKEN[fault](x) if T is tinyreg else x * x)
+    arrays, later = [np.array([0.5, 2.0])], [np.array([1.5, 3.0])]
+    checks = {
+        "pytorch": lambda: rows.check_against_pytorch(row, arrays, "contiguous", np.float64),
+        "differences": lambda: rows.check_against_differences(row, arrays, "contiguous"),
+        "replay": lambda: rows.check_replay(row, arrays, later, "contiguous", np.float64),
+    }
+    with pytest.raises((AssertionError, autograd.GradcheckError), match=complaint):
+        checks[check]()
+
+
+def test_gradcheck_needs_fixed_masks_and_restores_its_inputs():
+    x = leaf(*np.linspace(1, 2, 20))
+    assert not autograd.gradcheck(tinyreg.nn.Dropout(0.5), x, raise_exception=False)
+    assert_allclose(x.detach().numpy(), np.linspace(1, 2, 20), rtol=0)

@@ -1,0 +1,202 @@
+"""Capture changes speed and nothing else."""
+
+import _thread
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinyreg
+from tests.training import TRAIN, VALIDATION, X, Y, assert_same_weights, fit, network
+from tinyreg import nn, optim, tape
+from tinyreg import regularizers as reg
+from tinyreg.optim import lr_scheduler
+
+
+def compare(make_model, make_options=lambda model: {}, capture=None):
+    """Train with and without capture, and return the history of the first."""
+    models = make_model(), make_model()
+    captured, eager = (
+        fit(model, capture=mode, **{"validation": VALIDATION, "epochs": 6} | make_options(model))
+        for model, mode in zip(models, (capture, False), strict=True)
+    )
+    assert not eager.captured
+    for name, values in eager.items():
+        assert_allclose(captured[name], values, rtol=1e-5, err_msg=name)
+    assert_same_weights(*models, 1e-5)
+    return captured
+
+
+class Net(nn.Module):
+    def __init__(self, extra=lambda self, hidden: hidden):
+        tinyreg.manual_seed(0)
+        self.first, self.last, self.extra = nn.Linear(6, 12), nn.Linear(12, 3), extra
+        self.calls, self.memory, self.factor = 0, tinyreg.zeros(12), 1.0
+
+    def forward(self, x):
+        self.calls += self.training
+        return self.last(self.extra(self, self.first(x).tanh() * self.factor))
+
+
+def scheduled(make):
+    def options(model):
+        optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.5, dampening=0.1)
+        return {"optimizer": optimizer, "scheduler": make(optimizer)}
+
+    return options
+
+
+def between_epochs(change):
+    """Options under which `change(model, optimizer)` runs once, after the third epoch."""
+
+    def options(model):
+        optimizer, calls = optim.SGD(model.parameters(), lr=0.1), []
+
+        def metric(output, target):
+            calls.append(1)
+            if len(calls) == 6:
+                change(model, optimizer)
+            return output.sum()
+
+        return {"optimizer": optimizer, "metrics": {"sum": metric}}
+
+    return options
+
+
+def replace_layer(model, optimizer):
+    model[-1] = nn.Linear(12, 3)
+    optimizer.add_param_group({"params": model[-1].parameters()})
+
+
+SITUATIONS = {
+    "plain": lambda model: {},
+    "batches": lambda model: {"data": [(X[:n], Y[:n]) for n in range(2, 14)]},
+    "cosine": scheduled(lambda o: lr_scheduler.CosineAnnealingLR(o, 6)),
+    "one cycle": scheduled(lambda o: lr_scheduler.OneCycleLR(o, 0.2, total_steps=36)),
+    "lambda": scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda epoch: epoch % 2)),
+    "strengths": lambda model: {
+        "regularizers": [kind(lambda e: e / 20) for kind in (reg.L2, reg.Dropout, reg.WeightDecay)]
+    },
+    "frozen": between_epochs(lambda m, o: m[0].requires_grad_(False)),
+    "new data": between_epochs(lambda m, o: setattr(m[0].weight, "data", m[0].weight.data * 0.5)),
+    "new layer": between_epochs(replace_layer),
+    "new rate": between_epochs(lambda m, o: setattr(m[2], "p", 0.6)),
+    "momentum": between_epochs(lambda m, o: o.param_groups[0].update(momentum=0.9)),
+    "new group": between_epochs(lambda m, o: o.load_state_dict(o.state_dict())),
+}
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_a_captured_run_equals_an_eager_one(situation):
+    history = compare(lambda: network(nn.BatchNorm1d(12), nn.Dropout(0.3)), SITUATIONS[situation])
+    assert history.captured and history.capture_obstacle is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m, o: m[0].register_forward_hook(lambda layer, args, out: out * 2),
+        lambda m, o: m[0].weight.register_hook(lambda grad: grad * 2),
+        lambda m, o: o.register_step_post_hook(lambda *args: m[0].bias.data.mul_(0.5)),
+        lambda m, o: setattr(m[1], "forward", lambda x: x.tanh()),
+    ],
+)
+def test_code_that_a_user_adds_midway_ends_capture(change):
+    history = compare(network, between_epochs(change))
+    assert not history.captured and "<lambda>" in history.capture_obstacle
+
+
+def test_a_users_code_runs_once_per_step_unless_they_promise():
+    model, calls = Net(), []
+    assert "Net" in fit(model).capture_obstacle
+    assert model.calls == 4 * 6
+
+    def loss(output, target):
+        calls.append(1)
+        return nn.functional.cross_entropy(output, target)
+
+    assert not fit(network(), loss=loss).captured
+    assert len(calls) == 4 * 6
+    assert fit(network(), loss=nn.functional.cross_entropy).captured
+    assert compare(Net, capture=True).captured
+    changing = between_epochs(lambda model, optimizer: setattr(model, "factor", 0.5))
+    assert compare(Net, changing, capture=True).captured
+
+
+def test_a_users_optimizer_follows_its_scheduler_when_captured():
+    class SignDescent(optim.Optimizer):
+        @tinyreg.no_grad()
+        def step(self):
+            for group in self.param_groups:
+                for weight in group["params"]:
+                    weight -= group["lr"] * weight.grad.sign()
+
+    def options(model):
+        optimizer = SignDescent(model.parameters(), {"lr": 0.01})
+        return {"optimizer": optimizer, "scheduler": lr_scheduler.StepLR(optimizer, 2)}
+
+    assert compare(network, options, capture=True).captured
+
+
+def remember(self, hidden):
+    self.memory = 0.5 * self.memory + hidden.detach().mean(0)
+    return hidden - self.memory
+
+
+def test_a_tensor_kept_across_steps_is_never_overwritten():
+    assert "keeps" in compare(lambda: Net(remember), capture=True).capture_obstacle
+
+
+@pytest.mark.parametrize(
+    "peek",
+    [
+        lambda self, h: h * h.mean().item(),
+        lambda self, h: h if h.sum() > 0 else -h,
+        lambda self, h: h + h[h > 0].sum(),
+        lambda self, h: h * tinyreg.from_numpy(np.random.rand(12).astype(np.float32)),
+    ],
+)
+def test_reading_a_value_during_a_promised_recording_raises(peek):
+    with pytest.raises(tape.CaptureError, match="capture=True"):
+        fit(Net(peek), capture=True)
+    assert not tape.recorders
+
+
+def test_an_op_without_a_kernel_is_replayed_in_python():
+    root = tinyreg.autograd.op.op(lambda x: np.cbrt(x), lambda g, out: g / (3 * out * out))
+    assert compare(lambda: Net(lambda self, h: root(h + 2)), capture=True).captured
+
+
+def test_a_long_prediction_is_replayed(monkeypatch):
+    plays, play = [], tape.Tape.play
+    monkeypatch.setattr(tape.Tape, "play", lambda self, n: (plays.append(n), play(self, n)))
+    model = network()
+    replayed = tinyreg.predict(model, X, batch_size=2)
+    assert sum(plays) > 20
+    assert replayed.equal(tinyreg.predict(model, X, batch_size=2, capture=False))
+
+
+def test_ctrl_c_ends_a_replay_and_leaves_a_usable_model():
+    model, recipe = network(), [reg.Dropout(0.5), reg.EarlyStopping(10**9)]
+    fit(model, regularizers=recipe, validation=VALIDATION)  # nothing is left to compile
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        fit(model, regularizers=recipe, validation=VALIDATION, epochs=10**9)
+    restored = tinyreg.evaluate(model, VALIDATION, loss=nn.CrossEntropyLoss())["loss"]
+    assert restored == pytest.approx(min(caught.value.history["validation_loss"]), abs=0.01)
+    x = tinyreg.tensor(X)
+    assert model.train()(x).equal(model.eval()(x))
+
+
+def test_memory_does_not_grow_with_the_number_of_steps():
+    def peak(epochs):
+        tracemalloc.start()
+        fit(network(), (np.tile(TRAIN[0], (100, 1)), np.tile(TRAIN[1], 100)), epochs=epochs)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(2)
+    assert peak(200) < peak(2) + 100_000  # over 100,000 steps: the history grows, and nothing else

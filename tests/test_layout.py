@@ -1,0 +1,65 @@
+"""Rules for the package as a whole."""
+
+import ast
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tinyreg
+
+PACKAGE = Path(tinyreg.__file__).parent
+# From the top down: each may import only those after it.
+LAYERS = """__main__ __init__ compat sklearn selection training regularizers transforms optim nn
+utils distributions serialization linalg _tensor ops autograd tape kernels""".split()  # noqa: SIM905
+
+
+def imports(node):
+    """The modules that some code imports when it runs."""
+    if isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+def test_imports_point_down():
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        allowed = LAYERS[LAYERS.index(path.relative_to(PACKAGE).parts[0].removesuffix(".py")) :]
+        for name in imports(ast.parse(path.read_text(encoding="utf-8"))):
+            top, layer, *_ = [*name.split("."), ""]
+            if top == "torch" or (top == "tinyreg" and layer and layer not in allowed):
+                wrong.append(f"{path.relative_to(PACKAGE)} imports {name}")
+    assert not wrong
+
+
+def test_importing_tinyreg_loads_nothing_heavy():
+    heavy = {"torch", "sklearn", "matplotlib", "pandas", "PIL", "joblib", "tqdm", "scipy.special"}
+    code = f"import sys, tinyreg; print(*{heavy} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not done.stdout.split()
+
+
+@pytest.mark.parametrize(
+    "namespace",
+    [
+        *(tinyreg, tinyreg.Tensor, tinyreg.autograd, tinyreg.distributions, tinyreg.linalg),
+        *(tinyreg.nn, tinyreg.nn.functional, tinyreg.nn.init, tinyreg.nn.Module),
+        *(tinyreg.optim, tinyreg.optim.lr_scheduler, tinyreg.regularizers, tinyreg.transforms),
+        tinyreg.utils.data,
+    ],
+    ids=lambda namespace: namespace.__name__,
+)
+def test_every_public_name_has_a_docstring(namespace):
+    public = {name: value for name, value in vars(namespace).items() if not name.startswith("_")}
+    ours = {
+        name: value
+        for name, value in public.items()
+        if (inspect.isfunction(value) or inspect.isclass(value)) and "tinyreg" in value.__module__
+    }
+    assert ours and not [name for name, value in ours.items() if not value.__doc__]
