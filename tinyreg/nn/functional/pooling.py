@@ -124,7 +124,10 @@ def _family(rank: int) -> list[Callable[..., Any]]:
         """The means of `output_size` cells that cover the input."""
         kernel_dtype("average pooling", input)
         size = spatial_shape(input, rank, "average pooling")
-        return mix(input, adaptive_means(size, output_size))
+        means = adaptive_means(size, output_size)
+        if means.out == (1,) * rank:  # one long sum, which a reduction does faster
+            return input.mean(tuple(range(-rank, 0)), keepdim=True)
+        return mix(input, means)
 
     return [named(f, rank) for f in (max_pool, avg_pool, adaptive_max_pool, adaptive_avg_pool)]
 
