@@ -14,7 +14,7 @@ def edit_through_views(T, x, y):
 def edit_parts(T, x):
     z = x * 1
     first, second = z[:1], z[1:]
-    z.diagonal().exp_()
+    z.diagonal().sin_()
     second.mul_(first.clone())
     return z.unsqueeze_(0), first
 
