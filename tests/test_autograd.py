@@ -141,6 +141,7 @@ class ExpAndDouble(autograd.Function):
 def test_a_function_has_several_results_and_two_derivatives():
     for check in (autograd.gradcheck, autograd.gradgradcheck):
         assert check(lambda x: ExpAndDouble.apply(x, 2.0), leaf(0.3, -1.0))
+    assert autograd.gradgradcheck(lambda x: ExpAndDouble.apply(x, 2.0)[0] ** 2, leaf(0.3))
     x = leaf(0.0)
     ExpAndDouble.apply(x, 2.0)[1].backward()
     assert x.grad.item() == 2

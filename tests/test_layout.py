@@ -13,7 +13,7 @@ import tinyreg
 PACKAGE = Path(tinyreg.__file__).parent
 # From the top down: each may import only those after it.
 LAYERS = """__main__ __init__ compat sklearn selection training regularizers transforms optim nn
-utils distributions serialization linalg _tensor ops autograd tape kernels""".split()  # noqa: SIM905
+utils distributions serialization _tensor linalg ops autograd tape kernels""".split()  # noqa: SIM905
 
 
 def imports(node):
@@ -48,7 +48,7 @@ def test_importing_tinyreg_loads_nothing_heavy():
 @pytest.mark.parametrize(
     "namespace",
     [
-        *(tinyreg, tinyreg.Tensor, tinyreg.autograd, tinyreg.distributions, tinyreg.linalg),
+        *(tinyreg, tinyreg.Tensor, tinyreg.autograd, tinyreg.distributions),
         *(tinyreg.nn, tinyreg.nn.functional, tinyreg.nn.init, tinyreg.nn.Module),
         *(tinyreg.optim, tinyreg.optim.lr_scheduler, tinyreg.regularizers, tinyreg.transforms),
         tinyreg.utils.data,

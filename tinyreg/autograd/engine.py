@@ -201,11 +201,11 @@ def _conform(grad: Any, node: Node) -> Any:
     lifted = isinstance(grad, Variable)
     array = grad._array if lifted else np.asarray(grad)
     if array.shape != node.shape:
-        extra = array.ndim - len(node.shape)
-        axes = (*range(extra), *(extra + i for i, size in enumerate(node.shape) if size == 1))
         if lifted:
-            grad = grad.sum(axes, keepdim=True).reshape(node.shape)
+            grad = grad.sum_to_size(node.shape)
         else:
+            extra = array.ndim - len(node.shape)
+            axes = (*range(extra), *(extra + i for i, size in enumerate(node.shape) if size == 1))
             array = np.asarray(np.add.reduce(array, axes)).reshape(node.shape)
     return grad._cast(node.dtype) if lifted else array.astype(node.dtype, copy=False)
 
@@ -218,7 +218,8 @@ def _may_be_shared(grad: Any, incoming: Any) -> bool:
 
 def _sum(a: Any, b: Any) -> Any:
     if type(a) is Bundle:
-        return a.merge(b)
+        a.update({key: _sum(a[key], grad) if key in a else grad for key, grad in b.items()})
+        return a
     total = a + b
     return np.asarray(total) if isinstance(total, np.generic) else total
 

@@ -101,10 +101,6 @@ class Leaf(Node):
 class Bundle(dict[int, Any]):
     """The gradients of a node that has several results, by their positions."""
 
-    def merge(self, other: Bundle) -> Bundle:
-        self.update(other)
-        return self
-
 
 class Port(Node):
     """One of the results of a node that has several. That node's `grad` is a `Bundle`."""

@@ -119,11 +119,18 @@ class OpNode(Node):
 class View:
     """How a view was taken, so that its place in the graph can follow edits of its memory."""
 
-    __slots__ = ("args", "parent", "take", "time")
+    __slots__ = ("_array", "_parent", "args", "take", "time")
 
     def __init__(self, take: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.take, self.parent, self.args = take, args[0], args[1:]
-        self.time = self.parent._version[0]
+        self.take, self._parent, self.args = take, args[0], args[1:]
+        self._array, self.time = args[0]._array, args[0]._version[0]
+
+    @property
+    def parent(self) -> Any:
+        """What the view was taken from. An edit such as `t_` turns that into a view of itself."""
+        while self._parent._array is not self._array and self._parent._view is not None:
+            self._parent = self._parent._view.parent
+        return self._parent
 
     def refresh(self, tensor: Variable) -> None:
         edited, stale = tensor._version[0], []

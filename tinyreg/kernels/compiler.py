@@ -15,7 +15,7 @@ from typing import Annotated, Any, get_args
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching
+from numba.core import caching, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numpy.typing import NDArray
@@ -81,7 +81,28 @@ def kernel(function: Callable[..., None]) -> Kernel:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function into each kernel that calls it."""
-    return numba.extending.register_jitable(forceinline=True, **OPTIONS)(function)
+    options = OPTIONS | {"forceinline": True, "pipeline_class": _HelperCompiler}
+    return numba.extending.register_jitable(**options)(function)
+
+
+class _HelperCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):
+    """A helper never runs on its own, so it needs neither optimizing nor machine code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy for the kernels
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
 
 
 def _traits(annotation: Any) -> tuple[str, ...]:

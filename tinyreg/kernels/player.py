@@ -101,8 +101,10 @@ def strided_loop(
     for axis in range(sizes.size):
         index[axis] = 0
     steps = address_of(pointer(strides))
-    arguments = (context, address_of(operands), address_of(pointer(sizes)), steps, extra)
+    lent = scratch(pointer(sizes), 24)  # SciPy's loops advance the pointers that they are given
+    arguments = (context, address_of(lent), address_of(pointer(sizes)), steps, extra)
     while True:
+        lent[0], lent[1], lent[2] = operands[0], operands[1], operands[2]
         if call_c(loop, arguments):
             raise RuntimeError("a NumPy loop failed")
         axis = 1

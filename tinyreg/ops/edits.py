@@ -11,7 +11,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, Variable, mark_edited, wrap
 from tinyreg.autograd.modes import enable_grad, mode
-from tinyreg.autograd.op import View, node_of, op
+from tinyreg.autograd.op import node_of, op
 from tinyreg.ops.access import set_data
 from tinyreg.ops.dtypes import Operand, can_hold, operand
 from tinyreg.ops.pointwise import _where_positive, zero_slope
@@ -23,19 +23,19 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-def _outside(g: Any, view: View) -> Any:
+def _outside(g: Any, take: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """A gradient with zeros where a view lies."""
     gate = np.ones(g.shape, np.int8)
-    view.take(gate, *view.args)[...] = 0
+    take(gate, *args)[...] = 0
     return _where_positive(g, wrap(gate) if isinstance(g, Variable) else gate)
 
 
 # Both return memory that is already written: they only tell the graph where its values came from.
 _overwritten = op(lambda old, new: old, zero_slope, lambda g: g, name="copy", native=True)
 _patched = op(
-    lambda parent, part, view: parent,
+    lambda parent, part, take, args: parent,
     _outside,
-    lambda g, view: view.take(g, *view.args),
+    lambda g, take, args: take(g, *args),
     name="copy_slices",
     native=True,
 )
@@ -62,17 +62,11 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     if tracked:
         part = _overwritten(self, source)
         for tensor in chain[:-1]:
-            part = _patched(tensor._view.parent, part, _without_parent(tensor._view))
+            view = tensor._view  # the parent's node must not hold it, or they would form a cycle
+            part = _patched(view.parent, part, view.take, view.args)
         chain[-1]._node = part._node  # the views follow when they are next used
     mark_edited(self)
     return self
-
-
-def _without_parent(view: View) -> View:
-    """The parent's node will hold this, so this must not hold the parent."""
-    bare = View(view.take, (view.parent, *view.args))
-    bare.parent = None
-    return bare
 
 
 def fill_(self: Tensor, value: Operand) -> Tensor:

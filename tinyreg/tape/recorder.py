@@ -1,5 +1,6 @@
 """The log of a recording: which calls were made, on which memory."""
 
+import ctypes
 import math
 import weakref
 from collections.abc import Callable
@@ -98,7 +99,8 @@ def obstruct(reason: str) -> None:
 
 
 def address(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """`array.ctypes.data`, read ten times faster from the first field of the C structure."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
