@@ -87,8 +87,8 @@ def test_every_form_of_import_gives_tinyregs_own_modules(passes):
     passes("""
         import importlib, sys
         import torch.nn.functional as F, torch.backends.cudnn as cudnn, torch.utils.data, tinyreg
-        from torch import *
-        from torch.autograd import Variable
+        from torch import nn
+        from torch.autograd.variable import Variable
         from torch.cuda.amp import GradScaler
         from torch.distributions.normal import Normal
         from torch.nn.modules.batchnorm import _BatchNorm
@@ -102,6 +102,7 @@ def test_every_form_of_import_gives_tinyregs_own_modules(passes):
         assert (F.__name__, F.__spec__.name) == ("tinyreg.nn.functional",) * 2
         assert AdamW is tinyreg.optim.AdamW and isinstance(nn.BatchNorm2d(1), _BatchNorm)
         assert torch.__version__ >= "2.2" and int(torch.__version__.split(".")[0]) == 2
+        exec("import random; from torch import *; assert random.choice([tanh])", {})
         for name, module in sys.modules.items():
             assert name.split(".")[0] != "torch" or module.__name__.startswith("tinyreg"), name
         for name in ("torch._C", "torch.nn.init.absent", "torch.utils.tensorboard", "torch.zeros"):

@@ -33,6 +33,11 @@ def install() -> None:
         raise RuntimeError("PyTorch is loaded already, so tinyreg cannot take its name")
     sys.meta_path.insert(0, _Aliases)
     tinyreg.__version__ = Version(f"{PYTORCH_VERSION}+tinyreg.{tinyreg.__version__}")
+    # `from torch import *` must leave out modules, or `torch.random` would hide `random`.
+    members = vars(tinyreg)
+    members["__all__"] = [
+        name for name, x in members.items() if name[0] != "_" and not isinstance(x, ModuleType)
+    ]
 
 
 class _Aliases:

@@ -15,6 +15,7 @@ _PACKAGES = (
     *(".nn.utils", ".nn.utils.rnn", ".optim", ".optim.lr_scheduler", ".transforms", ".utils"),
     ".utils.data",
 )
+_FILED_BY_CLASS = ("autograd", "distributions", "optim", "utils.data")
 _LAYER_FILES = (
     *("activation", "batchnorm", "container", "conv", "distance", "dropout", "flatten"),
     *("instancenorm", "linear", "loss", "module", "normalization", "padding", "pooling", "rnn"),
@@ -84,7 +85,7 @@ def _look_further(module: ModuleType, own: Any, name: str) -> Any:
         except AttributeError:
             pass
     # PyTorch has a file for each class, as in `torch.distributions.normal.Normal`.
-    by_class = module.__name__.endswith(("distributions", "optim", "data")) and name[:1] != "_"
+    by_class = module.__name__.endswith(_FILED_BY_CLASS) and name[:1] != "_"
     if by_class and name.replace("_", "") in map(str.lower, _classes(module)):
         return module
     raise AttributeError(absence(f"{module.__name__}.{name}"), name=name, obj=module)
