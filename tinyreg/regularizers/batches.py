@@ -1,37 +1,176 @@
 """Regularizers that change the training batch."""
 
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from tinyreg import tape
+from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels.noise import choose_rows
-from tinyreg.ops.streams import drawing_from
-from tinyreg.regularizers.protocol import Batch, Regularizer, Strength
-from tinyreg.regularizers.site import Site
+from tinyreg.kernels import noise
+from tinyreg.kernels.random import permutation
+from tinyreg.ops.choices import where
+from tinyreg.regularizers.protocol import Batch, Regularizer, Strength, UpTo
+from tinyreg.regularizers.site import Site, model_dtype
+from tinyreg.transforms.base import Transform
 from tinyreg.transforms.containers import on_batch
+
+Shape = tuple[int, ...] | None
+
+
+def require_floats(owner: Regularizer, input: Any, advice: str) -> None:
+    """Raise unless a batch's input is a floating-point tensor."""
+    if _tensor(owner, input)._array.dtype.kind != "f":
+        raise TypeError(
+            f"{owner} needs floating-point inputs, not {input.dtype}: for indices, {advice}"
+        )
+
+
+def _tensor(owner: Regularizer, value: Any) -> Tensor:
+    if not isinstance(value, Tensor) or not value._array.ndim:
+        raise TypeError(f"{owner} needs a tensor with a row per example, not {value!r:.60}")
+    return value
+
+
+def _checked_shape(shape: Any) -> Shape:
+    if shape is None:
+        return None
+    sizes = shape if isinstance(shape, tuple | list) else ()
+    if not sizes or not all(isinstance(n, numbers.Integral) and n > 0 for n in sizes):
+        raise ValueError(f"shape must be that of one example, such as (1, 8, 8), not {shape!r}")
+    return tuple(map(int, sizes))
+
+
+def _examples(owner: Regularizer, input: Any, shape: Shape, spatial: bool) -> Tensor:
+    """The batch as (N, *shape)."""
+    count, *given = _tensor(owner, input)._array.shape
+    if shape is not None and math.prod(shape) != math.prod(given):
+        raise ValueError(
+            f"{owner}: shape holds {math.prod(shape)} values, but each example has "
+            f"{math.prod(given)}, in shape {tuple(given)}"
+        )
+    if spatial and len(shape or given) < 2:
+        raise ValueError(
+            f"{owner} needs images or signals, and each example is a flat row of "
+            f"{math.prod(given)}: pass shape=(channels, height, width) or (channels, length)"
+        )
+    return input if shape is None else input.reshape(count, *shape)
+
+
+def _is_spatial(transform: Any) -> bool:
+    """Whether a transform is, or holds, a built-in one for images and signals."""
+    if hasattr(transform, "transforms"):
+        return any(map(_is_spatial, transform.transforms))
+    return isinstance(transform, Transform) and type(transform).__module__.startswith("tinyreg.")
 
 
 class Augment(Regularizer):
     """Transforms each training example with probability `p`, with a fresh draw each time.
 
-    `shape` views flat rows as images (C, H, W) or signals (C, L).
+    `shape` views flat rows as images (C, H, W) or signals (C, L). The transform is one of
+    `tinyreg.transforms`, or any function of one example.
     """
 
     transform: Callable[[Any], Any]
-    shape: tuple[int, ...] | None = None
+    shape: Shape = None
     p: Strength = 1.0
-    strengths: ClassVar = {"p": math.nextafter(1, 2)}
+    strengths: ClassVar = {"p": UpTo(1)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.shape = _checked_shape(self.shape)
+        if not callable(self.transform) or isinstance(self.transform, type | Regularizer):
+            raise TypeError(
+                f"Augment takes a transform such as transforms.RandomShift(1), or several in "
+                f"transforms.Compose([...]), not {self.transform!r}"
+            )
 
     def batch(self, site: Site, batch: Batch) -> Batch:
-        input, count = batch.input, len(batch.input)
-        examples = input if self.shape is None else input.reshape(count, *self.shape)
-        with drawing_from(site.generator):
-            changed = on_batch(self.transform, examples).reshape(input.shape)
+        examples = _examples(self, batch.input, self.shape, _is_spatial(self.transform))
+        if self.p == 0:
+            return batch
+        changed = on_batch(self.transform, examples)
+        must_fit = self.shape is not None or self.p != 1 or examples.ndim < 3
+        if changed.shape != examples.shape and (must_fit or changed.ndim != examples.ndim):
+            raise ValueError(
+                f"{self} turned examples of shape {tuple(examples.shape[1:])} into "
+                f"{tuple(changed.shape[1:])}: the transform must return the shape that it is given"
+            )
+        if examples._array.dtype.kind == "f":
+            changed = changed._cast(examples._array.dtype)
         if self.p != 1:
-            out = tape.empty(input.shape, input._array.dtype)
-            rows = (tape.reshape(a, (count, -1)) for a in (changed._array, input._array, out))
-            tape.run(choose_rows, site.generator.state, site.levels["p"].array, *rows)
-            changed = wrap(out)
-        return batch._replace(input=changed)
+            chosen = tape.empty((len(examples), *[1] * (examples.ndim - 1)), bool)
+            tape.run(noise.choose, site.generator.state, site.levels["p"].array, chosen.reshape(-1))
+            changed = where(wrap(chosen), changed, examples)
+        return batch._replace(input=changed.reshape(batch.input.shape) if self.shape else changed)
+
+
+class _Mixing(Regularizer):
+    alpha: Strength
+    strengths: ClassVar = {"alpha": math.inf}
+
+    def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
+        """Inputs that are `share[0]` their own. It may correct that number."""
+        raise NotImplementedError
+
+    def start(self, site: Site) -> None:
+        site.derived = model_dtype(site.model)
+
+    def batch(self, site: Site, batch: Batch) -> Batch:
+        input, target, criterion = batch
+        if self.alpha == 0:
+            return batch
+        if len(_tensor(self, input)) != len(_tensor(self, target)):
+            raise ValueError(
+                f"{self} needs the examples along the first dimension of both, but the inputs "
+                f"have shape {tuple(input.shape)} and the targets {tuple(target.shape)}"
+            )
+        share, order = tape.empty((1,), site.derived), tape.empty((len(input),), np.int64)
+        tape.run(noise.mixing_share, site.generator.state, site.levels["alpha"].array, share)
+        tape.run(permutation, site.generator.state, order)
+        input = self.mixed(site, input, input.index_select(0, wrap(order)), share)
+        own = wrap(share.reshape(()))
+
+        def mixed_loss(output: Any, target: Tensor) -> Tensor:
+            others = target.index_select(0, wrap(order))
+            return own * criterion(output, target) + (1 - own) * criterion(output, others)
+
+        return Batch(input, target, mixed_loss)
+
+
+class Mixup(_Mixing):
+    """Trains on t·x + (1 − t)·x′, with x′ from the same batch (Zhang et al., 2018).
+
+    Each batch draws one t from Beta(alpha, alpha). The loss is t·loss(out, y) + (1 − t)·loss(out,
+    y′), which suits any loss, with class weights and for regression too.
+    """
+
+    def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
+        require_floats(self, input, "use CutMix")
+        own = wrap(share.reshape(()))
+        return own * input + (1 - own) * partners
+
+
+class CutMix(_Mixing):
+    """Pastes into each image a box from another of its batch (Yun et al., 2019).
+
+    The box covers a share of the image drawn from Beta(alpha, alpha), less what falls off its
+    edges. The loss is as in `Mixup`, with t the share that is left. `shape` is as in `Augment`; in
+    signals the box is a stretch of time.
+    """
+
+    shape: Shape = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.shape = _checked_shape(self.shape)
+
+    def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
+        examples = _examples(self, input, self.shape, True)
+        plane = examples._array.shape[2:][-2:]
+        kept = tape.empty(plane, bool)
+        tape.run(noise.cut_box, site.generator.state, share, len(plane), np.atleast_2d(kept))
+        return where(wrap(kept), examples, partners.reshape(examples.shape)).reshape(input.shape)

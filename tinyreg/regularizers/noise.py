@@ -1,36 +1,178 @@
-"""Noise inside the network."""
+"""Noise on inputs, activations and weights."""
 
-from dataclasses import field
-from typing import ClassVar
+import math
+from dataclasses import KW_ONLY, field
+from typing import Any, ClassVar, Literal
 
+import numpy as np
+
+from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.op import op
+from tinyreg.kernels.noise import add_normal
 from tinyreg.nn import Linear, Module
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.ops.dropout import _dropout
-from tinyreg.regularizers.protocol import Regularizer, Strength
-from tinyreg.regularizers.selectors import Selector, select_layers
+from tinyreg.regularizers.batches import require_floats
+from tinyreg.regularizers.origins import Origins
+from tinyreg.regularizers.protocol import Batch, Regularizer, Strength, require_choice
+from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.site import Site
+
+WEIGHTED = (Linear, Convolution)
+
+
+def _noisy_forward(x: np.ndarray, state: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    out = tape.empty(x.shape, x.dtype)
+    tape.run(add_normal, state, deviation, tape.reshape(x, (-1,)), out.reshape(-1))
+    return out
+
+
+_noisy = op(_noisy_forward, lambda g: g, name="gaussian_noise", native=True)
+
+
+def _mask(site: Site, rate: np.ndarray, shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """0 with probability `rate` and otherwise 1 / (1 − rate), to broadcast over `like`."""
+    ones = np.ones((*shape, *[1] * (like.ndim - len(shape))), like._array.dtype)
+    return _dropout(wrap(ones), site.generator.state, rate)
 
 
 class Dropout(Regularizer):
     """Inverted dropout on what enters each linear or convolution layer (Srivastava et al., 2014).
 
-    The rate is `inputs` where that is the model's own input, and `p` elsewhere.
+    Each value is dropped with probability `p`, afresh for each example, and the rest are divided by
+    1 − p. The rate is `inputs` for the model's own input: anything that no weight matrix has had a
+    part in, even if it was flattened, rescaled or normalized. The output is never dropped.
     """
 
-    p: Strength
+    p: Strength = 0.5
     inputs: Strength = 0.0
     on: Selector = field(default=None, kw_only=True)
     strengths: ClassVar = {"p": 1, "inputs": 1}
+    usual_layers: ClassVar[tuple[type, ...]] = WEIGHTED
 
     def start(self, site: Site) -> None:
-        site.select_layers(self.on, (Linear, Convolution))
-        site.state["first"] = next(
-            iter(select_layers(site.model, None, (Linear, Convolution), self).values())
-        )
+        site.derived = Origins(site)
+        site.select_layers(self.on, self.usual_layers)
+
+    def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
+        name = "inputs" if site.derived.is_input(layer, input) else "p"
+        if getattr(self, name) == 0:
+            return None
+        return self._dropped(site, layer, input, site.levels[name].array)
+
+    def _dropped(self, site: Site, layer: Module, input: Tensor, rate: np.ndarray) -> Tensor:
+        return _dropout(input, site.generator.state, rate)
+
+
+class ChannelDropout(Dropout):
+    """`Dropout` of whole channels, on what enters each convolution (Tompson et al., 2015)."""
+
+    usual_layers: ClassVar = (Convolution,)
+
+    def _dropped(self, site: Site, layer: Module, input: Tensor, rate: np.ndarray) -> Tensor:
+        leading = input.ndim - len(layer.kernel_size) if isinstance(layer, Convolution) else 2
+        return input * _mask(site, rate, input._array.shape[:leading], input)
+
+
+class DropConnect(Regularizer):
+    """Drops each weight with probability `p`, and divides the rest by 1 − p (Wan et al., 2013).
+
+    The examples of a batch share one mask.
+    """
+
+    p: Strength
+    on: Selector = field(default=None, kw_only=True)
+    strengths: ClassVar = {"p": 1}
+
+    def start(self, site: Site) -> None:
+        site.select_weights(self.on)
+
+    def weight(self, site: Site, weight: Tensor) -> Tensor:
+        return _dropout(weight, site.generator.state, site.levels["p"].array)
+
+
+class GaussianNoise(Regularizer):
+    """Adds normal noise of deviation `std`, drawn afresh for each step.
+
+    where="inputs": to the batch. For a linear model this is `L2(std²)` on average (Bishop, 1995).
+    where="activations": to what enters each linear or convolution layer, but the model's input.
+    where="weights": to the weights, for the forward and backward pass only.
+    """
+
+    std: Strength
+    where: Literal["inputs", "activations", "weights"] = "inputs"
+    on: Selector = field(default=None, kw_only=True)
+    strengths: ClassVar = {"std": math.inf}
+    _STAGES: ClassVar = {"inputs": "batch", "activations": "layer_input", "weights": "weight"}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice(self, "where", *self._STAGES)
+        if self.where == "inputs" and self.on is not None:
+            raise ValueError('on= picks layers or weights: add where="activations" or "weights"')
+
+    def acts_at(self, stage: str) -> bool:
+        unused = stage in self._STAGES.values() and stage != self._STAGES[self.where]
+        return super().acts_at(stage) and not unused
+
+    def start(self, site: Site) -> None:
+        if self.where == "weights":
+            site.select_weights(self.on)
+        elif self.where == "activations":
+            site.derived = Origins(site)
+            site.select_layers(self.on, WEIGHTED)
+
+    def batch(self, site: Site, batch: Batch) -> Batch:
+        require_floats(self, batch.input, 'use where="activations"')
+        return batch._replace(input=self._added(site, batch.input))
+
+    def weight(self, site: Site, weight: Tensor) -> Tensor:
+        return self._added(site, weight)
+
+    def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
+        return None if site.derived.is_input(layer, input) else self._added(site, input)
+
+    def _added(self, site: Site, tensor: Tensor) -> Tensor:
+        return _noisy(tensor, site.generator.state, site.levels["std"].array)
+
+
+class StochasticDepth(Regularizer):
+    """Skips each block that `on` picks with probability `p` per example (Huang et al., 2016).
+
+    A residual block x + f(x) becomes x + f(x)·m/(1 − p), where m is 0 or 1. If the modules are the
+    branches f and the sum is taken outside them, pass `branches=True`. With `ramp`, the rate of
+    block l of L is p·l/L.
+    """
+
+    p: Strength
+    _: KW_ONLY
+    on: Selector
+    branches: bool = False
+    ramp: bool = False
+    strengths: ClassVar = {"p": 1}
+
+    def start(self, site: Site) -> None:
+        site.select_blocks(self.on)
+        blocks = enumerate(site.layers.values(), 1)
+        site.derived = {block: i / len(site.layers) if self.ramp else 1.0 for i, block in blocks}
 
     def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor:
-        name = "inputs" if layer is site.state["first"] else "p"
-        if getattr(self, name) == 0:
-            return input
-        return _dropout(input, site.generator.state, site.levels[name].array)
+        site.notes.append(input)
+        return input if self.branches else input.clone()  # the block may edit it, as in x += f(x)
+
+    def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Tensor:
+        input = site.notes.pop()
+        if not isinstance(output, Tensor) or not (self.branches or output.shape == input.shape):
+            raise ValueError(
+                f"{self} cannot skip a {type(layer).__name__} that turns shape "
+                f"{tuple(input.shape)} into {tuple(getattr(output, 'shape', ()))}: leave it out of on="
+            )
+        if self.p == 0:
+            return output
+        batch_first = getattr(getattr(layer, "self_attn", layer), "batch_first", True)
+        examples = (len(output),) if batch_first else (1, output.shape[1])
+        rate = tape.apply(np.multiply, site.levels["p"].array, site.derived[layer])
+        mask = _mask(site, rate, examples, output)
+        return output * mask if self.branches else output * mask + input * (1 - mask)

@@ -8,14 +8,25 @@ import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, dataclass_transform
 
+import numpy as np
+
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 
 if TYPE_CHECKING:
+    from tinyreg.optim.optimizer import StepSize
     from tinyreg.regularizers.site import Site
 
 Strength = float | Callable[[int], float]  # a number, or a schedule over epochs counted from 0
 Criterion = Callable[[Any, Any], Tensor]
+
+
+class UpTo(float):
+    """A bound that a strength may also reach."""
+
+
+class InactiveError(ValueError, RuntimeError):
+    """A regularizer would have had no effect."""
 
 
 class Batch(NamedTuple):
@@ -27,7 +38,7 @@ class Batch(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """What a training pass computed."""
+    """What a pass computed. `batch.criterion` is the user's own, before smoothing or mixing."""
 
     batch: Batch
     output: Any
@@ -38,16 +49,23 @@ class Pass(NamedTuple):
 class Regularizer:
     """Declare settings as annotated fields, and override the stages that you need.
 
-    Stages run in the order below, whatever the order of the recipe. A regularizer never changes:
-    each stage gets a `Site`, which holds the state of one attachment.
+    Stages run in the order below, whatever the order of the recipe. Those from `targets` to
+    `objective` run in training mode only. A regularizer never changes: each stage gets a `Site`,
+    which holds the state of one attachment. Random draws come from the site's own stream.
     """
 
     # The fields that are strengths, each with the bound that it must stay under.
     strengths: ClassVar[dict[str, float]] = {}
+    order: ClassVar[int] = 0  # within a stage, lower goes first, and then the recipe decides
+    sole_role: ClassVar[str] = ""  # what only one regularizer of a recipe can do
     needs_validation: ClassVar[bool] = False
+    makes_zeros: ClassVar[bool] = False  # averages keep the exact zeros of its weights
+    exact_gradient: ClassVar[bool] = True  # `backward` gives the derivative of the loss's value
+    _own_init: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, eq=False, repr=False, init="__init__" not in vars(cls))
+        cls._own_init |= "__init__" in vars(cls)
+        dataclasses.dataclass(cls, eq=False, repr=False, init=not cls._own_init)
 
     def __post_init__(self) -> None:
         for name in self.strengths:
@@ -57,45 +75,98 @@ class Regularizer:
     def start(self, site: Site) -> None:
         """Select weights or layers, and set up state."""
 
+    def start_epoch(self, site: Site) -> None:
+        """Prepare for `site.epoch`. Edit arrays in place, as a replayed step reads the same ones."""
+
+    def targets(self, site: Site, criterion: Criterion) -> Criterion:
+        """Return a criterion that treats the targets differently."""
+        return criterion
+
     def batch(self, site: Site, batch: Batch) -> Batch:
         """Change a training batch."""
         return batch
 
-    def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor:
-        """Change what enters one of `site.layers`, in training mode."""
+    def weight(self, site: Site, weight: Tensor) -> Tensor:
+        """What stands in for one of `site.weights` during a forward pass."""
+        return weight
+
+    def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
+        """Change what enters one of `site.layers`. None: this call is not one to act on."""
         return input
 
-    def penalty(self, site: Site, forward: Pass | None) -> Tensor:
-        """A term to add to the loss. `forward` is None if the user ran the model themselves."""
-        raise NotImplementedError
+    def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Tensor | None:
+        """Change what leaves one of `site.layers`. None: this call is not one to act on."""
+        return output
+
+    def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
+        """What to descend in place of `loss_at(input)`, which must be the first call.
+
+        Further calls are extra passes: they draw the same masks and leave buffers alone.
+        """
+        return loss_at(input)
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        """A term to add to the loss, or None if it needs a training pass and has had none.
+
+        `forward` is None if the user ran the model themselves.
+        """
+        return None
 
     def before_step(self, site: Site) -> None:
         """Edit weights or gradients before the optimizer's update."""
 
+    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
+        """Shrink one of `site.weights` after its update. Return the step size for the next to."""
+        return step
+
     def after_step(self, site: Site) -> None:
-        """Edit weights after the optimizer's update."""
+        """Edit or observe the weights after the update and the proximal steps."""
+
+    def present(self, site: Site) -> None:
+        """Write into the model what validation should score and the user should get."""
 
     def end_epoch(self, site: Site, validation_loss: float | None) -> bool:
         """Look at a finished epoch. True stops training."""
         return False
 
+    def disregard_past(self, site: Site) -> None:
+        """Another regularizer has ruled out the weights of all earlier epochs."""
+
     def finish(self, site: Site) -> None:
-        """Leave the model as the user should get it, however training ended."""
+        """Have the last word on the model, however training ended."""
+
+    def acts_at(self, stage: str) -> bool:
+        """Whether to run a stage: by default, if it is overridden."""
+        return getattr(type(self), stage) is not getattr(Regularizer, stage)
 
     def strength_at(self, name: str, epoch: int) -> float:
         """The value of a strength in an epoch."""
+        if not hasattr(self, name):
+            raise TypeError(f"{type(self).__name__} has no {name}: call super().__init__({name})")
         setting, bound = getattr(self, name), self.strengths[name]
         value = setting(epoch) if callable(setting) else setting
-        if not isinstance(value, numbers.Real) or not 0 <= float(value) < bound:
-            allowed = "of at least 0" if bound == math.inf else f"from 0 to below {bound}"
+        number = float(value) if isinstance(value, numbers.Real) else math.nan
+        closed = isinstance(bound, UpTo)
+        if not (0 <= number < bound or (closed and number == bound)):
+            allowed = f"a number from 0 to {'' if closed else 'below '}{bound:g}"
+            if bound == math.inf:
+                allowed = f"a {'' if closed else 'finite '}number of at least 0"
             when = f" in epoch {epoch}" if callable(setting) else ""
             raise ValueError(
-                f"{type(self).__name__}: {name} must be a finite number {allowed}, not {value!r}{when}"
+                f"{type(self).__name__}: {name} must be {allowed}, not {value!r}{when}"
             )
-        return float(value)
+        return number
+
+    def __call__(self, model: Module) -> Tensor:
+        raise TypeError(
+            f"{self} is neither a layer nor a penalty on weights alone: "
+            "give it to fit(..., regularizers=[...]) or attach()"
+        )
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
+        if type(self) is not type(other) or vars(self).keys() != vars(other).keys():
+            return False
+        return all(_same(value, vars(other)[name]) for name, value in vars(self).items())
 
     def __hash__(self) -> int:
         return hash(type(self))
@@ -104,11 +175,11 @@ class Regularizer:
         """Python that makes it again, without the settings that are at their defaults."""
         fields = {field.name: field for field in dataclasses.fields(self)}  # type: ignore[arg-type]
         first = next((name for name, field in fields.items() if not field.kw_only), None)
-        shown = [
-            _shown(value) if name == first else f"{name}={_shown(value)}"
-            for name, value in sorted(vars(self).items(), key=lambda item: item[0] != first)
-            if name not in fields or name == first or value != fields[name].default
-        ]
+        shown = [_shown(vars(self)[first])] if first in vars(self) else []
+        for name, value in vars(self).items():
+            usual = name in fields and _same(value, fields[name].default)
+            if name != first and not usual and not name.startswith("_"):
+                shown.append(f"{name}={_shown(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -125,9 +196,7 @@ class Compose(Regularizer):
 
     def __call__(self, model: Module) -> Tensor:
         """The sum of the parts, if each is a weight penalty."""
-        if not self.parts or not all(map(callable, self.parts)):
-            raise TypeError(f"only weight penalties have a value: give {self} to fit() or attach()")
-        first, *others = (part(model) for part in self.parts)  # type: ignore[operator]
+        first, *others = [part(model) for part in self.parts] or [super().__call__(model)]
         return sum(others, first)
 
     def __repr__(self) -> str:
@@ -135,26 +204,43 @@ class Compose(Regularizer):
 
 
 def flatten(recipe: Any) -> Iterator[Regularizer]:
-    """The single regularizers of a recipe: one, several, or nested ones."""
+    """The single regularizers of a recipe: none, one, several, or nested ones."""
     if isinstance(recipe, Module):
         raise TypeError(
             f"{type(recipe).__name__} is a layer, not a regularizer: put it in the model, "
             "or use its namesake from tinyreg.regularizers"
         )
-    if isinstance(recipe, Iterable) and not isinstance(recipe, str):
+    if isinstance(recipe, Iterable) and not isinstance(recipe, str | Tensor):
         for part in recipe:
             yield from flatten(part)
     elif isinstance(recipe, Regularizer):
         yield recipe
-    else:
+    elif recipe is not None:
         raise TypeError(
             f"{recipe!r} is not a regularizer: a recipe lists instances such as L2(1e-3), "
             "and a transform goes inside Augment(...)"
         )
 
 
-def overrides(regularizer: Regularizer, stage: str) -> bool:
-    return getattr(type(regularizer), stage) is not getattr(Regularizer, stage)
+def require_choice(owner: Regularizer, name: str, *choices: str) -> None:
+    """Raise unless a setting is one of `choices`."""
+    if (value := getattr(owner, name)) not in choices:
+        raise ValueError(f"{type(owner).__name__}: {name} must be one of {choices}, not {value!r}")
+
+
+def require_count(owner: Regularizer, name: str, least: int) -> None:
+    """Raise unless a setting is a whole number of at least `least`."""
+    if not isinstance(value := getattr(owner, name), numbers.Integral) or int(value) < least:
+        raise ValueError(
+            f"{type(owner).__name__}: {name} must be a whole number of at least {least}, "
+            f"not {value!r}"
+        )
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, Tensor | np.ndarray) or isinstance(b, Tensor | np.ndarray):
+        return np.array_equal(getattr(a, "_array", a), getattr(b, "_array", b))
+    return bool(a == b)
 
 
 def _shown(value: Any) -> str:

@@ -1,77 +1,109 @@
 """`on=`: which weights or layers a regularizer acts on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from tinyreg._tensor import Tensor
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.layers.normalization import Normalization
 
-# A pattern over dotted names, a module type, a predicate of (name, member), or a list of those.
-Selector = str | type | Callable[[str, Any], bool] | Sequence[Any] | None
+# A pattern over dotted names, a module type, a predicate of (name, member), the member itself,
+# or a list of those.
+Selector = str | type | Callable[[str, Any], bool] | Tensor | Sequence[Any] | None
+Found = Iterator[tuple[str, Any]]
 
 
 def select_weights(model: Module, on: Selector, owner: object) -> dict[str, Parameter]:
     """Trainable parameters by name, a tied one once.
 
     Naming a layer, or its type, picks its weight matrices, as no selector does for the whole model.
-    Biases and normalization are picked only by their own names or by a predicate.
+    Biases and normalization are picked only by their own names, their type or a predicate.
     """
-    found: dict[Parameter, str] = {}
-    for path, module, lineage in _layers(model):
-        inside = on is None or any(_matches(on, *ancestor, False) for ancestor in lineage)
-        own = dict(module.named_parameters(path, recurse=False))
-        for name, parameter in own.items():
-            if isinstance(module, Normalization):
-                usual = on is not None and name.endswith("weight") and _is_type(on, module)
-            else:
-                usual = inside and parameter.ndim >= 2
-            if parameter.requires_grad and (usual or _matches(on, name, parameter, True)):
-                found.setdefault(parameter, name)
-    if not found:
-        names = [name for name, parameter in model.named_parameters() if parameter.requires_grad]
-        raise ValueError(f"{owner} selects no trainable weight: set on= to match one of {names}")
-    return {name: parameter for parameter, name in found.items()}
+
+    def find(part: Any) -> Found:
+        for path, module, named in _walk(model, part):
+            for name, parameter in module.named_parameters(path, recurse=False):
+                if isinstance(module, Normalization):
+                    usual = _names(part, path, module) and name.endswith("weight")
+                else:
+                    usual = named and parameter.ndim >= 2
+                if parameter.requires_grad and (usual or _picks(part, name, parameter)):
+                    yield name, parameter
+
+    trainable = ((name, p) for name, p in model.named_parameters() if p.requires_grad)
+    return _gather(find, on, f"{owner} selects no trainable weight", trainable)
 
 
 def select_layers(
     model: Module, on: Selector, usual: type | tuple[type, ...], owner: object
 ) -> dict[str, Module]:
-    """The layers of the `usual` types that `on` names or contains, and any other that it names."""
-    found = {}
-    for path, module, lineage in _layers(model):
-        if isinstance(module, usual):
-            if on is None or any(_matches(on, *a, a[1] is module) for a in lineage):
-                found[path] = module
-        elif _matches(on, path, module, True) and not any(module.named_children()):
-            found[path] = module
-    if not found:
-        names = [name for name, _ in model.named_modules() if name]
-        raise ValueError(f"{owner} selects no layer: set on= to match one of {names}")
-    return found
+    """The layers of the `usual` types that `on` picks or contains, or else any that it picks."""
+
+    def find(part: Any) -> Found:
+        layers = [
+            (path, module)
+            for path, module, named in _walk(model, part)
+            if isinstance(module, usual) and (named or _picks(part, path, module))
+        ]
+        return iter(layers) if layers else _outermost(model, "", part)
+
+    return _gather(find, on, f"{owner} selects no layer", model.named_modules())
 
 
-def _layers(model: Module) -> list[tuple[str, Module, list[tuple[str, Module]]]]:
-    """Each module with its name, and with itself and all that contain it."""
-    named = list(model.named_modules())
-    return [
-        (path, module, [(p, m) for p, m in named if not p or f"{path}.".startswith(f"{p}.")])
-        for path, module in named
-    ]
+def select_blocks(model: Module, on: Selector, owner: object) -> dict[str, Module]:
+    """The outermost submodules that `on` picks. A list of modules stands for its items."""
+    problem = f"{owner} selects no layer"
+    return _gather(lambda part: _outermost(model, "", part), on, problem, model.named_modules())
 
 
-def _matches(on: Selector, name: str, member: Any, ask_predicates: bool) -> bool:
-    if on is None:
-        return False
-    if isinstance(on, str):
-        return fnmatchcase(name, on)
-    if isinstance(on, type):
-        return isinstance(member, on)
-    if isinstance(on, Sequence):
-        return any(_matches(part, name, member, ask_predicates) for part in on)
-    return ask_predicates and bool(on(name, member))
+def _gather(find: Callable[[Any], Found], on: Any, problem: str, offer: Found) -> dict[str, Any]:
+    """What `find` gives for each part of a selector, each member under its first name."""
+    parts = list(on) if isinstance(on, list | tuple) else [on]
+    matches = [list(find(part)) for part in parts]
+    if not matches or not all(matches):
+        which = f" with {parts[matches.index([])]!r}" if len(parts) > 1 else ""
+        names = [name for name, _ in offer if name]
+        raise ValueError(f"{problem}{which}: set on= to match one of {names}")
+    found: dict[int, tuple[str, Any]] = {}
+    for pairs in matches:
+        for name, member in pairs:
+            found.setdefault(id(member), (name, member))
+    return dict(found.values())
 
 
-def _is_type(on: Selector, module: Module) -> bool:
-    parts = on if isinstance(on, list | tuple) else [on]
-    return any(isinstance(part, type) and isinstance(module, part) for part in parts)
+def _walk(model: Module, part: Any) -> Iterator[tuple[str, Module, bool]]:
+    """Each module with its name, and whether `part` names it or one that contains it."""
+    named: dict[str, bool] = {}
+    for path, module in model.named_modules(remove_duplicate=False):
+        inside = named.get(path.rpartition(".")[0], part is None)
+        named[path] = inside or _names(part, path, module)
+        yield path, module, named[path]
+
+
+def _outermost(parent: Module, path: str, part: Any, named: bool = False) -> Found:
+    for name, module in parent.named_children():
+        name = f"{path}.{name}" if path else name
+        picked = named or _picks(part, name, module)
+        if picked and type(module).forward is not Module.forward:
+            yield name, module
+        else:
+            yield from _outermost(module, name, part, picked)
+
+
+def _names(part: Any, name: str, member: Any) -> bool:
+    """Whether a selector other than a predicate matches."""
+    if isinstance(part, str):
+        return fnmatchcase(name, part)
+    return isinstance(member, part) if isinstance(part, type) else part is member
+
+
+def _picks(part: Any, name: str, member: Any) -> bool:
+    if part is None or isinstance(part, str | type | Module | Tensor):
+        return _names(part, name, member)
+    if not callable(part):
+        raise TypeError(
+            "on= takes a name pattern, a module type, a predicate of (name, member) or a list "
+            f"of those, not {part!r}"
+        )
+    return bool(part(name, member))

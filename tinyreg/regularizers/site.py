@@ -1,18 +1,24 @@
 """`Site`: everything that one regularizer has in one attachment."""
 
-from collections.abc import Iterator
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
-from tinyreg.ops import dtypes
-from tinyreg.ops.streams import Generator
-from tinyreg.optim import Optimizer
-from tinyreg.regularizers.protocol import Regularizer
-from tinyreg.regularizers.selectors import Selector, select_layers, select_weights
+from tinyreg.ops import dtypes, streams
+from tinyreg.regularizers import selectors
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.selectors import Selector
+
+if TYPE_CHECKING:
+    from tinyreg.regularizers.attachment import Attachment
+
+Watcher = Callable[..., Any] | None
 
 
 class Level:
@@ -27,46 +33,80 @@ class Level:
 
 
 class Site:
-    """A regularizer's selection, strengths, random stream and state."""
+    """A regularizer's selection, strengths, random stream and state.
+
+    levels: each strength's present value by name, as `.tensor`. It follows schedules in replays.
+    state: what a checkpoint must keep. Edit its arrays and tensors in place.
+    notes: tensors for a later stage of the same pass. They are dropped after `penalty`.
+    """
 
     def __init__(
-        self, regularizer: Regularizer, model: Module, optimizer: Optimizer, generator: Generator
+        self, regularizer: Regularizer, attachment: Attachment, generator: streams.Generator
     ) -> None:
-        self.regularizer, self.model, self.optimizer = regularizer, model, optimizer
-        self.generator = generator
+        self.regularizer, self.attachment, self.generator = regularizer, attachment, generator
+        self.model, self.optimizer = attachment.model, attachment.optimizer
         self.weights: dict[str, Parameter] = {}
         self.layers: dict[str, Module] = {}
-        self.state: dict[str, Any] = {}  # what a checkpoint must keep
-        self.levels = {name: Level(model_dtype(model)) for name in regularizer.strengths}
-        self.rates: list[np.ndarray] = []  # each group's learning rate, kept up to date
+        self.state: dict[str, Any] = {}
+        self.notes: list[Tensor] = []
+        self.derived: Any = None  # what `start` works out from the model, and nothing saves
+        self.watchers: list[tuple[Module, Watcher, Watcher]] = []
+        self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
         self.set_epoch(0)
 
+    @property
+    def epoch(self) -> int:
+        """The number of finished epochs."""
+        return self.attachment.epoch
+
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
         for name, level in self.levels.items():
             level.set(self.regularizer.strength_at(name, epoch))
 
+    def run(self, stage: Callable[..., Any], *args: Any) -> Any:
+        """Call one of the regularizer's stages, with its draws coming from this site's stream."""
+        current = streams.current
+        previous = current.generator
+        try:
+            current.generator = self.generator
+            return stage(self, *args)
+        finally:
+            current.generator = previous
+
     def select_weights(self, on: Selector) -> None:
         """Fill `weights`, or raise if the optimizer trains none of those that `on` picks."""
-        picked = select_weights(self.model, on, self.regularizer)
+        picked = selectors.select_weights(self.model, on, self.regularizer)
         trained = {p for group in self.optimizer.param_groups for p in group["params"]}
         if trained.isdisjoint(picked.values()):
-            raise ValueError(
-                f"{self.regularizer} selects {list(picked)}, but the optimizer holds none of them"
+            raise InactiveError(
+                f"{self.regularizer} selects {list(picked)}, but the optimizer holds none of them: "
+                "make it from this model's parameters"
             )
         self.weights = picked
 
+    def select_parameters(self, on: Selector) -> None:
+        """Like `select_weights`, but by default biases and normalization too."""
+        self.select_weights((lambda name, parameter: True) if on is None else on)
+
     def select_layers(self, on: Selector, usual: type | tuple[type, ...]) -> None:
         """Fill `layers`, by default with those of the `usual` types."""
-        self.layers = select_layers(self.model, on, usual, self.regularizer)
+        self.layers = selectors.select_layers(self.model, on, usual, self.regularizer)
 
-    def stepped_weights(self) -> Iterator[tuple[Parameter, int]]:
-        """The selected weights that this step updates, each with the number of its group."""
+    def select_blocks(self, on: Selector) -> None:
+        """Fill `layers` with the outermost modules that `on` picks."""
+        self.layers = selectors.select_blocks(self.model, on, self.regularizer)
+
+    def watch(self, module: Module, before: Watcher = None, after: Watcher = None) -> None:
+        """While attached, call `before(module, args, kwargs)` and `after(..., output)` as hooks."""
+        self.watchers.append((module, before, after))
+
+    def stepped_weights(self) -> Iterator[tuple[Parameter, np.ndarray]]:
+        """The selected weights that this step updates, each with its learning rate in an array."""
         selected = set(self.weights.values())
-        for index, group in enumerate(self.optimizer.param_groups):
+        for group, rate in zip(self.optimizer.param_groups, self.attachment.rates, strict=True):
             for weight in group["params"]:
                 if weight._grad is not None and weight in selected:
-                    yield weight, index
+                    yield weight, rate
 
     def __repr__(self) -> str:
         names = [name or "the model" for name in (*self.weights, *self.layers)]

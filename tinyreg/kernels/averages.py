@@ -1,0 +1,33 @@
+"""Running averages of weights, and a store of recent inputs."""
+
+from tinyreg.kernels.compiler import Array, Out, kernel
+from tinyreg.kernels.scalar import like
+from tinyreg.kernels.simd import advance, pointer
+from tinyreg.kernels.updates import blend
+
+
+@kernel
+def count_step(decay: Array, mass: Out) -> None:
+    """`mass` is the total weight of the steps so far, of which the newest weighs 1."""
+    mass[0] = decay[0] * mass[0] + 1
+
+
+@kernel
+def follow(mass: Array, values: Array, average: Out) -> None:
+    share, alone = like(average, 1 / mass[0]), mass[0] == 1
+    x, mean = pointer(values), pointer(average)
+    for i in range(min(values.size, average.size)):
+        mean[i] = x[i] if alone else blend(mean[i], x[i], share)
+
+
+@kernel
+def store_rows(rows: Array, counts: Out, store: Out) -> None:
+    """Write over the oldest rows. `counts` holds the next place, and how many are filled."""
+    width = min(rows.shape[1], store.shape[1])
+    for i in range(len(rows)):
+        place = counts[0] % len(store)
+        source = advance(pointer(rows), i * rows.shape[1])
+        target = advance(pointer(store), place * store.shape[1])
+        for j in range(width):
+            target[j] = source[j]
+        counts[0], counts[1] = place + 1, max(counts[1], place + 1)

@@ -1,0 +1,75 @@
+"""Penalties on activations."""
+
+import math
+from dataclasses import field
+from typing import Any, ClassVar
+
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.modes import mode
+from tinyreg.nn import Module
+from tinyreg.regularizers.noise import WEIGHTED
+from tinyreg.regularizers.origins import Origins
+from tinyreg.regularizers.penalties import half_squares, magnitudes, total
+from tinyreg.regularizers.protocol import Pass, Regularizer, Strength
+from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.site import Site
+
+
+class ActivationPenalty(Regularizer):
+    """Adds strength · Σ value(activations) / batch size. Subclass it and define `value`.
+
+    By default the activations are the hidden ones that enter linear and convolution layers. With
+    `on=` they are the outputs of the layers that it picks. The penalty is zero in evaluation mode.
+    """
+
+    strength: Strength
+    on: Selector = field(default=None, kw_only=True)
+    strengths: ClassVar = {"strength": math.inf}
+    order: ClassVar = -1  # it sees them before dropout and noise
+
+    def value(self, activations: Tensor) -> Tensor:
+        """The penalty on a batch of one layer's activations, summed to a scalar."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method value(self, activations)")
+
+    def acts_at(self, stage: str) -> bool:
+        unused = "layer_output" if self.on is None else "layer_input"
+        return super().acts_at(stage) and stage != unused
+
+    def start(self, site: Site) -> None:
+        if self.on is None:
+            site.derived = Origins(site)
+            site.select_layers(None, WEIGHTED)
+        else:
+            site.select_blocks(self.on)
+
+    def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
+        if site.derived.is_input(layer, input):
+            return None
+        self._note(site, input)
+        return input
+
+    def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Any:
+        first = output[0] if isinstance(output, tuple) else output  # as from an LSTM
+        self._note(site, first.clone())  # the next layer may work in place
+        return output
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        return total(site.notes) * site.levels["strength"].tensor if site.notes else None
+
+    def _note(self, site: Site, activations: Tensor) -> None:
+        if mode.enabled and not site.attachment.passes.repeating:
+            site.notes.append(self.value(activations) / max(1, len(activations)))
+
+
+class ActivationL1(ActivationPenalty):
+    """Adds strength · Σ|a| per example, which makes activations sparse (Glorot et al., 2011)."""
+
+    def value(self, activations: Tensor) -> Tensor:
+        return magnitudes(activations)
+
+
+class ActivationL2(ActivationPenalty):
+    """Adds strength · ½Σa² per example, which keeps activations small (Merity et al., 2017)."""
+
+    def value(self, activations: Tensor) -> Tensor:
+        return half_squares(activations)

@@ -1,0 +1,173 @@
+"""Averages of the weights over steps."""
+
+import warnings
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.kernels import averages
+from tinyreg.nn import Module
+from tinyreg.nn.layers.normalization import Normalization
+from tinyreg.nn.modes import evaluation_mode
+from tinyreg.nn.parameter import aligned_copy
+from tinyreg.regularizers.protocol import Regularizer, Strength, require_count
+from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.site import Site
+
+STORED_ROWS, STORED_VALUES = 1024, 2**22  # the most of the inputs to keep for batch norm
+
+
+class _Average(Regularizer):
+    """A mean of the weights after each step, in which each step counts `decay` times the next."""
+
+    on: Selector = field(default=None, kw_only=True)
+    order: ClassVar = 1  # it sees the weights after the constraints
+    sole_role: ClassVar = "decide which weights are scored and returned"
+
+    def decay_of(self, site: Site) -> np.ndarray:
+        raise NotImplementedError
+
+    def start(self, site: Site) -> None:
+        site.select_parameters(self.on)
+        site.state.update(mass=np.zeros(1), means={})
+        site.derived = _Statistics(site)
+
+    def after_step(self, site: Site) -> None:
+        mass, means = site.state["mass"], site.state["means"]
+        tape.run(averages.count_step, self.decay_of(site), mass)
+        for name, tensor in (site.weights | site.derived.buffers()).items():
+            array = tensor._array
+            if name not in means or means[name].shape != array.shape:  # as lazy layers take shape
+                tape.obstruct("starts an average")
+                means[name] = aligned_copy(array, array.dtype)._array
+            tape.run(averages.follow, mass, array, means[name])
+
+    def present(self, site: Site) -> None:
+        if site.state["mass"][0] <= 1:  # the average is the weights themselves
+            return
+        sparse = {
+            weight
+            for peer in site.attachment.sites
+            if peer.regularizer.makes_zeros
+            for weight in peer.weights.values()
+        }
+        for name, tensor in (site.weights | site.derived.buffers()).items():
+            mean, array = site.state["means"][name], tensor._array
+            array[...] = mean * (array != 0) if tensor in sparse else mean
+        site.derived.measure()
+
+    def end_epoch(self, site: Site, validation_loss: float | None) -> bool:
+        site.derived.end_epoch()
+        return False
+
+
+class EMA(_Average):
+    """An exponential moving average of the parameters, updated after each step.
+
+    After t steps it is Σ decayᵗ⁻ⁱ·wᵢ / Σ decayᵗ⁻ⁱ, so the initial weights get no share. It is
+    what validation scores, early stopping keeps and the user gets. A weight that a proximal step or
+    pruning holds at zero is zero in it. Batch norm's statistics are measured anew for it, on up to
+    1,024 recent training inputs; if inputs vary in shape, the statistics are averaged instead.
+    """
+
+    decay: Strength = 0.99
+    strengths: ClassVar = {"decay": 1}
+
+    def decay_of(self, site: Site) -> np.ndarray:
+        return site.levels["decay"].array
+
+
+class SWA(_Average):
+    """The plain mean of the parameters after each step from `first_epoch` (Izmailov et al., 2018).
+
+    Epochs count from 0. Keep the learning rate fairly high while it averages. In all else it is
+    like `EMA`.
+    """
+
+    first_epoch: int
+
+    def __post_init__(self) -> None:
+        require_count(self, "first_epoch", 0)
+
+    def decay_of(self, site: Site) -> np.ndarray:
+        return site.state["begun"]
+
+    def start(self, site: Site) -> None:
+        super().start(site)
+        site.state["begun"] = np.zeros(1)
+
+    def start_epoch(self, site: Site) -> None:
+        if site.epoch >= self.first_epoch and not site.state["begun"][0]:
+            site.state["begun"][0], site.state["mass"][0] = 1, 0
+
+    def finish(self, site: Site) -> None:
+        if site.state["mass"][0] and not site.state["begun"][0]:
+            warnings.warn(
+                f"{self} averaged nothing, as training ended after {site.epoch} epochs: lower "
+                "first_epoch, and call end_epoch() after each epoch of a loop of your own",
+                stacklevel=2,
+            )
+
+
+class _Statistics:
+    """Fits running statistics to averaged weights. Their own average would not quite."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.layers = {
+            name: layer
+            for name, layer in site.model.named_modules()
+            if isinstance(layer, Normalization) and getattr(layer, "running_mean", None) is not None
+        }
+        if self.layers:
+            site.state.update(inputs=None, counts=np.zeros(2, np.int64), regular=True, tracking=[])
+            site.watch(site.model, self._store)
+
+    def buffers(self) -> dict[str, Any]:
+        return {
+            f"{path}.{name}": getattr(layer, name)
+            for path, layer in self.layers.items()
+            for name in ("running_mean", "running_var")
+        }
+
+    def end_epoch(self) -> None:
+        """Store from the top again, so that a small data set is measured once and not many times."""
+        if self.layers:
+            self.site.state["counts"][0] = 0
+
+    def measure(self) -> None:
+        state, model = self.site.state, self.site.model
+        if not (self.layers and state["regular"] and state["counts"][1] > 1 and state["tracking"]):
+            return
+        layers = [self.layers[name] for name in state["tracking"]]
+        settings = [(layer.momentum, layer.num_batches_tracked.item()) for layer in layers]
+        try:
+            with evaluation_mode(model):
+                for layer in layers:
+                    layer.training, layer.momentum = True, 1.0
+                model(wrap(state["inputs"][: state["counts"][1]].copy()))
+        finally:
+            for layer, (momentum, count) in zip(layers, settings, strict=True):
+                layer.momentum, layer.num_batches_tracked._array[...] = momentum, count
+
+    def _store(self, model: Module, args: Any, kwargs: Any) -> None:
+        state = self.site.state
+        if not (model.training and mode.enabled) or self.site.attachment.passes.repeating:
+            return
+        state["tracking"] = [name for name, layer in self.layers.items() if layer.training]
+        state["regular"] &= len(args) == 1 and not kwargs and isinstance(args[0], Tensor)
+        if not state["regular"] or not (batch := args[0]._array).size:
+            return
+        if state["inputs"] is None:
+            rows = max(2, min(STORED_ROWS, STORED_VALUES // batch[0].size))
+            state["inputs"] = np.zeros((rows, *batch.shape[1:]), batch.dtype)
+        store = state["inputs"]
+        state["regular"] &= store.shape[1:] == batch.shape[1:]
+        if state["regular"]:
+            new, stored = (tape.reshape(array, (len(array), -1)) for array in (batch, store))
+            tape.run(averages.store_rows, new, state["counts"], stored)

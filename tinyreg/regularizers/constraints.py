@@ -1,0 +1,109 @@
+"""Constraints that hold after every step."""
+
+import math
+from dataclasses import field
+from typing import ClassVar
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.kernels import groups, shrinkage
+from tinyreg.nn.layers.embedding import Table
+from tinyreg.nn.parameter import is_lazy
+from tinyreg.ops.random import randn
+from tinyreg.regularizers.layouts import grouped_shape, owners, reshaped
+from tinyreg.regularizers.protocol import Regularizer, Strength, UpTo
+from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.site import Site
+
+
+class _Bound(Regularizer):
+    limit: Strength
+    on: Selector = field(default=None, kw_only=True)
+    strengths: ClassVar = {"limit": UpTo(math.inf)}
+
+    def strength_at(self, name: str, epoch: int) -> float:
+        if (limit := super().strength_at(name, epoch)) == 0:
+            raise ValueError(
+                f"{type(self).__name__}: a limit of 0 would erase the weights; math.inf turns it off"
+            )
+        return limit
+
+    def start(self, site: Site) -> None:
+        site.select_weights(self.on)
+
+
+class MaxNorm(_Bound):
+    """Scales each unit's incoming weights down to a norm of `limit` (Srivastava et al., 2014).
+
+    A unit is a row of a linear layer or of an embedding, or a convolution's filter.
+    """
+
+    def start(self, site: Site) -> None:
+        super().start(site)
+        site.derived = owners(site.model)
+
+    def after_step(self, site: Site) -> None:
+        for weight, _ in site.stepped_weights():
+            layer = site.derived[weight]
+            shape = grouped_shape(weight, layer, "input" if isinstance(layer, Table) else "output")
+            with reshaped(weight, shape) as array:
+                norms = tape.empty((shape[2],), array.dtype)
+                tape.run(groups.limit_norms, site.levels["limit"].array, array, norms)
+
+
+class MaxSpectralNorm(_Bound):
+    """W ← W / max(1, σ / limit), where σ is W's largest singular value (Gouk et al., 2021).
+
+    A convolution counts as the matrix with a row per filter. Power iteration estimates σ from
+    below, so it can exceed the limit slightly, most of all when the two largest values are close.
+    """
+
+    def after_step(self, site: Site) -> None:
+        stepped = {weight for weight, _ in site.stepped_weights()}
+        for name, weight in site.weights.items():
+            if weight in stepped:
+                with reshaped(weight, (len(weight), -1)) as matrix:
+                    if name not in site.state:
+                        tape.obstruct("starts a power iteration")
+                        draw = randn(matrix.shape[1])._array.astype(matrix.dtype)
+                        site.state[name] = draw / np.linalg.norm(draw)
+                    vectors = site.state[name], tape.empty(matrix.shape[1:], matrix.dtype)
+                    tape.run(groups.limit_spectrum, site.levels["limit"].array, matrix, *vectors)
+
+
+class MagnitudePruning(Regularizer):
+    """Holds the smallest `amount` of each weight tensor at zero (Han et al., 2015).
+
+    It prunes when an epoch starts, and for good. A plain number suits a trained model. From
+    scratch, let a schedule raise the amount, such as `lambda epoch: 0.8 * min(1, epoch / 50)`.
+    Early stopping starts afresh whenever more is pruned, so it never brings denser weights back.
+    """
+
+    amount: Strength
+    on: Selector = field(default=None, kw_only=True)
+    strengths: ClassVar = {"amount": 1}
+    makes_zeros: ClassVar = True
+    order: ClassVar = -1  # the bounds see the pruned weights
+
+    def start(self, site: Site) -> None:
+        site.select_weights(self.on)
+
+    def start_epoch(self, site: Site) -> None:
+        for name, weight in site.weights.items():
+            if is_lazy(weight):
+                continue
+            array = weight._array
+            kept = site.state.setdefault(name, np.ones(array.shape, bool))
+            count = round(site.levels["amount"].array[0] * array.size)
+            if count > array.size - np.count_nonzero(kept):
+                ranks = np.argsort(np.where(kept, np.abs(array), -1), axis=None, kind="stable")
+                kept.flat[ranks[:count]] = False
+                array[~kept] = 0
+                site.attachment.disregard_past()
+
+    def after_step(self, site: Site) -> None:
+        if len(site.state) < len(site.weights):  # lazy layers have just taken shape
+            self.start_epoch(site)
+        for name, kept in site.state.items():
+            tape.run(shrinkage.keep_masked, kept, site.weights[name]._array)

@@ -1,0 +1,109 @@
+"""Regularizers that use a gradient of the loss. Each costs about one more pass."""
+
+import math
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any, ClassVar
+
+from tinyreg._tensor import Tensor
+from tinyreg.autograd import grad, no_grad
+from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import op
+from tinyreg.nn.tasks import option_of
+from tinyreg.regularizers.batches import require_floats
+from tinyreg.regularizers.penalties import half_squares, total
+from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer, Strength, UpTo
+from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.site import Site
+
+# The value of one tensor with the gradient of another.
+_valued = op(lambda descended, shown: shown, lambda g: g, name="sam", native=True)
+
+
+def _tracked(owner: Regularizer, input: Any) -> Tensor:
+    """The input as a tensor that has a gradient, leaving the user's own as it is."""
+    require_floats(owner, input, "there is no gradient, so use SAM or Dropout")
+    return input if input.requires_grad else input.detach().requires_grad_()
+
+
+class InputGradientPenalty(Regularizer):
+    """Adds strength · the mean of ‖∂loss/∂x‖² over examples (Drucker and LeCun, 1992).
+
+    Each loss is that of one example. The penalty is zero in evaluation mode.
+    """
+
+    strength: Strength
+    strengths: ClassVar = {"strength": math.inf}
+    order: ClassVar = 1  # the input is the one that the model gets, after all augmentation
+
+    def batch(self, site: Site, batch: Batch) -> Batch:
+        return batch._replace(input=_tracked(self, batch.input))
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        if forward is None:
+            raise InactiveError(f"{self} needs the input: use active.loss(criterion, x, y)")
+        if not (site.model.training and mode.enabled):
+            return None
+        input, _, criterion = forward.batch
+        (slope,) = grad(forward.data_loss, input, create_graph=True)
+        summed = option_of(criterion, "reduction") == "sum"
+        scale = 2 / len(input) if summed else 2 * len(input)  # a mean has divided each slope
+        return half_squares(slope) * scale * site.levels["strength"].tensor
+
+
+class Adversarial(Regularizer):
+    """Also trains on x + epsilon · sign(∂loss/∂x), the FGSM attack (Goodfellow et al., 2015).
+
+    The objective is (1 − share)·loss(x) + share·loss(x′). `epsilon` is in the input's own units,
+    and x′ is not clipped to any range.
+    """
+
+    epsilon: Strength
+    share: Strength = 0.5
+    strengths: ClassVar = {"epsilon": math.inf, "share": UpTo(1)}
+
+    def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
+        if self.epsilon == 0 or self.share == 0:
+            return loss_at(input)
+        tracked = _tracked(self, input)
+        clean = loss_at(tracked)
+        (slope,) = grad(clean, tracked, retain_graph=True)
+        attacked = loss_at(input + slope.sign() * site.levels["epsilon"].tensor)
+        share = site.levels["share"].tensor
+        return (1 - share) * clean + share * attacked
+
+
+class SAM(Regularizer):
+    """Sharpness-aware minimization: the gradient is taken at w + rho·g/‖g‖ (Foret et al., 2021).
+
+    g is the data loss's gradient for all parameters. Both passes see the same batch and masks, and
+    batch norm's statistics move once. Penalties are taken at w, and so is the loss that is
+    reported. When gradients accumulate, each call of `loss` finds its own g.
+    """
+
+    rho: Strength = 0.05
+    on: Selector = field(default=None, kw_only=True)
+    strengths: ClassVar = {"rho": math.inf}
+    order: ClassVar = 1  # it perturbs the whole objective, an adversarial one too
+    sole_role: ClassVar = "move the weights to where the gradient is taken"
+    exact_gradient: ClassVar = False
+
+    def start(self, site: Site) -> None:
+        site.select_parameters(self.on)
+
+    def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
+        here = loss_at(input)
+        weights = [weight for weight in site.weights.values() if weight.requires_grad]
+        if self.rho == 0 or not weights:
+            return here
+        slopes = grad(here, weights, retain_graph=True, materialize_grads=True)
+        with no_grad():
+            norm = (2 * total(map(half_squares, slopes))).sqrt()
+            scale = site.levels["rho"].tensor / (norm + 1e-12)
+            moved = [
+                (weight, wrap((weight + slope * scale)._array, weight._node))
+                for weight, slope in zip(weights, slopes, strict=True)
+            ]
+        with site.attachment.passes.substituting(moved):
+            return _valued(loss_at(input), here.detach())

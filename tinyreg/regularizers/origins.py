@@ -1,0 +1,73 @@
+"""Tells the model's own input from hidden activations, by what happens in the forward pass."""
+
+from typing import Any
+
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import Leaf, Version
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import node_of
+from tinyreg.nn import Module
+from tinyreg.nn.layers.normalization import Normalization
+from tinyreg.regularizers.site import Site
+
+
+class Origins:
+    """A tensor is the model's input if no weight matrix had a part in it.
+
+    The graph shows that. Frozen layers and `no_grad` leave no graph, so after one of those a tensor
+    without a graph counts as input only if it shares memory with one that did.
+    """
+
+    def __init__(self, site: Site) -> None:
+        self._weights: dict[Module, list[Tensor]] = {}
+        self._first: Module | None = None  # marks a new pass if `forward` is called directly
+        self._inside = False
+        self._start_pass()
+        site.watch(site.model, self._enter, self._leave)
+        for module in site.model.modules():
+            own: list[Tensor] = [p for p in module.parameters(recurse=False) if p.ndim >= 2]
+            if own and not isinstance(module, Normalization):
+                self._weights[module] = own
+                site.watch(module, self._about_to_run)
+        self._ids = {id(weight) for own in self._weights.values() for weight in own}
+
+    def is_input(self, layer: Module, tensor: Tensor) -> bool:
+        """Whether what enters a layer is the model's input, perhaps reshaped or rescaled."""
+        version = tensor._version
+        traced = self._untraced in ([], [layer])  # this very call has yet to produce anything
+        _, known = self._verdicts.get(id(version), (None, traced))
+        verdict = known and not self._reaches_weights(tensor)
+        self._verdicts[id(version)] = version, verdict
+        return verdict
+
+    def _reaches_weights(self, tensor: Tensor) -> bool:
+        pending, seen = [node_of(tensor)], set()
+        for node in pending:
+            if type(node) is Leaf and id(node.tensor()) in self._ids:
+                return True
+            if node is not None and node not in seen:
+                seen.add(node)
+                pending += node.edges
+        return False
+
+    def _start_pass(self) -> None:
+        self._untraced: list[Module] = []  # the calls of this pass that leave no graph
+        self._verdicts: dict[int, tuple[Version, bool]] = {}  # a version stands for its memory
+
+    def _enter(self, model: Module, args: Any, kwargs: Any) -> None:
+        self._start_pass()
+        self._inside = True
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, Tensor):
+                self._verdicts[id(value._version)] = value._version, True
+
+    def _leave(self, *call: Any) -> None:
+        self._start_pass()
+        self._inside = False
+
+    def _about_to_run(self, layer: Module, *call: Any) -> None:
+        self._first = layer if self._first is None else self._first
+        if layer is self._first and not self._inside:
+            self._start_pass()
+        if not (mode.enabled and any(weight._node for weight in self._weights[layer])):
+            self._untraced.append(layer)

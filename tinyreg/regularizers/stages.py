@@ -1,0 +1,62 @@
+"""A recipe, checked and sorted into its stages."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tinyreg.autograd import no_grad
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.site import Site
+
+STAGES = (
+    "start_epoch", "targets", "batch", "weight", "layer_input", "layer_output", "objective",
+    "penalty", "before_step", "proximal_step", "after_step", "present", "end_epoch",
+    "disregard_past", "finish",
+)  # fmt: skip
+
+
+class Stages(dict[str, list[Callable[..., Any]]]):
+    """For each stage, the calls to make, in order. Making it starts the regularizers."""
+
+    def __init__(self, sites: list[Site]) -> None:
+        _refuse_rivals([site.regularizer for site in sites])
+        self.sites: dict[str, list[Site]] = {stage: [] for stage in STAGES}
+        super().__init__({stage: [] for stage in STAGES})
+        for site in sorted(sites, key=lambda site: site.regularizer.order):
+            regularizer = site.regularizer
+            stages = list(filter(regularizer.acts_at, STAGES))
+            site.run(regularizer.start)
+            if not stages and not site.watchers:
+                raise InactiveError(f"{regularizer} does nothing: override one of {STAGES}")
+            for stage in stages:
+                self.sites[stage].append(site)
+                self[stage].append(functools.partial(site.run, getattr(regularizer, stage)))
+        self.scheduled = list(filter(_follows_epochs, sites))
+
+    def run(self, stage: str, *args: Any) -> list[Any]:
+        """Make a stage's calls without a graph."""
+        if not self[stage]:
+            return []
+        with no_grad():
+            return [call(*args) for call in self[stage]]
+
+    def regularizers(self, *stages: str) -> list[Regularizer]:
+        """Those that act at any of these stages."""
+        sites = dict.fromkeys(site for stage in stages for site in self.sites[stage])
+        return [site.regularizer for site in sites]
+
+
+def _follows_epochs(site: Site) -> bool:
+    return any(callable(getattr(site.regularizer, name)) for name in site.levels)
+
+
+def _refuse_rivals(recipe: list[Regularizer]) -> None:
+    holders: dict[str, Regularizer] = {}
+    for regularizer in recipe:
+        if (role := regularizer.sole_role) in holders:
+            raise ValueError(
+                f"{holders[role]} and {regularizer} would each {role}, and only one can: "
+                "take the other out of the recipe"
+            )
+        if role:
+            holders[role] = regularizer

@@ -1,0 +1,130 @@
+"""Regularizers of a classifier's confidence."""
+
+import functools
+import math
+from dataclasses import field
+from typing import Any, ClassVar
+
+from tinyreg._tensor import Tensor
+from tinyreg.nn import CrossEntropyLoss, NLLLoss
+from tinyreg.nn import functional as F
+from tinyreg.nn.tasks import option_of, task_of
+from tinyreg.regularizers.protocol import (
+    Criterion,
+    InactiveError,
+    Pass,
+    Regularizer,
+    Strength,
+    UpTo,
+    require_count,
+)
+from tinyreg.regularizers.site import Site
+
+_CROSS_ENTROPY = (F.cross_entropy, CrossEntropyLoss.forward)
+_LOG_LOSSES = (*_CROSS_ENTROPY, F.nll_loss, NLLLoss)
+_OPTIONS = {"weight": None, "ignore_index": -100, "reduction": "mean"}
+
+
+def _code_of(criterion: Any) -> Any:
+    """What identifies a loss: its function, or `forward` unless that is shared by all thin ones."""
+    if isinstance(criterion, functools.partial):
+        return _code_of(criterion.func)
+    return NLLLoss if type(criterion) is NLLLoss else getattr(type(criterion), "forward", criterion)
+
+
+def _has_labels(output: Any, target: Any) -> bool:
+    """Whether targets are class indices for scores of shape (N, C, ...)."""
+    tensors = isinstance(output, Tensor) and isinstance(target, Tensor)
+    return tensors and target._array.dtype.kind in "iu" and output.ndim == target.ndim + 1
+
+
+class LabelSmoothing(Regularizer):
+    """Trains towards (1 − epsilon)·target + epsilon / classes (Szegedy et al., 2016).
+
+    With cross-entropy it equals PyTorch's `label_smoothing`, class weights and ignored labels
+    included. A binary loss has two classes. A loss of your own gets probabilities in place of class
+    indices; if its targets are floating-point already, say how many `classes` there are.
+    """
+
+    epsilon: Strength
+    classes: int | None = field(default=None, kw_only=True)
+    strengths: ClassVar = {"epsilon": UpTo(1)}
+    sole_role: ClassVar = "smooth the targets"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.classes is not None:
+            require_count(self, "classes", 2)
+
+    def targets(self, site: Site, criterion: Criterion) -> Criterion:
+        if self.epsilon == 0:
+            return criterion
+        if option_of(criterion, "label_smoothing"):
+            raise ValueError(f"the loss smooths its labels already: take that or {self} out")
+        epsilon, code = site.levels["epsilon"].tensor, _code_of(criterion)
+        if code not in _LOG_LOSSES:
+            return lambda output, target: criterion(
+                output, self._smoothed(criterion, output, target, epsilon)
+            )
+        options = {name: option_of(criterion, name, usual) for name, usual in _OPTIONS.items()}
+        smoothed = functools.partial(F.cross_entropy, **options)
+        if code in _CROSS_ENTROPY and not callable(self.epsilon):
+            return functools.partial(smoothed, label_smoothing=float(self.epsilon))
+        # The loss is linear in epsilon, and in this form a replay follows its schedule.
+        return lambda output, target: (
+            (1 - epsilon) * criterion(output, target)
+            + epsilon * smoothed(output, target, label_smoothing=1.0)
+        )
+
+    def _smoothed(self, criterion: Criterion, output: Any, target: Any, epsilon: Tensor) -> Tensor:
+        task, classes = task_of(criterion), self.classes
+        built_in = getattr(_code_of(criterion), "__module__", "").startswith("tinyreg.")
+        if task in ("logits", "probabilities"):
+            classes = 2
+        elif task == "regression" or (task and built_in):
+            classes = (
+                classes if task == "regression" else None
+            )  # as with a squared loss on one-hots
+        elif _has_labels(output, target):
+            classes = output.shape[1]
+            target = F.one_hot(target.long(), classes).movedim(-1, 1).to(output.dtype)
+        if classes is None:
+            raise ValueError(
+                f"{self} cannot tell the classes of {criterion!r}: use a cross-entropy, or pass "
+                "classes= if the targets are probabilities (2 if binary). Regression has no labels"
+            )
+        return target * (1 - epsilon) + epsilon / classes
+
+
+class ConfidencePenalty(Regularizer):
+    """Subtracts strength · the mean entropy of the predictions (Pereyra et al., 2017).
+
+    The loss tells whether outputs are class scores, binary logits or probabilities. The penalty is
+    negative, and zero in evaluation mode.
+    """
+
+    strength: Strength
+    strengths: ClassVar = {"strength": math.inf}
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        if forward is None:
+            raise InactiveError(f"{self} needs the output: use active.loss(criterion, x, y)")
+        if not site.model.training:
+            return None
+        output, (_, target, criterion) = forward.output, forward.batch
+        task = task_of(criterion)
+        if task == "classes" or (task is None and _has_labels(output, target)):
+            logs = output.log_softmax(min(1, output.ndim - 1))
+            logs = logs.clamp(min=-1e4)  # a masked class has 0·log 0, which is 0
+            negative_entropy = (logs.exp() * logs).mean() * output.shape[min(1, output.ndim - 1)]
+        elif task == "logits":
+            negative_entropy = -F.binary_cross_entropy_with_logits(output, output.sigmoid())
+        elif task == "probabilities":
+            inside = output.clamp(1e-7, 1 - 1e-7)
+            negative_entropy = -F.binary_cross_entropy(inside, inside)
+        else:
+            raise ValueError(
+                f"{self} needs predicted probabilities, and {criterion!r} implies none: "
+                "use a cross-entropy, binary or over classes"
+            )
+        return negative_entropy * site.levels["strength"].tensor
