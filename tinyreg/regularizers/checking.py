@@ -1,0 +1,218 @@
+"""`check`: tests a regularizer or a layer of one's own."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tinyreg import nn, tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd import enable_grad, grad
+from tinyreg.autograd.graph import wrap
+from tinyreg.nn.modes import evaluation_mode
+from tinyreg.ops import streams
+from tinyreg.ops.creation import as_tensor
+from tinyreg.ops.random import randint, randn
+from tinyreg.optim import SGD
+from tinyreg.regularizers import snapshots
+from tinyreg.regularizers.attachment import Attachment, attach
+from tinyreg.regularizers.protocol import Criterion, flatten
+
+NUDGE = 1e-6
+
+
+class CheckError(AssertionError):
+    """A regularizer or layer failed `check`."""
+
+
+def check(
+    subject: Any,
+    input: Any = None,
+    target: Any = None,
+    *,
+    model: nn.Module | None = None,
+    loss: Criterion | None = None,
+    capture: bool = True,
+) -> None:
+    """Raise `CheckError` unless a regularizer, a recipe or a layer behaves. It works on copies.
+
+    - It is inert in evaluation mode: no noise, and no change of outputs, data loss or buffers.
+    - It leaves its inputs, its targets and its own settings as they were.
+    - Its draws follow the seed, and with those fixed its gradients match finite differences.
+    - A recorded step replays what eager steps do. `capture=False` skips this.
+
+    A layer needs an example `input`. A regularizer runs by default on a small classifier of 16
+    features; give `model`, `input`, `target` and `loss` for another problem.
+    """
+    with streams.drawing_from(streams.stream(0, "check")), enable_grad():
+        trial = _Trial(subject, input, target, model, loss)
+        trial.check_evaluation()
+        trial.check_training()
+        if all(regularizer.exact_gradient for regularizer in trial.recipe):
+            trial.check_gradients()
+        if capture:
+            trial.check_capture()
+
+
+class _Trial:
+    def __init__(self, subject: Any, input: Any, target: Any, model: Any, loss: Any) -> None:
+        is_layer = isinstance(subject, nn.Module)
+        self.name, self.recipe = repr(subject), [] if is_layer else list(flatten(subject))
+        if input is None and (is_layer or model is not None):
+            raise ValueError("check needs an example input for this model: check(subject, input)")
+        self.input = _double(randn(6, 16) if input is None else input)
+        if model is None and not is_layer:
+            hidden = nn.Linear(self.input[0].numel(), 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh()
+            model = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(8, 3))
+            target = randint(3, (len(self.input),)) if target is None else target
+            loss = loss or nn.CrossEntropyLoss()
+        if (target is None) != (loss is None):
+            raise ValueError("check needs both target and loss, or neither")
+        self.model = copy.deepcopy(_Probe(subject) if is_layer else model).double()
+        with evaluation_mode(self.model):
+            output = _first(self.model(self.input.clone()))  # lazy layers take shape too
+        self.target = _double(randn(output.shape) if target is None else target)
+        loss = copy.deepcopy(loss).double() if isinstance(loss, nn.Module) else loss
+        self.loss = loss or (lambda output, target: ((_first(output) - target) ** 2).mean())
+
+    def check_evaluation(self) -> None:
+        with evaluation_mode(plain := copy.deepcopy(self.model)):
+            expected = self.loss(plain(self.input.clone()), self.target)._array
+        with self._attached() as active, active.evaluating():
+            before = snapshots.snapshot(active.model)
+            for _ in range(2):
+                active.loss(self.loss, self.input.clone(), self.target)
+                self._require(
+                    np.array_equal(active.data_loss._array, expected),
+                    "is not inert in evaluation mode: act only if `self.training`",
+                )
+            self._compare(before, active.model, 0, "changes {} in evaluation mode")
+
+    def check_training(self) -> None:
+        settings = repr(self.recipe)
+        first, second = (self._train(lambda step: step) for _ in range(2))
+        self._require(repr(self.recipe) == settings, "changes its settings: use site.state")
+        problem = "gives another {} from the same seed: draw with tinyreg, and use site.state"
+        self._compare(snapshots.snapshot(first), second, 0, problem)
+
+    def check_gradients(self) -> None:
+        input = self.input.clone()
+        with self._attached() as active:
+            self._step(active, self.input.clone(), self.target.clone())  # away from any start
+            state, buffers = active.state_dict(), dict(active.model.named_buffers())
+            values = {name: buffer._array.copy() for name, buffer in buffers.items()}
+
+            def value() -> Tensor:
+                active.load_state_dict(state)
+                snapshots.restore(active.model, values)
+                streams.current.generator.manual_seed(1)
+                return active.loss(self.loss, input.clone(), self.target)
+
+            varied: dict[str, Tensor] = {
+                name: p for name, p in active.model.named_parameters() if p.requires_grad
+            }
+            if not self.recipe and input.is_floating_point():
+                varied["the input"] = input.requires_grad_()
+            slopes = grad(value(), list(varied.values()), materialize_grads=True)
+            for (name, tensor), slope in zip(varied.items(), slopes, strict=True):
+                direction = np.random.default_rng(0).normal(size=tensor.shape)
+                exact = (slope._array * direction).sum()
+                estimate = _difference(value, tensor._array, direction)
+                self._require(
+                    np.isclose(exact, estimate, rtol=1e-4, atol=1e-7),
+                    f"has a wrong gradient for {name}: along a random direction backward gives "
+                    f"{exact:.6g}, and finite differences give {estimate:.6g}",
+                )
+
+    def check_capture(self) -> None:
+        def replayed(step: Callable[[], None]) -> Callable[[], None]:
+            tapes: list[tape.Tape] = []
+
+            def run() -> None:
+                if tapes:
+                    return tapes[0].play()
+                result = tape.record(step)
+                if isinstance(result, str):
+                    raise CheckError(f"{self.name} cannot be captured, as {result}")
+                tapes.append(result)
+
+            return run
+
+        eager = snapshots.snapshot(self._train(lambda step: step))
+        problem = (
+            "gives another {} when captured: compute with tensor operations, read strengths from "
+            "site.levels, and keep no count in Python"
+        )
+        self._compare(eager, self._train(replayed), 1e-9, problem)
+
+    def _train(self, prepare: Callable[[Callable[[], None]], Callable[[], None]]) -> nn.Module:
+        """Five epochs of one step, on the rows in another order each time."""
+        input, target = self.input.clone(), self.target.clone()
+        with self._attached() as active:
+            step = functools.partial(self._step, active, input, target)
+            steps = [step, *[prepare(step)] * 4]  # the first lets state take shape
+            for epoch, run in enumerate(steps):
+                batch = [np.roll(x._array, epoch, 0) for x in (self.input, self.target)]
+                input._array[...], target._array[...] = batch
+                active.refresh()
+                run()
+                self._require(
+                    all(map(np.array_equal, batch, (input._array, target._array))),
+                    "edits its input or its targets in place: work on a clone()",
+                )
+                with active.evaluating():
+                    active.end_epoch(-epoch)
+        return active.model
+
+    def _step(self, active: Attachment, input: Tensor, target: Tensor) -> None:
+        active.loss(self.loss, input, target).backward()
+        active.optimizer.step()
+        active.optimizer.zero_grad()
+        active.forget()
+
+    @contextlib.contextmanager
+    def _attached(self) -> Iterator[Attachment]:
+        model = copy.deepcopy(self.model).train()
+        streams.current.generator.manual_seed(0)
+        with attach(model, SGD(model.parameters(), lr=0.05), self.recipe, seed=0) as active:
+            yield active
+
+    def _compare(self, arrays: Any, model: nn.Module, tolerance: float, problem: str) -> None:
+        for name, array in snapshots.snapshot(model).items():
+            self._require(bool(np.isfinite(array).all()), f"makes {name} infinite or NaN")
+            self._require(np.allclose(array, arrays[name], tolerance, tolerance), problem.format(name))
+
+    def _require(self, fine: Any, problem: str) -> None:
+        if not fine:
+            raise CheckError(f"{self.name} {problem}")
+
+
+class _Probe(nn.Module):
+    """A layer behind a trained gain, so that steps depend on it even if it has no parameters."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        self.layer, self.gain = layer, nn.Parameter(wrap(np.ones(())))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _first(self.layer(input)) * self.gain
+
+
+def _difference(value: Callable[[], Tensor], array: np.ndarray, direction: np.ndarray) -> float:
+    centre, ends = array.copy(), []
+    for nudge in (NUDGE, -NUDGE):
+        array[...] = centre + nudge * direction
+        ends.append(value().item())
+    array[...] = centre
+    return (ends[0] - ends[1]) / (2 * NUDGE)
+
+
+def _first(output: Any) -> Tensor:
+    return output[0] if isinstance(output, tuple) else output
+
+
+def _double(data: Any) -> Tensor:
+    tensor = as_tensor(data).detach().clone()
+    return tensor.double() if tensor.is_floating_point() else tensor

@@ -1,0 +1,147 @@
+"""Dropout as an ensemble of subnetworks."""
+
+import contextlib
+import copy
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyreg._tensor import Tensor
+from tinyreg.autograd import enable_grad, no_grad
+from tinyreg.autograd.graph import wrap
+from tinyreg.nn import Module
+from tinyreg.nn.layers.normalization import Normalization
+from tinyreg.nn.modes import evaluation_mode
+from tinyreg.ops import streams
+from tinyreg.ops.creation import as_tensor
+from tinyreg.optim import SGD
+from tinyreg.regularizers.attachment import attach
+from tinyreg.regularizers.noise import WEIGHTED, Dropout
+from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
+from tinyreg.regularizers.selectors import select_layers
+from tinyreg.regularizers.site import model_dtype
+
+MAX_UNITS = 16  # 65,536 subnetworks
+
+
+class Spread(NamedTuple):
+    """Predictions over random passes: their mean, their deviation, and all of them stacked."""
+
+    mean: Tensor
+    std: Tensor
+    samples: Tensor
+
+
+class Subnetworks(NamedTuple):
+    """Every mask of a layer's inputs, with its probability and the model's outputs under it."""
+
+    masks: Tensor
+    probabilities: Tensor
+    outputs: Tensor
+
+    def mean(self) -> Tensor:
+        """The outputs' mean, weighted by the probabilities."""
+        return (self.outputs.movedim(0, -1) * self.probabilities).sum(-1)
+
+
+def monte_carlo(
+    model: Module,
+    x: Any,
+    recipe: Any = (),
+    *,
+    samples: int = 100,
+    transform: Callable[[Tensor], Tensor] | None = None,
+    seed: int | None = None,
+) -> Spread:
+    """Predict with dropout left on, `samples` times (Gal and Ghahramani, 2016).
+
+    The noise is that of the model's own dropout layers, and of those regularizers of `recipe` that
+    act inside the model. Batch norm stays in evaluation mode, and the model is left as it was.
+    `transform` applies to each output before the mean, such as `lambda out: out.softmax(1)`.
+    """
+    if not isinstance(samples, int | np.integer) or samples < 2:
+        raise ValueError(f"a spread needs at least 2 samples, not {samples!r}")
+    input, noises = _as_input(model, x), list(filter(_is_noise, flatten(recipe)))
+    seed = streams.current.generator.draw_seed() if seed is None else seed
+    with evaluation_mode(model), contextlib.ExitStack() as stack:
+        stack.enter_context(streams.drawing_from(streams.stream(seed, "layers")))
+        for layer in model.train().modules():
+            layer.training = not isinstance(layer, Normalization)
+        forward: Callable[[Tensor], Tensor] = model
+        if noises:  # the graph is what tells the model's input from its activations
+            unused = SGD(model.parameters(), lr=0)
+            forward = enable_grad()(stack.enter_context(attach(model, unused, noises, seed=seed)).forward)
+        outputs = (forward(input.clone()).detach() for _ in range(samples))
+        stacked = np.stack([out._array for out in map(transform or Tensor.clone, outputs)])
+    if (stacked == stacked[0]).all():
+        raise InactiveError(
+            "every pass gave the same output: the model needs dropout layers, or pass the recipe "
+            "that it was trained with, as in monte_carlo(model, x, [Dropout(0.5)])"
+        )
+    return Spread(wrap(np.asarray(stacked.mean(0))), wrap(np.asarray(stacked.std(0, ddof=1))), wrap(stacked))
+
+
+def subnetworks(
+    model: Module, x: Any, layer: str | Module, p: float, *, scaled: bool = True
+) -> Subnetworks:
+    """Run the model once for each way to drop, with probability `p`, the inputs of a linear layer.
+
+    The layer may have up to 16 inputs. Without `scaled`, those that stay are not divided by 1 − p.
+    """
+    p = Dropout(p).strength_at("p", 0)
+    target = model.get_submodule(layer) if isinstance(layer, str) else layer
+    units = getattr(target, "in_features", None)
+    if units is None or units > MAX_UNITS or target not in model.modules():
+        raise ValueError(
+            f"subnetworks needs a linear layer of the model with at most {MAX_UNITS} inputs, "
+            f"not {target}: for a larger one, use monte_carlo"
+        )
+    masks = np.array(list(itertools.product((0, 1), repeat=units)), model_dtype(model))
+    input, outputs = _as_input(model, x), []
+    with evaluation_mode(model):
+        for mask in masks / (1 - p) if scaled else masks:
+            with target.register_forward_pre_hook(lambda _, args, m=mask: args[0] * wrap(m)):
+                outputs.append(model(input.clone())._array)
+    probabilities = np.where(masks, 1 - p, p).prod(1).astype(masks.dtype)
+    return Subnetworks(wrap(masks), wrap(probabilities), wrap(np.stack(outputs)))
+
+
+def classic_to_inverted(model: Module, rates: Mapping[Any, float]) -> Module:
+    """A copy of a model that was trained with classic dropout, with its weights times 1 − p.
+
+    Classic dropout scales nothing in training, and so must scale the weights to evaluate. The copy
+    needs no such step. `rates` maps layers, named as for `on=`, to the p of what enters them.
+    """
+    return _rescaled(model, rates, 1)
+
+
+def inverted_to_classic(model: Module, rates: Mapping[Any, float]) -> Module:
+    """The inverse of `classic_to_inverted`: a copy with those weights divided by 1 − p."""
+    return _rescaled(model, rates, -1)
+
+
+def _rescaled(model: Module, rates: Mapping[Any, float], power: int) -> Module:
+    twin, factors = copy.deepcopy(model), {}
+    for on, p in rates.items():
+        for name in select_layers(model, on, WEIGHTED, f"the rate for {on!r}"):
+            layer = twin.get_submodule(name)
+            if not isinstance(layer, WEIGHTED):
+                raise ValueError(f"{name} is a {type(layer).__name__}: name the layer after it")
+            factors[layer.weight] = (1 - Dropout(p).strength_at("p", 0)) ** power
+    with no_grad():
+        for weight, factor in factors.items():
+            weight.mul_(factor)
+    return twin
+
+
+def _is_noise(regularizer: Regularizer) -> bool:
+    inside = any(map(regularizer.acts_at, ("weight", "layer_input", "layer_output")))
+    return inside and not regularizer.acts_at("penalty")
+
+
+def _as_input(model: Module, x: Any) -> Tensor:
+    input = as_tensor(x).detach()
+    looks_up = any(hasattr(layer, "num_embeddings") for layer in model.modules())
+    return input if looks_up and not input.is_floating_point() else input._cast(model_dtype(model))
