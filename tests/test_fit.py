@@ -225,3 +225,10 @@ def test_a_history_prints_plots_and_copies(capsys):
     curves = history.plot(ax=Figure().subplots()).lines
     assert list(curves[1].get_ydata()) == history["validation_loss"]
     assert len(pd.DataFrame(history)) == 50 and copy.deepcopy(history).captured
+
+
+def test_fit_gives_lbfgs_its_closure():
+    model, y = nn.Linear(6, 1), X @ np.arange(6.0)
+    optimizer = optim.LBFGS(model.parameters())
+    fit(model, (X, y), loss=nn.MSELoss(), optimizer=optimizer, batch_size=len(X))
+    assert_allclose(model.weight.detach()[0], range(6), atol=1e-3)

@@ -75,7 +75,7 @@ class Evaluation:
         warm_up: int,
     ) -> None:
         self.model, self.batches, self.metrics = model, batches, metrics or {}
-        self.scorer = Scorer(loss, {"evaluation": labels for labels in batches.arrays[1:]})
+        self.scorer = Scorer(loss, dict(zip(["evaluation"], batches.arrays[1:], strict=False)))
         self.outputs, self.targets = Collector(batches), Collector(batches)
         replayable = self.outputs.replayable or not metrics
         self.repeater = Repeater(capture if replayable else False, [model, loss], warm_up)

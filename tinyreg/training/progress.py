@@ -10,21 +10,21 @@ class Progress:
     """`show` is True for at once, False for never, and None for after a wait."""
 
     def __init__(self, total: int, unit: str, show: bool | None) -> None:
-        self.total, self.unit, self.bar = total, unit, None
+        self.total, self.unit = total, unit
+        self.bar: Any = None
         self.due = None if show is False else time.monotonic() + (0 if show else QUIET_SECONDS)
 
     def update(self, done: int, figures: dict[str, float]) -> None:
-        if self.due is None or (time.monotonic() < self.due and done < self.total):
+        if self.due is None or (
+            time.monotonic() < self.due and not (self.bar and done == self.total)
+        ):
             return
         if self.bar is None:
-            if time.monotonic() < self.due:
-                return
             from tqdm.auto import tqdm  # slow to import, and most runs are over by now
 
             self.bar = tqdm(total=self.total, initial=done, unit=self.unit)
-        bar: Any = self.bar
-        bar.set_postfix(figures, refresh=False)
-        bar.update(done - bar.n)
+        self.bar.set_postfix(figures, refresh=False)
+        self.bar.update(done - self.bar.n)
         self.due = time.monotonic() + 0.1
 
     def __enter__(self) -> Self:

@@ -1,97 +1,25 @@
-"""`fit`: the training loop."""
+"""The training loop."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.autograd import enable_grad
-from tinyreg.nn import Module
-from tinyreg.nn.layers.normalization import BatchNorm
-from tinyreg.ops import streams
-from tinyreg.optim import Optimizer, lr_scheduler
+from tinyreg.optim import LBFGS, lr_scheduler
 from tinyreg.optim.fused import FusedOptimizer
-from tinyreg.regularizers import Attachment, attach
-from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import Rows, Stream, is_pair, roomy_batch, source
+from tinyreg.regularizers import Attachment
+from tinyreg.training.batches import Rows, Stream, roomy_batch
 from tinyreg.training.capture import Repeater, foreign_code
-from tinyreg.training.evaluation import Evaluation, Metrics, positive
+from tinyreg.training.checkpoints import Checkpoint
+from tinyreg.training.evaluation import Evaluation, Metrics
 from tinyreg.training.history import History
 from tinyreg.training.progress import Progress
 from tinyreg.training.scoring import Scorer
-from tinyreg.utils.data import Dataset
 
 
 class DivergenceError(FloatingPointError, RuntimeError):
     """The training loss stopped being finite."""
-
-
-def fit(
-    model: Module,
-    data: Any,
-    *,
-    loss: Callable[..., Tensor],
-    optimizer: Optimizer,
-    epochs: int,
-    regularizers: Any = (),
-    validation: Any = None,
-    batch_size: int | None = None,
-    shuffle: bool = True,
-    scheduler: Any = None,
-    scheduler_step: Literal["epoch", "batch"] | None = None,
-    metrics: Metrics | None = None,
-    seed: int | None = None,
-    capture: bool | None = None,
-    progress: bool | None = None,
-) -> History:
-    """Train `model`, and leave it in evaluation mode.
-
-    data, validation: a pair (x, y) of arrays, tensors, lists or data frames; a `Dataset`; or an
-        iterable of batches, such as a `DataLoader`.
-    batch_size, shuffle: how a pair or a data set is cut into batches, of 32 by default.
-    scheduler: steps after each epoch, or each batch if it is cyclic; `scheduler_step` overrides.
-    metrics: functions of (output, target), called on each whole set after each epoch.
-    seed: decides batch order, regularizers and random layers. Without it, `manual_seed` does.
-    capture: True promises that your own code does the same on every step, so that it may be
-        recorded once and replayed. False never records. By default only built-in code is.
-    progress: whether to show a bar. By default one appears on long runs.
-
-    If training ends with an exception, its attribute `history` holds the finished epochs.
-    """
-    positive("epochs", epochs or 0)
-    _check_optimizer(model, optimizer, scheduler)
-    if batch_size is not None and not (is_pair(data) or isinstance(data, Dataset)):
-        raise ValueError("the data comes in batches already: leave batch_size out")
-    if epochs > 1 and (isinstance(data, Iterator) or isinstance(validation, Iterator)):
-        raise ValueError("an iterator is spent after one epoch: pass a list or a DataLoader")
-    seed = streams.current.generator.draw_seed() if seed is None else seed
-    order, layers = streams.stream(seed, "order"), streams.stream(seed, "layers")
-    converter = Converter(model, loss)
-    smallest = 2 if any(isinstance(module, BatchNorm) for module in model.modules()) else 1
-    size = positive("batch_size", batch_size) or 32
-    batches = source(data, converter, "training", size, order, shuffle, smallest)
-    held_out = None if validation is None else source(validation, converter, "validation", None)
-    shapes = [s.arrays[0].shape[1:] for s in (batches, held_out) if s and s.arrays]
-    if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
-        raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")
-    active = attach(model, optimizer, regularizers, seed=seed)
-    run = Run(active, loss, batches, held_out, metrics, capture)
-    run.schedule(scheduler, scheduler_step)
-    try:
-        with (
-            streams.drawing_from(layers),
-            enable_grad(),
-            active,
-            Progress(epochs, "epoch", progress) as bar,
-        ):
-            run.train(epochs, bar)
-    except BaseException as error:
-        error.history = run.history  # type: ignore[attr-defined]
-        raise
-    finally:
-        optimizer.zero_grad()
-        model.eval()
-    return run.history
 
 
 class Run:
@@ -107,6 +35,8 @@ class Run:
         capture: bool | None,
     ) -> None:
         self.active, self.batches, self.history = active, batches, History()
+        self.checkpoint: Checkpoint | None = None
+        self.stopped = False
         model, recipe = active.model, [site.regularizer for site in active.sites]
         for regularizer in recipe:
             if regularizer.needs_validation and held_out is None:
@@ -150,24 +80,34 @@ class Run:
 
             self.repeater.after_each = after_batch
 
-    def train(self, epochs: int, bar: Progress) -> None:
+    def train(self, epochs: int, progress: bool | None) -> None:
         history, active = self.history, self.active
+        if self.checkpoint:
+            self.checkpoint.resume()
         active.model.train()
         active.optimizer.zero_grad()
         try:
-            while history.epochs < epochs:
-                row = self._epoch()
-                history.add(row)
-                stop = active.end_epoch(row.get("validation_loss"))
-                if self.scheduler is not None:
-                    self.scheduler.step(*[row["validation_loss"]] if self.on_plateau else ())
-                bar.update(active.epoch, row)
-                if stop:
-                    break
+            with Progress(epochs, "epoch", progress) as bar:
+                while active.epoch < epochs and not self.stopped:
+                    row = self._epoch()
+                    history.add(row)
+                    self.stopped = active.end_epoch(row.get("validation_loss"))
+                    if self.scheduler is not None:
+                        self.scheduler.step(*[row["validation_loss"]] if self.on_plateau else ())
+                    if self.checkpoint:
+                        self.checkpoint.save(last=self.stopped or active.epoch == epochs)
+                    bar.update(active.epoch, row)
         finally:
             history.captured = bool(self.repeater.tapes)
             if not history.captured:
                 history.capture_obstacle = self.repeater.obstacle or "the run was too short"
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": dict(self.history), "stopped": self.stopped}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.history.update(state["history"])
+        self.stopped = state["stopped"]
 
     def _epoch(self) -> dict[str, float]:
         if self.watchful:
@@ -209,22 +149,15 @@ class Run:
         total = active.loss(self.scorer.loss, input, target)
         self.scorer.add(target, active.data_loss, active.last_penalty)
         total.backward()
-        optimizer.step()
+        if isinstance(optimizer, LBFGS):
+            optimizer.step(functools.partial(self._gradients_again, input, target))
+        else:
+            optimizer.step()
         optimizer.zero_grad()
         active.forget()
 
-
-def _check_optimizer(model: Module, optimizer: Optimizer, scheduler: Any) -> None:
-    if not isinstance(model, Module):
-        raise TypeError(f"the model must be a tinyreg.nn.Module, not {model!r}")
-    if not hasattr(optimizer, "param_groups"):
-        raise TypeError(
-            f"pass an optimizer such as optim.Adam(model.parameters()), not {optimizer!r}"
-        )
-    trained = {p for group in optimizer.param_groups for p in group["params"] if p.requires_grad}
-    if trained.isdisjoint(model.parameters()):
-        raise ValueError(
-            "the optimizer holds no trainable parameter of this model: make it from model.parameters()"
-        )
-    if getattr(scheduler, "optimizer", optimizer) is not optimizer:
-        raise ValueError("the scheduler belongs to another optimizer")
+    def _gradients_again(self, input: Tensor, target: Tensor) -> Tensor:
+        self.active.optimizer.zero_grad()
+        total = self.active.loss(self.scorer.loss, input, target)
+        total.backward()
+        return total

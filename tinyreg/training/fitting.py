@@ -1,0 +1,123 @@
+"""`fit`: checks its arguments, and sets a `Run` going."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from tinyreg._tensor import Tensor
+from tinyreg.autograd import enable_grad
+from tinyreg.nn import Module
+from tinyreg.nn.layers.normalization import BatchNorm
+from tinyreg.ops import streams
+from tinyreg.optim import Optimizer
+from tinyreg.regularizers import attach
+from tinyreg.training.arrays import Converter
+from tinyreg.training.batches import is_pair, source
+from tinyreg.training.checkpoints import Checkpoint
+from tinyreg.training.evaluation import Metrics, positive
+from tinyreg.training.history import History
+from tinyreg.training.run import Run
+from tinyreg.utils.data import Dataset
+
+
+def fit(
+    model: Module,
+    data: Any,
+    *,
+    loss: Callable[..., Tensor],
+    optimizer: Optimizer,
+    epochs: int,
+    regularizers: Any = (),
+    validation: Any = None,
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    scheduler: Any = None,
+    scheduler_step: Literal["epoch", "batch"] | None = None,
+    metrics: Metrics | None = None,
+    seed: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    capture: bool | None = None,
+    progress: bool | None = None,
+) -> History:
+    """Train `model`, and leave it in evaluation mode.
+
+    data, validation: a pair (x, y) of arrays, tensors, lists or data frames; a `Dataset`; or an
+        iterable of batches, such as a `DataLoader`.
+    batch_size, shuffle: how a pair or a data set is cut into batches, of 32 by default.
+    scheduler: steps after each epoch, or each batch if it is cyclic; `scheduler_step` overrides.
+    metrics: functions of (output, target), called on each whole set after each epoch.
+    seed: decides batch order, regularizers and random layers. Without it, `manual_seed` does.
+    checkpoint: a file to save to as the run goes, and to continue from if it is there.
+    capture: True promises that your own code does the same on every step, so that it may be
+        recorded once and replayed. False never records. By default only built-in code is.
+    progress: whether to show a bar. By default one appears on long runs.
+
+    If training ends with an exception, its attribute `history` holds the finished epochs.
+    """
+    positive("epochs", epochs or 0)
+    _check_optimizer(model, optimizer, scheduler)
+    if batch_size is not None and not (is_pair(data) or isinstance(data, Dataset)):
+        raise ValueError("the data comes in batches already: leave batch_size out")
+    if epochs > 1 and (isinstance(data, Iterator) or isinstance(validation, Iterator)):
+        raise ValueError("an iterator is spent after one epoch: pass a list or a DataLoader")
+    used_seed = streams.current.generator.draw_seed() if seed is None else seed
+    order, layers = streams.stream(used_seed, "order"), streams.stream(used_seed, "layers")
+    converter = Converter(model, loss)
+    smallest = 2 if any(isinstance(module, BatchNorm) for module in model.modules()) else 1
+    size = positive("batch_size", batch_size) or 32
+    batches = source(data, converter, "training", size, order, shuffle, smallest)
+    held_out = None if validation is None else source(validation, converter, "validation", None)
+    shapes = [s.arrays[0].shape[1:] for s in (batches, held_out) if s and s.arrays]
+    if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
+        raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")
+    active = attach(model, optimizer, regularizers, seed=used_seed)
+    run = Run(active, loss, batches, held_out, metrics, capture)
+    run.schedule(scheduler, scheduler_step)
+    if checkpoint is not None:
+        both = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+        parts = {"regularizer state": active, "run": run, "order": order, "layers": layers}
+        parts |= {"loader": getattr(data, "generator", None), "loss": _if_module(loss)}
+        settings = {
+            "loss": loss,
+            "regularizers": [site.regularizer for site in active.sites],
+            "data": batches.arrays if is_pair(data) else data,
+            "validation": held_out.arrays if held_out and is_pair(validation) else validation,
+            "metrics": sorted(metrics or ()),
+            **{
+                "batch_size": size,
+                "shuffle": shuffle,
+                "scheduler_step": scheduler_step,
+                "seed": seed,
+            },
+        }
+        run.checkpoint = Checkpoint(checkpoint, both | parts, both | settings)
+    try:
+        with streams.drawing_from(layers), enable_grad(), active:
+            run.train(epochs, progress)
+    except BaseException as error:
+        error.history = run.history  # type: ignore[attr-defined]
+        raise
+    finally:
+        optimizer.zero_grad()
+        model.eval()
+    return run.history
+
+
+def _if_module(loss: Any) -> Module | None:
+    return loss if isinstance(loss, Module) else None
+
+
+def _check_optimizer(model: Module, optimizer: Optimizer, scheduler: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"the model must be a tinyreg.nn.Module, not {model!r}")
+    if not hasattr(optimizer, "param_groups"):
+        raise TypeError(
+            f"pass an optimizer such as optim.Adam(model.parameters()), not {optimizer!r}"
+        )
+    trained = {p for group in optimizer.param_groups for p in group["params"] if p.requires_grad}
+    if trained.isdisjoint(model.parameters()):
+        raise ValueError(
+            "the optimizer holds no trainable parameter of this model: make it from model.parameters()"
+        )
+    if getattr(scheduler, "optimizer", optimizer) is not optimizer:
+        raise ValueError("the scheduler belongs to another optimizer")
