@@ -8,6 +8,7 @@ from tinyreg.compat.stubs import *
 from tinyreg.linalg import det, logdet, matrix_power, slogdet
 from tinyreg.linalg import inv as inverse
 from tinyreg.linalg import pinv as pinverse
+from tinyreg.linalg import svd_with_v as svd
 from tinyreg.nn.functional import cosine_similarity, pairwise_distance, pdist
 from tinyreg.ops.public import *
 from tinyreg.selection import Study, select  # type: ignore[assignment]
