@@ -36,8 +36,8 @@ def setup(dropout=0.2, lr=0.02, gamma=0.99):
 
 
 def assert_continues(path, epochs, make=setup):
-    resumed, unbroken = make(), make()
-    assert fit(**resumed, epochs=epochs, checkpoint=path) == fit(**unbroken, epochs=epochs)
+    history = fit(**(resumed := make()), epochs=epochs, checkpoint=path)
+    assert history == fit(**(unbroken := make()), epochs=epochs)
     assert_same_weights(resumed["model"], unbroken["model"])
 
 

@@ -1,5 +1,6 @@
 """The manual's snippets run, and its links lead somewhere."""
 
+import doctest
 import re
 import sys
 import types
@@ -23,6 +24,8 @@ def test_a_pages_snippets_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, script.__name__, script)
     monkeypatch.chdir(tmp_path)
     for number, snippet in enumerate(snippets(page), 1):
+        if snippet.startswith(">>>"):
+            snippet = doctest.script_from_examples(snippet)
         exec(compile(snippet, f"{page.name}, snippet {number}", "exec"), vars(script))
 
 

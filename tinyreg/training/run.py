@@ -112,6 +112,7 @@ class Run:
     def _epoch(self) -> dict[str, float]:
         if self.watchful:
             self.active.model.train()
+        self.active.start_epoch()
         if self.watchful or self.scheduler is not None:
             self._refresh(self.watchful)
         rate = float(self.active.optimizer.param_groups[0].get("lr", math.nan))
