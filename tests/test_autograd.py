@@ -205,3 +205,75 @@ def test_gradcheck_needs_fixed_masks_and_restores_its_inputs():
     x = leaf(*np.linspace(1, 2, 20))
     assert not autograd.gradcheck(tinyreg.nn.Dropout(0.5), x, raise_exception=False)
     assert_allclose(x.detach().numpy(), np.linspace(1, 2, 20), rtol=0)
+
+
+@pytest.mark.parametrize("freeze", [lambda x: x.requires_grad_(False), lambda x: x.detach_()])
+def test_a_leaf_frozen_before_backward_gets_no_gradient(freeze):
+    frozen, other = leaf(2.0), leaf(3.0)
+    product = frozen * other
+    freeze(frozen)
+    product.backward()
+    assert (frozen.grad, other.grad.item()) == (None, 2)
+
+
+class Reverse(autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.view_as(x))
+    backward = staticmethod(lambda ctx, g: -g)
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda x, y: y.relu_(), lambda x, y: y[0].zero_(), lambda x, y: x.mul_(2) + y]
+)
+def test_a_result_on_the_memory_of_an_input_refuses_edits(edit):
+    hidden = leaf(-1.0, 2.0) * 1
+    with pytest.raises(RuntimeError, match="Reverse returns its input"):
+        edit(hidden, Reverse.apply(hidden))
+
+
+def test_a_result_on_the_memory_of_a_weight_outlasts_an_update():
+    weight = leaf(1.0, 2.0)
+    first = Reverse.apply(weight)[0]
+    with tinyreg.no_grad():
+        weight += 1
+    first.backward()
+    assert weight.grad.tolist() == [-1, 0]
+
+
+class ExpInPlace(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x.exp_())
+        ctx.save_for_backward(x)
+        return x
+
+    @staticmethod
+    def backward(ctx, g):
+        return g * ctx.saved_tensors[0]
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[1:]])
+def test_a_dirty_input_takes_the_place_of_the_result(part):
+    def edited(x):
+        hidden = x * 2
+        ExpInPlace.apply(part(hidden))
+        return hidden
+
+    for check in (autograd.gradcheck, autograd.gradgradcheck):
+        assert check(edited, leaf(0.3, -1.0))
+    watched = weakref.ref(edited(leaf(0.3, -1.0))._array)
+    assert watched() is None
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda y: y.backward(np.ones(1)), TypeError, "gradients must be tensors"),
+        (lambda y: autograd.grad(y, [1.0]), TypeError, "inputs must be tensors, not float"),
+        (lambda y: autograd.grad(1.0, y), TypeError, "outputs must be tensors"),
+        (lambda y: autograd.backward([y, y], [y]), RuntimeError, "1 gradients .* 2 outputs"),
+        (lambda y: (y.register_hook(lambda g: 1.0), y.backward()), TypeError, "hook must return"),
+    ],
+)
+def test_wrong_arguments_of_a_backward_pass_are_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call(leaf(1.0) * 2)

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinyreg
 from tests.rows import LAYOUTS, laid_out
 from tinyreg import nn, tape
+from tinyreg.autograd.op import op
 from tinyreg.kernels import products
 from tinyreg.kernels.compiler import Array, Out, kernel
 from tinyreg.kernels.scalar import exp
@@ -193,3 +194,24 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
 def test_helper_threads_do_not_hang_a_forked_child():
     assert printed(python(FORK)) == ["300.0", "300.0"]
+
+
+@kernel
+def write_number(number: int, out: Out) -> None:
+    out[0] = number
+
+
+write = op(lambda out, number: tape.run(write_number, number, out) or out, None, native=True)
+
+
+def test_a_numpy_integer_is_replayed_as_a_number():
+    out = tinyreg.zeros(1)
+    recorded = tape.record(lambda: write(out, np.int64(7)))
+    out.zero_()
+    recorded.play()
+    assert out.item() == 7
+
+
+def test_a_computed_tensor_in_place_of_a_number_prevents_a_tape():
+    out, count = tinyreg.zeros(1), tinyreg.tensor(1)
+    assert "as a setting" in tape.record(lambda: write(out, count + 1))

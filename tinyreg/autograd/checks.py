@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg.autograd.engine import grad
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.modes import enable_grad
+from tinyreg.autograd.op import node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -34,7 +35,7 @@ def gradcheck(
     Inputs that require a gradient should be float64, and `func` must hold any random draws fixed.
     """
     inputs = (inputs,) if isinstance(inputs, Variable) else tuple(inputs)
-    varied = [x for x in inputs if isinstance(x, Variable) and x._node is not None]
+    varied = _varied(inputs)
     if not varied:
         raise ValueError("gradcheck needs an input with requires_grad=True")
 
@@ -72,11 +73,14 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, **options: Any) -> bool
     seeds = [wrap(random.normal(size=a.shape).astype(a.dtype)).requires_grad_() for a in arrays]
 
     def gradients(*args: Any) -> tuple[Any, ...]:
-        varied = [x for x in inputs if isinstance(x, Variable) and x._node is not None]
         outputs = [y for y in _floats(func(*inputs)) if y.requires_grad]
-        return grad(outputs, varied, seeds, create_graph=True, materialize_grads=True)
+        return grad(outputs, _varied(inputs), seeds, create_graph=True, materialize_grads=True)
 
     return gradcheck(gradients, (*inputs, *seeds), **options)
+
+
+def _varied(inputs: tuple[Any, ...]) -> list[Any]:
+    return [x for x in inputs if isinstance(x, Variable) and node_of(x) is not None]
 
 
 def _floats(result: Any) -> list[Tensor]:

@@ -29,11 +29,11 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to `.grad` of each leaf, or of `inputs` alone."""
-    owners = None if inputs is None else {_required_node(x): x for x in _listed(inputs)}
+    owners = None if inputs is None else {_required_node(x): x for x in _listed(inputs, "inputs")}
     grads, borrowed = tape.quietly(_walk, tensors, grad_tensors, owners, retain_graph, create_graph)
     for node, grad in grads.items():
         tensor = node.tensor() if owners is None else owners[node]
-        if tensor is None:
+        if tensor is None or tensor._node is not node:  # gone or frozen since the forward pass
             continue
         if tensor._grad is None and node not in borrowed:
             array = grad if type(grad) is ndarray else grad._array
@@ -70,7 +70,7 @@ def grad(
     """
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported: call backward() instead")
-    nodes = [_required_node(x) for x in _listed(inputs)]
+    nodes = [_required_node(x) for x in _listed(inputs, "inputs")]
     grads, borrowed = tape.quietly(_walk, outputs, grad_outputs, nodes, retain_graph, create_graph)
     results = []
     for position, node in enumerate(nodes):
@@ -158,8 +158,10 @@ def _walk(
 def _seeds(outputs: Any, seeds: Any, lift: bool) -> tuple[Sequence[Any], Iterable[Any]]:
     """The nodes at which the pass starts, and their gradients."""
     if not isinstance(outputs, Variable):
-        outputs = list(outputs)
-        seeds = [None] * len(outputs) if seeds is None else _listed(seeds)
+        outputs = _listed(outputs, "outputs")
+        seeds = [None] * len(outputs) if seeds is None else _listed(seeds, "gradients", True)
+        if len(seeds) != len(outputs):
+            raise RuntimeError(f"{len(seeds)} gradients were given for {len(outputs)} outputs")
         each = [_seeds(*pair, lift) for pair in zip(outputs, seeds, strict=True)]
         return [nodes[0] for nodes, _ in each], [grad for _, (grad,) in each]
     nodes, array = (_required_node(outputs),), outputs._array
@@ -230,6 +232,8 @@ def _run_hooks(node: Node, grad: Any, lift: bool) -> Any:
     for hook in list((node.hooks or {}).values()):
         changed = hook(grad)
         if changed is not None:
+            if not isinstance(changed, Variable):
+                raise TypeError(f"a hook must return a tensor or None, not {changed!r}")
             if changed.shape != node.shape:
                 raise RuntimeError(
                     f"a hook turned a gradient of shape {node.shape} into {changed.shape}"
@@ -248,8 +252,14 @@ def _required_node(tensor: Variable) -> Node:
     return node
 
 
-def _listed(tensors: Any) -> list[Any]:
-    return [tensors] if isinstance(tensors, Variable) else list(tensors)
+def _listed(tensors: Any, name: str, optional: bool = False) -> list[Any]:
+    if isinstance(tensors, Variable):
+        return [tensors]
+    items = list(tensors) if isinstance(tensors, Iterable) else [tensors]
+    for item in items:
+        if not (isinstance(item, Variable) or (optional and item is None)):
+            raise TypeError(f"the {name} must be tensors, not {type(item).__name__}")
+    return items
 
 
 def _as_tensor(grad: Any) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Node, Port, Variable, edited_error, freed_error, tick, wrap
 from tinyreg.autograd.modes import mode, no_grad
-from tinyreg.autograd.op import as_view, node_of
+from tinyreg.autograd.op import View, as_view, node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -24,11 +24,19 @@ class Context:
         self._name, self._time, self._materialize = name, 0, True
         self._saved: list[Any] | None = []
         self._constants: tuple[Tensor, ...] = ()
+        self._dirty: tuple[Tensor, ...] = ()
         self._results: dict[int, Any] = {}
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which refuses them if they are edited meanwhile."""
+        for tensor in tensors:
+            if tensor is not None and not isinstance(tensor, Variable):
+                raise TypeError(f"only tensors can be saved, not {tensor!r}: set ctx.name = value")
         self._saved = list(tensors)
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Name inputs that `forward` edits in place. It must return them."""
+        self._dirty = tensors
 
     def mark_non_differentiable(self, *tensors: Tensor) -> None:
         """Name results that have no gradient."""
@@ -81,16 +89,46 @@ class Function:
                 cls.setup_context(context, args, output)
         if not any(edges):
             return output
-        context._time = tick()
         results = list(output) if isinstance(output, tuple) else [output]
+        dirty, constants = ({id(x) for x in xs} for xs in (context._dirty, context._constants))
+        if not dirty <= set(map(id, results)):
+            raise RuntimeError(f"{cls.__name__}.forward must return what it marks dirty")
         hub = _FunctionNode(cls, context, edges, results, args)
         for position, result in enumerate(results):
-            constant = any(result is tensor for tensor in context._constants)
-            if isinstance(result, Variable) and result._array.dtype.kind == "f" and not constant:
-                results[position] = wrap(
-                    result._array, Port(result._array, hub, position), result._version
-                )
+            if not _is_float(result) or id(result) in constants:
+                continue
+            joined = hub.result(position, result)
+            if id(result) in dirty:
+                joined = result.copy_(joined)
+            elif shared := [x for x in args if _is_float(x) and x._version is result._version]:
+                joined._view = _Alias(cls.__name__, shared[0])
+            results[position] = joined
+        context._time, context._dirty = tick(), ()
         return tuple(results) if isinstance(output, tuple) else results[0]
+
+
+class _Alias(View):
+    """A result on an input's memory. An edit of either could not reach the other's gradient."""
+
+    __slots__ = ("name", "node")
+
+    def __init__(self, name: str, input: Tensor) -> None:
+        super().__init__(wrap, (input,))
+        self.name, self.node = name, node_of(input)
+
+    @property
+    def parent(self) -> Any:
+        raise self._error()
+
+    def follow(self, tensor: Variable) -> None:
+        if self._source()._node is not self.node and mode.enabled:
+            raise self._error()
+
+    def _error(self) -> RuntimeError:
+        return RuntimeError(
+            f"{self.name} returns its input or a view of it, so neither may be modified by an "
+            "inplace operation: return a clone(), or edit one"
+        )
 
 
 class _FunctionNode(Node):
@@ -109,10 +147,16 @@ class _FunctionNode(Node):
         self.layouts = [
             (r._array.shape, r._array.dtype) if isinstance(r, Variable) else None for r in results
         ]
-        saved = {id(tensor) for tensor in context._saved or ()} - set(map(id, args))
-        self.saved_results = [
-            (i, r) for i, r in enumerate(results) if id(r) in saved and r is not None
-        ]
+        # A dirty input is about to point to this node, so it is saved without its place.
+        bare = {id(tensor): tensor.detach() for tensor in context._dirty}
+        context._saved = [bare.get(id(tensor), tensor) for tensor in context._saved or ()]
+        saved = set(map(id, context._saved)) - set(map(id, args))
+        kept = enumerate(bare.get(id(result), result) for result in results)
+        self.saved_results = [(i, r) for i, r in kept if id(r) in saved and _is_float(r)]
+
+    def result(self, position: int, value: Tensor) -> Tensor:
+        """One of `forward`'s results, placed in the graph."""
+        return wrap(value._array, Port(value._array, self, position), value._version)
 
     def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
         context, grads = self.context, []
@@ -123,25 +167,14 @@ class _FunctionNode(Node):
                 zeros = layout is not None and context._materialize
                 grads.append(wrap(tape.full(layout[0], 0, layout[1])) if layout and zeros else None)
         # Saved results join the graph only for this call: keeping them so would make a cycle.
-        context._results = {
-            id(r): wrap(r._array, Port(r._array, self, i), r._version)
-            for i, r in self.saved_results
-            if mode.enabled and r._array.dtype.kind == "f"
-        }
+        if mode.enabled:
+            context._results = {id(r): self.result(i, r) for i, r in self.saved_results}
         try:
             returned = self.function.backward(context, *grads)
         finally:
             context._results = {}
         returned = list(returned) if isinstance(returned, tuple | list) else [returned]
-        if len(returned) < len(wanted) or any(g is not None for g in returned[len(wanted) :]):
-            raise RuntimeError(
-                f"{context._name}.backward returned {len(returned)} gradients for {len(wanted)} inputs"
-            )
-        for edge, g in zip(wanted, returned, strict=False):
-            if edge and g is not None and not _broadcasts_to(edge.shape, g.shape):
-                raise RuntimeError(
-                    f"{context._name}.backward returned shape {tuple(g.shape)} for shape {edge.shape}"
-                )
+        _check_gradients(f"{context._name}.backward", returned, wanted)
         return [None if g is None else as_view(g, lift) for g in returned[: len(wanted)]]
 
     def release(self) -> None:
@@ -150,6 +183,22 @@ class _FunctionNode(Node):
 
     def __repr__(self) -> str:
         return f"<{self.context._name}Backward>"
+
+
+def _check_gradients(name: str, grads: list[Any], wanted: Sequence[Node | None]) -> None:
+    if len(grads) < len(wanted) or any(grad is not None for grad in grads[len(wanted) :]):
+        raise RuntimeError(f"{name} returned {len(grads)} gradients for {len(wanted)} inputs")
+    for edge, grad in zip(wanted, grads, strict=False):
+        if grad is None:
+            continue
+        if not isinstance(grad, Variable):
+            raise TypeError(f"{name} must return tensors or None, not {type(grad).__name__}")
+        if edge and not _broadcasts_to(edge.shape, grad._array.shape):
+            raise RuntimeError(f"{name} returned shape {grad._array.shape} for shape {edge.shape}")
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Variable) and value._array.dtype.kind == "f"
 
 
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

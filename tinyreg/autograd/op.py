@@ -127,24 +127,34 @@ class View:
 
     @property
     def parent(self) -> Any:
+        """The tensor to which an edit of the view is passed on."""
+        return self._source()
+
+    def _source(self) -> Any:
         """What the view was taken from. An edit such as `t_` turns that into a view of itself."""
         while self._parent._array is not self._array and self._parent._view is not None:
-            self._parent = self._parent._view.parent
+            self._parent = self._parent._view._source()
         return self._parent
 
     def refresh(self, tensor: Variable) -> None:
+        """Bring a view, and the views that it was taken from, up to date with the last edit."""
         edited, stale = tensor._version[0], []
         while tensor._view is not None and tensor._view.time != edited:
             stale.append(tensor)
-            tensor = tensor._view.parent
+            tensor = tensor._view._source()
         while stale:
             tensor = stale.pop()
-            view, hooks = tensor._view, tensor._node and tensor._node.hooks
+            view = tensor._view
+            view.follow(tensor)
             view.time = edited
-            if view.parent._node is not None:
-                with set_grad_enabled(True):
-                    node = view.take(view.parent, *view.args)._node
-                tensor._node, node.hooks = node, hooks or None
+
+    def follow(self, tensor: Variable) -> None:
+        """Take the view again, from a parent that is up to date."""
+        if self.parent._node is not None:
+            hooks = tensor._node and tensor._node.hooks
+            with set_grad_enabled(True):
+                node = self.take(self.parent, *self.args)._node
+            tensor._node, node.hooks = node, hooks or None
 
 
 def _link_view(result: Variable, take: Callable[..., Any], args: tuple[Any, ...]) -> None:

@@ -72,9 +72,12 @@ class Layout:
         edges = ["None" if names is None else f"n{i}" for i, names in enumerate(self.reads)]
         inputs = _listed(f"x{i}" for i in positions)
 
-        def rule(i: int, name: str = "", reads: list[str] | None = None) -> str:
+        def call(function: str, reads: list[str] | None, i: int) -> str:
             known = {"shape": f"wanted[{i}].shape", "wanted": "wanted"} | values
-            return f"{name or f'rule{i}'}(g, {_listed(known[key] for key in reads or self.reads[i] or ())})"
+            return f"{function}(g, {_listed(known[name] for name in reads or ())})"
+
+        def rule(i: int) -> str:
+            return call(f"rule{i}", self.reads[i], i)
 
         gradients = (f"None if wanted[{i}] is None else {rule(i)}" for i in range(len(edges)))
         return _OP.format(
@@ -89,7 +92,7 @@ class Layout:
             edges=_listed(edges),
             saved=_listed(values[name] for name in self.saved),
             versions=_listed(versions.get(name, "None") for name in self.saved),
-            shortcut=_SHORTCUT.format(rule(0, "shortcut", self.shortcut)) if self.shortcut else "",
+            shortcut=_SHORTCUT.format(call("shortcut", self.shortcut, 0)) if self.shortcut else "",
             gradients=rule(0) if self.joint else f"({_listed(gradients)})",
         )
 

@@ -14,7 +14,7 @@ from tinyreg.kernels.compiler import Kernel, NotContiguous
 from tinyreg.kernels.rows import convert
 from tinyreg.tape import team, ufuncs
 from tinyreg.tape.program import Stretch
-from tinyreg.tape.recorder import Call, Recorder, recorders, recording
+from tinyreg.tape.recorder import Call, Recorder, obstruct, recorders, recording
 
 # Overflow and NaN are silent, as in PyTorch. Entering a context costs a tenth of `np.errstate`.
 _QUIET = contextvars.Context()
@@ -44,7 +44,7 @@ def run(kernel: Kernel, *args: Any) -> None:
     except NotContiguous:
         return _run_on_copies(kernel, args, lambda *dense: run(kernel, *dense))
     if recorders and (recorder := recording()):
-        recorder.log(Call(kernel, args))
+        recorder.log(Call(kernel, _with_numbers(recorder, kernel, args)))
 
 
 def run_in_parts(kernel: Kernel, work: int, *args: Any) -> int:
@@ -63,13 +63,27 @@ def run_in_parts(kernel: Kernel, work: int, *args: Any) -> int:
         return 1
 
     def shared(*arguments: Any) -> None:
-        call = Call(kernel, arguments, parts)
+        recorder = recording()
+        call = Call(kernel, _with_numbers(recorder, kernel, arguments), parts)
         Stretch([call]).play(1)
-        if recorder := recording():
+        if recorder:
             recorder.log(call)
 
     _run_on_copies(kernel, (0, parts, *args), shared)
     return parts
+
+
+def _with_numbers(
+    recorder: Recorder | None, kernel: Kernel, args: tuple[Any, ...]
+) -> tuple[Any, ...]:
+    """Ops hand NumPy's scalars on as 0-d arrays, which a row would encode by their addresses."""
+    plain = list(args)
+    for position, arg in enumerate(args):
+        if type(arg) is np.ndarray and not kernel.traits[position]:
+            if recorder and recorder.buffer_of(arg):
+                obstruct("uses a computed tensor as a setting")
+            plain[position] = arg.item()
+    return tuple(plain)
 
 
 def _run_on_copies(kernel: Kernel, args: tuple[Any, ...], call: Callable[..., None]) -> None:
@@ -102,7 +116,8 @@ def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:
 
 def reduce(ufunc: np.ufunc, array: np.ndarray, axes: tuple[int, ...], keepdims: bool) -> np.ndarray:
     """Fold `axes` (none negative) with a ufunc, in the array's own dtype."""
-    out = np.asarray(_QUIET.copy().run(ufunc.reduce, array, axes, array.dtype, None, True))
+    fold: Callable[..., Any] = ufunc.reduce
+    out = np.asarray(_QUIET.copy().run(fold, array, axes, array.dtype, None, True))
     if recorders and (recorder := recording()):
         first = tuple(slice(1) if axis in axes else slice(None) for axis in range(array.ndim))
         start = array[(*first, ...)] if ufunc.identity is None else ufunc.identity
@@ -182,7 +197,8 @@ def _log_assignment(recorder: Recorder, target: np.ndarray, source: Any) -> None
     dense = source.shape == target.shape and source.flags.c_contiguous and target.flags.c_contiguous
     if source.dtype == target.dtype:
         bits = np.dtype(f"u{target.itemsize}")  # `positive` copies, but has no loop for booleans
-        ufuncs.log_loop(recorder, ufuncs.builtin_loop(np.positive, source.view(bits)), source, target)
+        loop = ufuncs.builtin_loop(np.positive, source.view(bits))
+        ufuncs.log_loop(recorder, loop, source, target)
     elif np.float16 in (source.dtype, target.dtype):
         recorder.log(Call(np.copyto, (target, source, "unsafe")))
     elif dense:

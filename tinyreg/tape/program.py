@@ -6,7 +6,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable
 from threading import get_ident
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class Stretch:
 
 
 class PythonCall:
+    """A call that has no kernel. Its results are copied to where later calls expect them."""
+
     def __init__(self, call: Call) -> None:
         self.call = call
 
@@ -71,10 +73,11 @@ class Tape:
 
     def __init__(self, calls: list[Call]) -> None:
         self.segments: list[Stretch | PythonCall] = []
-        for native, group in itertools.groupby(
-            calls, lambda call: isinstance(call.function, Kernel)
-        ):
-            self.segments += [Stretch(list(group))] if native else map(PythonCall, group)
+        for native, group in itertools.groupby(calls, _is_native):
+            if native:
+                self.segments.append(Stretch(list(group)))
+            else:
+                self.segments += map(PythonCall, group)
 
     def play(self, times: int = 1) -> None:
         if len(self.segments) == 1:
@@ -102,6 +105,10 @@ def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
         if _escaped(recorder.buffers):
             return "the step keeps one of its tensors, which a replay would overwrite"
     return Tape(_place(recorder.calls))
+
+
+def _is_native(call: Call) -> bool:
+    return isinstance(call.function, Kernel)
 
 
 def _escaped(buffers: list[Buffer]) -> bool:
@@ -136,22 +143,15 @@ def _place(calls: list[Call]) -> list[Call]:
 
 def _encode(call: Call) -> bytes:
     """The row for a call: its arguments, flattened as Numba passes them."""
-    kernel: Kernel = call.function
+    kernel = cast(Kernel, call.function)
     words: list[int] = []
     floats: list[float] = []
     for value, annotation, traits in zip(call.args, kernel.annotations, kernel.traits, strict=True):
         if value is None:
             words.append(0)
         elif traits:
-            words += (
-                0,
-                0,
-                value.size,
-                value.itemsize,
-                address(value),
-                *value.shape,
-                *value.strides,
-            )
+            words += (0, 0, value.size, value.itemsize, address(value))  # no owner, no parent
+            words += value.shape + value.strides
         elif annotation is not float:
             words.append(address(value) if isinstance(value, np.ndarray) else int(value))
         elif len(floats) < MAX_FLOATS:

@@ -60,6 +60,12 @@ class Recorder:
         self.buffers.append(buffer)
         return array
 
+    def buffer_of(self, array: np.ndarray) -> Buffer | None:
+        """The temporary that an array lies in, if any."""
+        owner = _owner(array)
+        buffer = self._by_owner.get(id(owner))
+        return buffer if buffer and buffer.owner() is owner else None
+
     def log(self, call: Call) -> None:
         args, results = self._to_slots(call.args), self._to_slots(call.results)
         self.calls.append(Call(call.function, args, call.parts, results))
@@ -69,9 +75,8 @@ class Recorder:
             return type(value)([self._to_slots(item) for item in value])
         if not isinstance(value, np.ndarray):
             return value
-        owner = _owner(value)
-        buffer = self._by_owner.get(id(owner))
-        if buffer is None or buffer.owner() is not owner:
+        buffer = self.buffer_of(value)
+        if buffer is None:
             return value  # it outlives the step, like a weight, or is a constant
         buffer.last_use = len(self.calls)
         offset = address(value) - buffer.address if value.size else 0

@@ -34,7 +34,9 @@ class Loop(NamedTuple):
 
 def find_loop(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Loop | None:
     """The loop that NumPy would pick, unless it cannot run without Python."""
-    kinds = [type(x) if type(x) in (int, float) else np.asarray(x).dtype.str for x in operands]
+    kinds: list[Any] = [
+        type(x) if type(x) in (int, float) else np.asarray(x).dtype.str for x in operands
+    ]
     return _find_loop(ufunc, *kinds)
 
 
