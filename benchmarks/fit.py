@@ -70,7 +70,10 @@ def jax_run(workload, generator):
 
     # Shuffling is done beforehand, in JAX's favour.
     orders = [random.permutation(len(x)) for _ in range(epochs_of(workload))]
-    rows, key = jnp.asarray(np.reshape(orders, (-1, workload.batch))), jax.random.key(0, impl=generator)
+    rows, key = (
+        jnp.asarray(np.reshape(orders, (-1, workload.batch))),
+        jax.random.key(0, impl=generator),
+    )
     return lambda: jax.block_until_ready(train(weights, rows, key))
 
 
@@ -84,5 +87,7 @@ def measure(contestant, workload):
 
 if __name__ == "__main__":
     workloads = {f"{group}: {w}": w for group, members in GROUPS.items() for w in members}
-    peers = [f"jax:{kind}:{cores}" for kind in ("threefry2x32", "unsafe_rbg") for cores in ("1", "all")]
+    peers = [
+        f"jax:{kind}:{cores}" for kind in ("threefry2x32", "unsafe_rbg") for cores in ("1", "all")
+    ]
     harness.main(measure, workloads, {"JAX": peers})

@@ -22,7 +22,8 @@ class Workload(NamedTuple):
     def __str__(self):
         dropout = f", dropout {self.dropout}" if self.dropout else ""
         style = ", own class" * self.own_class + ", `capture=True`" * bool(self.capture)
-        return f"{'-'.join(map(str, self.widths))}, batch {self.batch}{dropout}, {self.optimizer}{style}"
+        widths = "-".join(map(str, self.widths))
+        return f"{widths}, batch {self.batch}{dropout}, {self.optimizer}{style}"
 
     def data(self):
         random = np.random.default_rng(0)

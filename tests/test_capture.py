@@ -75,6 +75,7 @@ SITUATIONS = {
     "batches": lambda model: {"data": [(X[:n], Y[:n]) for n in range(2, 14)]},
     "cosine": scheduled(lambda o: lr_scheduler.CosineAnnealingLR(o, 6)),
     "one cycle": scheduled(lambda o: lr_scheduler.OneCycleLR(o, 0.2, total_steps=36)),
+    "cyclic": scheduled(lambda o: lr_scheduler.CyclicLR(o, 0.01, 0.1, 3, base_momentum=0)),
     "lambda": scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda epoch: epoch % 2)),
     "strengths": lambda model: {
         "regularizers": [kind(lambda e: e / 20) for kind in (reg.L2, reg.Dropout, reg.WeightDecay)]
@@ -147,6 +148,12 @@ def remember(self, hidden):
 
 def test_a_tensor_kept_across_steps_is_never_overwritten():
     assert "keeps" in compare(lambda: Net(remember), capture=True).capture_obstacle
+
+    def alternate(self, hidden):
+        self.memory, self.other = getattr(self, "other", tinyreg.ones(12)), self.memory
+        return hidden + self.memory
+
+    assert "swaps" in compare(lambda: Net(alternate), capture=True).capture_obstacle
 
 
 @pytest.mark.parametrize(

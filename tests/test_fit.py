@@ -15,7 +15,7 @@ from tinyreg import nn, optim
 from tinyreg import regularizers as reg
 from tinyreg.nn import functional as F
 from tinyreg.optim import lr_scheduler
-from tinyreg.utils.data import DataLoader, TensorDataset
+from tinyreg.utils.data import DataLoader, Subset, TensorDataset
 
 
 def test_fit_is_the_loop_that_a_user_would_write():
@@ -129,6 +129,10 @@ def with_value(array, index, value):
         ({"loss": nn.BCEWithLogitsLoss()}, "0 to 1"),
         ({"loss": nn.CrossEntropyLoss}, "instance"),
         ({"loss": nn.CrossEntropyLoss(reduction="none")}, "one number"),
+        ({"data": [TRAIN], "shuffle": False}, "shuffle"),
+        ({"metrics": {"loss": len}}, "metrics"),
+        ({"metrics": [len]}, "metrics"),
+        ({"capture": 0}, "capture"),
         ({"epochs": 0}, "epochs"),
         ({"batch_size": 2.5}, "batch_size"),
         ({"optimizer": optim.SGD(network().parameters())}, "no trainable parameter of this model"),
@@ -232,3 +236,51 @@ def test_fit_gives_lbfgs_its_closure():
     optimizer = optim.LBFGS(model.parameters())
     fit(model, (X, y), loss=nn.MSELoss(), optimizer=optimizer, batch_size=len(X))
     assert_allclose(model.weight.detach()[0], range(6), atol=1e-3)
+
+
+@pytest.mark.parametrize("flaw", [0, np.nan])
+def test_rows_that_a_loader_never_draws_play_no_part(flaw):
+    x, y = with_value(X, 60, flaw), with_value(Y, 70, 9)
+    loader = DataLoader(Subset(TensorDataset(*map(tinyreg.tensor, (x, y))), range(53)), 10)
+    metrics = {"rows": lambda output, target: len(target)}
+    history = fit(network(), loader, validation=loader, metrics=metrics)
+    assert history["train_rows"] == history["validation_rows"] == [53] * 4
+    assert history["train_loss"] == fit(network(), shuffle=False)["train_loss"]
+
+
+def test_a_users_loss_gets_targets_in_the_outputs_shape_and_cannot_broadcast_them():
+    def run(loss):
+        return fit(network(outputs=1), (X, X[:, 0]), loss=loss)["train_loss"]
+
+    assert_allclose(run(lambda out, y: ((out - y) ** 2).mean()), run(nn.MSELoss()), rtol=1e-5)
+    with pytest.raises(ValueError, match="squeeze both or neither"):
+        run(lambda out, y: ((out.squeeze(1) - y) ** 2).mean())
+
+
+def test_gradients_from_validation_never_reach_training():
+    model = network()
+
+    @tinyreg.enable_grad()
+    def saliency(output, target):
+        model(tinyreg.ones(1, 6)).sum().backward()
+        return 0
+
+    assert fit(model, metrics={"m": saliency})["train_loss"] == fit(network())["train_loss"]
+
+
+def test_predict_takes_batches_and_models_that_squeeze():
+    class Squeezed(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).squeeze()
+
+    model = Squeezed(6, 1)
+    whole = tinyreg.predict(model, X[:21], batch_size=10)
+    assert_allclose(tinyreg.predict(model, [(X[:9], Y[:9]), (X[9:21], Y[9:21])]), whole)
+    with pytest.raises(TypeError, match="inputs alone"):
+        tinyreg.predict(model, (X, Y))
+
+
+def test_outputs_of_nan_are_never_right():
+    model = network()
+    nn.init.constant_(model[-1].bias, np.nan)
+    assert tinyreg.evaluate(model, TRAIN, loss=nn.CrossEntropyLoss())["accuracy"] == 0

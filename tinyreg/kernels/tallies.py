@@ -1,5 +1,7 @@
 """Running totals of a pass over data."""
 
+import math
+
 from tinyreg.kernels.compiler import Array, Out, kernel
 
 ROWS, MASS, LOSS, PENALTY, HITS, TRIES, TOTALS = range(7)
@@ -39,14 +41,15 @@ def add_class_hits(totals: Out, scores: Array, labels: Array, ignored: int) -> N
             best = 0
             for j in range(1, scores.shape[1]):
                 best = j if scores[i, j, k] > scores[i, best, k] else best
-            totals[HITS] += best == labels[i, k]
+            totals[HITS] += best == labels[i, k] and not math.isnan(scores[i, best, k])
             totals[TRIES] += labels[i, k] != ignored
 
 
 @kernel
 def add_binary_hits(totals: Out, scores: Array, targets: Array, threshold: float) -> None:
     for i in range(scores.size):
-        totals[HITS] += (scores.flat[i] > threshold) == (targets.flat[i] > 0.5)
+        score = scores.flat[i]
+        totals[HITS] += score > threshold if targets.flat[i] > 0.5 else score <= threshold
     totals[TRIES] += scores.size
 
 

@@ -9,8 +9,8 @@ _NAMES: dict[Task, str] = {
     "classes": "CrossEntropyLoss cross_entropy NLLLoss nll_loss MultiMarginLoss multi_margin_loss",
     "logits": "BCEWithLogitsLoss binary_cross_entropy_with_logits",
     "probabilities": "BCELoss binary_cross_entropy",
-    "regression": "MSELoss mse_loss L1Loss l1_loss SmoothL1Loss smooth_l1_loss HuberLoss huber_loss "
-    "PoissonNLLLoss poisson_nll_loss",
+    "regression": "MSELoss mse_loss L1Loss l1_loss SmoothL1Loss smooth_l1_loss "
+    "HuberLoss huber_loss PoissonNLLLoss poisson_nll_loss",
 }
 _TASKS = {name: task for task, names in _NAMES.items() for name in names.split()}
 

@@ -70,7 +70,7 @@ def numbers(data: Any, name: str) -> np.ndarray:
     if isinstance(data, Tensor):
         array = data._array
     elif isinstance(data, np.ma.MaskedArray):
-        array = data.astype(float).filled(np.nan) if data.mask.any() else data.data
+        array = np.ma.filled(data.astype(float), np.nan) if data.mask.any() else data.data
     else:
         try:
             array = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
@@ -98,7 +98,7 @@ def refuse(array: np.ndarray, wrong: np.ndarray, name: str, reason: str) -> None
 
 def _finite(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     with np.errstate(over="ignore"):
-        converted = np.require(array, dtype, "CAE")
+        converted = np.require(array, dtype, ["C", "A", "E"])
     if not np.isfinite(converted).all():
         reason = f"only finite {dtype} values can be used, so fill in, rescale or drop it"
         refuse(array, ~np.isfinite(converted), name, reason)

@@ -1,21 +1,23 @@
 """Sources of batches. Each runs a step on every batch of a pass, in a way that can be replayed."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.random import permutation
 from tinyreg.kernels.rows import next_rows, take_rows
 from tinyreg.ops.streams import Generator, drawing_from
 from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import Repeater
-from tinyreg.utils.data import DataLoader, Dataset
+from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
 
 Step = Callable[..., None]  # takes the tensors of a batch
+
+NO_BATCHES = "the data gave no batches: it is empty, a spent iterator, or cut by drop_last"
 
 
 class Rows:
@@ -36,6 +38,21 @@ class Rows:
         self.runs = [
             (size, times) for size, times in ((self.size, whole), (left, 1)) if size and times
         ]
+
+    def follow(self, draw_order: Callable[[], np.ndarray], generator: Generator) -> None:
+        """Take the rows of each pass from a loader's sampler."""
+
+        def shuffle() -> None:
+            with drawing_from(generator):
+                order = draw_order()
+            if not len(order):
+                raise ValueError(NO_BATCHES)
+            if len(order) != len(self.order):  # only before the first pass
+                self.use_order(order.copy())
+            self.order[:] = order
+
+        self.shuffle = shuffle
+        self.use_order(self.order[:0])
 
     def run(self, step: Step, repeater: Repeater) -> None:
         if self.shuffle:
@@ -82,9 +99,7 @@ class Stream:
                 target[...] = array
             repeater.run(key, 1, _on_copies, step, fixed)
         if empty:
-            raise ValueError(
-                "the data gave no batches: pass a list or a DataLoader, not a spent iterator"
-            )
+            raise ValueError(NO_BATCHES)
 
     def _drawn(self) -> Iterator[Any]:
         assert self.generator is not None
@@ -107,27 +122,27 @@ def source(
     data: Any,
     converter: Converter,
     name: str,
-    batch_size: int | None,
+    batch_size: int | None = None,
     generator: Generator | None = None,
     shuffle: bool = False,
-    smallest: int = 1,
+    smallest: int = 2,
 ) -> Rows | Stream:
     """The batches of a pair (x, y), a data set, a loader or any iterable of pairs."""
-    if isinstance(data, Dataset):
-        data = DataLoader(data, batch_size or 256, shuffle=shuffle and hasattr(data, "__len__"))
-    elif is_pair(data):
-        arrays = converter.pair(*data, name)
+    if is_pair(data):
+        arrays = converter.pair(data[0], data[1], name)
         rows = Rows(arrays, batch_size or roomy_batch(arrays[0]), smallest)
         if shuffle and generator:
             order = rows.order
             rows.shuffle = lambda: permutation(generator.state, order)
         return rows
-    elif isinstance(data, Tensor | str) or hasattr(data, "shape") or not isinstance(data, Iterable):
-        raise TypeError(
-            f"the {name} data must be a pair (x, y) or batches, not a {type(data).__name__}"
-        )
-    if isinstance(data, DataLoader) and (plain := data.as_tensors()) and len(plain[0]) == 2:
-        return _loader_rows(data, *plain, converter, name, generator)
+    loader = batched(data, name, batch_size, shuffle)
+    if isinstance(loader, DataLoader) and (plain := loader.as_tensors()) and len(plain[0]) == 2:
+        # A flaw may lie in rows that the loader never draws. A stream sees only the others.
+        with contextlib.suppress(ValueError):
+            arrays = converter.pair(plain[0][0], plain[0][1], name)
+            rows = Rows(arrays, loader.batch_size or 1, 1 if loader is data else smallest)
+            rows.follow(plain[1], generator or Generator())
+            return rows
 
     def convert(batch: Any) -> Sequence[np.ndarray]:
         if not isinstance(batch, tuple | list) or len(batch) != 2:
@@ -136,40 +151,31 @@ def source(
             )
         return converter.pair(batch[0], batch[1], name)
 
-    return Stream(data, convert, generator)
+    return Stream(loader, convert, generator)
 
 
-def _loader_rows(
-    loader: DataLoader,
-    tensors: Any,
-    draw_order: Any,
-    converter: Converter,
-    name: str,
-    generator: Generator | None,
-) -> Rows:
-    def shuffle() -> None:
-        with drawing_from(generator or Generator()):
-            order = draw_order()
-        if not len(order):
-            raise ValueError(
-                f"the {name} loader gives no batches: lower its batch_size or drop drop_last"
-            )
-        if len(order) != len(rows.order):  # only before the first pass
-            rows.use_order(order.copy())
-        rows.order[:] = order
-
-    rows = Rows(converter.pair(*tensors, name), loader.batch_size)
-    rows.shuffle = shuffle
-    return rows
+def batched(data: Any, name: str, batch_size: int | None, shuffle: bool = False) -> Iterable[Any]:
+    """A loader for a data set, or else the data itself, which must come in batches."""
+    if isinstance(data, Dataset):
+        shuffle = shuffle and not isinstance(data, IterableDataset)
+        return DataLoader(data, batch_size or 256, shuffle)
+    if isinstance(data, str) or hasattr(data, "shape") or not isinstance(data, Iterable):
+        raise TypeError(
+            f"the {name} data must be a pair (x, y) or batches, not a {type(data).__name__}"
+        )
+    if batch_size is not None:
+        raise ValueError(f"the {name} data comes in batches already: leave batch_size out")
+    return data
 
 
 def is_pair(data: Any) -> bool:
-    """Whether this is (x, y), rather than a list of two batches."""
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        return False
-    return not all(
-        isinstance(part, tuple | list) and len(part) == 2 and np.ndim(part[0]) for part in data
-    )
+    """Whether this is (x, y), rather than two batches."""
+    return isinstance(data, tuple | list) and len(data) == 2 and not all(map(is_batch, data))
+
+
+def is_batch(item: Any) -> bool:
+    """Whether this is a pair that begins with an array of rows, rather than two rows."""
+    return isinstance(item, tuple | list) and len(item) == 2 and getattr(item[0], "ndim", 0) > 1
 
 
 def roomy_batch(inputs: np.ndarray) -> int:

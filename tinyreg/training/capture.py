@@ -24,7 +24,7 @@ class Repeater:
     MAX_TAPES = 8
 
     def __init__(self, capture: bool | None, participants: list[Any], warm_up: int = 1) -> None:
-        if capture not in (None, True, False):
+        if not isinstance(capture, bool | None):
             raise ValueError(f"capture must be True, False or None, not {capture!r}")
         self.capture, self.participants, self.warm_up = capture, participants, warm_up
         self.after_each: Callable[[], None] | None = None  # Python to run between two steps
@@ -74,8 +74,10 @@ class Repeater:
                 f"{found} is your own code: if it does the same on every step, pass capture=True"
             )
             return step()
-        start = time.perf_counter()
+        start, before = time.perf_counter(), self.capture and _held_arrays(self.participants)
         result = tape.record(step, strict=bool(self.capture))
+        if before and before != _held_arrays(self.participants):
+            result = "the step keeps or swaps tensors: copy_() into a buffer instead"
         if isinstance(result, str):
             self.obstacle, self.tapes = result, {}
         else:
@@ -134,7 +136,7 @@ def fingerprint(participants: list[Any]) -> list[Any]:
             facts += map(_fact, vars(participant).values())
             for group in participant.param_groups:
                 settings = [value for name, value in group.items() if name != "params"]
-                # A fused optimizer reads its numbers afresh; only their being zero picks its kernel.
+                # A fused optimizer reads its numbers afresh, but a zero may pick its kernel.
                 fused = isinstance(participant, FusedOptimizer)
                 facts += (
                     [bool(group.get(name)) for name in participant.defaults if name != "lr"]
@@ -144,6 +146,11 @@ def fingerprint(participants: list[Any]) -> list[Any]:
                 for parameter in group["params"]:
                     facts += map(_fact, (parameter, *participant.state.get(parameter, {}).values()))
     return facts
+
+
+def _held_arrays(participants: list[Any]) -> list[int]:
+    modules = (m for root in participants if isinstance(root, Module) for m in root.modules())
+    return [id(t._array) for m in modules for t in vars(m).values() if isinstance(t, Tensor)]
 
 
 def _fact(value: Any) -> Any:

@@ -13,7 +13,7 @@ from tinyreg.kernels.tallies import put_rows
 from tinyreg.nn import Module
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import Rows, Stream, roomy_batch, source
+from tinyreg.training.batches import Rows, Stream, batched, is_batch, roomy_batch, source
 from tinyreg.training.capture import Repeater
 from tinyreg.training.scoring import Scorer
 from tinyreg.utils.data import DataLoader, Dataset
@@ -45,16 +45,21 @@ def predict(
     model: Module, x: Any, *, batch_size: int | None = None, capture: bool | None = None
 ) -> Tensor:
     """The model's outputs in evaluation mode, for rows `x` or for a loader's batches."""
-    converter, batches = Converter(model), None
-    if isinstance(x, Dataset):
-        x = DataLoader(x, batch_size or 256)
-    if isinstance(x, DataLoader | Iterator):
-        batches = Stream(
-            x, lambda b: [converter.inputs(b[0] if isinstance(b, tuple | list) else b)], None
-        )
+    converter, size = Converter(model), positive("batch_size", batch_size)
+    batches: Rows | Stream
+    if isinstance(x, Dataset | DataLoader | Iterator) or (
+        type(x) is list and any(map(is_batch, x[:1]))
+    ):
+
+        def convert(batch: Any) -> list[np.ndarray]:
+            return [converter.inputs(batch[0] if isinstance(batch, tuple | list) else batch)]
+
+        batches = Stream(batched(x, "input", size), convert, None)
+    elif type(x) is tuple and is_batch(x):
+        raise TypeError("predict takes the inputs alone, not a pair (x, y)")
     else:
         inputs = converter.inputs(x)
-        batches = Rows([inputs], positive("batch_size", batch_size) or roomy_batch(inputs))
+        batches = Rows([inputs], size or roomy_batch(inputs), smallest=2)
     outputs = Collector(batches)
     with evaluation_mode(model):
         repeater = Repeater(capture if outputs.replayable else False, [model], WORTH_RECORDING)
@@ -74,8 +79,12 @@ class Evaluation:
         capture: bool | None,
         warm_up: int,
     ) -> None:
+        if not isinstance(metrics or {}, Mapping) or "loss" in (metrics or {}):
+            raise ValueError(
+                f'metrics must map names other than "loss" to functions, not {metrics}'
+            )
         self.model, self.batches, self.metrics = model, batches, metrics or {}
-        self.scorer = Scorer(loss, dict(zip(["evaluation"], batches.arrays[1:], strict=False)))
+        self.scorer = Scorer(loss, {"evaluation": batches})
         self.outputs, self.targets = Collector(batches), Collector(batches)
         replayable = self.outputs.replayable or not metrics
         self.repeater = Repeater(capture if replayable else False, [model, loss], warm_up)
@@ -111,7 +120,7 @@ class Collector:
     def add(self, batch: Any) -> None:
         if not isinstance(batch, Tensor) or batch.ndim == 0:
             raise TypeError(
-                "predictions and metrics need a model that returns one tensor, with a row per example"
+                "predictions and metrics need the output as one tensor with a row per example"
             )
         array = batch._array
         if not isinstance(self.batches, Rows):

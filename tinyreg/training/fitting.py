@@ -12,7 +12,7 @@ from tinyreg.ops import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import attach
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import is_pair, source
+from tinyreg.training.batches import Rows, Stream, is_pair, source
 from tinyreg.training.checkpoints import Checkpoint
 from tinyreg.training.evaluation import Metrics, positive
 from tinyreg.training.history import History
@@ -56,39 +56,41 @@ def fit(
     """
     positive("epochs", epochs or 0)
     _check_optimizer(model, optimizer, scheduler)
-    if batch_size is not None and not (is_pair(data) or isinstance(data, Dataset)):
-        raise ValueError("the data comes in batches already: leave batch_size out")
-    if epochs > 1 and (isinstance(data, Iterator) or isinstance(validation, Iterator)):
+    cut_here = is_pair(data) or isinstance(data, Dataset)
+    if not (shuffle or cut_here):
+        raise ValueError("the data comes in batches already: leave shuffle out")
+    if (epochs > 1 or metrics) and (isinstance(data, Iterator) or isinstance(validation, Iterator)):
         raise ValueError("an iterator is spent after one epoch: pass a list or a DataLoader")
     used_seed = streams.current.generator.draw_seed() if seed is None else seed
     order, layers = streams.stream(used_seed, "order"), streams.stream(used_seed, "layers")
     converter = Converter(model, loss)
     smallest = 2 if any(isinstance(module, BatchNorm) for module in model.modules()) else 1
-    size = positive("batch_size", batch_size) or 32
+    size = positive("batch_size", batch_size) or (32 if cut_here else None)
     batches = source(data, converter, "training", size, order, shuffle, smallest)
-    held_out = None if validation is None else source(validation, converter, "validation", None)
-    shapes = [s.arrays[0].shape[1:] for s in (batches, held_out) if s and s.arrays]
-    if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
-        raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")
+    scored = {}
+    if metrics:
+        scored["train"] = source(data, converter, "training", generator=streams.Generator())
+    if validation is not None:
+        scored["validation"] = source(validation, converter, "validation")
+        _check_widths(batches, scored["validation"], converter)
     active = attach(model, optimizer, regularizers, seed=used_seed)
-    run = Run(active, loss, batches, held_out, metrics, capture)
+    run = Run(active, loss, batches, scored, metrics, capture)
     run.schedule(scheduler, scheduler_step)
     if checkpoint is not None:
         both = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
         parts = {"regularizer state": active, "run": run, "order": order, "layers": layers}
-        parts |= {"loader": getattr(data, "generator", None), "loss": _if_module(loss)}
+        parts["loader"] = getattr(data, "generator", None)
+        parts["loss"] = loss if isinstance(loss, Module) else None
         settings = {
             "loss": loss,
             "regularizers": [site.regularizer for site in active.sites],
             "data": batches.arrays if is_pair(data) else data,
-            "validation": held_out.arrays if held_out and is_pair(validation) else validation,
+            "validation": scored["validation"].arrays if is_pair(validation) else validation,
             "metrics": sorted(metrics or ()),
-            **{
-                "batch_size": size,
-                "shuffle": shuffle,
-                "scheduler_step": scheduler_step,
-                "seed": seed,
-            },
+            "batch_size": size,
+            "shuffle": shuffle,
+            "scheduler_step": scheduler_step,
+            "seed": seed,
         }
         run.checkpoint = Checkpoint(checkpoint, both | parts, both | settings)
     try:
@@ -103,8 +105,11 @@ def fit(
     return run.history
 
 
-def _if_module(loss: Any) -> Module | None:
-    return loss if isinstance(loss, Module) else None
+def _check_widths(training: Rows | Stream, validation: Rows | Stream, converter: Converter) -> None:
+    """Tables must agree. Images and sequences may differ in size."""
+    shapes = [data.arrays[0].shape[1:] for data in (training, validation) if data.arrays]
+    if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
+        raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")
 
 
 def _check_optimizer(model: Module, optimizer: Optimizer, scheduler: Any) -> None:
@@ -117,7 +122,8 @@ def _check_optimizer(model: Module, optimizer: Optimizer, scheduler: Any) -> Non
     trained = {p for group in optimizer.param_groups for p in group["params"] if p.requires_grad}
     if trained.isdisjoint(model.parameters()):
         raise ValueError(
-            "the optimizer holds no trainable parameter of this model: make it from model.parameters()"
+            "the optimizer holds no trainable parameter of this model: "
+            "make it from model.parameters()"
         )
     if getattr(scheduler, "optimizer", optimizer) is not optimizer:
         raise ValueError("the scheduler belongs to another optimizer")

@@ -12,6 +12,7 @@ class History(dict[str, list[float]]):
 
     captured: bool = False
     capture_obstacle: str | None = None
+    kept_epoch: int | None = None  # whose weights early stopping put back
 
     @property
     def epochs(self) -> int:
@@ -20,7 +21,9 @@ class History(dict[str, list[float]]):
 
     @property
     def best_epoch(self) -> int | None:
-        """The index of the lowest validation loss, or None if there was no validation."""
+        """The index of the epoch that early stopping kept, or of the lowest validation loss."""
+        if self.kept_epoch is not None:
+            return self.kept_epoch
         losses = self.get("validation_loss", [])
         finite = [epoch for epoch, loss in enumerate(losses) if math.isfinite(loss)]
         return min(finite, key=losses.__getitem__, default=None)
@@ -46,7 +49,7 @@ class History(dict[str, list[float]]):
         return self.table()
 
     def plot(self, *names: str, ax: Any = None) -> Any:
-        """Draw curves, by default the losses, and mark the best epoch. Returns matplotlib's axes."""
+        """Draw curves, by default the losses, and mark the best epoch. Returns the axes."""
         if ax is None:
             from matplotlib import pyplot
 

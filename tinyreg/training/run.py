@@ -9,7 +9,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.optim import LBFGS, lr_scheduler
 from tinyreg.optim.fused import FusedOptimizer
 from tinyreg.regularizers import Attachment
-from tinyreg.training.batches import Rows, Stream, roomy_batch
+from tinyreg.training.batches import Rows, Stream
 from tinyreg.training.capture import Repeater, foreign_code
 from tinyreg.training.checkpoints import Checkpoint
 from tinyreg.training.evaluation import Evaluation, Metrics
@@ -30,29 +30,27 @@ class Run:
         active: Attachment,
         loss: Callable[..., Tensor],
         batches: Rows | Stream,
-        held_out: Rows | Stream | None,
+        scored: dict[str, Rows | Stream],
         metrics: Metrics | None,
         capture: bool | None,
     ) -> None:
+        """`scored` holds the sets to evaluate after each epoch, by their prefix in the history."""
         self.active, self.batches, self.history = active, batches, History()
         self.checkpoint: Checkpoint | None = None
         self.stopped = False
+        self._with_momentum: list[bool] = []
         model, recipe = active.model, [site.regularizer for site in active.sites]
         for regularizer in recipe:
-            if regularizer.needs_validation and held_out is None:
+            if regularizer.needs_validation and "validation" not in scored:
                 raise ValueError(f"{regularizer} needs validation data: pass validation=(x, y)")
-        sets = {"training": batches} | ({} if held_out is None else {"validation": held_out})
-        self.scorer = Scorer(loss, {name: y for name, s in sets.items() for y in s.arrays[1:]})
+        sets = {"training": batches} | scored
+        self.scorer = Scorer(loss, sets)
         active.line_up = self.scorer.line_up
         self.repeater = Repeater(capture, [model, loss, active.optimizer, *recipe])
-        self.evaluations: dict[str, Evaluation] = {}
-        if metrics:
-            again = (
-                Rows(batches.arrays, roomy_batch(batches.arrays[0])) if batches.arrays else batches
-            )
-            self.evaluations["train"] = Evaluation(model, again, loss, metrics, capture, 1)
-        if held_out is not None:
-            self.evaluations["validation"] = Evaluation(model, held_out, loss, metrics, capture, 1)
+        self.evaluations = {
+            prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
+            for prefix, data in scored.items()
+        }
         # Code of the user's that runs between epochs may change anything.
         self.watchful = bool(metrics) or any(isinstance(s, Stream) for s in sets.values())
         self.watchful |= any(foreign_code(recipe))
@@ -98,6 +96,8 @@ class Run:
                         self.checkpoint.save(last=self.stopped or active.epoch == epochs)
                     bar.update(active.epoch, row)
         finally:
+            for site in active.sites:
+                history.kept_epoch = site.state.get("best_epoch", history.kept_epoch)
             history.captured = bool(self.repeater.tapes)
             if not history.captured:
                 history.capture_obstacle = self.repeater.obstacle or "the run was too short"
@@ -131,6 +131,7 @@ class Run:
                         evaluation.repeater.check()
                     for name, value in evaluation().items():
                         row.setdefault(f"{prefix}_{name}", value)
+            self.active.optimizer.zero_grad()  # a model or metric may have run a backward pass
         row["learning_rate"] = rate
         return row
 
@@ -139,6 +140,9 @@ class Run:
         optimizer = self.active.optimizer
         if isinstance(optimizer, FusedOptimizer):
             optimizer.refresh()
+            with_momentum = [bool(group.get("momentum")) for group in optimizer.param_groups]
+            check |= with_momentum != self._with_momentum  # without it, another kernel runs
+            self._with_momentum = with_momentum
         elif self.repeater.tapes:
             check = True  # its learning rate is part of the recording
         self.active.refresh()

@@ -1,6 +1,7 @@
 """Lines targets up with outputs, and keeps the totals of a pass."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,19 @@ from tinyreg.training.arrays import refuse
 
 
 class Scorer:
-    """Knows what a loss expects. `labels` are whole sets of targets, to check at the first output."""
+    """Knows what a loss expects. The labels of all `sets` are checked at the first output."""
 
-    def __init__(self, loss: Any, labels: dict[str, np.ndarray]) -> None:
+    def __init__(self, loss: Any, sets: Mapping[str, Any]) -> None:
         if isinstance(loss, type) or not callable(loss):
             raise TypeError(
                 f"loss must be a function or an instance, such as nn.MSELoss(), not {loss!r}"
             )
         if option_of(loss, "reduction") == "none":
             raise ValueError('the loss must return one number: use reduction="mean"')
-        self.loss, self.task, self._unchecked = loss, task_of(loss), labels
+        self.loss, self.task, self._unchecked = loss, task_of(loss), sets
         self.ignored = option_of(loss, "ignore_index", -100)
         self.summed = option_of(loss, "reduction") == "sum"
+        self._made_column: bool | None = None  # True until that has been checked
         self.totals = np.zeros(tallies.TOTALS)
 
     def line_up(self, output: Any, target: Tensor) -> Tensor:
@@ -41,12 +43,17 @@ class Scorer:
             return cast(target, np.dtype(np.int64))
         if shape != given and [n for n in shape if n != 1] == [n for n in given if n != 1]:
             target = target.reshape(shape)
+            if self._made_column is None:
+                self._made_column = self.task is None and len(given) == 1
         return cast(target, output._array.dtype) if self.task else target
 
     def add(self, target: Tensor, loss: Tensor, penalty: Tensor | None) -> None:
         labels = weight = None
         if not isinstance(loss, Tensor) or loss._array.size != 1:
             raise ValueError("the loss must return a tensor of one element: take its mean")
+        if self._made_column and loss.requires_grad:
+            self._made_column = False
+            _refuse_outer_broadcast(loss, len(target))
         if self.task == "classes" and target._array.dtype.kind == "i":
             labels, weight = target._array, option_of(self.loss, "weight")
         tape.run(
@@ -91,10 +98,29 @@ class Scorer:
         return shape[1] > 1 and target._array.dtype.kind == "i" and target._array.size == shape[0]
 
     def _check_labels(self, classes: int) -> None:
-        for name, labels in self._unchecked.items():
+        for name, rows in self._unchecked.items():
+            if not rows.arrays:
+                continue
+            labels = rows.arrays[1]
             wrong = ((labels < 0) | (labels >= classes) | (labels % 1 != 0)) & (
                 labels != self.ignored
             )
+            wrong[~np.isin(np.arange(len(labels)), rows.order, kind="table")] = False
             reason = f"the model has {classes} outputs, so labels must run from 0 to {classes - 1}"
             refuse(labels, wrong, f"the {name} targets", reason)
         self._unchecked = {}
+
+
+def _refuse_outer_broadcast(loss: Tensor, rows: int) -> None:
+    """Raise if a user's loss set a flattened output against the targets that we made a column."""
+    nodes, seen = [loss._node], set()
+    while nodes and rows > 1:
+        node = nodes.pop()
+        edges = [edge for edge in node.edges if edge] if node and node not in seen else []
+        if node and node.shape == (rows, rows) and [edge.shape for edge in edges] == [(rows,)]:
+            raise ValueError(
+                f"your loss broadcasts {rows} outputs to shape {node.shape}: its targets arrive as "
+                "a column, like the output, so squeeze both or neither (or write [None] to mean it)"
+            )
+        seen.add(node)
+        nodes += edges
