@@ -1,7 +1,8 @@
 """`fit`, beside the same run inside one jitted JAX scan.
 
 tinyreg's time is that of a whole call, with its checks and its recording. JAX's leaves its
-compilation out, and counts the better of two random generators and of one or all cores.
+compilation out, and counts the better of two random generators. "Pinned" confines its process
+to one core, which spares small networks the hand-over between its threads.
 """
 
 import os
@@ -87,7 +88,8 @@ def measure(contestant, workload):
 
 if __name__ == "__main__":
     workloads = {f"{group}: {w}": w for group, members in GROUPS.items() for w in members}
-    peers = [
-        f"jax:{kind}:{cores}" for kind in ("threefry2x32", "unsafe_rbg") for cores in ("1", "all")
-    ]
-    harness.main(measure, workloads, {"JAX": peers})
+    peers = {
+        label: [f"jax:{generator}:{cores}" for generator in ("threefry2x32", "unsafe_rbg")]
+        for label, cores in (("JAX", "all"), ("JAX pinned", "1"))
+    }
+    harness.main(measure, workloads, peers)
