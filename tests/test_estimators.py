@@ -1,0 +1,256 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import datasets, neural_network
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import tinyreg
+from tinyreg import regularizers as reg
+from tinyreg import transforms
+from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending, plans
+from tinyreg.sklearn.encoding import MOST_TERMS, Encoder, Style
+from tinyreg.sklearn.splitting import folds
+
+QUICK = {"hidden_layer_sizes": (16,), "cv": 2, "max_iter": 30, "random_state": 0}
+IRIS = datasets.load_iris(return_X_y=True)
+
+
+def mixed_frame(rows, seed=0):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "number": random.normal(size=rows),
+            "count": pd.array(random.integers(5, size=rows), "Int64"),
+            "flag": pd.array(random.random(rows) < 0.5, "boolean"),
+            "color": random.choice(["red", "green", "blue"], rows),
+            "grade": pd.Categorical(random.integers(3, size=rows)),
+            "day": pd.Timestamp(2020, 1, 1, tz="UTC") + pd.to_timedelta(range(rows), "D"),
+            "wait": pd.to_timedelta(random.integers(99, size=rows), "s"),
+            "name": [f"id{seed}-{row}" for row in range(rows)],
+        }
+    )
+    return frame.mask(random.random(frame.shape) < 0.1).assign(same=7, empty=np.nan)
+
+
+@estimator_checks.parametrize_with_checks([MLPClassifier(**QUICK), MLPRegressor(**QUICK)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+def test_column_names_are_checked(kind):
+    estimator_checks.check_dataframe_column_names_consistency(kind.__name__, kind(**QUICK))
+
+
+def test_importing_tinyreg_leaves_the_estimators_out():
+    code = "import sys, tinyreg; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+class TestTables:
+    def test_a_mixed_frame_with_text_labels_survives_pickling(self):
+        def labels(frame):
+            return np.where((frame.color == "red") | frame.number.isna(), "yes", "no")
+
+        x, fresh = mixed_frame(200), mixed_frame(200, 1)
+        before = x.copy()
+        model = MLPClassifier(random_state=0).fit(x, labels(x))
+        assert model.score(fresh, labels(fresh)) > 0.97
+        twin = pickle.loads(pickle.dumps(model))
+        np.testing.assert_array_equal(twin.predict_proba(fresh), model.predict_proba(fresh))
+        pd.testing.assert_frame_equal(x, before)
+
+    def test_prose_is_read_by_word(self):
+        words = np.random.default_rng(0).choice(list("abcdefghij") + ["Bad!"], (300, 6))
+        x, y = pd.DataFrame({"text": map(" ".join, words)}), (words == "Bad!").any(1)
+        assert MLPClassifier(**QUICK).fit(x[:200], y[:200]).score(x[200:], y[200:]) > 0.97
+
+    def test_every_container_gives_the_same_inputs(self):
+        x = IRIS[0]
+        expected = MLPClassifier(**QUICK).fit(*IRIS).predict_proba(x)
+        for same in x.tolist(), x.astype(object), sparse.csr_array(x), pd.DataFrame(x):
+            found = MLPClassifier(**QUICK).fit(same, IRIS[1]).predict_proba(same)
+            np.testing.assert_array_equal(found, expected)
+
+    def test_a_list_may_mix_numbers_text_and_gaps(self):
+        x = [[1.5, "a"], [np.nan, "b"], [np.nan, "a"], [1.5, "b"]] * 10
+        model = MLPClassifier(**QUICK).fit(x, [0, 1] * 20)
+        assert model.predict([[None, "a"], [1.0, "b"]]).tolist() == [0, 1]
+
+    @pytest.mark.parametrize("scale", [1e-200, 1e200])
+    def test_units_do_not_matter(self, scale):
+        x = np.random.default_rng(0).normal(size=(50, 3))
+        plain, scaled = (Encoder(table, plans.SMOOTH)(table) for table in (x, x * scale))
+        np.testing.assert_allclose(scaled, plain, atol=1e-5)
+        np.testing.assert_allclose(plain.mean(0), 0, atol=1e-6)
+
+    def test_unknown_categories_gaps_and_outliers_give_modest_inputs(self):
+        x = pd.DataFrame({"a": np.arange(30.0), "b": list("xyz") * 10})
+        odd = pd.DataFrame({"a": [1e300, np.nan], "b": ["new", None]})
+        assert np.abs(Encoder(x, Style())(odd)).max() < 3.1
+
+    def test_width_does_not_grow_with_the_rows(self):
+        x = pd.DataFrame({"id": [f"n{row // 2}" for row in range(3000)]})
+        assert Encoder(x, Style())(x).shape == (3000, MOST_TERMS)
+
+    def test_constant_columns_leave_the_base_rate(self):
+        model = MLPClassifier(random_state=0).fit(np.ones((100, 2)), [0] * 80 + [1] * 20)
+        assert model.predict_proba([[1, 5]])[0, 1] == pytest.approx(0.2, abs=0.03)
+
+    @pytest.mark.parametrize("y", [[0, 1], [0, 0, 1], [0, 0, 0, 0, 1, 1, 2]])
+    def test_tiny_classes_are_learned(self, y):
+        x = np.eye(3)[y] + np.arange(len(y))[:, None] / 100
+        model = MLPClassifier(regularizers="search", n_candidates=2, random_state=0).fit(x, y)
+        assert model.predict(x).tolist() == y
+
+
+class TestRegression:
+    def test_each_output_keeps_its_own_scale(self):
+        x = np.random.default_rng(0).uniform(-1, 1, (400, 3))
+        y = np.c_[1e6 + 1e3 * x[:, 0], 1e-3 * x[:, 1] * x[:, 2], np.full(400, 4.0)]
+        found = MLPRegressor(random_state=0).fit(x[:300], y[:300]).predict(x[300:])
+        assert (np.abs(found - y[300:]).mean(0) <= 0.15 * y.std(0)).all()
+
+    def test_alpha_means_what_it_does_in_scikit_learn(self):
+        x, y = datasets.make_regression(40, 3, noise=5, random_state=0)
+        settings = {"alpha": 20.0, "batch_size": 40, "max_iter": 400, "learning_rate_init": 0.05}
+        settings["hidden_layer_sizes"] = ()
+        ours = MLPRegressor(regularizers=[], cv=None, encode=False, **settings).fit(x, y)
+        theirs = neural_network.MLPRegressor(solver="lbfgs", tol=1e-9, **settings).fit(x, y)
+        np.testing.assert_allclose(theirs.predict(x), Ridge(20).fit(x, y).predict(x), atol=0.05)
+        np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=0.05)
+
+
+class TestTraining:
+    def test_a_search_is_the_same_on_any_number_of_cores(self):
+        def run(**changes):
+            model = MLPClassifier(regularizers="search", n_candidates=7, **QUICK | changes)
+            return model.fit(*IRIS).predict_proba(IRIS[0])
+
+        np.testing.assert_array_equal(run(n_jobs=1), run(n_jobs=2))
+        assert not np.array_equal(run(), run(random_state=1))
+
+    def test_a_search_keeps_the_settings_that_are_given(self):
+        model = MLPClassifier(regularizers="search", n_candidates=4, activation="tanh", **QUICK)
+        members = model.fit(*IRIS).ensemble_.members
+        assert len(members) > 1 and sum(m.weight for m in members) == pytest.approx(1)
+        assert {m.plan[1:3] for m in members} == {((16,), "tanh")}
+        assert model.n_iter_ == len(model.loss_curve_) == 30
+
+    def test_noise_gets_no_confidence(self):
+        random = np.random.default_rng(0)
+        x, y = random.normal(size=(700, 20)), random.integers(2, size=700)
+        model = MLPClassifier(regularizers=[], random_state=0).fit(x[:200], y[:200])
+        assert log_loss(y[200:], model.predict_proba(x[200:])) < 0.72
+
+    def test_a_recipe_replaces_the_default_and_acts(self):
+        recipe = [reg.GroupLasso(10.0)]
+        model = MLPClassifier(regularizers=recipe, **QUICK).fit(*IRIS)
+        assert model.regularizers_ == recipe
+        assert model.predict_proba(IRIS[0]).std(0).max() < 1e-9
+
+    def test_the_default_recipe_is_replayed(self):
+        for kind in MLPClassifier, MLPRegressor:
+            assert kind(**QUICK).fit(*IRIS).ensemble_.members[0].history.captured
+
+    def test_an_augmentation_sees_the_columns_as_they_are(self):
+        x, y = datasets.load_digits(return_X_y=True)
+        shift = reg.Augment(transforms.RandomShift(1), shape=(1, 8, 8), p=0.3)
+        model = MLPClassifier(regularizers=[shift], **QUICK).fit(x[:400] / 16, y[:400])
+        assert model.score(x[400:] / 16, y[400:]) > 0.7
+
+    @pytest.mark.parametrize("cv", [None, 2])
+    def test_early_stopping(self, cv):
+        x, y = np.random.default_rng(0).normal(size=(100, 9)), [0, 1] * 50
+        for way in {"early_stopping": True}, {"regularizers": [reg.EarlyStopping(10)]}:
+            assert 10 < MLPClassifier(cv=cv, max_iter=500, **way).fit(x, y).n_iter_ < 400
+
+    def test_splitters(self):
+        x, y = IRIS
+        for cv in TimeSeriesSplit(3), list(GroupKFold(3).split(x, y, np.arange(150) % 7)):
+            model = MLPRegressor(**QUICK | {"cv": cv}).fit(x, y)
+            assert len(model.ensemble_.members[0].networks) == 3
+
+    def test_a_grid_search_over_recipes_in_a_pipeline(self):
+        grid = {"mlpclassifier__regularizers": [[reg.ProximalL1(10.0)], [reg.Dropout(0.1)]]}
+        pipeline = make_pipeline(StandardScaler(), MLPClassifier(**QUICK))
+        search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(*IRIS)
+        assert search.best_index_ == 1 and search.best_score_ > 0.9
+
+    def test_global_state_is_neither_used_nor_changed(self):
+        expected = MLPClassifier(**QUICK).fit(*IRIS).predict_proba(IRIS[0])
+        tinyreg.set_default_dtype(tinyreg.float64)
+        state = tinyreg.manual_seed(5).get_state()
+        found = MLPClassifier(**QUICK).fit(*IRIS).predict_proba(IRIS[0])
+        np.testing.assert_array_equal(found, expected)
+        assert tinyreg.equal(state, tinyreg.get_rng_state())
+
+    def test_the_work_of_a_plan_grows_no_faster_than_the_rows(self):
+        found = [plans.propose(rows, True, "auto", {}) for rows in (30, 300, 3000, 30000, 300000)]
+        epochs = [sum(plan.max_iter for plan in each) for each in found]
+        assert epochs == sorted(epochs, reverse=True)
+
+
+class TestParts:
+    def test_folds_are_stratified_and_keep_a_lone_row_in_training(self):
+        y = np.array([0] * 10 + [1] * 5 + [2])
+        for train, held_out in folds(5, y, 0, seed=0):
+            assert y[held_out].tolist() == [0, 0, 1]
+            assert sorted([*train, *held_out]) == list(range(16))
+
+    def test_sharpness_undoes_overconfidence(self):
+        random = np.random.default_rng(0)
+        logits = 2 * random.normal(size=(5000, 3))
+        labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
+        assert blending.sharpness(4 * logits, labels) == pytest.approx(0.25, rel=0.06)
+
+    def test_shares_follow_the_precision_of_independent_errors(self):
+        random = np.random.default_rng(0)
+        y = random.normal(size=(5000, 1))
+        outputs = np.array([y + size * random.normal(size=y.shape) for size in (1, 2, 30)])
+        np.testing.assert_allclose(blending.shares(outputs, y), [0.8, 0.2, 0], atol=0.02)
+
+
+class TestErrors:
+    @pytest.mark.parametrize(
+        ("settings", "error", "message"),
+        [
+            ({"regularizers": "serach"}, ValueError, "search"),
+            ({"regularizers": [tinyreg.nn.Dropout()]}, TypeError, "is a layer"),
+            ({"regularizers": [reg.L2(1, on="nothing")]}, ValueError, "selects no"),
+            ({"regularizers": "search", "cv": None}, ValueError, "held-out rows"),
+            ({"n_candidates": 3}, ValueError, "belongs to a search"),
+            ({"hidden_layer_sizes": (8, 0)}, ValueError, "above 0"),
+            ({"cv": 1}, ValueError, "'cv' parameter"),
+            ({"solver": "sgd", "learning_rate_init": 1e9}, tinyreg.DivergenceError, "rate"),
+        ],
+    )
+    def test_bad_settings(self, settings, error, message):
+        model = MLPRegressor(**QUICK | settings)
+        with pytest.raises(error, match=message):
+            model.fit(*IRIS)
+        with pytest.raises(NotFittedError):
+            model.predict(IRIS[0])
+
+    def test_bad_data(self):
+        x = pd.DataFrame({"size": [1.0, 2, 3, 4]})
+        model = MLPClassifier(**QUICK).fit(x, list("abab"))
+        with pytest.raises(ValueError, match="'size' must hold numbers"):
+            model.predict(pd.DataFrame({"size": ["big"]}))
+        with pytest.raises(ValueError, match="'size' holds infinity at row 1"):
+            model.predict(x.replace(2, np.inf))
+        with pytest.raises(ValueError, match="missing at row 2"):
+            model.fit(x, pd.Series(["a", "b", None, "a"]))
+        with pytest.raises(ValueError, match="only one class"):
+            model.fit(x, list("aaaa"))

@@ -1,0 +1,206 @@
+"""`MLPClassifier` and `MLPRegressor`."""
+
+import dataclasses
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from tinyreg import regularizers as reg
+from tinyreg.regularizers.protocol import flatten
+from tinyreg.sklearn import plans, tables
+from tinyreg.sklearn.ensemble import Trainer
+from tinyreg.sklearn.splitting import folds
+
+_COUNT, _AUTO = Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class _MLP(BaseEstimator):
+    """Settings left at "auto" follow the size of the table, and a search may vary them.
+
+    regularizers: a list; None for the default recipe; or "search" to try many and blend the best.
+    cv: a number of folds or a splitter. Each fold trains a network, and their outputs are
+        averaged. None trains one network on all rows.
+    n_candidates: how many recipes a search tries.
+    encode: whether to turn columns into z-scores, bins and flags. False takes numbers as they
+        are, and so does "auto" if the recipe has an `Augment`.
+    learning_rate: the schedule, "cosine" or "constant".
+    n_jobs: how many networks train at once, by default one on each core. It changes no result.
+
+    The other parameters mean what they do in `sklearn.neural_network`.
+    """
+
+    hidden_layer_sizes: Sequence[int] | int | str = "auto"
+    activation: str = "auto"
+    _: dataclasses.KW_ONLY
+    regularizers: Any = None
+    cv: Any = 5
+    n_candidates: int | str = "auto"
+    encode: bool | str = "auto"
+    solver: str = "adam"
+    alpha: float = 0.0
+    batch_size: int | str = "auto"
+    learning_rate: str = "cosine"
+    learning_rate_init: float | str = "auto"
+    max_iter: int | str = "auto"
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 10
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    _parameter_constraints: ClassVar = {
+        "hidden_layer_sizes": ["array-like", _COUNT, _AUTO],
+        "activation": [StrOptions({"auto", *plans.ACTIVATIONS})],
+        "regularizers": [None, StrOptions({"search"}), list, tuple, reg.Regularizer],
+        "cv": ["cv_object"],
+        "n_candidates": [_COUNT, _AUTO],
+        "encode": ["boolean", _AUTO],
+        "solver": [StrOptions(set(plans.SOLVERS))],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "batch_size": [_COUNT, _AUTO],
+        "learning_rate": [StrOptions({"cosine", "constant"})],
+        "learning_rate_init": [Interval(Real, 0, None, closed="neither"), _AUTO],
+        "max_iter": [_COUNT, _AUTO],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [_COUNT],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.string = self.encode is not False
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ensemble_")
+
+    def _start(self, x: Any, y: Any) -> Any:
+        """Check the arguments of `fit`, forget any earlier fit, and return the table."""
+        self._validate_params()
+        if self.n_candidates != "auto" and self.regularizers != "search":
+            raise ValueError('n_candidates belongs to a search: pass regularizers="search"')
+        if self.cv is None and self.regularizers == "search":
+            raise ValueError("a search compares recipes on held-out rows: pass cv=5, not None")
+        table = tables.as_table(x, self)
+        vars(self).pop("ensemble_", None)
+        validate_data(self, table, y, skip_check_array=True)
+        return table
+
+    def _fit(self, table: Any, targets: np.ndarray) -> Self:
+        check_consistent_length(table, targets)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        given = self._given()
+        watched = self.early_stopping or any(
+            part.needs_validation for part in given.get("regularizers", ())
+        )
+        splits = folds(self.cv, targets, self.validation_fraction if watched else 0, seed)
+        rows = max((len(train) for train, _ in splits), default=len(targets))
+        count = self.n_candidates if self.regularizers == "search" else 1
+        proposed = plans.propose(rows, targets.ndim == 1, count, given)
+        trainer = Trainer(table, targets, splits, seed, self.n_jobs, bool(self.verbose))
+        self.ensemble_ = trainer.ensemble([self._extended(plan, rows) for plan in proposed])
+        best = self.ensemble_.members[0]
+        self.regularizers_ = list(best.plan.regularizers)
+        self.loss_curve_, self.n_iter_ = best.history["train_loss"], best.history.epochs
+        return self
+
+    def _given(self) -> dict[str, Any]:
+        """The settings of a plan that the parameters fix."""
+        given = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name in plans.Plan._fields and not (isinstance(value, str) and value == "auto")
+        }
+        if self.regularizers in (None, "search"):
+            del given["regularizers"]
+        else:
+            given["regularizers"] = tuple(flatten(self.regularizers))
+        if "hidden_layer_sizes" in given:
+            sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
+            if not all(isinstance(size, int) and size > 0 for size in sizes):
+                raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}")
+            given["hidden_layer_sizes"] = tuple(sizes)
+        augments = any(isinstance(part, reg.Augment) for part in given.get("regularizers", ()))
+        if not self.encode or (self.encode == "auto" and augments):
+            given["style"] = None
+        return given
+
+    def _extended(self, plan: plans.Plan, rows: int) -> plans.Plan:
+        """The plan, with the regularizers that scikit-learn's parameters stand for."""
+        recipe = list(plan.regularizers)
+        if self.alpha:
+            recipe.append(reg.L2(self.alpha / min(plan.batch_size, rows)))
+        if self.early_stopping:
+            recipe.append(reg.EarlyStopping(self.n_iter_no_change))
+        return plan._replace(regularizers=tuple(recipe))
+
+    def _outputs(self, x: Any) -> np.ndarray:
+        check_is_fitted(self)
+        table = tables.as_table(x, self)
+        validate_data(self, table, skip_check_array=True, reset=False)
+        return self.ensemble_(table)
+
+
+class MLPClassifier(ClassifierMixin, _MLP):
+    __doc__ = f"Regularized networks that give calibrated class probabilities.\n\n{_MLP.__doc__}"
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a table and a label for each of its rows."""
+        table = self._start(X, y)
+        y = column_or_1d(y, warn=True)
+        if None in (labels := tables.values(y)):
+            raise ValueError(f"y is NaN or missing at row {labels.index(None)}: drop such rows")
+        check_classification_targets(y)
+        self.classes_, targets = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y holds only one class, {labels[0]!r}: a classifier needs two")
+        return self._fit(table, targets)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log of each class's probability, in the order of `classes_`."""
+        return log_softmax(self._outputs(X), 1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        likeliest = self._outputs(X).argmax(1)
+        return self.classes_[likeliest]
+
+
+class MLPRegressor(RegressorMixin, _MLP):
+    __doc__ = f"Regularized networks that predict one number or several.\n\n{_MLP.__doc__}"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a table and its targets, of shape (rows,) or (rows, outputs)."""
+        table = self._start(X, y)
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=self)
+        self._mean, self._deviation = y.mean(0), y.std(0)
+        targets = (y - self._mean) / np.where(self._deviation > 0, self._deviation, 1)
+        return self._fit(table, targets.reshape(len(y), -1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predictions, shaped like the targets."""
+        outputs = self._outputs(X)
+        return outputs.reshape(len(outputs), *self._mean.shape) * self._deviation + self._mean

@@ -1,0 +1,73 @@
+"""Reads a data frame, an array or a sparse matrix column by column."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+
+def as_table(x: Any, estimator: Any) -> Any:
+    """A pandas frame as it is, and anything else as an array or a matrix of sparse columns."""
+    if hasattr(x, "iloc") and x.ndim == 2 and x.size:
+        return x
+    return check_array(
+        x, accept_sparse="csc", dtype=None, ensure_all_finite=False, estimator=estimator
+    )
+
+
+def columns(table: Any) -> Iterator[tuple[Any, Any]]:
+    """Each column with its name or number."""
+    if hasattr(table, "iloc"):
+        yield from table.items()
+    elif sparse.issparse(table):
+        yield from ((i, table[:, [i]].toarray()[:, 0]) for i in range(table.shape[1]))
+    else:
+        yield from enumerate(table.T)
+
+
+def holds_text(column: Any) -> bool:
+    """Whether a column holds categories. An array may spell its numbers out; a frame does not."""
+    if column.dtype.name == "category":
+        return True
+    if column.dtype.kind in "biufcmM":
+        return False
+    if hasattr(column, "iloc") and any(isinstance(value, str) for value in column):
+        return True
+    try:
+        np.array(values(column), float)
+    except (TypeError, ValueError):
+        return True
+    return False
+
+
+def values(column: Any) -> list[Any]:
+    """A column as a list, with None for whatever marks a missing value."""
+    return [None if _is_missing(value) else value for value in column.tolist()]
+
+
+def numbers(column: Any, name: Any) -> np.ndarray:
+    """A column as floats, with NaN for a missing value. Times count in seconds."""
+    kind = column.dtype.kind
+    if kind in "mM":
+        times = np.asarray(column, f"{kind}8[us]")
+        return np.where(np.isnat(times), np.nan, times.view(np.int64) / 1e6)
+    if kind == "c":
+        raise ValueError(f"column {name!r} is complex: split it into its two parts")
+    plain = kind in "biuf" and isinstance(column.dtype, np.dtype)
+    try:
+        floats = np.array(column if plain else values(column), float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"column {name!r} must hold numbers: {error}") from None
+    if np.isinf(floats).any():
+        raise ValueError(
+            f"column {name!r} holds infinity at row {np.isinf(floats).argmax()}: "
+            "clip it, or mark it as missing with NaN"
+        )
+    return floats
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas' NA refuses to be compared.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
