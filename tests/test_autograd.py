@@ -147,6 +147,15 @@ def test_a_function_has_several_results_and_two_derivatives():
     assert x.grad.item() == 2
 
 
+def test_hooks_on_a_saved_result_see_second_derivatives():
+    x = leaf(0.0)
+    power = ExpAndDouble.apply(x, 2.0)[0]
+    (slope,) = autograd.grad(power, x, create_graph=True)
+    power.register_hook(lambda g: g * 10)
+    slope.backward()
+    assert x.grad.item() == 10
+
+
 @pytest.mark.parametrize(
     ("returned", "message"),
     [(lambda g: (g, g), "2 gradients for 1"), (lambda g: g[:1].repeat(3), "shape")],

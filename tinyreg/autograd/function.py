@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -132,7 +133,7 @@ class _Alias(View):
 
 
 class _FunctionNode(Node):
-    __slots__ = ("context", "function", "layouts", "saved_results")
+    __slots__ = ("context", "function", "layouts", "ports", "saved_results")
 
     def __init__(
         self,
@@ -144,6 +145,7 @@ class _FunctionNode(Node):
     ) -> None:
         super().__init__(np.empty(0), edges)
         self.function, self.context = function, context
+        self.ports: dict[int, weakref.ref[Port]] = {}
         self.layouts = [
             (r._array.shape, r._array.dtype) if isinstance(r, Variable) else None for r in results
         ]
@@ -155,8 +157,11 @@ class _FunctionNode(Node):
         self.saved_results = [(i, r) for i, r in kept if id(r) in saved and _is_float(r)]
 
     def result(self, position: int, value: Tensor) -> Tensor:
-        """One of `forward`'s results, placed in the graph."""
-        return wrap(value._array, Port(value._array, self, position), value._version)
+        """One of `forward`'s results, always at the same place in the graph, where its hooks are."""
+        port = self.ports[position]() if position in self.ports else None
+        port = port or Port(value._array, self, position)
+        self.ports[position] = weakref.ref(port)
+        return wrap(value._array, port, value._version)
 
     def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
         context, grads = self.context, []
