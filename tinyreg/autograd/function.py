@@ -157,7 +157,7 @@ class _FunctionNode(Node):
         self.saved_results = [(i, r) for i, r in kept if id(r) in saved and _is_float(r)]
 
     def result(self, position: int, value: Tensor) -> Tensor:
-        """One of `forward`'s results, always at the same place in the graph, where its hooks are."""
+        """One of `forward`'s results, at its one place in the graph, where its hooks are."""
         port = self.ports[position]() if position in self.ports else None
         port = port or Port(value._array, self, position)
         self.ports[position] = weakref.ref(port)
