@@ -1,4 +1,4 @@
-"""`MLPClassifier.fit` against scikit-learn's, at equal settings: one network, Adam, a fixed length."""
+"""`MLPClassifier.fit` against scikit-learn's at equal settings: one network, Adam, fixed epochs."""
 
 import warnings
 

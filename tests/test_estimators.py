@@ -123,7 +123,7 @@ class TestRegression:
         assert (np.abs(found - y[300:]).mean(0) <= 0.15 * y.std(0)).all()
 
     def test_alpha_means_what_it_does_in_scikit_learn(self):
-        x, y = datasets.make_regression(40, 3, noise=5, random_state=0)
+        x, y = datasets.make_regression(40, 3, n_targets=3, noise=5, random_state=0)
         settings = {"alpha": 20.0, "batch_size": 40, "max_iter": 400, "learning_rate_init": 0.05}
         settings["hidden_layer_sizes"] = ()
         ours = MLPRegressor(regularizers=[], cv=None, encode=False, **settings).fit(x, y)

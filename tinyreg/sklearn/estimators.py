@@ -112,7 +112,9 @@ class _MLP(BaseEstimator):
         count = self.n_candidates if self.regularizers == "search" else 1
         proposed = plans.propose(rows, targets.ndim == 1, count, given)
         trainer = Trainer(table, targets, splits, seed, self.n_jobs, bool(self.verbose))
-        self.ensemble_ = trainer.ensemble([self._extended(plan, rows) for plan in proposed])
+        self.ensemble_ = trainer.ensemble(
+            [self._extended(plan, rows, targets) for plan in proposed]
+        )
         best = self.ensemble_.members[0]
         self.regularizers_ = list(best.plan.regularizers)
         self.loss_curve_, self.n_iter_ = best.history["train_loss"], best.history.epochs
@@ -139,11 +141,13 @@ class _MLP(BaseEstimator):
             given["style"] = None
         return given
 
-    def _extended(self, plan: plans.Plan, rows: int) -> plans.Plan:
+    def _extended(self, plan: plans.Plan, rows: int, targets: np.ndarray) -> plans.Plan:
         """The plan, with the regularizers that scikit-learn's parameters stand for."""
         recipe = list(plan.regularizers)
         if self.alpha:
-            recipe.append(reg.L2(self.alpha / min(plan.batch_size, rows)))
+            # scikit-learn halves squared errors and sums over outputs, where MSELoss averages.
+            scale = 1 if targets.ndim == 1 else 2 / targets.shape[1]
+            recipe.append(reg.L2(scale * self.alpha / min(plan.batch_size, rows)))
         if self.early_stopping:
             recipe.append(reg.EarlyStopping(self.n_iter_no_change))
         return plan._replace(regularizers=tuple(recipe))

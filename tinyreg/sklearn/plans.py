@@ -137,7 +137,7 @@ def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> P
     steps = point.steps * more**0.5
 
     def weakened(strength: float, power: float) -> float:
-        return _rounded(strength / (more**power * min(growth, 1) ** 0.25))
+        return _rounded(strength / (more**power * np.clip(growth, 0.25, 1) ** 0.25))
 
     recipe: list[reg.Regularizer] = [reg.WeightDecay(weakened(point.decay, 0.5))]
     if point.group_lasso:
