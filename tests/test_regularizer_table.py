@@ -44,7 +44,9 @@ def train(recipe, epochs=3):
 
 def test_every_regularizer_has_a_row():
     bases = {reg.Regularizer, reg.Compose, reg.Penalty, reg.ActivationPenalty}
-    public = {c for c in vars(reg).values() if inspect.isclass(c) and issubclass(c, reg.Regularizer)}
+    public = {
+        c for c in vars(reg).values() if inspect.isclass(c) and issubclass(c, reg.Regularizer)
+    }
     assert public - bases == {type(row.regularizer) for row in ROWS}
 
 

@@ -4,10 +4,15 @@ from tinyreg.regularizers.activations import ActivationL1, ActivationL2, Activat
 from tinyreg.regularizers.attachment import Attachment, attach
 from tinyreg.regularizers.averaging import EMA, SWA
 from tinyreg.regularizers.batches import Augment, CutMix, Mixup
-from tinyreg.regularizers.constraints import MagnitudePruning, MaxNorm, MaxSpectralNorm
 from tinyreg.regularizers.checking import CheckError, check
+from tinyreg.regularizers.constraints import MagnitudePruning, MaxNorm, MaxSpectralNorm
 from tinyreg.regularizers.conventions import strength_from, strength_to
-from tinyreg.regularizers.ensembles import classic_to_inverted, inverted_to_classic, monte_carlo, subnetworks
+from tinyreg.regularizers.ensembles import (
+    classic_to_inverted,
+    inverted_to_classic,
+    monte_carlo,
+    subnetworks,
+)
 from tinyreg.regularizers.gradients import SAM, Adversarial, InputGradientPenalty
 from tinyreg.regularizers.noise import (
     ChannelDropout,

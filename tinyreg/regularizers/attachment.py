@@ -45,6 +45,10 @@ class Attachment:
     penalties or extra passes.
     """
 
+    output: Any
+    data_loss: Any
+    last_penalty: Any
+
     def __init__(self, model: Module, optimizer: Optimizer, recipe: Any, seed: int | None) -> None:
         if not isinstance(model, Module) or not hasattr(optimizer, "param_groups"):
             raise TypeError(
@@ -159,10 +163,12 @@ class Attachment:
         stop = any(self._stages.run("end_epoch", loss))
         self.epoch += 1
         self._epoch_started = False
+        if not self._stages.scheduled:  # with a schedule, wait to see whether there is a next epoch
+            self.start_epoch()
         return stop
 
     def start_epoch(self) -> None:
-        """Runs by itself when an epoch's work begins, so no schedule is asked about one too many."""
+        """Runs by itself when an epoch's work begins, so no schedule is asked about one more."""
         if not self._epoch_started:
             for site in self._stages.scheduled:
                 site.set_epoch(self.epoch)
@@ -180,9 +186,7 @@ class Attachment:
 
     def forget(self) -> None:
         """Let go of the last pass's tensors."""
-        self.output: Any = None
-        self.data_loss: Any = None
-        self.last_penalty: Any = None
+        self.output = self.data_loss = self.last_penalty = None
         for site in self.sites:
             site.notes.clear()
 

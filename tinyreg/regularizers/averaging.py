@@ -106,7 +106,8 @@ class SWA(_Average):
             site.state["begun"][0], site.state["mass"][0] = 1, 0
 
     def finish(self, site: Site) -> None:
-        if site.state["mass"][0] and not site.state["begun"][0]:
+        counted, begun = site.state["mass"][0], site.state["begun"][0]
+        if (counted or site.epoch) and not (counted and begun):
             warnings.warn(
                 f"{self} averaged nothing, as training ended after {site.epoch} epochs: lower "
                 "first_epoch, and call end_epoch() after each epoch of a loop of your own",
@@ -136,7 +137,7 @@ class _Statistics:
         }
 
     def end_epoch(self) -> None:
-        """Store from the top again, so that a small data set is measured once and not many times."""
+        """Store from the top again, so that a small data set is stored only once."""
         if self.layers:
             self.site.state["counts"][0] = 0
 

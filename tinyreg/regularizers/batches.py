@@ -1,7 +1,6 @@
 """Regularizers that change the training batch."""
 
 import math
-import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -39,7 +38,7 @@ def _checked_shape(shape: Any) -> Shape:
     if shape is None:
         return None
     sizes = shape if isinstance(shape, tuple | list) else ()
-    if not sizes or not all(isinstance(n, numbers.Integral) and n > 0 for n in sizes):
+    if not sizes or not all(isinstance(n, int | np.integer) and n > 0 for n in sizes):
         raise ValueError(f"shape must be that of one example, such as (1, 8, 8), not {shape!r}")
     return tuple(map(int, sizes))
 

@@ -152,9 +152,9 @@ class _Trial:
         """Five epochs of one step, on the rows in another order each time."""
         input, target = self.input.clone(), self.target.clone()
         with self._attached() as active:
-            step = functools.partial(self._step, active, input, target)
-            steps = [step, *[prepare(step)] * 4]  # the first lets state take shape
-            for epoch, run in enumerate(steps):
+            step: Callable[[], None] = functools.partial(self._step, active, input, target)
+            later = prepare(step)  # after one step, in which state takes shape
+            for epoch, run in enumerate([step, later, later, later, later]):
                 batch = [np.roll(x._array, epoch, 0) for x in (self.input, self.target)]
                 input._array[...], target._array[...] = batch
                 active.refresh()
@@ -183,7 +183,9 @@ class _Trial:
     def _compare(self, arrays: Any, model: nn.Module, tolerance: float, problem: str) -> None:
         for name, array in snapshots.snapshot(model).items():
             self._require(bool(np.isfinite(array).all()), f"makes {name} infinite or NaN")
-            self._require(np.allclose(array, arrays[name], tolerance, tolerance), problem.format(name))
+            self._require(
+                np.allclose(array, arrays[name], tolerance, tolerance), problem.format(name)
+            )
 
     def _require(self, fine: Any, problem: str) -> None:
         if not fine:

@@ -25,7 +25,7 @@ class _Bound(Regularizer):
     def strength_at(self, name: str, epoch: int) -> float:
         if (limit := super().strength_at(name, epoch)) == 0:
             raise ValueError(
-                f"{type(self).__name__}: a limit of 0 would erase the weights; math.inf turns it off"
+                f"{type(self).__name__}: a limit of 0 would erase the weights; math.inf is none"
             )
         return limit
 
@@ -107,3 +107,6 @@ class MagnitudePruning(Regularizer):
             self.start_epoch(site)
         for name, kept in site.state.items():
             tape.run(shrinkage.keep_masked, kept, site.weights[name]._array)
+
+    def finish(self, site: Site) -> None:
+        self.after_step(site)  # an interruption may have come between an update and its mask

@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 
 class _Rule(NamedTuple):
-    """λ = factor · value / count, or with `inverse`, 1 / (value · count)."""
+    """λ = factor · value / count, or with `inverse`, 1 / (value · count). `over` names the count."""
 
-    count: str = ""
+    over: str = ""
     inverse: bool = False
     factor: float = 1.0
 
@@ -63,9 +63,9 @@ def _convert(convention: str, value: float, counts: dict[str, int | None], direc
     if not value >= 0:
         raise ValueError(f"a strength must be at least 0, not {value}")
     rule = _RULES[convention]
-    count = counts.get(rule.count, 1)
+    count = counts.get(rule.over, 1)
     if count is None or not count >= 1:
-        raise ValueError(f"{convention!r} depends on {rule.count}: pass that, not {count}")
+        raise ValueError(f"{convention!r} depends on {rule.over}: pass that, not {count}")
     if rule.inverse:
         return 1 / (value * count) if value else math.inf
     return value * (rule.factor / count) ** direction

@@ -72,7 +72,9 @@ def monte_carlo(
         forward: Callable[[Tensor], Tensor] = model
         if noises:  # the graph is what tells the model's input from its activations
             unused = SGD(model.parameters(), lr=0)
-            forward = enable_grad()(stack.enter_context(attach(model, unused, noises, seed=seed)).forward)
+            forward = enable_grad()(
+                stack.enter_context(attach(model, unused, noises, seed=seed)).forward
+            )
         outputs = (forward(input.clone()).detach() for _ in range(samples))
         stacked = np.stack([out._array for out in map(transform or Tensor.clone, outputs)])
     if (stacked == stacked[0]).all():
@@ -80,7 +82,9 @@ def monte_carlo(
             "every pass gave the same output: the model needs dropout layers, or pass the recipe "
             "that it was trained with, as in monte_carlo(model, x, [Dropout(0.5)])"
         )
-    return Spread(wrap(np.asarray(stacked.mean(0))), wrap(np.asarray(stacked.std(0, ddof=1))), wrap(stacked))
+    return Spread(
+        wrap(np.asarray(stacked.mean(0))), wrap(np.asarray(stacked.std(0, ddof=1))), wrap(stacked)
+    )
 
 
 def subnetworks(

@@ -167,7 +167,8 @@ class StochasticDepth(Regularizer):
         if not isinstance(output, Tensor) or not (self.branches or output.shape == input.shape):
             raise ValueError(
                 f"{self} cannot skip a {type(layer).__name__} that turns shape "
-                f"{tuple(input.shape)} into {tuple(getattr(output, 'shape', ()))}: leave it out of on="
+                f"{tuple(input.shape)} into {tuple(getattr(output, 'shape', ()))}: "
+                "leave it out with on="
             )
         if self.p == 0:
             return output

@@ -34,8 +34,9 @@ class Passes:
     def unwind(self, depth: int = 0) -> None:
         """Undo the substitutions beyond the first `depth`."""
         while len(self._originals) > depth:
-            tensor, tensor._array, tensor._node, tensor._version = self._originals[-1]
-            self._originals.pop()
+            tensor, *fields = self._originals[-1]
+            tensor._array, tensor._node, tensor._version = fields
+            self._originals.pop()  # last, so that an interrupted undo can be done again
 
     def mark(self, generators: Iterable[streams.Generator]) -> list[tuple[Any, Any]]:
         """Where the random streams stand, for `again`."""

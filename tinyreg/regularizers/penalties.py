@@ -39,6 +39,23 @@ magnitudes = op(
 )
 
 
+def _overlaps(rows: Tensor) -> Tensor:
+    return rows @ rows.T - wrap(np.eye(len(rows), dtype=rows._array.dtype))
+
+
+def _off_orthogonal_gradient(g: Any, rows: Any, overlaps: Any) -> Any:
+    """The overlaps are symmetric, which saves one of the two products that autograd would take."""
+    return ((_overlaps(rows) if mode.enabled else overlaps) * (2 * g)) @ rows
+
+
+_off_orthogonal = op(
+    lambda rows, overlaps: _sum_powers(overlaps, True),
+    _off_orthogonal_gradient,
+    name="orthogonality",
+    native=True,
+)
+
+
 def total(terms: Iterable[Tensor]) -> Tensor:
     """The sum of at least one tensor."""
     first, *others = terms
@@ -120,8 +137,8 @@ class Orthogonality(Penalty):
 
     def value(self, weight: Tensor) -> Tensor:
         rows = weight.reshape(len(weight), -1)
-        gram = rows @ rows.T if rows.shape[0] <= rows.shape[1] else rows.T @ rows
-        return 2 * half_squares(gram - wrap(np.eye(len(gram), dtype=gram._array.dtype)))
+        rows = rows if rows.shape[0] <= rows.shape[1] else rows.T
+        return 2 * _off_orthogonal(rows, _overlaps(rows.detach()))
 
 
 class L2SP(OnWeights):

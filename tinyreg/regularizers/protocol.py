@@ -76,7 +76,7 @@ class Regularizer:
         """Select weights or layers, and set up state."""
 
     def start_epoch(self, site: Site) -> None:
-        """Prepare for `site.epoch`. Edit arrays in place, as a replayed step reads the same ones."""
+        """Prepare for `site.epoch`. Edit arrays in place, as a replayed step reads them."""
 
     def targets(self, site: Site, criterion: Criterion) -> Criterion:
         """Return a criterion that treats the targets differently."""
@@ -116,7 +116,7 @@ class Regularizer:
         """Edit weights or gradients before the optimizer's update."""
 
     def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
-        """Shrink one of `site.weights` after its update. Return the step size for the next to."""
+        """Shrink one of `site.weights` after its update. Return the step size that is left."""
         return step
 
     def after_step(self, site: Site) -> None:

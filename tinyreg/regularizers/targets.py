@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any, ClassVar
 
 from tinyreg._tensor import Tensor
-from tinyreg.nn import CrossEntropyLoss, NLLLoss
+from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
 from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
 from tinyreg.regularizers.protocol import (
@@ -67,7 +68,7 @@ class LabelSmoothing(Regularizer):
                 output, self._smoothed(criterion, output, target, epsilon)
             )
         options = {name: option_of(criterion, name, usual) for name, usual in _OPTIONS.items()}
-        smoothed = functools.partial(F.cross_entropy, **options)
+        smoothed: Callable[..., Tensor] = functools.partial(F.cross_entropy, **options)
         if code in _CROSS_ENTROPY and not callable(self.epsilon):
             return functools.partial(smoothed, label_smoothing=float(self.epsilon))
         # The loss is linear in epsilon, and in this form a replay follows its schedule.
@@ -78,16 +79,15 @@ class LabelSmoothing(Regularizer):
 
     def _smoothed(self, criterion: Criterion, output: Any, target: Any, epsilon: Tensor) -> Tensor:
         task, classes = task_of(criterion), self.classes
-        built_in = getattr(_code_of(criterion), "__module__", "").startswith("tinyreg.")
         if task in ("logits", "probabilities"):
             classes = 2
-        elif task == "regression" or (task and built_in):
-            classes = (
-                classes if task == "regression" else None
-            )  # as with a squared loss on one-hots
-        elif _has_labels(output, target):
+        elif isinstance(criterion, MultiMarginLoss) or _code_of(criterion) is F.multi_margin_loss:
+            classes = None  # it takes no probabilities
+        elif task != "regression" and _has_labels(output, target):
             classes = output.shape[1]
             target = F.one_hot(target.long(), classes).movedim(-1, 1).to(output.dtype)
+        elif task == "classes":
+            classes = output.shape[1]
         if classes is None:
             raise ValueError(
                 f"{self} cannot tell the classes of {criterion!r}: use a cross-entropy, or pass "
