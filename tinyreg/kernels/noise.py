@@ -66,3 +66,10 @@ def cut_box(state: Out, share: Out, dims: int, kept: Out) -> None:
             kept[i, j] = not (top <= i < top + rows and left <= j < left + columns)
             count += kept[i, j]
     share[0] = count / kept.size
+
+
+@kernel
+def blend(own: Array, other: Array, share: Array, out: Out) -> None:
+    mine, theirs = like(out, share[0]), like(out, 1 - share[0])
+    for i in range(min(out.size, own.size, other.size)):
+        out[i] = mine * own[i] + theirs * other[i]

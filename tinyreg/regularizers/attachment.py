@@ -163,8 +163,6 @@ class Attachment:
         stop = any(self._stages.run("end_epoch", loss))
         self.epoch += 1
         self._epoch_started = False
-        if not self._stages.scheduled:  # with a schedule, wait to see whether there is a next epoch
-            self.start_epoch()
         return stop
 
     def start_epoch(self) -> None:

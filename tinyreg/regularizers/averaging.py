@@ -106,8 +106,7 @@ class SWA(_Average):
             site.state["begun"][0], site.state["mass"][0] = 1, 0
 
     def finish(self, site: Site) -> None:
-        counted, begun = site.state["mass"][0], site.state["begun"][0]
-        if (counted or site.epoch) and not (counted and begun):
+        if site.state["mass"][0] and not site.state["begun"][0]:
             warnings.warn(
                 f"{self} averaged nothing, as training ended after {site.epoch} epochs: lower "
                 "first_epoch, and call end_epoch() after each epoch of a loop of your own",

@@ -9,6 +9,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.op import op
 from tinyreg.kernels import noise
 from tinyreg.kernels.random import permutation
 from tinyreg.ops.choices import where
@@ -18,6 +19,23 @@ from tinyreg.transforms.base import Transform
 from tinyreg.transforms.containers import on_batch
 
 Shape = tuple[int, ...] | None
+
+
+def _blend_forward(own: np.ndarray, other: np.ndarray, share: np.ndarray) -> np.ndarray:
+    out = tape.empty(own.shape, own.dtype)
+    arrays = (tape.reshape(array, (-1,)) for array in (own, other, share, out))
+    tape.run(noise.blend, *arrays)
+    return out
+
+
+# share · own + (1 − share) · other, for two tensors of one shape and a scalar.
+blend = op(
+    _blend_forward,
+    lambda g, share: g * share,
+    lambda g, share: g * (1 - share),
+    name="blend",
+    native=True,
+)
 
 
 def require_floats(owner: Regularizer, input: Any, advice: str) -> None:
@@ -135,7 +153,7 @@ class _Mixing(Regularizer):
 
         def mixed_loss(output: Any, target: Tensor) -> Tensor:
             others = target.index_select(0, wrap(order))
-            return own * criterion(output, target) + (1 - own) * criterion(output, others)
+            return blend(criterion(output, target), criterion(output, others), own)
 
         return Batch(input, target, mixed_loss)
 
@@ -149,8 +167,7 @@ class Mixup(_Mixing):
 
     def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
         require_floats(self, input, "use CutMix")
-        own = wrap(share.reshape(()))
-        return own * input + (1 - own) * partners
+        return blend(input, partners, wrap(share.reshape(())))
 
 
 class CutMix(_Mixing):

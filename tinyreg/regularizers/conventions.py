@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 
 class _Rule(NamedTuple):
-    """λ = factor · value / count, or with `inverse`, 1 / (value · count). `over` names the count."""
+    """λ = factor · value / count, or with `inverse`, 1 / (value · count)."""
 
-    over: str = ""
+    over: str = ""  # the name of the count
     inverse: bool = False
     factor: float = 1.0
 

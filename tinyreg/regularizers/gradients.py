@@ -11,7 +11,7 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
-from tinyreg.regularizers.batches import require_floats
+from tinyreg.regularizers.batches import blend, require_floats
 from tinyreg.regularizers.penalties import half_squares, total
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer, Strength, UpTo
 from tinyreg.regularizers.selectors import Selector
@@ -70,8 +70,7 @@ class Adversarial(Regularizer):
         clean = loss_at(tracked)
         (slope,) = grad(clean, tracked, retain_graph=True)
         attacked = loss_at(input + slope.sign() * site.levels["epsilon"].tensor)
-        share = site.levels["share"].tensor
-        return (1 - share) * clean + share * attacked
+        return blend(attacked, clean, site.levels["share"].tensor)
 
 
 class SAM(Regularizer):

@@ -32,7 +32,9 @@ def _scaled_sign_forward(x: np.ndarray, factor: Any) -> np.ndarray:
     return out
 
 
-_scaled_sign = op(_scaled_sign_forward, lambda g: g * 0, lambda g, x: g * x.sign(), native=True)
+_scaled_sign = op(
+    _scaled_sign_forward, lambda g: g * 0, lambda g, x: _scaled_sign(x, 1.0) * g, native=True
+)
 half_squares = op(lambda x: _sum_powers(x, True), lambda g, x: x * g, name="l2", native=True)
 magnitudes = op(
     lambda x: _sum_powers(x, False), lambda g, x: _scaled_sign(x, g), name="l1", native=True

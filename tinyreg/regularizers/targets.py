@@ -10,6 +10,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
 from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
+from tinyreg.regularizers.batches import blend
 from tinyreg.regularizers.protocol import (
     Criterion,
     InactiveError,
@@ -72,9 +73,8 @@ class LabelSmoothing(Regularizer):
         if code in _CROSS_ENTROPY and not callable(self.epsilon):
             return functools.partial(smoothed, label_smoothing=float(self.epsilon))
         # The loss is linear in epsilon, and in this form a replay follows its schedule.
-        return lambda output, target: (
-            (1 - epsilon) * criterion(output, target)
-            + epsilon * smoothed(output, target, label_smoothing=1.0)
+        return lambda output, target: blend(
+            smoothed(output, target, label_smoothing=1.0), criterion(output, target), epsilon
         )
 
     def _smoothed(self, criterion: Criterion, output: Any, target: Any, epsilon: Tensor) -> Tensor:
