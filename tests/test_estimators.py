@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import datasets, neural_network
+from sklearn import datasets
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
@@ -124,12 +124,9 @@ class TestRegression:
 
     def test_alpha_means_what_it_does_in_scikit_learn(self):
         x, y = datasets.make_regression(40, 3, n_targets=3, noise=5, random_state=0)
-        settings = {"alpha": 20.0, "batch_size": 40, "max_iter": 400, "learning_rate_init": 0.05}
-        settings["hidden_layer_sizes"] = ()
-        ours = MLPRegressor(regularizers=[], cv=None, encode=False, **settings).fit(x, y)
-        theirs = neural_network.MLPRegressor(solver="lbfgs", tol=1e-9, **settings).fit(x, y)
-        np.testing.assert_allclose(theirs.predict(x), Ridge(20).fit(x, y).predict(x), atol=0.05)
-        np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=0.05)
+        model = MLPRegressor((), regularizers=[], cv=None, encode=False, alpha=20, random_state=0)
+        expected = Ridge(alpha=20).fit(x, y).predict(x)
+        np.testing.assert_allclose(model.fit(x, y).predict(x), expected, atol=0.05)
 
 
 class TestTraining:
