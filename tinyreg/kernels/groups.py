@@ -67,7 +67,7 @@ def solve_norms(w: Any, sizes: Any, strength: Any, shape: Any, work: Any) -> Non
     """
     _, rows, groups, run = shape
     norms, sums, slopes = pointer(work[0]), pointer(work[1]), pointer(work[2])
-    tolerance = 3e-2 if work.itemsize == 4 else 1e-7  # the error that remains is its square
+    tolerance = 3e-3 if work.itemsize == 4 else 1e-7  # the error that remains is its square
     for _ in range(MAX_ROUNDS):
         for j in range(groups):
             sums[j] = slopes[j] = 0
