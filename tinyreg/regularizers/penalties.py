@@ -1,7 +1,7 @@
 """Penalties on weights, added to the loss."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -32,7 +32,7 @@ def _scaled_sign_forward(x: np.ndarray, factor: Any) -> np.ndarray:
     return out
 
 
-_scaled_sign = op(
+_scaled_sign: Callable[..., Any] = op(
     _scaled_sign_forward, lambda g: g * 0, lambda g, x: _scaled_sign(x, 1.0) * g, native=True
 )
 half_squares = op(lambda x: _sum_powers(x, True), lambda g, x: x * g, name="l2", native=True)
