@@ -42,6 +42,7 @@ from tinyreg.ops import (
     special,
     statistics,
 )
+from tinyreg.ops.arithmetic import scale_first
 from tinyreg.ops.edits import in_place, reshaping, updating
 
 
@@ -220,10 +221,13 @@ class Tensor(graph.Variable):
     type_as = conversion.type_as
 
     # Arithmetic
-    add = __add__ = __radd__ = arithmetic.add
-    add_ = __iadd__ = updating(add, np.add, reads_input=False)
-    sub = subtract = __sub__ = arithmetic.sub
-    sub_ = subtract_ = __isub__ = updating(sub, np.subtract, reads_input=False)
+    __add__ = __radd__ = arithmetic.add
+    __iadd__ = updating(__add__, np.add, reads_input=False)
+    add, add_ = scale_first(__add__, "alpha", 1), scale_first(__iadd__, "alpha", 1)
+    __sub__ = arithmetic.sub
+    __isub__ = updating(__sub__, np.subtract, reads_input=False)
+    sub = subtract = scale_first(__sub__, "alpha", 1)
+    sub_ = subtract_ = scale_first(__isub__, "alpha", 1)
     mul = multiply = __mul__ = __rmul__ = arithmetic.mul
     mul_ = multiply_ = __imul__ = updating(mul, np.multiply)
     div = divide = true_divide = __truediv__ = arithmetic.div
@@ -236,9 +240,9 @@ class Tensor(graph.Variable):
     fmod_ = in_place(fmod)
     pow = __pow__ = arithmetic.pow
     pow_ = __ipow__ = in_place(pow)
-    addcmul = arithmetic.addcmul
+    addcmul = scale_first(arithmetic.addcmul, "value", 2)
     addcmul_ = in_place(addcmul)
-    addcdiv = arithmetic.addcdiv
+    addcdiv = scale_first(arithmetic.addcdiv, "value", 2)
     addcdiv_ = in_place(addcdiv)
     lerp = arithmetic.lerp
     lerp_ = in_place(lerp)

@@ -65,7 +65,22 @@ def drawn(T, a, b):
     ]
 
 
+def others(T, a, b):
+    D = T.distributions
+    gumbel, counts = D.Gumbel(b, a), D.Poisson(a)
+    densities = gumbel.log_prob(a), counts.log_prob(T.full_like(a, 2)), D.StudentT(a, b).log_prob(a)
+    return *densities, gumbel.entropy(), gumbel.mean, gumbel.variance, counts.variance
+
+
+def mixture(T, a, b):
+    D = T.distributions
+    mixed = D.MixtureSameFamily(D.Categorical(a[:, 0]), D.Independent(D.Normal(b, a), 1))
+    return mixed.log_prob(b), mixed.mean, mixed.variance
+
+
 ROWS = [
+    Row("Gumbel, Poisson and StudentT", others, sized("1", "1"), (positive, probability)),
+    Row("MixtureSameFamily", mixture, sized("2n", "2n", high=2), (positive, probability)),
     *(row for name, family in FAMILIES.items() for row in rows_of(name, *family)),
     Row("rsample", reparameterized, sized("1", "1"), (positive, probability), random=True),
     Row("sample", drawn, sized("n2", "2"), (below(3),), random=True),

@@ -70,7 +70,7 @@ ROWS = [
         "scatter-reduce",
         lambda T, x, i, v: [
             x.scatter_reduce(0, i, v, how, include_self=own)
-            for how, own in (("sum", False), ("mean", True), ("mean", False))
+            for how, own in (("sum", False), ("mean", True), ("mean", False), ("amax", True))
         ],
         sized("3", "n", "n"),
         (normal, below(3), normal),

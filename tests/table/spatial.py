@@ -48,3 +48,24 @@ ROWS = [
     layer("PixelShuffle", "4hw", 2),
     layer("PixelUnshuffle", "nc22", 2),
 ]
+
+
+def unpooled(T, x):
+    pooled = T.nn.functional.max_pool2d(x, 2, return_indices=True)
+    return T.nn.MaxUnpool2d(2)(*pooled), T.nn.MaxUnpool2d(2)(*pooled, x.shape)
+
+
+def warp(mode, padding_mode, align_corners):
+    def call(T, x, theta):
+        grid = T.nn.functional.affine_grid(theta, (len(x), 1, 2, 3), align_corners)
+        return T.nn.functional.grid_sample(x, grid, mode, padding_mode, align_corners)
+
+    return Row(f"grid_sample-{mode}-{padding_mode}", call, sized("1c23", "123", high=2))
+
+
+ROWS += [
+    Row("MaxUnpool2d", unpooled, sized("n134", high=2)),
+    warp("bilinear", "zeros", False),
+    warp("bilinear", "reflection", True),
+    warp("nearest", "border", False),
+]

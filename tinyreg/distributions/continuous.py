@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tinyreg._tensor import Tensor
 from tinyreg.distributions.distribution import (
     NONNEGATIVE,
@@ -129,6 +131,29 @@ class Laplace(_LocationScale):
     @property
     def variance(self) -> Tensor:
         return 2 * self.scale**2
+
+
+class Gumbel(_LocationScale):
+    """The distribution of maxima: loc − scale·log(−log u) for a uniform u."""
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        uniform = rand(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        return self.loc - self.scale * (-uniform.clamp(min=finfo(uniform.dtype).tiny).log()).log()
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        distance = self._standardized(value)
+        return -distance - (-distance).exp() - self.scale.log()
+
+    def entropy(self) -> Tensor:
+        return self.scale.log() + (1 + np.euler_gamma)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc + self.scale * np.euler_gamma
+
+    @property
+    def variance(self) -> Tensor:
+        return (math.pi * self.scale) ** 2 / 6
 
 
 class Uniform(Distribution):

@@ -1,4 +1,4 @@
-"""Distributions over two or more classes, given by probabilities or by logits."""
+"""Distributions over counts, and over classes that have probabilities or logits."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import enable_grad
 from tinyreg.distributions.distribution import (
+    NONNEGATIVE,
     REAL,
     SIMPLEX,
     UNIT,
@@ -22,7 +23,7 @@ from tinyreg.distributions.distribution import (
 )
 from tinyreg.ops.choices import where
 from tinyreg.ops.queries import finfo
-from tinyreg.ops.random import multinomial, rand
+from tinyreg.ops.random import multinomial, poisson, rand
 
 
 def _given(probs: Any, logits: Any) -> Tensor:
@@ -172,3 +173,26 @@ class OneHotCategorical(_Classes):
     @property
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
+
+
+class Poisson(Distribution):
+    """A count of independent events, of which `rate` are expected."""
+
+    _domains = {"rate": NONNEGATIVE}
+    _support = Domain("a count", lambda x: (x == np.trunc(x)) & (x >= 0))
+
+    def __init__(self, rate: Any, validate_args: bool | None = None) -> None:
+        (self.rate,) = broadcast_all(rate)
+        super().__init__(self.rate.shape, (), validate_args)
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        return poisson(widened(self.rate, self._extended_shape(sample_shape)))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._outcome(value).xlogy(self.rate) - self.rate - (value + 1).lgamma()
+
+    @property
+    def mean(self) -> Tensor:
+        return self.rate
+
+    variance = mean

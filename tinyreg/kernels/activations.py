@@ -1,26 +1,11 @@
 """Activations and their gradients.
 
-All but ReLU take flat arrays, and write their slope too: it shares most of its work with the value.
+They take flat arrays, and write their slope too: it shares most of its work with the value.
 """
 
 from tinyreg.kernels.compiler import Array, Out, kernel
 from tinyreg.kernels.scalar import exp, like
 from tinyreg.kernels.special import expm1, normal_cdf, sigmoids, softplus
-
-
-@kernel
-def relu(x: Array, out: Out) -> None:
-    zero = like(out, 0)
-    for i in range(out.size):
-        out.flat[i] = zero if x.flat[i] <= zero else x.flat[i]  # in this order NaN survives
-
-
-@kernel
-def where_positive(values: Array, gate: Array, out: Out) -> None:
-    zero = like(out, 0)
-    for i in range(out.size):
-        value = values.flat[i]
-        out.flat[i] = zero if gate.flat[i] <= zero else value
 
 
 @kernel

@@ -212,10 +212,16 @@ class Module(Hookable):
         return self.to("cuda")
 
     def state_dict(
-        self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> state.StateDict:
         """The parameters and buffers by name. They follow the model: `.copy()` takes a snapshot."""
-        return state.collect(self, destination, prefix, keep_vars)
+        found = state.StateDict() if destination is None else destination
+        self._save_to_state_dict(found, prefix, keep_vars)
+        for name, child in Children(self).pairs():
+            child.state_dict(destination=found, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return found
+
+    _save_to_state_dict, _load_from_state_dict = state.save_own, state.load_own
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False

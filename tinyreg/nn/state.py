@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
-from tinyreg.nn.members import Buffers, Parameters, dotted, walk
+from tinyreg.nn.members import Buffers, Children, Parameters
 from tinyreg.nn.parameter import Parameter, aligned_copy, is_lazy
 
 if TYPE_CHECKING:
     from tinyreg.nn.module import Module
 
 EXTRA = "_extra_state"  # the key of what a module's own `get_extra_state` returns
+_ASSIGN = "assign_to_params_buffers"
 
 
 class StateDict(OrderedDict[str, Any]):
@@ -57,52 +58,100 @@ class _Witness:
         self.version[index] = self.own_edit = time
 
 
-def _entries(root: Module) -> Iterator[tuple[str, Module, str]]:
-    """Each key of the state, with the module and the attribute that it stands for."""
-    for path, module in walk(root, "", set(), once=False):
-        pairs = Parameters(module).pairs()
-        if saved := module._buffer_names:
-            pairs += [pair for pair in Buffers(module).pairs() if saved[pair[0]]]
-        for name, tensor in pairs:
-            if tensor is not None:
-                yield dotted(path, name), module, name
-        if hasattr(module, "get_extra_state"):
-            yield dotted(path, EXTRA), module, EXTRA
+Entry = tuple[str, "Module", str, Any]  # a key, the module and attribute it stands for, its value
 
 
-def collect(root: Module, destination: Any, prefix: str, keep_vars: bool) -> StateDict:
-    state = StateDict() if destination is None else destination
-    for key, module, name in _entries(root):
+def _saved_names(module: Module) -> list[str]:
+    """The attributes that make up a module's own part of the state."""
+    pairs = Parameters(module).pairs()
+    if saved := module._buffer_names:
+        pairs += [pair for pair in Buffers(module).pairs() if saved[pair[0]]]
+    names = [name for name, tensor in pairs if tensor is not None]
+    return [*names, EXTRA] if hasattr(module, "get_extra_state") else names
+
+
+def save_own(module: Module, destination: Any, prefix: str, keep_vars: bool) -> None:
+    """Add this module's own entries to a state. A subclass may override it."""
+    for name in _saved_names(module):
         value = module.get_extra_state() if name == EXTRA else vars(module)[name]
         if name != EXTRA and not keep_vars:
             value = wrap(value._array, None, _Witness(value._version))  # type: ignore[arg-type]
-        state[prefix + key] = value
-    return state
+        destination[prefix + name] = value
+
+
+def load_own(
+    module: Module,
+    state_dict: Mapping[str, Any],
+    prefix: str,
+    local_metadata: Mapping[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    error_msgs: list[str],
+) -> None:
+    """Load this module's own entries, and add to the three lists. A subclass may override it."""
+    keys = IncompatibleKeys(missing_keys, unexpected_keys) if strict else IncompatibleKeys([], [])
+    _store(_match(module, state_dict, prefix, keys, error_msgs), local_metadata.get(_ASSIGN, False))
 
 
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
+    """Check every entry, and only then write. Modules that load themselves cannot wait for that."""
     if not isinstance(state, Mapping):
         raise TypeError(f"expected a dict from state_dict(), not {type(state).__name__}")
-    places = {key: (module, name) for key, module, name in _entries(root)}
-    keys = IncompatibleKeys(
-        [key for key in places if key not in state], [key for key in state if key not in places]
-    )
-    found = [(key, *place, state[key]) for key, place in places.items() if key in state]
-    tensors = [entry for entry in found if entry[2] != EXTRA]
-    faults = [fault for entry in tensors if (fault := _fault(*entry))]
+    keys = IncompatibleKeys([], [])
+    faults: list[str] = []
+    found: list[Entry] = []
+    for module, prefix, part in _parts(root, "", dict(state)):
+        if getattr(module._load_from_state_dict, "__func__", None) is load_own:
+            found += _match(module, part, prefix, keys, faults)
+        else:
+            module._load_from_state_dict(part, prefix, {_ASSIGN: assign}, True, *keys, faults)
     for kind, names in zip(("Missing", "Unexpected"), keys, strict=True):
         if strict and names:
             faults.append(f"{kind} key(s) in state_dict: {names} (strict=False skips them)")
     if faults:
-        heading = f"Error(s) in loading state_dict for {type(root).__name__}, which is unchanged:"
+        heading = f"Error(s) in loading state_dict for {type(root).__name__}:"
         raise RuntimeError("\n\t".join([heading, *faults]))
+    _store(found, assign)
+    return keys
+
+
+def _parts(module: Module, prefix: str, state: dict[str, Any]) -> Iterator[tuple[Module, str, Any]]:
+    """Each module with its share of the state, which it may edit before its children see theirs."""
+    yield module, prefix, state
+    for name, child in Children(module).pairs():
+        inner = f"{prefix}{name}."
+        yield from _parts(child, inner, {k: v for k, v in state.items() if k.startswith(inner)})
+
+
+def _match(
+    module: Module, state: Mapping[str, Any], prefix: str, keys: IncompatibleKeys, faults: list[str]
+) -> list[Entry]:
+    """The module's own entries that can be loaded. The others are noted in `keys` and `faults`."""
+    names, children, found = _saved_names(module), Children(module), []
+    for name in names:
+        if (key := prefix + name) not in state:
+            if name != "num_batches_tracked":  # scripts that average or filter states drop it
+                keys.missing_keys.append(key)
+        elif name != EXTRA and (fault := _fault(key, module, name, state[key])):
+            faults.append(fault)
+        else:
+            found.append((key, module, name, state[key]))
+    for key in state:
+        name, dot, _ = key.removeprefix(prefix).partition(".")
+        if key.startswith(prefix) and name not in (children if dot else names):
+            keys.unexpected_keys.append(key)
+    return found
+
+
+def _store(found: list[Entry], assign: bool) -> None:
+    tensors = [entry for entry in found if entry[2] != EXTRA]
     _refuse_if_live([(vars(module)[name], value) for _, module, name, value in tensors])
     for _, module, name, value in found:
         if name == EXTRA:  # first, since only this can still fail
             module.set_extra_state(value)
     for _, module, name, value in tensors:
         _write(module, name, value, assign)
-    return keys
 
 
 def _fault(key: str, module: Module, name: str, value: Any) -> str | None:

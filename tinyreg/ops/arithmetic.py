@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -152,3 +153,15 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand =
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight · (end − input)."""
     return input + (end - input) * weight
+
+
+def scale_first(method: Callable[..., Tensor], keyword: str, count: int) -> Callable[..., Tensor]:
+    """Let a method of `count` operands take its scale before them, as published optimizers do."""
+
+    @functools.wraps(method)
+    def call(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        if len(args) > count:
+            return method(self, *args[1:], **{keyword: args[0]}, **options)
+        return method(self, *args, **options)
+
+    return call

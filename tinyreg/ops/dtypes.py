@@ -72,10 +72,11 @@ Device = device | str | int | None
 
 
 class memory_format(enum.Enum):
-    """How a new tensor's elements lie in memory. Both give the order of rows."""
+    """How a new tensor's elements lie in memory. All give the order of rows."""
 
     contiguous_format = enum.auto()
     preserve_format = enum.auto()
+    channels_last = enum.auto()  # a hint for speed, which changes no value
 
 
 def check_device(given: Device) -> None:

@@ -140,9 +140,11 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    """A copy in which what `scatter` sends to one place is combined by "sum" or "mean"."""
+    """A copy with the "sum", "mean", "amax" or "amin" of what `scatter` sends to each place."""
+    if reduce in ("amax", "amin"):
+        return _scatter_extreme(input, dim, index, src, reduce == "amax", include_self)
     if reduce not in ("sum", "mean"):
-        raise RuntimeError(f"reduce must be 'sum' or 'mean', not {reduce!r}")
+        raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
     totals = scatter_add(input if include_self else scatter(input, dim, index, 0), dim, index, src)
     if reduce == "sum":
         return totals
@@ -150,6 +152,31 @@ def scatter_reduce(
     return totals.div(
         counts.clamp_min(1), rounding_mode=None if input.is_floating_point() else "floor"
     )
+
+
+def _extremes(start: Any, dim: int, index: Any, src: Any, largest: bool) -> np.ndarray:
+    out, places = start.copy(), list(np.indices(index.shape, sparse=True))
+    places[dim] = index
+    with np.errstate(invalid="ignore"):
+        (np.maximum if largest else np.minimum).at(out, tuple(places), src)
+    return out
+
+
+# The values of the first argument, with the gradient of the second.
+_valued_as = op(lambda values, path: tape.copy(values), None, lambda g: g, native=True)
+
+
+def _scatter_extreme(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, largest: bool, include_self: bool
+) -> Tensor:
+    src = _corner(src, index, None)
+    any_sent = scatter(input.detach(), dim, index, src.detach())  # which also checks the arguments
+    start = input if include_self else any_sent
+    best = wrap(tape.call_python(_extremes, start._array, dim, index._array, src._array, largest))
+    kept, won = input == best, src == gather(best, dim, index)
+    ties = scatter_add(kept.to(src.dtype), dim, index, won.to(src.dtype))
+    winners = scatter_reduce(input * kept, dim, index, src * won, "sum", include_self=include_self)
+    return _valued_as(best, winners / ties)
 
 
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:

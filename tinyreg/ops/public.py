@@ -57,6 +57,7 @@ for _name in ("abs", "add", "clamp", "div", "exp", "matmul", "mm", "mul", "pow",
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format
+channels_last = memory_format.channels_last
 newaxis = None
 
 absolute, clip, negative, sgn, fix = abs, clamp, neg, sign, trunc

@@ -28,6 +28,7 @@ __all__ = [
     "bernoulli",
     "multinomial",
     "normal",
+    "poisson",
     "rand",
     "rand_like",
     "randint",
@@ -268,3 +269,13 @@ def random_(
         )
         low, to = 0, low or exact
     return copy_(self, randint_like(self, low, to, generator=generator))
+
+
+def _counts(rates: np.ndarray, seed: np.ndarray) -> np.ndarray:
+    return np.asarray(np.random.default_rng(int(seed)).poisson(rates), rates.dtype)
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Counts of events that have these rates."""
+    seed = randint(2**62, (), generator=generator)
+    return wrap(tape.call_python(_counts, input._array, seed._array))

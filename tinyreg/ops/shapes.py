@@ -177,7 +177,7 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return _reshape(input, other._array.shape)
 
 
-def contiguous(input: Tensor) -> Tensor:
+def contiguous(input: Tensor, memory_format: object = None) -> Tensor:
     """The tensor itself if its elements lie in order, or else a copy in which they do."""
     return input if input._array.flags.c_contiguous else _clone(input)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import pointwise as kernels
 from tinyreg.ops import Op
@@ -54,8 +55,13 @@ def _scipy() -> Any:
     return importlib.import_module("scipy.special")  # too slow to load on every start
 
 
+def _scipy_ufunc(name: str, *operands: Any) -> np.ndarray:
+    out, kind = tape.apply(getattr(_scipy(), name), *operands), np.result_type(*operands)
+    return out if out.dtype == kind else tape.copy(out, kind)  # SciPy has no float16 loops
+
+
 def _from_scipy(name: str, rule: Rule) -> Callable[..., Any]:
-    return op(lambda x: getattr(_scipy(), name)(x).astype(x.dtype), rule, name=name)
+    return op(lambda x: _scipy_ufunc(name, x), rule, name=name, native=True)
 
 
 _BELL = 2 / math.sqrt(math.pi)
@@ -97,10 +103,11 @@ _logaddexp = binary(
     np.logaddexp, lambda g, a, b: g * _sigmoid(a - b), lambda g, a, b: g * _sigmoid(b - a)
 )
 _xlogy: Op = op(
-    lambda a, b: _scipy().xlogy(a, b).astype(np.result_type(a, b)),
+    lambda a, b: _scipy_ufunc("xlogy", a, b),
     lambda g, a, b: _where((a == 0) & (b <= 0), 0, _xlogy(g, b)),
     lambda g, a, b: g * a / b,
     name="xlogy",
+    native=True,
 )
 
 

@@ -5,4 +5,5 @@ from tinyreg.optim.adam import Adam, AdamW, NAdam, RAdam
 from tinyreg.optim.adaptive import Adadelta, Adagrad, Adamax, RMSprop
 from tinyreg.optim.lbfgs import LBFGS
 from tinyreg.optim.optimizer import Optimizer
+from tinyreg.optim.plain import ASGD, SparseAdam
 from tinyreg.optim.sgd import SGD

@@ -7,6 +7,7 @@ from tinyreg.nn.functional.classification import *
 from tinyreg.nn.functional.convolution import *
 from tinyreg.nn.functional.dropouts import *
 from tinyreg.nn.functional.embeddings import *
+from tinyreg.nn.functional.grids import *
 from tinyreg.nn.functional.margins import *
 from tinyreg.nn.functional.normalization import *
 from tinyreg.nn.functional.pooling import *

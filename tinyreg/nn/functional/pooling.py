@@ -1,6 +1,7 @@
 """Max and average pooling, over windows of a given size or into a given number of cells."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
 ]
 
 
@@ -129,9 +133,34 @@ def _family(rank: int) -> list[Callable[..., Any]]:
             return input.mean(tuple(range(-rank, 0)), keepdim=True)
         return mix(input, means)
 
-    return [named(f, rank) for f in (max_pool, avg_pool, adaptive_max_pool, adaptive_avg_pool)]
+    def max_unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Put maxima back at the `indices` that max pooling took them from, among zeros."""
+        size = spatial_shape(input, rank, "unpooling")
+        if indices.shape != input.shape:
+            raise RuntimeError(f"the indices have shape {indices.shape}, not {input.shape}")
+        if output_size is None:
+            given = {
+                "kernel_size": kernel_size,
+                "stride": stride or kernel_size,
+                "padding": padding,
+            }
+            axes = zip(size, *(per_axis(v, rank, name) for name, v in given.items()), strict=True)
+            output_size = [(n - 1) * step + kernel - 2 * margin for n, kernel, step, margin in axes]
+        size = tuple(output_size[-rank:])
+        planes = input.new_zeros(*input.shape[:-rank], math.prod(size))
+        return planes.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, size)
+
+    family = max_pool, avg_pool, adaptive_max_pool, adaptive_avg_pool, max_unpool
+    return [named(function, rank) for function in family]
 
 
-max_pool1d, avg_pool1d, adaptive_max_pool1d, adaptive_avg_pool1d = _family(1)
-max_pool2d, avg_pool2d, adaptive_max_pool2d, adaptive_avg_pool2d = _family(2)
-max_pool3d, avg_pool3d, adaptive_max_pool3d, adaptive_avg_pool3d = _family(3)
+max_pool1d, avg_pool1d, adaptive_max_pool1d, adaptive_avg_pool1d, max_unpool1d = _family(1)
+max_pool2d, avg_pool2d, adaptive_max_pool2d, adaptive_avg_pool2d, max_unpool2d = _family(2)
+max_pool3d, avg_pool3d, adaptive_max_pool3d, adaptive_avg_pool3d, max_unpool3d = _family(3)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.geometry import Size
 from tinyreg.nn.layers.thin import Thin
@@ -19,6 +20,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
 ]
 
 
@@ -49,6 +53,25 @@ class MaxPool2d(_MaxPool, function=F.max_pool2d):
 
 class MaxPool3d(_MaxPool, function=F.max_pool3d):
     """The maximum of each window of (N, C, D, H, W)."""
+
+
+class _MaxUnpool(_Sliding):
+    _shown = "kernel_size= stride= padding="
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
+        return super().forward(input, indices, output_size=output_size)
+
+
+class MaxUnpool1d(_MaxUnpool, function=F.max_unpool1d):
+    """Puts the maxima of `MaxPool1d` back in their places, among zeros."""
+
+
+class MaxUnpool2d(_MaxUnpool, function=F.max_unpool2d):
+    """Puts the maxima of `MaxPool2d` back in their places, among zeros."""
+
+
+class MaxUnpool3d(_MaxUnpool, function=F.max_unpool3d):
+    """Puts the maxima of `MaxPool3d` back in their places, among zeros."""
 
 
 class _AvgPool(_Sliding):

@@ -1,6 +1,6 @@
 """Tools for a model's parameters and gradients."""
 
-from tinyreg.nn.utils import rnn
+from tinyreg.nn.utils import parametrizations, parametrize, prune, rnn
 from tinyreg.nn.utils.clip_grad import (
     clip_grad_norm_,
     clip_grad_value_,

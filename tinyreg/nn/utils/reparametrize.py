@@ -42,16 +42,41 @@ class _Recompute:
         raise ValueError(f"'{name}' of {type(module).__name__} has no such normalization")
 
 
-class _WeightNorm(_Recompute):
-    def norm(self, weight: Tensor) -> Tensor:
-        if self.dim in (None, -1):
-            return weight.norm()
-        others = [i for i in range(weight.ndim) if i != self.dim % weight.ndim]
-        return weight.norm(2, others, keepdim=True) if others else weight.abs()
+def lengths(weight: Tensor, dim: int | None) -> Tensor:
+    """The norm of each slice along `dim`, or of the whole."""
+    if dim is None or dim == -1:
+        return weight.norm()
+    others = [i for i in range(weight.ndim) if i != dim % weight.ndim]
+    return weight.norm(2, others, keepdim=True) if others else weight.abs()
 
+
+def output_dim(module: Module, dim: int | None, n_power_iterations: int) -> int:
+    """Check the settings of a spectral norm, and give the dimension that counts the outputs."""
+    if n_power_iterations < 1:
+        raise ValueError(f"n_power_iterations must be at least 1, not {n_power_iterations}")
+    return int(getattr(module, "transposed", False)) if dim is None else dim
+
+
+def first_guesses(weight: Tensor, dim: int, eps: float) -> list[Tensor]:
+    """Random unit vectors from which to seek a weight's leading singular vectors."""
+    sizes = weight.shape[dim], weight.numel() // weight.shape[dim]
+    return [normalize(ops.randn(size, dtype=weight.dtype), dim=0, eps=eps) for size in sizes]
+
+
+def largest_singular_value(
+    matrix: Tensor, u: Tensor, v: Tensor, iterations: int, eps: float
+) -> Tensor:
+    """The largest singular value, from singular vectors that are first improved in place."""
+    for _ in range(iterations):
+        v.copy_(normalize(u @ matrix.detach(), dim=0, eps=eps))
+        u.copy_(normalize(matrix.detach() @ v, dim=0, eps=eps))
+    return u.clone() @ matrix @ v.clone()  # the next call edits u and v
+
+
+class _WeightNorm(_Recompute):
     def value(self, module: Module) -> Tensor:
         length, direction = (getattr(module, f"{self.name}_{part}") for part in "gv")
-        return direction * (length / self.norm(direction))
+        return direction * (length / lengths(direction, self.dim))
 
 
 @dataclass
@@ -59,26 +84,19 @@ class _SpectralNorm(_Recompute):
     iterations: int
     eps: float
 
-    def parts(self, module: Module) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def value(self, module: Module, iterations: int = 0) -> Tensor:
         weight, u, v = (getattr(module, f"{self.name}_{part}") for part in ("orig", "u", "v"))
-        return weight, weight.movedim(self.dim, 0).reshape(len(u), len(v)), u, v
-
-    def value(self, module: Module) -> Tensor:
-        weight, matrix, u, v = self.parts(module)
-        return weight / (u.clone() @ matrix @ v.clone())  # the next call edits u and v
+        matrix = weight.movedim(self.dim, 0).reshape(len(u), len(v))
+        return weight / largest_singular_value(matrix, u, v, iterations, self.eps)
 
     def __call__(self, module: Module, args: Any) -> None:
-        _, matrix, u, v = self.parts(module)
-        for _ in range(self.iterations if module.training else 0):
-            v.copy_(normalize(u @ matrix.detach(), dim=0, eps=self.eps))
-            u.copy_(normalize(matrix.detach() @ v, dim=0, eps=self.eps))
-        super().__call__(module, args)
+        setattr(module, self.name, self.value(module, self.iterations if module.training else 0))
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Train a length `weight_g` and a direction `weight_v` (Salimans and Kingma, 2016)."""
     weight, hook = module.get_parameter(name).detach(), _WeightNorm(name, dim)
-    module.register_parameter(f"{name}_g", Parameter(hook.norm(weight)))
+    module.register_parameter(f"{name}_g", Parameter(lengths(weight, dim)))
     module.register_parameter(f"{name}_v", Parameter(weight))
     hook(hook.install(module), ())
     return module
@@ -92,13 +110,9 @@ def spectral_norm(
     dim: int | None = None,
 ) -> M:
     """Divide a weight by an estimate of its largest singular value (Miyato et al., 2018)."""
-    if n_power_iterations < 1:
-        raise ValueError(f"n_power_iterations must be at least 1, not {n_power_iterations}")
-    weight = module.get_parameter(name)
-    dim = int(getattr(module, "transposed", False)) if dim is None else dim
+    weight, dim = module.get_parameter(name), output_dim(module, dim, n_power_iterations)
     module.register_parameter(f"{name}_orig", weight)
-    for part, size in ("u", weight.shape[dim]), ("v", weight.numel() // weight.shape[dim]):
-        start = normalize(ops.randn(size, dtype=weight.dtype), dim=0, eps=eps)
+    for part, start in zip("uv", first_guesses(weight, dim, eps), strict=True):
         module.register_buffer(f"{name}_{part}", start)
     _SpectralNorm(name, dim, n_power_iterations, eps).install(module)
     setattr(module, name, weight.data)  # so that initializers still reach the parameter
