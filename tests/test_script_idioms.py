@@ -172,6 +172,38 @@ def test_sparse_adam_leaves_unused_rows_alone(T):
     yield table.weight
 
 
+@like_pytorch
+def test_a_functional_call_follows_ties_and_leaves_the_module_alone(T):
+    model = fixed(T, T.nn.Sequential(T.nn.Linear(4, 4), T.nn.Tanh(), T.nn.Linear(4, 4)))
+    model[2].weight = model[0].weight
+    output = T.func.functional_call(model, {"0.weight": model[0].weight * 2}, wave(T, 2, 4))
+    yield from T.autograd.grad(output.sum(), list(model.parameters()))
+    yield from trained(T, model)
+
+
+@like_pytorch
+def test_gradients_per_example(T):
+    model = fixed(T, T.nn.Linear(4, 2))
+    weights = {name: p.detach() for name, p in model.named_parameters()}
+
+    def loss(weights, x):
+        return T.func.functional_call(model, weights, (x,)).square().sum()
+
+    slopes = T.vmap(T.func.grad(loss), (None, 1))(weights, wave(T, 4, 3))
+    yield from (*slopes.values(), slopes["bias"].requires_grad)
+    yield T.func.grad(T.func.grad(T.sin))(T.tensor(1.0))
+    slope, _ = T.func.grad(lambda x: (model(x).sum(), x), has_aux=True)(wave(T, 4))
+    yield from T.autograd.grad(slope.square().sum(), model.weight)
+
+
+@like_pytorch
+def test_other_spellings_of_tensor_functions(T):
+    averages, latest = [wave(T, 2), wave(T, 3)], [T.ones(2), T.ones(3)]
+    T._foreach_lerp_(averages, latest, 0.1)
+    T._foreach_add_(averages, latest, alpha=2)
+    return *averages, T.special.expit(averages[0]), T.special.gammaln(averages[1])
+
+
 def test_draws_of_the_rarer_distributions():
     tinyreg.manual_seed(0)
     D, pair = tinyreg.distributions, tinyreg.tensor([1.0, 3.0])

@@ -5,14 +5,16 @@ import sys
 from types import ModuleType
 from typing import Any
 
+import tinyreg
 from tinyreg import autograd, nn
-from tinyreg.compat import averaging, derivatives, stubs, utilities
+from tinyreg.compat import averaging, derivatives, pure, stubs, utilities
 from tinyreg.nn.layers import convolution, dropout, losses, normalization
 from tinyreg.ops import streams
 
 _PACKAGES = (
     *("", ".autograd", ".distributions", ".linalg", ".nn", ".nn.functional", ".nn.init"),
-    *(".nn.utils", ".nn.utils.rnn", ".optim", ".optim.lr_scheduler", ".transforms", ".utils"),
+    *(".nn.utils", ".nn.utils.parametrizations", ".nn.utils.parametrize", ".nn.utils.prune"),
+    *(".nn.utils.rnn", ".optim", ".optim.lr_scheduler", ".transforms", ".utils"),
     ".utils.data",
 )
 _FILED_BY_CLASS = ("autograd", "distributions", "optim", "utils.data")
@@ -21,6 +23,14 @@ _LAYER_FILES = (
     *("instancenorm", "linear", "loss", "module", "normalization", "padding", "pooling", "rnn"),
     *("sparse", "transformer", "upsampling", "utils"),
 )
+_SPECIAL = {"expit": "sigmoid", "gammaln": "lgamma"} | {
+    name: name
+    for name in (
+        *("digamma", "erf", "erfc", "erfinv", "exp2", "expm1", "log1p", "log_softmax", "logit"),
+        *("logsumexp", "softmax", "xlogy"),
+    )
+}
+_FOR_EACH = ("add_", "copy_", "div_", "lerp_", "mul_", "norm", "sub_")
 _PRIVATE = {  # in PyTorch's `nn.modules`, from where scripts take them all the same
     "_BatchNorm": normalization.BatchNorm,
     "_ConvNd": convolution.Convolution,
@@ -48,6 +58,10 @@ def complete() -> None:
     layers = _attach("nn.modules", **_classes(nn), **_PRIVATE)
     vars(layers).update(dict.fromkeys(_LAYER_FILES, layers))
     _attach("autograd.functional", **_exports(derivatives))
+    _attach("func", **_exports(pure))
+    _attach("special", **{name: getattr(tinyreg, own) for name, own in _SPECIAL.items()})
+    vars(tinyreg).update({f"_foreach_{name}": utilities.for_each(name) for name in _FOR_EACH})
+    vars(tinyreg).update(vmap=pure.vmap, spmm=tinyreg.mm)
     _attach("optim.swa_utils", **_exports(averaging))
     _attach("random", **_exports(streams), fork_rng=utilities.fork_rng)
     _attach("testing", assert_close=utilities.assert_close)

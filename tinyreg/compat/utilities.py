@@ -50,6 +50,17 @@ def repeater(count: int) -> Callable[[Any], tuple[Any, ...]]:
     return lambda value: tuple(value) if isinstance(value, Iterable) else (value,) * count
 
 
+def for_each(method: str) -> Callable[..., Any]:
+    """A tensor method for lists of tensors. An argument that is no list serves them all."""
+
+    def call(tensors: Any, *args: Any, **options: Any) -> list[Any]:
+        columns = (x if isinstance(x, list | tuple) else [x] * len(tensors) for x in args)
+        rows = list(zip(tensors, *columns, strict=True))
+        return [getattr(tensor, method)(*rest, **options) for tensor, *rest in rows]
+
+    return call
+
+
 _TOLERANCES = {ops.float16: (1e-3, 1e-5), ops.float32: (1.3e-6, 1e-5), ops.float64: (1e-7, 1e-7)}
 
 

@@ -1,0 +1,116 @@
+"""`func`: modules and derivatives as pure functions of tensors, or of dicts and lists of them."""
+
+import contextlib
+from typing import Any
+
+from tinyreg import autograd, nn
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import Leaf
+from tinyreg.autograd.op import node_of
+from tinyreg.compat.derivatives import Func, _pull, _shown
+from tinyreg.ops import public as ops
+
+__all__ = ["functional_call", "grad", "grad_and_value", "vmap"]
+
+
+def _map(function: Func, first: Any, *others: Any) -> Any:
+    """Call a function on the matching leaves of nested dicts, lists and tuples."""
+    if isinstance(first, dict):
+        return {key: _map(function, *(tree[key] for tree in (first, *others))) for key in first}
+    if type(first) in (list, tuple):
+        return type(first)(_map(function, *parts) for parts in zip(first, *others, strict=True))
+    return function(first, *others)
+
+
+def _leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    _map(found.append, tree)
+    return found
+
+
+def functional_call(
+    module: nn.Module, parameter_and_buffer_dicts: Any, args: Any = (), kwargs: Any = None
+) -> Any:
+    """Call a module with other tensors in place of its own, named in one dict or several."""
+    given = parameter_and_buffer_dicts
+    tables = [given] if isinstance(given, dict) else given
+    named = {name: tensor for table in tables for name, tensor in table.items()}
+    own = dict(module.named_parameters(remove_duplicate=False))
+    own |= module.named_buffers(remove_duplicate=False)
+    if unknown := named.keys() - own.keys():
+        raise RuntimeError(f"the module has no {sorted(unknown)}, only {list(own)}")
+    tied = {own[name]: tensor for name, tensor in named.items()}
+    with contextlib.ExitStack() as undo:
+        for name, old in own.items():
+            path, _, key = name.rpartition(".")
+            owner = module.get_submodule(path)
+            members = owner._buffers if key in owner._buffers else owner._parameters
+            before = {key: members[key], "_parameter_names": owner._parameter_names}
+            undo.callback(vars(owner).update, before)
+            members[key] = named.get(name, tied.get(old, old))
+        return module(*args if isinstance(args, tuple) else (args,), **kwargs or {})
+
+
+def _depends_on_others(value: Tensor, inputs: list[Tensor]) -> bool:
+    """Whether a leaf that is not among the inputs would get a gradient from the value."""
+    seen, stack = {None, *(node_of(x) for x in inputs if x.is_leaf)}, [node_of(value)]
+    while stack:
+        if (node := stack.pop()) not in seen:
+            if isinstance(node, Leaf):
+                return True
+            seen.add(node)
+            stack += node.edges
+    return False
+
+
+def grad_and_value(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
+    """A function that gives the gradient of `func` by its arguments `argnums`, and its result."""
+
+    def both(*args: Any, **kwargs: Any) -> Any:
+        tracking, varied = autograd.is_grad_enabled(), list(args)
+
+        def vary(x: Tensor) -> Tensor:
+            return x.view_as(x) if tracking and x.requires_grad else x.detach().requires_grad_()
+
+        for number in _leaves(argnums):
+            varied[number] = _map(vary, args[number])
+        chosen = _map(varied.__getitem__, argnums)
+        with autograd.enable_grad():
+            result = func(*varied, **kwargs)
+        value, inputs = result[0] if has_aux else result, _leaves(chosen)
+        lift = tracking and _depends_on_others(value, inputs)
+        slopes = dict(zip(inputs, _pull([value], inputs, [None], lift), strict=True))
+        return _map(slopes.get, chosen), _map(lambda y: _shown(y, lift), result)
+
+    return both
+
+
+def grad(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
+    """A function that gives the gradient of `func`, and with `has_aux` its second result."""
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        slopes, result = grad_and_value(func, argnums, has_aux)(*args, **kwargs)
+        return (slopes, result[1]) if has_aux else slopes
+
+    return gradient
+
+
+def vmap(func: Func, in_dims: Any = 0, out_dims: int = 0, randomness: str = "error") -> Func:
+    """Map a function over a dimension of its arguments. It is a loop, so it saves no time."""
+    if randomness not in ("error", "different"):
+        raise NotImplementedError(f"randomness must be 'error' or 'different', not {randomness!r}")
+
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        dims = in_dims if isinstance(in_dims, tuple) else (in_dims,) * len(args)
+        pairs = list(zip(args, dims, strict=True))
+        sizes = {x.shape[dim] for arg, dim in pairs if dim is not None for x in _leaves(arg)}
+        if len(sizes) != 1:
+            raise ValueError(f"the mapped dimensions must have one size, not {sorted(sizes)}")
+
+        def part(arg: Any, dim: int | None, index: int) -> Any:
+            return arg if dim is None else _map(lambda x: x.select(dim, index), arg)
+
+        rows = [func(*(part(*pair, i) for pair in pairs), **kwargs) for i in range(*sizes)]
+        return _map(lambda *results: ops.stack(results, out_dims), *rows)
+
+    return mapped
