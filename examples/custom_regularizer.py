@@ -1,0 +1,43 @@
+"""Two regularizers of one's own: a penalty is one method, and so is any other stage."""
+
+from common import digits, digits_model, print_table, scores
+
+import tinyreg
+from tinyreg import regularizers as reg
+
+
+class Roughness(reg.Penalty):
+    """Neighbouring pixels should have similar weights. The strength and `on=` are inherited."""
+
+    def value(self, weight):
+        images = weight.reshape(-1, 8, 8)
+        return images.diff(dim=1).square().sum() + images.diff(dim=2).square().sum()
+
+
+class FadedInk(reg.Regularizer):
+    """Dims each training image by a random share of up to `amount`."""
+
+    amount: float
+    strengths = {"amount": 1}  # it must stay below 1, and may follow a schedule
+
+    def batch(self, site, batch):
+        fading = tinyreg.rand(len(batch.input), 1) * site.levels["amount"].tensor
+        return batch._replace(input=batch.input * (1 - fading))
+
+
+def main():
+    train, (x, y), _ = digits()
+    reg.check([Roughness(1e-3, on="1"), FadedInk(0.8)], x[:6])  # raises if either misbehaves
+    rows = {}
+    for recipe in ([], [Roughness(1e-3, on="0")], [FadedInk(0.8)]):
+        model = digits_model(train, recipe)
+        rows[repr(recipe)] = {
+            **scores(model, (x, y)),
+            "loss on faint images": scores(model, (0.3 * x, y))["loss"],
+            "roughness": Roughness(1, on="0")(model).item(),
+        }
+    print_table("Validation scores on the digits", rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Dropout beside the usual ways to get it wrong, which are written here as plug-ins."""
+
+from common import (
+    CROSS_ENTROPY,
+    digits,
+    digits_model,
+    figures_option,
+    network,
+    panels,
+    print_table,
+    scores,
+)
+
+import tinyreg
+from tinyreg import nn
+from tinyreg import regularizers as reg
+
+DROPOUT = reg.Dropout(0.5, inputs=0.2)
+RATES = {"0": 0.2, "2": 0.5, "4": 0.5}  # the same, by the name of the layer that is entered
+
+
+class StaleMasks(reg.Regularizer):
+    """Wrong: all the examples of a batch, an epoch or the whole run share one mask."""
+
+    per: str
+
+    def start(self, site):
+        site.select_layers(None, nn.Linear)
+        site.state = {name: tinyreg.ones(layer.in_features) for name, layer in site.layers.items()}
+        site.derived = {layer: name for name, layer in site.layers.items()}
+
+    def start_epoch(self, site):
+        if self.per == "epoch" or site.epoch == 0:
+            self.draw(site)
+
+    def batch(self, site, batch):
+        if self.per == "batch":
+            self.draw(site)
+        return batch
+
+    def draw(self, site):
+        for name, mask in site.state.items():
+            mask.copy_((tinyreg.rand_like(mask) >= RATES[name]) / (1 - RATES[name]))
+
+    def layer_input(self, site, layer, input):
+        return input * site.state[site.derived[layer]]
+
+
+class Unscaled(reg.Regularizer):
+    """Classic dropout, which is wrong unless the weights are scaled afterwards."""
+
+    layer: str
+
+    def start(self, site):
+        site.select_layers(self.layer, nn.Linear)
+
+    def layer_input(self, site, layer, input):
+        return input * (tinyreg.rand_like(input) >= RATES[self.layer])
+
+
+def masks(model, train, validation):
+    rows = {"per example": scores(model, validation)}
+    for per in ("batch", "epoch", "run"):
+        rows[f"per {per}"] = scores(digits_model(train, StaleMasks(per)), validation)
+    print_table("A new mask: validation scores on the digits", rows)
+
+
+def scaling(model, train, validation):
+    classic = digits_model(train, [Unscaled(layer) for layer in RATES])
+    models = {
+        "forgotten": classic,
+        "of the weights, afterwards": reg.classic_to_inverted(classic, RATES),
+        "inverted, in training": model,
+    }
+    print_table("Scaling", {name: scores(model, validation) for name, model in models.items()})
+
+
+def left_on(model, validation, figures):
+    x, y = validation[0], tinyreg.tensor(validation[1])
+    spread = reg.monte_carlo(model, x, DROPOUT, samples=200, transform=nn.Softmax(1), seed=0)
+    right = spread.mean.argmax(1) == y
+    rows = {
+        "off": scores(model, validation),
+        "on, one pass": {"accuracy": (spread.samples.argmax(2) == y).float().mean()},
+        "on, mean of 200": {"accuracy": right.float().mean()},
+    }
+    rows = {name: {"accuracy": row["accuracy"]} for name, row in rows.items()}
+    print_table("Dropout at evaluation", rows)
+
+    doubt = spread.std.mean(1)
+    groups = {"right": doubt[right], "wrong": doubt[~right]}
+    rows = {name: {"images": len(d), "deviation": d.mean()} for name, d in groups.items()}
+    print_table("Spread of the probabilities over those passes", rows)
+    if figures:
+        with panels(figures / "dropout.png", 2, size=(4.2, 2.8)) as (first, second):
+            running = (spread.samples.cumsum(0).argmax(2) == y).float().mean(1)
+            first.semilogx(range(1, 201), running.numpy(), label="dropout on")
+            first.axhline(scores(model, validation)["accuracy"], c="k", ls=":", label="dropout off")
+            first.set(xlabel="passes averaged", ylabel="validation accuracy")
+            second.hist([d.numpy() for d in groups.values()], 12, density=True, label=[*groups])
+            second.set(xlabel="deviation of an image's probabilities", ylabel="density")
+            first.legend()
+            second.legend()
+
+
+def ensemble():
+    model = network(4, 10, 3).double()
+    x = tinyreg.randn(5, 4).double()
+    each, whole = reg.subnetworks(model, x, "2", p=0.3), tinyreg.predict(model, x)
+    arithmetic = tinyreg.einsum("m,mnc->nc", each.probabilities, each.outputs.softmax(2))
+    geometric = tinyreg.einsum("m,mnc->nc", each.probabilities, each.outputs.log_softmax(2)).exp()
+    gaps = {
+        "mean of outputs": each.mean() - whole,
+        "geometric mean of softmaxes": geometric / geometric.sum(1, True) - whole.softmax(1),
+        "plain mean of softmaxes": arithmetic - whole.softmax(1),
+    }
+    rows = {name: {"largest gap": gap.abs().max()} for name, gap in gaps.items()}
+    print_table("All 1,024 subnetworks against the network in eval mode", rows)
+
+
+def gradient_error(fixed):
+    """How far the gradient for the input is from central differences, as a share of their size."""
+    model = nn.Sequential(network(4, 10, 10), nn.Dropout(0.5), nn.Linear(10, 3)).double()
+    x, y = tinyreg.randn(5, 4).double().requires_grad_(), tinyreg.randint(3, (5,))
+
+    def loss(x):
+        if fixed:
+            tinyreg.manual_seed(1)
+        return CROSS_ENTROPY(model(x), y)
+
+    loss(x).backward()
+    nudges = 1e-6 * tinyreg.eye(20).double().reshape(20, 5, 4)
+    estimate = tinyreg.stack([(loss(x + d) - loss(x - d)) / 2e-6 for d in nudges]).detach()
+    return (x.grad.flatten() - estimate).norm() / (x.grad.norm() + estimate.norm())
+
+
+def main(figures=None):
+    train, validation, _ = digits()
+    model = digits_model(train, DROPOUT)
+    masks(model, train, validation)
+    scaling(model, train, validation)
+    left_on(model, validation, figures)
+    ensemble()
+    errors = {"fresh masks": gradient_error(False), "fixed masks": gradient_error(True)}
+    print_table("Gradient check", {name: {"relative error": e} for name, e in errors.items()})
+
+
+if __name__ == "__main__":
+    main(figures_option(__doc__))

@@ -1,0 +1,124 @@
+"""Overfit 15 noisy points of a sine curve, cure it three ways, and see why stopping early works."""
+
+import math
+
+import numpy as np
+from common import figures_option, half_squared_error, network, panels, print_table
+
+import tinyreg
+from tinyreg import nn, optim
+from tinyreg import regularizers as reg
+
+NOISE = 0.2  # so the true curve has a loss of 0.02
+CURVATURES, RATE = np.array([1.0, 0.05]), 0.1
+AXES = np.array([[math.sqrt(3), -1], [1, math.sqrt(3)]]) / 2  # its columns are turned by 30 degrees
+
+
+def sine(count, seed):
+    random = np.random.default_rng(seed)
+    x = random.uniform(-3, 3, count)
+    return x, np.sin(x) + random.normal(0, NOISE, count)
+
+
+def fit_sine(train, validation, recipe, epochs=4000):
+    model = network(1, 32, 32, 1, activation=nn.Tanh)
+    history = tinyreg.fit(
+        model, train, loss=half_squared_error, optimizer=optim.Adam(model.parameters(), lr=0.01),
+        regularizers=recipe, validation=validation, epochs=epochs, seed=0, capture=True,
+        progress=False,
+    )  # fmt: skip
+    return model, history
+
+
+def sine_four_ways(figures):
+    train, validation, fresh = sine(15, 0), sine(30, 1), sine(2000, 2)
+    recipes = {
+        "none": [],
+        "L2": [reg.L2(0.003)],
+        "dropout": [reg.Dropout(0.2)],
+        "early stopping": [reg.EarlyStopping(patience=500)],
+    }
+    runs = {name: fit_sine(train, validation, recipe) for name, recipe in recipes.items()}
+
+    def losses(model):
+        sets = {"training": train, "fresh points": fresh}
+        return {n: tinyreg.evaluate(model, sets[n], loss=half_squared_error)["loss"] for n in sets}
+
+    print_table("Loss on the sine curve", {name: losses(run[0]) for name, run in runs.items()})
+
+    stopped, history = runs["early stopping"]
+    last, _ = fit_sine(train, validation, [], history.epochs)  # the same steps, nothing restored
+    rows = {
+        "best weights": {"epochs": history.best_epoch + 1, **losses(stopped)},
+        "last weights": {"epochs": history.epochs, **losses(last)},
+    }
+    print_table("Stopping without restoring", rows)
+
+    if figures:
+        x = np.linspace(-3, 3, 300)
+        with panels(figures / "sine.png", 4, 2, (2.7, 2.2), sharey="row", sharex="row") as axes:
+            for (top, bottom), (name, (model, history)) in zip(axes.T, runs.items(), strict=True):
+                top.plot(x, np.sin(x), ":", x, tinyreg.predict(model, x).numpy(), "-")
+                top.plot(*train, "k.")
+                top.set(title=name, ylim=(-2, 2))
+                history.plot(ax=bottom).set(yscale="log", ylim=(1e-4, 1))
+                bottom.get_legend().set_visible(name == "early stopping")
+
+
+def descend(recipe, steps, axes=AXES):
+    """Gradient descent from 0, on a quadratic bowl with these axes whose minimum is (1, 1)."""
+    x = (axes * np.sqrt(2 * CURVATURES)).T  # two examples, whose loss has those curvatures
+    model = nn.Linear(2, 1, bias=False).double()
+    nn.init.zeros_(model.weight)
+    tinyreg.fit(
+        model, (x, x.sum(1)), loss=half_squared_error, optimizer=optim.SGD(model.parameters(), RATE),
+        regularizers=recipe, epochs=steps, capture=True, progress=False,
+    )  # fmt: skip
+    return model.weight.detach().numpy()[0]
+
+
+def quadratic(figures):
+    h, strength, steps, upright = CURVATURES, 0.025, 400, np.eye(2)
+    found = {
+        "L2": descend(reg.L2(strength), 3000, upright),
+        "h / (h + strength)": h / (h + strength),
+        "proximal L1": descend(reg.ProximalL1(strength), 3000, upright),
+        "1 - strength / h": 1 - strength / h,
+        "400 steps": descend([], steps, upright),
+        "1 - (1 - lr h)^steps": 1 - (1 - RATE * h) ** steps,
+    }
+    rows = {name: {"h = 1": steep, "h = 0.05": flat} for name, (steep, flat) in found.items()}
+    print_table(f"What is left of a weight of 1 at curvature h, for strength {strength}", rows)
+
+    x = np.linspace(0, 10, 10_001)
+    gap = 1 - np.exp(-x) - x / (1 + x)
+    rows = {"largest": {"gap": gap.max(), "h / strength": x[gap.argmax()]}}
+    print_table("Gap between those factors in the limit of small steps", rows)
+
+    pairs = {n: (descend([], n), descend(reg.L2(1 / (RATE * n)), 2000)) for n in (10, 40, 160)}
+    rows = {f"{n} steps": {"distance": math.dist(*pair)} for n, pair in pairs.items()}
+    print_table("From stopping early to L2 with strength = 1 / (lr * steps), axes turned", rows)
+
+    if figures:
+        grid = np.stack(np.meshgrid(*[np.linspace(-0.2, 1.4, 80)] * 2), -1)
+        path = np.array([(0, 0), *(descend([], round(1.5**n)) for n in range(18))])
+        ridge = np.array([(0, 0), *(descend(reg.L2(10 / 1.5**n), 1000) for n in range(18))])
+        with panels(figures / "quadratic.png", 1, size=(4.6, 3.8)) as ax:
+            heights = np.sqrt(((grid - 1) @ AXES) ** 2 @ h)
+            ax.contour(*grid.transpose(2, 0, 1), heights, 10, colors="0.85")
+            ax.plot(*path.T, label="more and more steps")
+            ax.plot(*ridge.T, label="less and less L2")
+            for n, pair in pairs.items():
+                ax.plot(*np.transpose(pair), "k.:")
+                ax.annotate(f" {n} steps", pair[0], va="top")
+            ax.set(xlabel="first weight", ylabel="second weight")
+            ax.legend(loc="upper left")
+
+
+def main(figures=None):
+    sine_four_ways(figures)
+    quadratic(figures)
+
+
+if __name__ == "__main__":
+    main(figures_option(__doc__))

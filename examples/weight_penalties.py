@@ -1,0 +1,127 @@
+"""What L2, L1 and weight decay each do to the weights, and what their strengths mean."""
+
+import numpy as np
+from common import (
+    CROSS_ENTROPY,
+    digits,
+    digits_model,
+    figures_option,
+    half_squared_error,
+    network,
+    panels,
+    print_table,
+    scores,
+)
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+
+import tinyreg
+from tinyreg import nn, optim
+from tinyreg import regularizers as reg
+
+
+def weights_of(model):
+    return np.concatenate([layer.weight.detach().numpy().ravel() for layer in model[::2]])
+
+
+def pixel_norms(model):
+    """The length of the weights that leave each pixel."""
+    return model[0].weight.detach().norm(dim=0).numpy()
+
+
+def sparsity(train, validation, figures):
+    recipes = [[], reg.L2(3e-3), reg.L1(3e-4), reg.ProximalL1(3e-4), reg.GroupLasso(0.01, on="0")]
+    models = {type(r).__name__ if r else "none": digits_model(train, r) for r in recipes}
+    rows = {
+        name: {
+            **scores(model, validation),
+            "within 0.001 of 0": np.mean(abs(weights_of(model)) < 1e-3),
+            "exactly 0": np.mean(weights_of(model) == 0),
+            "unused pixels": np.sum(pixel_norms(model) == 0),
+        }
+        for name, model in models.items()
+    }
+    print_table("Penalties on the digits: validation scores, and shares of the weights", rows)
+    if figures:
+        with panels(figures / "weights.png", len(models), 2, (2.1, 2.1), sharey="row") as axes:
+            for (top, bottom), (name, model) in zip(axes.T, models.items(), strict=True):
+                top.hist(weights_of(model), np.linspace(-0.6, 0.6, 62), log=True)
+                top.set(title=name, xlabel="weight")
+                image = bottom.imshow(pixel_norms(model).reshape(8, 8), vmin=0, vmax=2.5)
+                bottom.axis("off")
+            bottom.figure.colorbar(image, label="norm of a pixel's weights")
+
+
+def linear_weights(data, outputs, loss, regularizer):
+    model = nn.Linear(64, outputs).double()
+    tinyreg.fit(
+        model, data, loss=loss, optimizer=optim.SGD(model.parameters(), lr=0.1, momentum=0.97),
+        regularizers=regularizer, epochs=2000, batch_size=200, capture=True, progress=False,
+    )  # fmt: skip
+    return model.weight.detach().numpy()
+
+
+def conventions(train):
+    x, y = train
+    x, n = x - x.mean(0), len(y)
+    posterior_mode = np.linalg.solve(x.T @ x + np.eye(64) / 0.5, x.T @ y)  # noise of variance 1
+    lasso = Lasso(1 / (n * 0.2), tol=1e-12, max_iter=10**5)
+    logistic = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12)
+    regression, classification = (1, half_squared_error), (10, CROSS_ENTROPY)
+    rows = {}
+    for convention, value, penalty, task, solution in [
+        ("gaussian_variance", 0.5, reg.L2, regression, posterior_mode),
+        ("ridge_alpha", 2.0, reg.L2, regression, Ridge(2.0).fit(x, y).coef_),
+        ("laplace_scale", 0.2, reg.ProximalL1, regression, lasso.fit(x, y).coef_),
+        ("logistic_c", 0.5, reg.L2, classification, logistic.fit(x, y).coef_),
+    ]:
+        strength = reg.strength_from(convention, value, rows=n)
+        gap = abs(linear_weights((x, y), *task, penalty(strength)) - solution).max()
+        rows[convention] = {"value": value, "strength": strength, "largest gap": gap}
+    print_table("A penalty is a prior: linear models against their exact solutions", rows)
+
+    names = ["weight_decay", "over_rows", "keras_l2", "mlp_alpha"]
+    rows = {c: {"value": reg.strength_to(c, 0.01, rows=n, batch_size=20)} for c in names}
+    print_table("L2(0.01) in other conventions, for 200 rows in batches of 20", rows)
+
+
+def idle_weight(regularizer, steps):
+    """Where Adam takes a weight of 0.2 whose input is always zero."""
+    model = nn.Linear(1, 1, bias=False)
+    nn.init.constant_(model.weight, 0.2)
+    tinyreg.fit(
+        model, ([[0.0]], [[0.0]]), loss=nn.MSELoss(), optimizer=optim.Adam(model.parameters(), 1e-3),
+        regularizers=regularizer, epochs=steps, progress=False,
+    )  # fmt: skip
+    return {"steps": steps, "weight": model.weight.item()}
+
+
+def decay_under_adam(train, figures):
+    rows = {repr(r): idle_weight(r, 100) for r in (reg.L2(0.001), reg.L2(0.1))}
+    rows |= {repr(r): idle_weight(r, 2000) for r in (reg.WeightDecay(0.1), reg.WeightDecay(1))}
+    print_table("An idle weight of 0.2 under Adam: L2 ignores its strength", rows)
+
+    brightness, start = train[0].mean(0), pixel_norms(network(64, 128, 128, 10))
+    left = {
+        repr(r): pixel_norms(digits_model(train, r, optim.Adam, lr=1e-3)) / start
+        for r in (reg.L2(0.001), reg.WeightDecay(1))
+    }
+    dim, bright = np.argsort(brightness)[:16], np.argsort(brightness)[-16:]
+    rows = {name: {"dim": s[dim].mean(), "bright": s[bright].mean()} for name, s in left.items()}
+    print_table("Share of a pixel's weights left under Adam: 16 dimmest and brightest", rows)
+    if figures:
+        with panels(figures / "adam.png", 1, size=(4.6, 3.2)) as ax:
+            for name, share in left.items():
+                ax.plot(brightness, share, ".", label=name)
+            ax.set(xlabel="a pixel's mean brightness", ylabel="share of its weights' norm left")
+            ax.legend()
+
+
+def main(figures=None):
+    train, validation, _ = digits()
+    sparsity(train, validation, figures)
+    conventions(train)
+    decay_under_adam(train, figures)
+
+
+if __name__ == "__main__":
+    main(figures_option(__doc__))
