@@ -7,11 +7,12 @@ import pytest
 import torch
 import torch.nn.utils.prune
 from scipy import stats
+from scipy.special import logit
 
 import tinyreg
 from tinyreg import nn
 
-pytestmark = pytest.mark.filterwarnings("ignore:This overload")
+pytestmark = pytest.mark.filterwarnings("ignore:This overload", "ignore:.*is deprecated")
 
 
 def like_pytorch(situation):
@@ -48,6 +49,7 @@ def trained(T, model, optimizer=None):
 def test_a_scale_may_come_before_the_operands(T):
     a, b = wave(T, 3), wave(T, 3) + 2
     yield from (a.add(2, b), a.sub(2, b), a.addcmul(2, b, b))
+    yield from (T.add(a, 2, b), T.eye(3).addmm_(3, -2, a[:, None], b[None]))
     yield a.add_(-0.1, b).sub_(3, b).addcmul_(0.5, b, b).addcdiv_(-2, b, b * b)
 
 
@@ -201,7 +203,42 @@ def test_other_spellings_of_tensor_functions(T):
     averages, latest = [wave(T, 2), wave(T, 3)], [T.ones(2), T.ones(3)]
     T._foreach_lerp_(averages, latest, 0.1)
     T._foreach_add_(averages, latest, alpha=2)
-    return *averages, T.special.expit(averages[0]), T.special.gammaln(averages[1])
+    yield from (*averages, T.special.expit(averages[0]), T.special.gammaln(averages[1]))
+    x = wave(T, 1, 1, 2, 2)
+    yield from (T.conv2d(x, x), T.relu_(x.clone()), T.dropout(x, 0.5, False), x.resize(4))
+    yield T.nn.functional.upsample(x, scale_factor=2)
+
+
+def test_the_default_dtype_by_its_old_name():
+    tinyreg.set_default_tensor_type("torch.DoubleTensor")
+    assert tinyreg.ones(1).dtype is tinyreg.float64
+    tinyreg.set_default_tensor_type(tinyreg.FloatTensor)
+    assert tinyreg.ones(1).dtype is tinyreg.float32
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda layer: nn.utils.prune.l1_unstructured(layer, "weight", 0.5),
+        nn.utils.parametrizations.weight_norm,
+        nn.utils.parametrizations.spectral_norm,
+    ],
+)
+@pytest.mark.parametrize("kind", [tinyreg.optim.SGD, tinyreg.optim.ASGD, tinyreg.optim.SparseAdam])
+def test_fit_trains_computed_weights_as_a_plain_loop_does(alter, kind):
+    def start():
+        tinyreg.manual_seed(0)
+        model = alter(nn.Linear(4, 2))
+        return model, kind(model.parameters(), 0.05)
+
+    x, y, loss = wave(tinyreg, 8, 4), wave(tinyreg, 8, 2), nn.MSELoss()
+    (fitted, optimizer), (looped, twin) = start(), start()
+    tinyreg.fit(fitted, (x, y), loss=loss, optimizer=optimizer, epochs=20, batch_size=8)
+    for _ in range(20):
+        twin.zero_grad()
+        loss(looped(x), y).backward()
+        twin.step()
+    tinyreg.testing.assert_close(fitted.state_dict(), looped.state_dict())
 
 
 def test_draws_of_the_rarer_distributions():
@@ -211,8 +248,10 @@ def test_draws_of_the_rarer_distributions():
     for ours, cdf in [
         (D.Gumbel(1.0, 2.0), stats.gumbel_r(1, 2).cdf),
         (D.StudentT(3.0, 1.0, 2.0), stats.t(3, 1, 2).cdf),
+        (D.RelaxedBernoulli(2.0, logits=1.0), lambda x: stats.logistic(0.5, 0.5).cdf(logit(x))),
         (mixed, lambda x: (stats.norm(1, 0.5).cdf(x) + 3 * stats.norm(3, 0.5).cdf(x)) / 4),
     ]:
         assert stats.kstest(ours.sample((4000,)).numpy(), cdf).pvalue > 1e-3
+    assert D.Binomial(4, 0.25).sample((4000,)).var().item() == pytest.approx(0.75, rel=0.1)
     counts = D.Poisson(pair).sample((4000,))
     np.testing.assert_allclose([counts.mean(0), counts.var(0)], [pair, pair], rtol=0.1)

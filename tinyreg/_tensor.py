@@ -223,11 +223,11 @@ class Tensor(graph.Variable):
     # Arithmetic
     __add__ = __radd__ = arithmetic.add
     __iadd__ = updating(__add__, np.add, reads_input=False)
-    add, add_ = scale_first(__add__, "alpha", 1), scale_first(__iadd__, "alpha", 1)
+    add, add_ = scale_first(__add__, 1, "alpha"), scale_first(__iadd__, 1, "alpha")
     __sub__ = arithmetic.sub
     __isub__ = updating(__sub__, np.subtract, reads_input=False)
-    sub = subtract = scale_first(__sub__, "alpha", 1)
-    sub_ = subtract_ = scale_first(__isub__, "alpha", 1)
+    sub = subtract = scale_first(__sub__, 1, "alpha")
+    sub_ = subtract_ = scale_first(__isub__, 1, "alpha")
     mul = multiply = __mul__ = __rmul__ = arithmetic.mul
     mul_ = multiply_ = __imul__ = updating(mul, np.multiply)
     div = divide = true_divide = __truediv__ = arithmetic.div
@@ -240,9 +240,9 @@ class Tensor(graph.Variable):
     fmod_ = in_place(fmod)
     pow = __pow__ = arithmetic.pow
     pow_ = __ipow__ = in_place(pow)
-    addcmul = scale_first(arithmetic.addcmul, "value", 2)
+    addcmul = scale_first(arithmetic.addcmul, 2, "value")
     addcmul_ = in_place(addcmul)
-    addcdiv = scale_first(arithmetic.addcdiv, "value", 2)
+    addcdiv = scale_first(arithmetic.addcdiv, 2, "value")
     addcdiv_ = in_place(addcdiv)
     lerp = arithmetic.lerp
     lerp_ = in_place(lerp)
@@ -381,7 +381,7 @@ class Tensor(graph.Variable):
     movedim = moveaxis = shapes.movedim
     permute = shapes.permute
     ravel = shapes.ravel
-    reshape = shapes.reshape
+    reshape = resize = shapes.reshape
     reshape_as = shapes.reshape_as
     squeeze = shapes.squeeze
     squeeze_ = reshaping(squeeze)
@@ -511,7 +511,7 @@ class Tensor(graph.Variable):
     softmax = softmax.softmax
 
     # Products
-    addmm = products.addmm
+    addmm = scale_first(products.addmm, 2, "beta", "alpha")
     addmm_ = in_place(addmm)
     addmv = products.addmv
     addmv_ = in_place(addmv)

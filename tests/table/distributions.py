@@ -72,6 +72,12 @@ def others(T, a, b):
     return *densities, gumbel.entropy(), gumbel.mean, gumbel.variance, counts.variance
 
 
+def coins(T, a, b):
+    counts = T.distributions.Binomial(3, b)
+    relaxed = T.distributions.RelaxedBernoulli(a, b)
+    return counts.log_prob(T.full_like(a, 2)), counts.mean, relaxed.log_prob(b * b)
+
+
 def mixture(T, a, b):
     D = T.distributions
     mixed = D.MixtureSameFamily(D.Categorical(a[:, 0]), D.Independent(D.Normal(b, a), 1))
@@ -80,6 +86,7 @@ def mixture(T, a, b):
 
 ROWS = [
     Row("Gumbel, Poisson and StudentT", others, sized("1", "1"), (positive, probability)),
+    Row("Binomial and RelaxedBernoulli", coins, sized("n", "n"), (positive, probability)),
     Row("MixtureSameFamily", mixture, sized("2n", "2n", high=2), (positive, probability)),
     *(row for name, family in FAMILIES.items() for row in rows_of(name, *family)),
     Row("rsample", reparameterized, sized("1", "1"), (positive, probability), random=True),

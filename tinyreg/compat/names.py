@@ -30,6 +30,8 @@ _SPECIAL = {"expit": "sigmoid", "gammaln": "lgamma"} | {
         *("logsumexp", "softmax", "xlogy"),
     )
 }
+_FUNCTIONAL = ("celu", "conv1d", "conv2d", "layer_norm", "max_pool1d", "max_pool2d", "selu")
+_METHODS = ("clamp_", "relu_", "sigmoid_", "tanh_", "zero_")
 _FOR_EACH = ("add_", "copy_", "div_", "lerp_", "mul_", "norm", "sub_")
 _PRIVATE = {  # in PyTorch's `nn.modules`, from where scripts take them all the same
     "_BatchNorm": normalization.BatchNorm,
@@ -61,7 +63,9 @@ def complete() -> None:
     _attach("func", **_exports(pure))
     _attach("special", **{name: getattr(tinyreg, own) for name, own in _SPECIAL.items()})
     vars(tinyreg).update({f"_foreach_{name}": utilities.for_each(name) for name in _FOR_EACH})
-    vars(tinyreg).update(vmap=pure.vmap, spmm=tinyreg.mm)
+    vars(tinyreg).update({name: getattr(nn.functional, name) for name in _FUNCTIONAL})
+    vars(tinyreg).update({name: getattr(tinyreg.Tensor, name) for name in _METHODS})
+    vars(tinyreg).update(dropout=utilities.dropout, vmap=pure.vmap, spmm=tinyreg.mm)
     _attach("optim.swa_utils", **_exports(averaging))
     _attach("random", **_exports(streams), fork_rng=utilities.fork_rng)
     _attach("testing", assert_close=utilities.assert_close)

@@ -35,7 +35,7 @@ def functional_call(
     given = parameter_and_buffer_dicts
     tables = [given] if isinstance(given, dict) else given
     named = {name: tensor for table in tables for name, tensor in table.items()}
-    own = dict(module.named_parameters(remove_duplicate=False))
+    own: dict[str, Tensor] = dict(module.named_parameters(remove_duplicate=False))
     own |= module.named_buffers(remove_duplicate=False)
     if unknown := named.keys() - own.keys():
         raise RuntimeError(f"the module has no {sorted(unknown)}, only {list(own)}")
@@ -53,9 +53,9 @@ def functional_call(
 
 def _depends_on_others(value: Tensor, inputs: list[Tensor]) -> bool:
     """Whether a leaf that is not among the inputs would get a gradient from the value."""
-    seen, stack = {None, *(node_of(x) for x in inputs if x.is_leaf)}, [node_of(value)]
+    seen, stack = {node_of(x) for x in inputs if x.is_leaf}, [node_of(value)]
     while stack:
-        if (node := stack.pop()) not in seen:
+        if (node := stack.pop()) is not None and node not in seen:
             if isinstance(node, Leaf):
                 return True
             seen.add(node)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg._tensor import Tensor
 from tinyreg.autograd import is_grad_enabled
+from tinyreg.nn import functional as F
 from tinyreg.ops import public as ops
 
 
@@ -48,6 +50,11 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 def repeater(count: int) -> Callable[[Any], tuple[Any, ...]]:
     """A function that makes a tuple of `count` from one value, and leaves several as they are."""
     return lambda value: tuple(value) if isinstance(value, Iterable) else (value,) * count
+
+
+def dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    """`nn.functional.dropout`, without defaults."""
+    return F.dropout(input, p, train)
 
 
 def for_each(method: str) -> Callable[..., Any]:

@@ -8,7 +8,14 @@ from tinyreg.distributions.continuous import (
     Normal,
     Uniform,
 )
-from tinyreg.distributions.discrete import Bernoulli, Categorical, OneHotCategorical, Poisson
+from tinyreg.distributions.discrete import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    OneHotCategorical,
+    Poisson,
+    RelaxedBernoulli,
+)
 from tinyreg.distributions.distribution import Distribution, Independent
 from tinyreg.distributions.gammas import Beta, Dirichlet, Gamma
 from tinyreg.distributions.kl import kl_divergence, register_kl

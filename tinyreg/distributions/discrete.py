@@ -44,11 +44,8 @@ def _tracked(convert: Callable[[Tensor], Tensor], given: Tensor) -> Tensor:
     return convert(given)
 
 
-class Bernoulli(Distribution):
-    """1 with probability `probs`, and otherwise 0."""
-
+class _Coin(Distribution):
     _domains = {"probs": UNIT, "logits": REAL}
-    _support = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
 
     def __init__(
         self, probs: Any = None, logits: Any = None, validate_args: bool | None = None
@@ -66,19 +63,25 @@ class Bernoulli(Distribution):
         """The logarithm of the odds of a 1."""
         return _tracked(lambda p: _inside(p).logit(), self.probs)
 
-    def sample(self, sample_shape: Shape = ()) -> Tensor:
-        kind = self.probs.dtype
-        return (rand(self._extended_shape(sample_shape), dtype=kind) < self.probs).to(kind)
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        return self._expected_log_prob(self._outcome(value).to(self.logits.dtype))
-
     def _expected_log_prob(self, share: Tensor) -> Tensor:
         """The mean log-probability of outcomes of which `share` are 1."""
         largest = finfo(self.logits.dtype).max
         logits = self.logits.clamp(-largest, largest)  # so that a share of 0 cancels its term
         zero = logits.new_zeros(())
         return -share * zero.logaddexp(-logits) - (1 - share) * zero.logaddexp(logits)
+
+
+class Bernoulli(_Coin):
+    """1 with probability `probs`, and otherwise 0."""
+
+    _support = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        kind = self.probs.dtype
+        return (rand(self._extended_shape(sample_shape), dtype=kind) < self.probs).to(kind)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._expected_log_prob(self._outcome(value).to(self.logits.dtype))
 
     def entropy(self) -> Tensor:
         return -self._expected_log_prob(self.probs)
@@ -90,6 +93,33 @@ class Bernoulli(Distribution):
     @property
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
+
+
+class RelaxedBernoulli(_Coin):
+    """A differentiable `Bernoulli` between 0 and 1, the nearer to those the colder it is."""
+
+    has_rsample = True
+    _support = UNIT
+
+    def __init__(
+        self,
+        temperature: Any,
+        probs: Any = None,
+        logits: Any = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(probs, logits, validate_args)
+        (self.temperature,) = broadcast_all(temperature)
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        noise = _inside(rand(self._extended_shape(sample_shape), dtype=self.logits.dtype)).logit()
+        return _inside(((self.logits + noise) / self.temperature).sigmoid())
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        value = _inside(self._outcome(value))
+        gap = self.logits - self.temperature * value.logit()
+        logistic = gap - 2 * gap.logaddexp(gap.new_zeros(()))
+        return logistic + self.temperature.log() - (value * (1 - value)).log()
 
 
 class _Classes(Distribution):
@@ -173,6 +203,39 @@ class OneHotCategorical(_Classes):
     @property
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
+
+
+class Binomial(_Coin):
+    """The number of ones in `total_count` draws of a `Bernoulli`."""
+
+    _support = Domain(
+        "a count up to total_count", lambda x, most: (x == np.trunc(x)) & (x >= 0) & (x <= most)
+    )
+
+    def __init__(
+        self,
+        total_count: int = 1,
+        probs: Any = None,
+        logits: Any = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        if not isinstance(total_count, int) or total_count < 0:
+            raise ValueError(f"total_count must be one integer, 0 or more, not {total_count!r}")
+        super().__init__(probs, logits, validate_args)
+        self.total_count = total_count
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        return Bernoulli(self.probs).sample((self.total_count, *sample_shape)).sum(0)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        total = self.total_count
+        ones = self._outcome(value, wrap(np.array(total))).to(self.logits.dtype)
+        orders = math.lgamma(total + 1) - (ones + 1).lgamma() - (total - ones + 1).lgamma()
+        return orders + total * self._expected_log_prob(ones / max(total, 1))
+
+    @property
+    def mean(self) -> Tensor:
+        return self.total_count * self.probs
 
 
 class Poisson(Distribution):

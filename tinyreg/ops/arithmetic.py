@@ -155,13 +155,14 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     return input + (end - input) * weight
 
 
-def scale_first(method: Callable[..., Tensor], keyword: str, count: int) -> Callable[..., Tensor]:
-    """Let a method of `count` operands take its scale before them, as published optimizers do."""
+def scale_first(method: Callable[..., Tensor], count: int, *scales: str) -> Callable[..., Tensor]:
+    """Let a method of `count` operands take its scales before them, as published scripts do."""
 
     @functools.wraps(method)
-    def call(self: Tensor, *args: Any, **options: Any) -> Tensor:
+    def call(input: Tensor, *args: Any, **options: Any) -> Tensor:
         if len(args) > count:
-            return method(self, *args[1:], **{keyword: args[0]}, **options)
-        return method(self, *args, **options)
+            early = dict(zip(scales, args[:-count], strict=True))
+            return method(input, *args[-count:], **early, **options)
+        return method(input, *args, **options)
 
     return call

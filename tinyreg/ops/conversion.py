@@ -30,6 +30,7 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "ShortTensor",
+    "set_default_tensor_type",
 ]
 
 _LEGACY: dict[Any, LegacyType] = {}
@@ -62,6 +63,13 @@ IntTensor = _legacy("IntTensor", dtypes.int32)
 LongTensor = _legacy("LongTensor", dtypes.int64)
 ByteTensor = _legacy("ByteTensor", dtypes.uint8)
 BoolTensor = _legacy("BoolTensor", dtypes.bool)
+
+
+def set_default_tensor_type(t: LegacyType | str) -> None:
+    """`set_default_dtype`, for a type such as `DoubleTensor` or its name."""
+    if t not in _LEGACY:
+        raise TypeError(f"expected a type of tensor on the CPU, such as FloatTensor, not {t!r}")
+    dtypes.set_default_dtype(_LEGACY[t].dtype)
 
 
 def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: dtypes.Device) -> Tensor:

@@ -6,6 +6,7 @@ from math import e, inf, nan, pi
 
 from tinyreg.ops.access import detach
 from tinyreg.ops.arithmetic import *
+from tinyreg.ops.arithmetic import scale_first as _scale_first
 from tinyreg.ops.arranging import *
 from tinyreg.ops.choices import *
 from tinyreg.ops.comparisons import *
@@ -49,6 +50,8 @@ from tinyreg.ops.softmax import *
 from tinyreg.ops.special import *
 from tinyreg.ops.statistics import *
 from tinyreg.ops.streams import *
+
+globals()["add"] = _scale_first(add, 1, "alpha")
 
 # These take `out=` here alone, so that the operators do not pay for it.
 for _name in ("abs", "add", "clamp", "div", "exp", "matmul", "mm", "mul", "pow", "sqrt", "sub"):

@@ -17,7 +17,7 @@ from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.floats import kernel_dtype
 from tinyreg.ops.planes import Mixing, Sizes, flat_positions, mix
 
-__all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold"]
+__all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold", "upsample"]
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -153,6 +153,9 @@ def interpolate(
     kind = None if mode.startswith("nearest") else kernel_dtype(f"mode={mode!r}", input)
     options = (align_corners, recompute_scale_factor, kind)
     return mix(input, _resizing(shape[2:], size, scale_factor, mode, *options))
+
+
+upsample = interpolate  # the name in many published scripts
 
 
 @remembered

@@ -82,8 +82,8 @@ def register_parametrization(
         return module
     delattr(module, tensor_name)
     if not is_parametrized(module):
-        module.parametrizations = ModuleDict()  # type: ignore[attr-defined]
-        module.__class__ = _parametrized(type(module))
+        module.parametrizations = ModuleDict()
+        module.__class__ = _parametrized(type(module))  # type: ignore[arg-type]
     module.parametrizations[tensor_name] = chain
     return module
 
