@@ -286,3 +286,25 @@ def test_a_dirty_input_takes_the_place_of_the_result(part):
 def test_wrong_arguments_of_a_backward_pass_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(leaf(1.0) * 2)
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[:]])
+def test_a_retained_gradient_follows_edits_and_hooks_do_not(part):
+    x = leaf(1.0)
+    whole = x * 1
+    hidden = part(whole)
+    hidden.retain_grad()
+    hidden.register_hook(lambda g: g * 10)
+    before = hidden * 1
+    whole.mul_(2)
+    (before + hidden).backward()
+    assert (hidden.grad.item(), x.grad.item()) == (1, 30 if hidden is whole else 12)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_gradient_is_retained_once_and_after_every_hook(named):
+    hidden = leaf(1.0) * 1
+    hidden.retain_grad()
+    hidden.register_hook(lambda g: g * 10)
+    hidden.backward(inputs=[hidden] if named else None)
+    assert hidden.grad.item() == 10

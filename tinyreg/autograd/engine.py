@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Bundle, Leaf, Node, Variable, mark_edited, wrap
+from tinyreg.autograd.graph import RETAIN, Bundle, Leaf, Node, Variable, mark_edited, wrap
 from tinyreg.autograd.modes import mode, set_grad_enabled
 from tinyreg.autograd.op import as_view, node_of
 
@@ -34,6 +34,8 @@ def backward(
     for node, grad in grads.items():
         tensor = node.tensor() if owners is None else owners[node]
         if tensor is None or tensor._node is not node:  # gone or frozen since the forward pass
+            continue
+        if owners is not None and RETAIN in (node.hooks or ()):  # its hook has done it
             continue
         if tensor._grad is None and node not in borrowed:
             array = grad if type(grad) is ndarray else grad._array
@@ -229,7 +231,7 @@ def _sum(a: Any, b: Any) -> Any:
 def _run_hooks(node: Node, grad: Any, lift: bool) -> Any:
     # A hook may edit its argument in place, and other edges may hold the same memory.
     grad = _as_tensor(grad).clone()
-    for hook in list((node.hooks or {}).values()):
+    for _, hook in sorted((node.hooks or {}).items()):
         changed = hook(grad)
         if changed is not None:
             if not isinstance(changed, Variable):

@@ -6,6 +6,7 @@ References run one way, from results to their inputs, so a graph is freed withou
 from __future__ import annotations
 
 import itertools
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -116,6 +117,17 @@ class Port(Node):
 
     def __repr__(self) -> str:
         return repr(self.edges[0])
+
+
+RETAIN = sys.maxsize  # the key of the hook that fills a result's `.grad`, which runs last
+
+
+def move(tensor: Variable, node: Node) -> None:
+    """Give an edited tensor its new place. Hooks stay with the old value; `retain_grad` follows."""
+    hooks = tensor._node and tensor._node.hooks
+    if hooks and RETAIN in hooks:
+        node.hooks = {RETAIN: hooks.pop(RETAIN)}
+    tensor._node = node
 
 
 class Hook:

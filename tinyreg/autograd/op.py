@@ -151,10 +151,8 @@ class View:
     def follow(self, tensor: Variable) -> None:
         """Take the view again, from a parent that is up to date."""
         if self.parent._node is not None:
-            hooks = tensor._node and tensor._node.hooks
             with set_grad_enabled(True):
-                node = self.take(self.parent, *self.args)._node
-            tensor._node, node.hooks = node, hooks or None
+                graph.move(tensor, self.take(self.parent, *self.args)._node)
 
 
 def _link_view(result: Variable, take: Callable[..., Any], args: tuple[Any, ...]) -> None:

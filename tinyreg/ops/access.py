@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinyreg import tape
 from tinyreg.autograd import engine
-from tinyreg.autograd.graph import Hook, Leaf, Node, wrap
+from tinyreg.autograd.graph import RETAIN, Hook, Leaf, Node, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import is_leaf, node_of
 from tinyreg.ops.dtypes import require_tensor
@@ -102,12 +102,16 @@ def backward(
 
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Hook:
     """Call `hook(gradient)` in each backward pass. What it returns replaces the gradient."""
-    node = node_of(self)
+    return Hook(_hooks(self), hook)
+
+
+def _hooks(tensor: Tensor) -> dict[int, Any]:
+    node = node_of(tensor)
     if node is None:
         raise RuntimeError("cannot register a hook on a tensor that does not require gradients")
     if node.hooks is None:
         node.hooks = {}
-    return Hook(node.hooks, hook)
+    return node.hooks
 
 
 def retain_grad(self: Tensor) -> None:
@@ -118,6 +122,7 @@ def retain_grad(self: Tensor) -> None:
         if (tensor := owner()) is not None:
             engine.accumulate(tensor, grad, mode.enabled)
 
-    if node_of(self) is None or not (is_leaf(self) or "_retains_grad" in self.__dict__):
-        register_hook(self, keep)
+    hooks = _hooks(self)
+    if not is_leaf(self):
+        hooks[RETAIN] = keep
         self.__dict__["_retains_grad"] = True

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Leaf, Variable, mark_edited, wrap
+from tinyreg.autograd.graph import Leaf, Variable, mark_edited, move, wrap
 from tinyreg.autograd.modes import enable_grad, mode
 from tinyreg.autograd.op import node_of, op
 from tinyreg.ops.access import set_data
@@ -64,7 +64,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
         for tensor in chain[:-1]:
             view = tensor._view  # the parent's node must not hold it, or they would form a cycle
             part = _patched(view.parent, part, view.take, view.args)
-        chain[-1]._node = part._node  # the views follow when they are next used
+        move(chain[-1], part._node)  # the views follow when they are next used
     mark_edited(self)
     return self
 
@@ -160,7 +160,9 @@ def reshaping(
         else:
             with enable_grad():
                 view = function(former, *args, **kwargs)
-            self._array, self._node, self._view = view._array, view._node, view._view
+            self._array, self._view = view._array, view._view
+            if view._node is not None:
+                move(self, view._node)
         return self
 
     return _named_after(function, edit)
