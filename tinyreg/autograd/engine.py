@@ -146,9 +146,7 @@ def _walk(
                 if not any(edges):
                     passed = ()
                     continue
-            passed = node.backward(incoming, edges, lift)
-            if not retain:
-                node.release()
+            passed = node.derive(node, incoming, edges, lift, retain)
         for node in hooked:
             grads[node] = _run_hooks(node, grads[node], lift)
             borrowed.add(node)

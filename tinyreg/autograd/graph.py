@@ -77,6 +77,14 @@ class Node:
         self.time = tick()
         self.hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
 
+    @staticmethod
+    def derive(node: Node, grad: Any, wanted: Any, lift: bool, retain: bool) -> Iterable[Any]:
+        """What the engine calls. An op's node carries its own, which saves two calls."""
+        grads = node.backward(grad, wanted, lift)
+        if not retain:
+            node.release()
+        return grads
+
     def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
         """The gradient for each edge, of which only those in `wanted` matter.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -59,7 +59,7 @@ def op(
         )
         scope.update({f"rule{i}": rule for i, rule in enumerate(rules)})
         exec(compile(layout.source(view), f"<op {name}>", "exec"), scope)
-        scope["recipe"] = (name, layout, scope["derive"])
+        scope["recipe"] = (name, layout)
         call.__code__ = scope["written_out"].__code__
         call.__defaults__ = getattr(forward, "__defaults__", None)
         return call(*args)
@@ -76,32 +76,22 @@ def _names(function: Callable[..., Any]) -> list[str]:
 class OpNode(Node):
     """Its op fills it in: `saved` is what the rules read, and `versions` theirs if tensors."""
 
-    __slots__ = ("recipe", "saved", "versions")
+    __slots__ = ("derive", "recipe", "saved", "versions")
 
-    recipe: tuple[str, unrolled.Layout, Callable[..., Any]]
+    recipe: tuple[str, unrolled.Layout]
     saved: Sequence[Any] | None
     versions: Sequence[Any]
 
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+    def check(self, wanted: Sequence[Node | None]) -> None:
+        """Raise if a value that a wanted gradient reads was freed or edited."""
+        name, layout = self.recipe
         if self.saved is None:
-            raise freed_error(self.recipe[0])
-        for version in self.versions:
-            if version is not None and version[0] > self.time:
-                self._refuse_edited(wanted)
-        return self.recipe[2](grad, wanted, self._lifted() if lift else self.saved)
-
-    def release(self) -> None:
-        if any(self.versions):
-            self.saved = None
-
-    def _refuse_edited(self, wanted: Sequence[Node | None]) -> None:
-        """An edit does no harm if only the rules of unwanted gradients read that value."""
-        name, layout, _ = self.recipe
-        for key, value, version in zip(layout.saved, self.saved or (), self.versions, strict=True):
+            raise freed_error(name)
+        for key, value, version in zip(layout.saved, self.saved, self.versions, strict=True):
             if version and version[0] > self.time and any(wanted[i] for i in layout.readers(key)):
                 raise edited_error(name, value.shape)
 
-    def _lifted(self) -> list[Any]:
+    def lifted(self) -> list[Any]:
         """The saved arrays as tensors, at their old places in the graph."""
         layout = self.recipe[1]
         places = dict(zip(layout.arguments, self.edges, strict=False), out=self)

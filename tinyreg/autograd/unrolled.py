@@ -33,11 +33,16 @@ def written_out({inputs}):
         result._node = node = new(OpNode)
         node.shape, node.dtype, node.time = out.shape, out.dtype, tick()
         node.edges, node.saved, node.versions = ({edges}), ({saved}), ({versions})
-        node.recipe, node.hooks = recipe, None
+        node.recipe, node.derive, node.hooks = recipe, derive, None
     return result
 
-def derive(g, wanted, saved):
-    ({saved}) = saved
+def derive(node, g, wanted, lift, retain):
+    ({version_names}) = node.versions
+    if node.saved is None or {edited}:
+        node.check(wanted)
+    ({saved}) = node.lifted() if lift else node.saved
+    if not retain and ({saves_tensors}):
+        node.saved = None
     {shortcut}
     return {gradients}
 """
@@ -69,6 +74,7 @@ class Layout:
         values |= dict(zip(self.extras, extras, strict=True))
         versions = {name: f"v{i}" for i, name in enumerate(self.arguments)}
         versions["out"] = "result._version"
+        kept = [f"v{i}" for i in range(len(self.saved))]
         edges = ["None" if names is None else f"n{i}" for i, names in enumerate(self.reads)]
         inputs = _listed(f"x{i}" for i in positions)
 
@@ -92,6 +98,9 @@ class Layout:
             edges=_listed(edges),
             saved=_listed(values[name] for name in self.saved),
             versions=_listed(versions.get(name, "None") for name in self.saved),
+            version_names=_listed(kept),
+            edited=" or ".join(f"{v} and {v}[0] > node.time" for v in kept) or False,
+            saves_tensors=" or ".join(kept) or False,
             shortcut=_SHORTCUT.format(call("shortcut", self.shortcut, 0)) if self.shortcut else "",
             gradients=rule(0) if self.joint else f"({_listed(gradients)})",
         )

@@ -10,7 +10,7 @@ import hashlib
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
 import numba
 import numpy as np
@@ -28,12 +28,10 @@ Strided = Annotated[NDArray[Any], "strided"]
 OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 
 
-class NotContiguous(TypeError):
-    """An `Array` or `Out` argument is strided. `tape.run` answers with a contiguous copy."""
-
-
 class Kernel(CPUDispatcher):
     """A Numba function whose arguments are `Array`, `Out`, `Strided`, None, int or float."""
+
+    on_copies: ClassVar[Callable[..., Any]]  # what `tape` does about strided arguments
 
     def __init__(self, function: Callable[..., None], **options: Any) -> None:
         super().__init__(function, {}, OPTIONS | {"no_cfunc_wrapper": True} | options)
@@ -54,6 +52,14 @@ class Kernel(CPUDispatcher):
             self._addresses[key] = compiled.library.get_pointer_to_function(name)
         return self._addresses[key]
 
+    def strided(self, args: Sequence[Any]) -> list[int]:
+        """The positions of the arguments that must be contiguous and are not."""
+        return [
+            position
+            for position, (arg, traits) in enumerate(zip(args, self.traits, strict=True))
+            if "contiguous" in traits and arg is not None and not arg.flags.c_contiguous
+        ]
+
     def _specialize(self, args: Sequence[Any]) -> Any:
         signature = tuple(map(_native_type, args, self.annotations, self.traits))
         with global_compiler_lock:
@@ -66,7 +72,9 @@ class Kernel(CPUDispatcher):
 
     @global_compiler_lock
     def _compile_for_args(self, *args: Any) -> Any:
-        """Numba calls this for argument types that it has not met."""
+        """Numba calls this for argument types that it has not met, and then what it returns."""
+        if self.strided(args):
+            return self.on_copies
         compiled, given = self._specialize(args), tuple(map(self.typeof_pyval, args))
         if given not in self.overloads and given not in self._routed:
             self._routed.add(given)
@@ -117,8 +125,6 @@ def _native_type(value: Any, annotation: Any, traits: tuple[str, ...]) -> Any:
         return types.float64 if annotation is float else types.int64
     if value.dtype == np.float16:
         raise TypeError("this operation has no float16 version: convert with .float()")
-    if "contiguous" in traits and not value.flags.c_contiguous:
-        raise NotContiguous
     if "written" in traits and not value.flags.writeable:
         raise RuntimeError("cannot write to read-only or expanded memory: clone() it first")
     layout = "C" if "contiguous" in traits else "A"

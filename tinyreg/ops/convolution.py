@@ -79,7 +79,7 @@ class Plan:
         out, spare = tape.empty(shape, kind), tape.empty((self.slices, self.spare), kind)
         terms = tape.empty((self.slices, out.size), kind) if task == WEIGHT else out
         arguments = (task, *given, terms.ravel(), spare, *self.arguments)
-        tape.run_in_parts(kernels.convolve, self.cost, *arguments)
+        tape.in_parts(kernels.convolve, self.cost)(*arguments)
         if task == WEIGHT:
             tape.run(sum_rows, terms, out.ravel())
         return out
@@ -88,7 +88,7 @@ class Plan:
 def _summed_channels(x: np.ndarray) -> np.ndarray:
     sums, out = tape.empty(x.shape[:2], x.dtype), tape.empty(x.shape[1:2], x.dtype)
     planes = tape.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
-    tape.run_in_parts(kernels.sum_planes, WORK_PER_ELEMENT * x.size, planes, sums)
+    tape.in_parts(kernels.sum_planes, WORK_PER_ELEMENT * x.size)(planes, sums)
     tape.run(sum_rows, sums, out)
     return out
 

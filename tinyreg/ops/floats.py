@@ -8,7 +8,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.ops.dtypes import require_tensor
 
-# What a pass over an element counts for in `tape.run_in_parts`. It is more than the pass costs:
+# What a pass over an element counts for in `tape.in_parts`. It is more than the pass costs:
 # if one layer's examples are on two cores, the next layer is much faster there than on one.
 WORK_PER_ELEMENT = 24
 

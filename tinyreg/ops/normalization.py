@@ -47,7 +47,7 @@ def normalize(
 def _forward(x: np.ndarray, weight: Any, bias: Any, layout: Layout, statistics: Any) -> np.ndarray:
     out, work = tape.empty(x.shape, x.dtype), WORK_PER_ELEMENT * x.size
     given = (tape.reshape(x, layout), flat(weight, x.dtype), flat(bias, x.dtype))
-    tape.run_in_parts(kernels.normalize, work, *given, *statistics, out.reshape(layout))
+    tape.in_parts(kernels.normalize, work)(*given, *statistics, out.reshape(layout))
     return out
 
 
@@ -63,7 +63,7 @@ def _gradients(g: Any, x: Any, weight: Any, layout: Layout, statistics: Any, wan
     for_bias = tape.empty(wanted[2].shape if wanted[2] else layout[1:2], x.dtype)
     given = (tape.reshape(g, layout), tape.reshape(x, layout), flat(weight, x.dtype), *statistics)
     results = (for_x.ravel(), for_weight.ravel(), for_bias.ravel())
-    tape.run_in_parts(kernels.normalize_gradient, WORK_PER_ELEMENT * x.size, *given, *results)
+    tape.in_parts(kernels.normalize_gradient, WORK_PER_ELEMENT * x.size)(*given, *results)
     return for_x, for_weight, for_bias
 
 

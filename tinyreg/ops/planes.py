@@ -104,7 +104,7 @@ def _across_planes(kernel: Any, x: np.ndarray, room: int, *arguments: Any) -> No
     size = (x.shape[1] + room) * (VECTOR_BYTES // x.itemsize) + SLACK
     spare = tape.empty((tape.get_num_threads(), size), x.dtype)
     work = WORK_PER_ELEMENT * len(x) * max(x.shape[1], room)
-    tape.run_in_parts(kernel, work, x, spare, *arguments)
+    tape.in_parts(kernel, work)(x, spare, *arguments)
 
 
 def _mixed(x: np.ndarray, mixing: Mixing) -> np.ndarray:
@@ -126,7 +126,7 @@ def _maxima(x: np.ndarray, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
 def _spread_out(g: np.ndarray, winners: np.ndarray, size: Sizes, rank: int) -> np.ndarray:
     out = tape.empty(size, g.dtype)
     values, work = tape.reshape(g, winners.shape), WORK_PER_ELEMENT * out.size
-    tape.run_in_parts(kernels.spread, work, values, winners, _planes(out, rank))
+    tape.in_parts(kernels.spread, work)(values, winners, _planes(out, rank))
     return out
 
 

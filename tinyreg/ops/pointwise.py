@@ -49,13 +49,13 @@ def unary(ufunc: np.ufunc, rule: Rule | None = None, name: str = "") -> Callable
 
 def _relu_forward(x: np.ndarray) -> np.ndarray:
     out = tape.empty(x.shape, x.dtype)
-    tape.run_in_parts(kernels.relu, WORK_PER_ELEMENT * x.size, x, out)
+    tape.in_parts(kernels.relu, WORK_PER_ELEMENT * x.size)(x, out)
     return out
 
 
 def _where_positive_forward(values: np.ndarray, gate: np.ndarray) -> np.ndarray:
     out = tape.empty(gate.shape, values.dtype)
-    tape.run_in_parts(kernels.where_positive, WORK_PER_ELEMENT * out.size, values, gate, out)
+    tape.in_parts(kernels.where_positive, WORK_PER_ELEMENT * out.size)(values, gate, out)
     return out
 
 

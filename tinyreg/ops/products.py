@@ -42,7 +42,7 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
     elif bias.ndim != 1 or bias.size != width:
         raise RuntimeError(f"a bias of shape {bias.shape} does not fit {width} output features")
     out = tape.empty((height, width), kind)
-    tape.run_in_parts(products.matmul, height * depth * width, a, b, bias, out)
+    tape.in_parts(products.matmul, height * depth * width)(a, b, bias, out)
     return out
 
 
@@ -50,7 +50,7 @@ def _batched_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype not in _NO_BIAS:
         return tape.call_python(np.matmul, a, b)
     out = tape.empty((*a.shape[:2], b.shape[2]), a.dtype)
-    tape.run_in_parts(products.batched_matmul, out.size * a.shape[2], a, b, out)
+    tape.in_parts(products.batched_matmul, out.size * a.shape[2])(a, b, out)
     return out
 
 

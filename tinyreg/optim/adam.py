@@ -31,11 +31,8 @@ class _Moments(FusedOptimizer):
         except KeyError:
             self._start_state(weight, state, group)
             return self._update_one(weight, grad, state, group, settings)
-        work = weight.size * WORK_PER_WEIGHT
-        parts = tape.run_in_parts(
-            updates.adam, work, settings, weight, grad, step, mean, square, peak
-        )
-        if parts > 1:
+        update = tape.in_parts(updates.adam, weight.size * WORK_PER_WEIGHT)
+        if update(settings, weight, grad, step, mean, square, peak):
             tape.assign(step, tape.apply(np.add, step, 1))
 
     def step_size(self, parameter: Tensor, index: int) -> StepSize:

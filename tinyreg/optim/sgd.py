@@ -55,7 +55,7 @@ class SGD(FusedOptimizer):
                 fresh = 1
             velocity = state["momentum_buffer"]._array
         work = weight.size * WORK_PER_WEIGHT
-        tape.run_in_parts(updates.sgd, work, settings, weight, grad, velocity, fresh)
+        tape.in_parts(updates.sgd, work)(settings, weight, grad, velocity, fresh)
 
     def step_size(self, parameter: Tensor, index: int) -> StepSize:
         return StepSize(self._settings[index][-1:])

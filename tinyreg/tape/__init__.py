@@ -12,11 +12,11 @@ from tinyreg.tape.primitives import (
     copy,
     empty,
     full,
+    in_parts,
     quietly,
     reduce,
     reshape,
     run,
-    run_in_parts,
 )
 from tinyreg.tape.program import Tape, record
 from tinyreg.tape.recorder import CaptureError, aligned_empty, obstruct, recorders, recording

@@ -4,13 +4,14 @@ Views (slicing, transposing, broadcasting) compute nothing, and need no primitiv
 """
 
 import contextvars
+import functools
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
 import numpy as np
 
-from tinyreg.kernels.compiler import Kernel, NotContiguous
+from tinyreg.kernels.compiler import Kernel
 from tinyreg.kernels.rows import convert
 from tinyreg.tape import team, ufuncs
 from tinyreg.tape.program import Stretch
@@ -38,39 +39,43 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def run(kernel: Kernel, *args: Any) -> None:
-    """Call a kernel."""
-    try:
+    """Call a kernel. It gets contiguous copies of any strided arrays that it cannot take."""
+    if recorders and recording():
+        _run_carefully(kernel, 1, *args)
+    else:
         kernel(*args)
-    except NotContiguous:
-        return _run_on_copies(kernel, args, lambda *dense: run(kernel, *dense))
-    if recorders and (recorder := recording()):
-        recorder.log(Call(kernel, _with_numbers(recorder, kernel, args)))
 
 
-def run_in_parts(kernel: Kernel, work: int, *args: Any) -> int:
-    """Call a kernel that begins with `part` and `parts`, on as many threads as pays.
+def in_parts(kernel: Kernel, work: int) -> Callable[..., bool | None]:
+    """A caller for a kernel that begins with `part` and `parts`, on as many threads as pays.
 
-    `work` is its cost in multiply-adds of a matrix product. Returns the number of parts.
+    `work` is its cost in multiply-adds of a matrix product. The caller returns a true value if it
+    used several parts.
     """
-    if work < team.WORK_WORTH_SHARING or (parts := team.parts_for(work)) == 1:
-        if not recorders:  # `run` again, as its call would cost as much as a small kernel
-            try:
-                kernel.whole(*args)
-                return 1
-            except NotContiguous:
-                pass
-        run(kernel, 0, 1, *args)
-        return 1
+    if work < team.WORK_WORTH_SHARING and not recorders:
+        return kernel.whole
+    parts = team.parts_for(work)
+    return functools.partial(_run_carefully, kernel, parts, 0, parts)
 
-    def shared(*arguments: Any) -> None:
-        recorder = recording()
-        call = Call(kernel, _with_numbers(recorder, kernel, arguments), parts)
+
+def _run_carefully(kernel: Kernel, parts: int, *args: Any) -> bool:
+    """The slow way to call a kernel: recorded, shared between threads, or on strided arrays."""
+    recorder, strided = recording(), kernel.strided(args)
+    dense = tuple(copy(arg) if i in strided else arg for i, arg in enumerate(args))
+    call = Call(kernel, _with_numbers(recorder, kernel, dense), parts)
+    if parts > 1:
         Stretch([call]).play(1)
-        if recorder:
-            recorder.log(call)
+    else:
+        kernel(*dense)
+    if recorder:
+        recorder.log(call)
+    for position in strided:
+        if "written" in kernel.traits[position]:
+            assign(args[position], dense[position])
+    return parts > 1
 
-    _run_on_copies(kernel, (0, parts, *args), shared)
-    return parts
+
+Kernel.on_copies = lambda kernel, *args: _run_carefully(kernel, 1, *args)
 
 
 def _with_numbers(
@@ -84,19 +89,6 @@ def _with_numbers(
                 obstruct("uses a computed tensor as a setting")
             plain[position] = arg.item()
     return tuple(plain)
-
-
-def _run_on_copies(kernel: Kernel, args: tuple[Any, ...], call: Callable[..., None]) -> None:
-    dense = [
-        copy(arg)
-        if "contiguous" in traits and arg is not None and not arg.flags.c_contiguous
-        else arg
-        for arg, traits in zip(args, kernel.traits, strict=True)
-    ]
-    call(*dense)
-    for arg, used, traits in zip(args, dense, kernel.traits, strict=True):
-        if used is not arg and "written" in traits:
-            assign(arg, used)
 
 
 def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:

@@ -22,7 +22,7 @@ _FLIP = (0, 1, 3, 2)
 
 def _scores_forward(query: np.ndarray, key: np.ndarray) -> np.ndarray:
     out = tape.empty((*query.shape[:3], key.shape[2]), query.dtype)
-    tape.run_in_parts(attention.products, out.size * key.shape[3], query, key.swapaxes(2, 3), out)
+    tape.in_parts(attention.products, out.size * key.shape[3])(query, key.swapaxes(2, 3), out)
     return out
 
 
@@ -30,14 +30,14 @@ def _mix_forward(weights: np.ndarray, value: np.ndarray) -> np.ndarray:
     # In memory the heads lie side by side, so merging them afterwards copies nothing.
     (batch, heads, length, _), width = weights.shape, value.shape[3]
     out = tape.empty((batch, length, heads, width), value.dtype).swapaxes(1, 2)
-    tape.run_in_parts(attention.products, weights.size * width, weights, value, out)
+    tape.in_parts(attention.products, weights.size * width)(weights, value, out)
     return out
 
 
 def _masked_softmax_forward(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     out = tape.empty(scores.shape, scores.dtype)
     if out.size:
-        tape.run_in_parts(attention.masked_softmax, 40 * out.size, scores, mask, out)
+        tape.in_parts(attention.masked_softmax, 40 * out.size)(scores, mask, out)
     return out
 
 

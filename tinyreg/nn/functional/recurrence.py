@@ -64,7 +64,7 @@ class Scan(Fusion):
         return dx, _mm(dgates.T, self.saved[2]), None if bias is None else _sum_rows(dgates), dh, dc
 
     def _run(self, kernel: Any, work: int, operands: tuple[Any, ...]) -> None:
-        tape.run_in_parts(kernel, work, self.kind, int(self.reverse), self.starts, *operands)
+        tape.in_parts(kernel, work)(self.kind, int(self.reverse), self.starts, *operands)
 
     def composed(self, *tensors: Any, projection: Tensor | None = None) -> Sequence[Tensor]:
         x, weight, bias, *states = (*tensors[:4], *tensors[4:] * (self.kind == LSTM))
