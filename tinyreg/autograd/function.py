@@ -27,6 +27,7 @@ class Context:
         self._constants: tuple[Tensor, ...] = ()
         self._dirty: tuple[Tensor, ...] = ()
         self._results: dict[int, Any] = {}
+        self._as_saved: dict[int, Tensor] = {}
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which refuses them if they are edited meanwhile."""
@@ -34,6 +35,9 @@ class Context:
             if tensor is not None and not isinstance(tensor, Variable):
                 raise TypeError(f"only tensors can be saved, not {tensor!r}: set ctx.name = value")
         self._saved = list(tensors)
+        self._as_saved = {
+            id(t): wrap(t._array, t._node, t._version) for t in tensors if t is not None
+        }
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Name inputs that `forward` edits in place. It must return them."""
@@ -52,10 +56,16 @@ class Context:
         """What `save_for_backward` was given."""
         if self._saved is None:
             raise freed_error(self._name)
-        for tensor in self._saved:
+        saved = list(map(self._unswapped, self._saved))
+        for tensor in saved:
             if tensor is not None and tensor._version[0] > self._time:
                 raise edited_error(self._name, tensor._array.shape)
-        return tuple(self._results.get(id(tensor), tensor) for tensor in self._saved)
+        return tuple(self._results.get(id(tensor), tensor) for tensor in saved)
+
+    def _unswapped(self, tensor: Any) -> Any:
+        """A weight may have stood for another tensor during `forward`, as under SAM."""
+        then = self._as_saved.get(id(tensor))
+        return tensor if then is None or then._version is tensor._version else then
 
 
 class Function:
@@ -185,6 +195,7 @@ class _FunctionNode(Node):
     def release(self) -> None:
         if self.context._saved:
             self.context._saved, self.saved_results = None, []
+            self.context._as_saved = {}
 
     def __repr__(self) -> str:
         return f"<{self.context._name}Backward>"
