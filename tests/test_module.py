@@ -314,3 +314,12 @@ class TestLazy:
         layer.load_state_dict(source.state_dict())
         layer(tinyreg.ones(1, 2))
         assert_equal(values(layer), values(source))
+
+
+def test_a_watched_or_replaced_layer_is_never_fused_away(monkeypatch):
+    model, x, seen = nn.Sequential(nn.Linear(2, 40), nn.ReLU()), tinyreg.ones(1, 2), []
+    with model[0].register_forward_hook(lambda layer, args, output: seen.append(output)):
+        assert model(x).min() == 0 > seen[0].min()
+    model = nn.Sequential(nn.Linear(2, 40), nn.ReLU())
+    monkeypatch.setattr(nn.ReLU, "forward", lambda self, x: x)
+    assert model(x).min() < 0

@@ -49,9 +49,9 @@ class Hookable:
         if self._forward_pre_hooks or self._forward_hooks or self._backward_hooks:
             return self._call_with_hooks(args, kwargs)
         # Python makes a plain call much faster than one that unpacks its arguments.
-        if kwargs or len(args) != 1:
+        if kwargs or not 0 < len(args) < 3:
             return self.forward(*args, **kwargs)
-        return self.forward(args[0])
+        return self.forward(args[0]) if len(args) == 1 else self.forward(args[0], args[1])
 
     def register_forward_pre_hook(
         self, hook: Callback, *, prepend: bool = False, with_kwargs: bool = False

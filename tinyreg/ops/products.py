@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import products
-from tinyreg.kernels.linear import linear_gradients
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.shapes import _expand, _permute, _reshape, broadcast_shapes
@@ -60,16 +59,6 @@ def _sum_rows_forward(matrix: np.ndarray) -> np.ndarray:
     return out
 
 
-def _linear_gradients(g: np.ndarray, x: np.ndarray, weight: np.ndarray, wanted: Any) -> Any:
-    if wanted[1] is None or g.itemsize < 4 or x.size * len(weight) >= tape.WORK_WORTH_SHARING:
-        return None
-    kind, shape = g.dtype, weight.shape
-    of_x = np.empty(x.shape if wanted[0] else (0, 0), kind)
-    of_weight, of_bias = np.empty(shape, kind), np.empty(shape[0], kind)
-    linear_gradients(g, x, weight, of_x, of_weight, of_bias)  # bare arrays are never recorded
-    return of_x, of_weight, of_bias
-
-
 _mm: Op = op(
     lambda a, b: _product(a, b, None),
     lambda g, b: _mm(g, b.T),
@@ -78,15 +67,6 @@ _mm: Op = op(
     native=True,
 )
 _sum_rows = op(_sum_rows_forward, lambda g, shape: _expand(g, shape), native=True)
-_linear = op(
-    lambda x, weight, bias: _product(x, weight.T, bias),
-    lambda g, weight: _mm(g, weight),
-    lambda g, x: _mm(g.T, x),
-    lambda g: _sum_rows(g),
-    name="addmm",
-    native=True,
-    shortcut=_linear_gradients,
-)
 _bmm: Op = op(
     _batched_product,
     lambda g, b: _bmm(g, _permute(b, (0, 2, 1))),
@@ -196,14 +176,3 @@ def baddbmm(
 def _blend(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     scaled = product if alpha == 1 else product * alpha
     return scaled.add(input.expand_as(product), alpha=beta) if beta else scaled
-
-
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias, over the last dimension."""
-    if require_tensor(input)._array.ndim == 2 == weight._array.ndim:
-        return _linear(input, weight, bias)
-    shape = input._array.shape
-    if weight._array.ndim != 2 or not shape:
-        return matmul(input, weight.t()) if bias is None else matmul(input, weight.t()) + bias
-    rows = _reshape(input, (math.prod(shape[:-1]), shape[-1]))
-    return _reshape(_linear(rows, weight, bias), (*shape[:-1], len(weight._array)))

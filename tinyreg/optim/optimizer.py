@@ -223,7 +223,7 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if self._stepping or not (self._pre_hooks or self._post_hooks):
-            return step(self, *args, **kwargs)
+            return step(self, *args, **kwargs) if args or kwargs else step(self)
         self._stepping = True  # a subclass may call `super().step()`
         try:
             for hook in list(self._pre_hooks.values()):

@@ -14,4 +14,4 @@ from tinyreg.nn.functional.pooling import *
 from tinyreg.nn.functional.regression import *
 from tinyreg.nn.functional.spatial import *
 from tinyreg.nn.functional.vectors import *
-from tinyreg.ops.products import linear
+from tinyreg.ops.linear import linear

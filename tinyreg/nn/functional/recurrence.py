@@ -12,7 +12,8 @@ from tinyreg.kernels import panels, recurrent
 from tinyreg.kernels.recurrent import GRU, LSTM, TANH
 from tinyreg.nn.functional.fusion import Fusion
 from tinyreg.ops import public as ops
-from tinyreg.ops.products import _mm, _sum_rows, linear
+from tinyreg.ops.linear import linear
+from tinyreg.ops.products import _mm, _sum_rows
 
 
 def _panels(matrix: np.ndarray) -> np.ndarray:

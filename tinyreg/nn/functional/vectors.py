@@ -5,7 +5,7 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import public as ops
-from tinyreg.ops.products import linear
+from tinyreg.ops.linear import linear
 
 __all__ = ["bilinear", "cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
+from tinyreg.nn.layers.activations import ReLU
+from tinyreg.nn.layers.linear import Linear
 from tinyreg.nn.members import Children, Members, Parameters
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter
+from tinyreg.ops.linear import linear_relu
 
 __all__ = [
     "DataParallel",
@@ -137,10 +140,24 @@ class Sequential(_List):
     __rmul__ = __mul__
 
     def forward(self, input: Any) -> Any:
+        waiting: Any = None  # a Linear, which makes one op with a ReLU that follows
         for member in self.__dict__.values():
+            kind = type(member)
+            if kind in _FUSABLE and kind.forward is _FUSABLE[kind] and _plain(member.__dict__):
+                if waiting is not None and kind is ReLU:
+                    input, waiting = linear_relu(input, waiting.weight, waiting.bias), None
+                    continue
+                if waiting is None and kind is Linear:
+                    waiting = member
+                    continue
             if isinstance(member, Module):
-                input = member(input)
-        return input
+                input, waiting = member(input if waiting is None else waiting.forward(input)), None
+        return input if waiting is None else waiting.forward(input)
+
+
+# Layers may be fused while nothing watches or replaces their `forward`.
+_FUSABLE = {kind: kind.forward for kind in (Linear, ReLU)}
+_plain = {"forward", "_forward_pre_hooks", "_forward_hooks", "_backward_hooks"}.isdisjoint
 
 
 class _NumberedList(_List):
