@@ -1,3 +1,5 @@
+import datetime
+import decimal
 import pickle
 import subprocess
 import sys
@@ -71,6 +73,14 @@ class TestTables:
         np.testing.assert_array_equal(twin.predict_proba(fresh), model.predict_proba(fresh))
         pd.testing.assert_frame_equal(x, before)
 
+    @pytest.mark.parametrize(
+        "cell", [decimal.Decimal, datetime.date.fromordinal, lambda day: np.full(2, day > 30)]
+    )
+    def test_cells_may_be_objects(self, cell):
+        days = np.r_[1:11, 51:61].repeat(2).tolist()
+        x, y = pd.DataFrame({"cell": map(cell, days)}), np.array(days) > 30
+        assert MLPClassifier(**QUICK | {"cv": None}).fit(x, y).score(x, y) == 1
+
     def test_prose_is_read_by_word(self):
         words = np.random.default_rng(0).choice(list("abcdefghij") + ["Bad!"], (300, 6))
         x, y = pd.DataFrame({"text": map(" ".join, words)}), (words == "Bad!").any(1)
@@ -125,6 +135,7 @@ class TestRegression:
     def test_alpha_means_what_it_does_in_scikit_learn(self):
         x, y = datasets.make_regression(40, 3, n_targets=3, noise=5, random_state=0)
         model = MLPRegressor((), regularizers=[], cv=None, encode=False, alpha=20, random_state=0)
+        model.set_params(learning_rate_init=0.05, max_iter=600)
         expected = Ridge(alpha=20).fit(x, y).predict(x)
         np.testing.assert_allclose(model.fit(x, y).predict(x), expected, atol=0.05)
 
@@ -144,6 +155,20 @@ class TestTraining:
         assert len(members) > 1 and sum(m.weight for m in members) == pytest.approx(1)
         assert {m.plan[1:3] for m in members} == {((16,), "tanh")}
         assert model.n_iter_ == len(model.loss_curve_) == 30
+
+    def test_any_recipe_of_a_search_can_be_passed_back(self):
+        gated = next(p for p in plans.propose(240, True, 20, {}) if plans.GATES in str(p))
+        model = MLPClassifier(regularizers=gated.regularizers, **QUICK | {"max_iter": 400}).fit(
+            *IRIS
+        )
+        assert (model.ensemble_.members[0].networks[0].gates.factors == 0).any()
+
+    @pytest.mark.parametrize("rows", [1, 30, 100_000])
+    @pytest.mark.parametrize("classifies", [True, False])
+    def test_strengths_are_valid_at_any_size(self, rows, classifies):
+        for plan in plans.propose(rows, classifies, 100, {}):
+            assert 1 <= plan.batch_size <= rows
+            assert all(part.p < 0.5 for part in plan.regularizers if isinstance(part, reg.Dropout))
 
     def test_noise_gets_no_confidence(self):
         random = np.random.default_rng(0)
@@ -194,7 +219,10 @@ class TestTraining:
         assert tinyreg.equal(state, tinyreg.get_rng_state())
 
     def test_the_work_of_a_plan_grows_no_faster_than_the_rows(self):
-        found = [plans.propose(rows, True, "auto", {}) for rows in (30, 300, 3000, 30000, 300000)]
+        found = [
+            plans.propose(rows, True, plans.usual_count(rows, 50), {})
+            for rows in (300, 3000, 30000, 300000)
+        ]
         epochs = [sum(plan.max_iter for plan in each) for each in found]
         assert epochs == sorted(epochs, reverse=True)
 

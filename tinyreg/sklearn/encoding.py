@@ -15,12 +15,18 @@ MOST_WHITENED = 128  # columns at once, so that the work does not grow with thei
 
 
 class Style(NamedTuple):
-    """How to encode: the number of bins, the scale of each kind of input, and whether to whiten."""
+    """How to encode: the bins, the z-scores' soft limit, and the scale of each kind of input.
+
+    Whitened inputs are a decorrelated copy of the z-scores. `ridge` bounds their magnification.
+    """
 
     bins: int = 4
+    limit: float = 3.0
+    score_scale: float = 1.0
     bin_scale: float = 1.0
     flag_scale: float = 1.5
-    whitened: bool = False
+    whitened_scale: float = 0.0
+    ridge: float = 0.01
 
 
 class Encoder:
@@ -33,18 +39,21 @@ class Encoder:
         ]
         self.edges = np.cumsum([0, *(part.width for part in self.parts)])
         self.rotations: list[tuple[np.ndarray, np.ndarray]] = []
-        if style.whitened:
+        if style.whitened_scale:
             scores = self.edges[:-1][[part.graded for part in self.parts]]
             inputs = self(table)
             for start in range(0, len(scores), MOST_WHITENED):
                 block = scores[start : start + MOST_WHITENED]
-                self.rotations.append((block, _whitening(inputs[:, block])))
+                self.rotations.append((block, _whitening(inputs[:, block], style)))
+
+    @property
+    def width(self) -> int:
+        """How many inputs. If all columns are constant, there is one, of zeros."""
+        return max(1, int(self.edges[-1]) + sum(len(block) for block, _ in self.rotations))
 
     def __call__(self, table: Any) -> np.ndarray:
         """The inputs, as float32 with a mean of zero over the table that was learned from."""
-        width = self.edges[-1] + sum(len(block) for block, _ in self.rotations)
-        # If every column is constant, one input of zeros leaves the network its biases.
-        inputs = np.zeros((max(width, 1), table.shape[0]), np.float32)
+        inputs = np.zeros((self.width, table.shape[0]), np.float32)
         for index, (_, column) in enumerate(tables.columns(table)):
             self.parts[index].write(column, inputs[self.edges[index] : self.edges[index + 1]])
         start = self.edges[-1]
@@ -76,7 +85,8 @@ class Numbers:
         self.graded = len(distinct) > 2
         if self.graded:
             # A column that is nearly always the same would else shout on its few other rows.
-            self.score_scale = min(1, 2 * np.sqrt(1 - counts.max() / len(known)))
+            variety = min(1, 2 * np.sqrt(1 - counts.max() / len(known)))
+            self.score_scale = style.score_scale * variety
             knots = np.unique(np.quantile(known, np.linspace(0, 1, style.bins + 1)))
             self.knots = knots if len(knots) > 2 else knots[:1]
         else:
@@ -94,7 +104,7 @@ class Numbers:
             values = np.where(missing, self.median, (values / self.unit).clip(-1e9, 1e9))
         if self.graded:
             z = (values - self.mean) / self.deviation
-            inputs[0] = self.score_scale * z / np.sqrt(1 + (z / 3) ** 2)
+            inputs[0] = self.score_scale * z / np.sqrt(1 + (z / self.style.limit) ** 2)
         low, high = self.knots[:-1, None], self.knots[1:, None]
         scale = self.style.bin_scale if self.graded else self.style.flag_scale
         inputs[int(self.graded) :][: len(low)] = (
@@ -138,7 +148,8 @@ class Terms:
         return [value if isinstance(value, Hashable) else repr(value)]
 
 
-def _whitening(scores: np.ndarray) -> np.ndarray:
+def _whitening(scores: np.ndarray, style: Style) -> np.ndarray:
     """The symmetric matrix that decorrelates columns, and so brings out their small differences."""
     variances, axes = np.linalg.eigh(scores.T.astype(float) @ scores / len(scores))
-    return 0.5 * axes / np.sqrt(variances + 0.01) @ axes.T
+    floor = style.ridge * style.score_scale**2
+    return style.whitened_scale * axes / np.sqrt(variances + floor) @ axes.T

@@ -1,12 +1,14 @@
 """Trains plans on folds, and joins their networks into one predictor."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyreg import nn
 from tinyreg.ops import streams
+from tinyreg.selection import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.trials import Problem, Trial
@@ -83,8 +85,8 @@ class Trainer:
 
     def _on_all_rows(self, plan: Plan) -> Member:
         inputs, rows = self._encode(plan.style), np.arange(len(self.targets))
-        candidate = plan.candidate(inputs.shape[1], self.outputs)
-        problem = Problem(candidate.make_model, inputs, self.targets, self.loss)
+        candidate = plan.candidate(self._maker(plan, inputs))
+        problem = Problem(self._maker(plan, inputs), inputs, self.targets, self.loss)
         trial = problem.train(candidate, Fold(rows, rows[:0], self.seed))
         return _member(plan, candidate, problem, [trial])
 
@@ -94,12 +96,12 @@ class Trainer:
         for style in dict.fromkeys(plan.style for plan in plans):
             inputs = self._encode(style)
             group = {
-                index: plan.candidate(inputs.shape[1], self.outputs)
+                index: plan.candidate(self._maker(plan, inputs))
                 for index, plan in enumerate(plans)
                 if plan.style == style
             }
             runner = Runner(
-                next(iter(group.values())).make_model,
+                self._maker(plans[min(group)], inputs),
                 (inputs, self.targets),
                 loss=self.loss,
                 cv=self.splits,
@@ -126,12 +128,15 @@ class Trainer:
                 outputs = np.concatenate([trial.outputs for trial in trials])
                 yield _member(plans[index], candidate, runner.problem, trials), outputs
 
+    def _maker(self, plan: Plan, inputs: np.ndarray) -> Callable[[], nn.Module]:
+        return functools.partial(plan.network, inputs.shape[1], self.outputs)
+
     def _encode(self, style: Style | None) -> np.ndarray:
         self.encoders[style] = unencoded if style is None else Encoder(self.table, style)
         return self.encoders[style](self.table)
 
 
-def _member(plan: Plan, candidate: Any, problem: Problem, trials: list[Trial]) -> Member:
+def _member(plan: Plan, candidate: Candidate, problem: Problem, trials: list[Trial]) -> Member:
     # In double precision, a row's prediction does not depend on the rows that come with it.
     networks = [problem.model(candidate, trial).double() for trial in trials]
     return Member(plan, networks, trials[0].history)

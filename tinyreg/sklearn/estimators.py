@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tinyreg import regularizers as reg
 from tinyreg.regularizers.protocol import flatten
 from tinyreg.sklearn import plans, tables
+from tinyreg.sklearn.encoding import Encoder, Style
 from tinyreg.sklearn.ensemble import Trainer
 from tinyreg.sklearn.splitting import folds
 
@@ -26,9 +27,9 @@ _COUNT, _AUTO = Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})
 class _MLP(BaseEstimator):
     """Settings left at "auto" follow the size of the table, and a search may vary them.
 
-    regularizers: a list; None for the default recipe; or "search" to try many and blend the best.
-    cv: a number of folds or a splitter. Each fold trains a network, and their outputs are
-        averaged. None trains one network on all rows.
+    regularizers: a list; None to blend three fixed recipes; or "search" to blend many.
+    cv: a number of folds (usually 5) or a splitter. Each fold trains a network, and their
+        outputs are averaged. None trains one network on all rows.
     n_candidates: how many recipes a search tries.
     encode: whether to turn columns into z-scores, bins and flags. False takes numbers as they
         are, and so does "auto" if the recipe has an `Augment`.
@@ -42,7 +43,7 @@ class _MLP(BaseEstimator):
     activation: str = "auto"
     _: dataclasses.KW_ONLY
     regularizers: Any = None
-    cv: Any = 5
+    cv: Any = "auto"
     n_candidates: int | str = "auto"
     encode: bool | str = "auto"
     solver: str = "adam"
@@ -62,7 +63,7 @@ class _MLP(BaseEstimator):
         "hidden_layer_sizes": ["array-like", _COUNT, _AUTO],
         "activation": [StrOptions({"auto", *plans.ACTIVATIONS})],
         "regularizers": [None, StrOptions({"search"}), list, tuple, reg.Regularizer],
-        "cv": ["cv_object"],
+        "cv": ["cv_object", _AUTO],
         "n_candidates": [_COUNT, _AUTO],
         "encode": ["boolean", _AUTO],
         "solver": [StrOptions(set(plans.SOLVERS))],
@@ -96,7 +97,7 @@ class _MLP(BaseEstimator):
         if self.cv is None and self.regularizers == "search":
             raise ValueError("a search compares recipes on held-out rows: pass cv=5, not None")
         table = tables.as_table(x, self)
-        vars(self).pop("ensemble_", None)
+        self.__dict__.pop("ensemble_", None)
         validate_data(self, table, y, skip_check_array=True)
         return table
 
@@ -107,10 +108,12 @@ class _MLP(BaseEstimator):
         watched = self.early_stopping or any(
             part.needs_validation for part in given.get("regularizers", ())
         )
-        splits = folds(self.cv, targets, self.validation_fraction if watched else 0, seed)
+        cv = self.cv
+        if isinstance(cv, str):  # on a small table, a search can afford to hold out less
+            cv = 10 if self.regularizers == "search" and len(targets) <= 1000 else 5
+        splits = folds(cv, targets, self.validation_fraction if watched else 0, seed)
         rows = max((len(train) for train, _ in splits), default=len(targets))
-        count = self.n_candidates if self.regularizers == "search" else 1
-        proposed = plans.propose(rows, targets.ndim == 1, count, given)
+        proposed = plans.propose(rows, targets.ndim == 1, self._count(table, rows), given)
         trainer = Trainer(table, targets, splits, seed, self.n_jobs, bool(self.verbose))
         self.ensemble_ = trainer.ensemble(
             [self._extended(plan, rows, targets) for plan in proposed]
@@ -119,6 +122,13 @@ class _MLP(BaseEstimator):
         self.regularizers_ = list(best.plan.regularizers)
         self.loss_curve_, self.n_iter_ = best.history["train_loss"], best.history.epochs
         return self
+
+    def _count(self, table: Any, rows: int) -> int:
+        if self.regularizers != "search":
+            return len(plans.FOR_LABELS) if self.regularizers is None else 1
+        if self.n_candidates != "auto":
+            return int(self.n_candidates)
+        return plans.usual_count(rows, Encoder(table, Style()).width)
 
     def _given(self) -> dict[str, Any]:
         """The settings of a plan that the parameters fix."""

@@ -2,12 +2,15 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
+from tinyreg._tensor import Tensor
+from tinyreg.ops.creation import ones
 from tinyreg.ops.dtypes import float32
 from tinyreg.selection import Candidate
 from tinyreg.sklearn.encoding import Style
@@ -23,8 +26,26 @@ SOLVERS: dict[str, Any] = {
     "adam": optim.Adam,
     "sgd": functools.partial(optim.SGD, momentum=0.9, nesterov=True),
 }
-SMOOTH, STEPPED, PLAIN = Style(whitened=True), Style(8, 2.0, 2.0), Style(bins=0)
+SMOOTH = Style(whitened_scale=0.5)
+LINEAR = Style(bins=0, limit=20, whitened_scale=0.5)
+WHITE = Style(bins=0, score_scale=0.3, whitened_scale=1, ridge=0.001)
+STEPPED = Style(bins=8, bin_scale=2, flag_scale=2)
+FINE = Style(bins=16, score_scale=0.5, bin_scale=1.5, flag_scale=2.5)
+STEEP = Style(bins=24, score_scale=0.1, bin_scale=2, flag_scale=4)
+# A blend gains more from encodings that differ than from any one being good.
+STYLES = WHITE, STEPPED, SMOOTH, STEEP, Style(bins=0), SMOOTH, FINE, LINEAR, Style()
+GATES = "gates.factors"
 USUAL_ROWS = 240  # the numbers below suit so many training rows; `_plan` scales them to others
+
+
+class Gates(nn.Module):
+    """A learned factor for each input. A lasso on these drops inputs more sharply than others."""
+
+    def __init__(self, inputs: int) -> None:
+        self.factors = nn.Parameter(ones(inputs, dtype=float32))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input * self.factors
 
 
 class Plan(NamedTuple):
@@ -40,8 +61,8 @@ class Plan(NamedTuple):
     solver: str = "adam"
     learning_rate: str = "cosine"
 
-    def candidate(self, inputs: int, outputs: int) -> Candidate:
-        """This plan, for a network with so many inputs and outputs."""
+    def candidate(self, make_model: Callable[[], nn.Module]) -> Candidate:
+        """This plan, as a study takes it."""
         cosine = functools.partial(optim.lr_scheduler.CosineAnnealingLR, T_max=self.max_iter)
         return Candidate(
             self.regularizers,
@@ -49,45 +70,66 @@ class Plan(NamedTuple):
             self.max_iter,
             self.batch_size,
             cosine if self.learning_rate == "cosine" else None,
-            functools.partial(self.network, inputs, outputs),
+            make_model,
         )
 
     def network(self, inputs: int, outputs: int) -> nn.Sequential:
-        """A new, untrained network."""
+        """A new network. Its layers are numbered from 0, and follow gates if the recipe asks."""
+        network = nn.Sequential()
+        if any(getattr(part, "on", None) == GATES for part in self.regularizers):
+            network.add_module("gates", Gates(inputs))
         layers: list[nn.Module] = []
         for size in self.hidden_layer_sizes:
             layers += nn.Linear(inputs, size, dtype=float32), ACTIVATIONS[self.activation]()
             inputs = size
-        return nn.Sequential(*layers, nn.Linear(inputs, outputs, dtype=float32))
+        for number, layer in enumerate([*layers, nn.Linear(inputs, outputs, dtype=float32)]):
+            network.add_module(str(number), layer)
+        return network
 
 
 class Point(NamedTuple):
-    """A point of the search space. The defaults are the default recipe."""
+    """A point of the search space."""
 
-    style: Style = SMOOTH
+    style: Style
+    rate: float
+    decay: float
+    group_lasso: float
+    lasso: float
+    noise: float = 0.0
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    smoothing: float = 0.0
+    gate_lasso: float = 0.0
+    mixup: float = 0.0
     depth: int = 2
+    width: int = 64
     activation: str = "gelu"
-    rate: float = 0.02
     steps: int = 300
-    decay: float = 0.2
-    group_lasso: float = 0.01
-    lasso: float = 0.002
-    noise: float = 0.1
-    dropout: float = 0.3
-    input_dropout: float = 0.05
-    smoothing: float = 0.03
 
 
-REGRESSION = Point(steps=500, group_lasso=0.005, lasso=0.001, noise=0, dropout=0.1, input_dropout=0)
+# One for noisy targets, one for clean ones, and one for targets that jump at thresholds.
+FOR_LABELS = [
+    Point(SMOOTH, 0.016, 0.13, 0.011, 0.0024, 0.2, 0.35, input_dropout=0.1, smoothing=0.05),
+    Point(SMOOTH, 0.035, 0.13, 0.0035, 0.0006, dropout=0.1, smoothing=0.05),
+    Point(FINE, 0.035, 0.2, 0.012, 0.001, noise=0.3, smoothing=0.03, depth=3, activation="relu"),
+]
+FOR_NUMBERS = [
+    Point(SMOOTH, 0.016, 0.3, 0.025, 0.005, noise=0.2, dropout=0.2, input_dropout=0.05),
+    Point(LINEAR, 0.015, 0.05, 0.001, 0.0002, steps=600),
+    Point(STEPPED, 0.02, 0.2, 0.005, 0.001, noise=0.05, dropout=0.05, steps=600),
+]
 
 
-def propose(rows: int, classifies: bool, count: int | str, given: dict[str, Any]) -> list[Plan]:
-    """The default plan, then others up to `count`. Each has the `given` settings."""
-    if count == "auto":
-        count = round(np.clip(64 * (USUAL_ROWS / rows) ** 0.4, 6, 64))
+def usual_count(rows: int, inputs: int) -> int:
+    """How many plans a search tries. It is fewer where each costs more."""
+    return round(max(6, 56 * min(1, 300 / rows) ** 0.45 * min(1, 300 / inputs) ** 0.5))
+
+
+def propose(rows: int, classifies: bool, count: int, given: dict[str, Any]) -> list[Plan]:
+    """The default plans, then random ones, `count` in all. Each has the `given` settings."""
     random = np.random.default_rng(0)  # so a longer search includes every shorter one
-    points = [Point() if classifies else REGRESSION]
-    points += (_draw(random, index, classifies) for index in range(int(count) - 1))
+    points = (FOR_LABELS if classifies else FOR_NUMBERS)[:count]
+    points += [_draw(random, index, classifies) for index in range(count - len(points))]
     return [_plan(point, rows, classifies, given) for point in points]
 
 
@@ -100,27 +142,22 @@ def _draw(random: np.random.Generator, index: int, classifies: bool) -> Point:
 
     # Numbers may be nearly free of noise, which calls for weaker recipes than labels ever do.
     force = 1 if classifies else among(1, 1, 0.3, 0.1)
-    sparsity, grouped = force * between(0.25, 3), among(0, 0.5, 0.5, 1)
-    styles = (
-        STEPPED,
-        SMOOTH,
-        Style(),
-        STEPPED._replace(whitened=True),
-        PLAIN._replace(whitened=True),
-        STEPPED,
-        SMOOTH,
-        PLAIN,
-    )
+    sparsity, grouped = force * between(0.25, 2.5), among(0, 0.5, 0.5, 1)
+    style, gated = STYLES[index % len(STYLES)], among(False, False, True)
+    sparsity /= 1 + gated
     return Point(
-        style=styles[index % len(styles)],
-        depth=among(1, 2, 2, 3),
+        style=style,
+        width=among(64, 64, 64, 128),
+        depth=among(0, 1, 1, 2, 2, 2, 2, 3, 3),
         activation=among("gelu", "gelu", "relu"),
         rate=between(0.01, 0.05),
         steps=300 if force == 1 else 600,
-        decay=force * between(0.08, 1),
+        decay=force * between(0.08, 0.5),
         group_lasso=0.016 * sparsity * grouped,
         lasso=0.004 * sparsity * (1 - grouped),
-        noise=force * among(0, 0, 0.1, 0.2, 0.4),
+        gate_lasso=gated * force * between(0.003, 0.02),
+        noise=force * style.bin_scale * among(0, 0.05, 0.1, 0.2, 0.35),
+        mixup=force * among(0, 0, 0, 0, 0.4),
         dropout=force * among(0, 0.1, 0.2, 0.35),
         input_dropout=force * among(0, 0, 0.1),
         smoothing=among(0, 0.02, 0.05),
@@ -131,7 +168,9 @@ def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> P
     """More rows get wider layers, more and larger batches, and weaker regularizers."""
     growth = rows / USUAL_ROWS
     more = max(growth, 1)
-    width = 64 if growth < 10 else 128
+    layers = given.get(
+        "hidden_layer_sizes", (point.width * (1 if growth < 10 else 2),) * point.depth
+    )
     # Batches of nearly one size leave no tiny last one, whose gradient would be mostly noise.
     batches = math.ceil(rows / given.get("batch_size", 64 * min(more, 512) ** (1 / 3)))
     steps = point.steps * more**0.5
@@ -140,21 +179,24 @@ def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> P
         return _rounded(strength / (more**power * np.clip(growth, 0.25, 1) ** 0.25))
 
     recipe: list[reg.Regularizer] = [reg.WeightDecay(weakened(point.decay, 0.5))]
+    if point.gate_lasso:
+        recipe.append(reg.ProximalL1(weakened(point.gate_lasso, 0.75), on=GATES))
     if point.group_lasso:
         recipe.append(reg.GroupLasso(weakened(point.group_lasso, 0.75), on="0"))
     if point.lasso:
         recipe.append(reg.ProximalL1(weakened(point.lasso, 0.75), on="0"))
     if point.noise:
         recipe.append(reg.GaussianNoise(weakened(point.noise, 0.4)))
-    if point.dropout or point.input_dropout:
-        recipe.append(
-            reg.Dropout(weakened(point.dropout, 0.25), weakened(point.input_dropout, 0.5))
-        )
+    rates = weakened(point.dropout if layers else 0, 0.25), weakened(point.input_dropout, 0.5)
+    if any(rates):
+        recipe.append(reg.Dropout(*rates))
+    if point.mixup:
+        recipe.append(reg.Mixup(weakened(point.mixup, 0.5)))
     if point.smoothing and classifies:
         recipe.append(reg.LabelSmoothing(weakened(point.smoothing, 0.5)))
     return Plan(
         style=point.style,
-        hidden_layer_sizes=(width,) * point.depth,
+        hidden_layer_sizes=layers,
         activation=point.activation,
         regularizers=tuple(recipe),
         learning_rate_init=_rounded(point.rate / more**0.2),

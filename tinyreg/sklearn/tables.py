@@ -1,5 +1,7 @@
 """Reads a data frame, an array or a sparse matrix column by column."""
 
+import datetime
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +38,7 @@ def holds_text(column: Any) -> bool:
     if hasattr(column, "iloc") and any(isinstance(value, str) for value in column):
         return True
     try:
-        np.array(values(column), float)
+        _floats(column)
     except (TypeError, ValueError):
         return True
     return False
@@ -57,7 +59,7 @@ def numbers(column: Any, name: Any) -> np.ndarray:
         raise ValueError(f"column {name!r} is complex: split it into its two parts")
     plain = kind in "biuf" and isinstance(column.dtype, np.dtype)
     try:
-        floats = np.array(column if plain else values(column), float)
+        floats = np.asarray(column, float) if plain else _floats(column)
     except (TypeError, ValueError) as error:
         raise ValueError(f"column {name!r} must hold numbers: {error}") from None
     if np.isinf(floats).any():
@@ -68,6 +70,16 @@ def numbers(column: Any, name: Any) -> np.ndarray:
     return floats
 
 
+def _floats(column: Any) -> np.ndarray:
+    def number(value: Any) -> float:
+        if isinstance(value, datetime.date):
+            return np.datetime64(value, "us").astype(np.int64) / 1e6
+        return np.nan if value is None else float(value)
+
+    return np.array([number(value) for value in values(column)])
+
+
 def _is_missing(value: Any) -> bool:
-    # pandas' NA refuses to be compared.
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas is optional
