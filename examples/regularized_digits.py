@@ -6,6 +6,7 @@ UCI's optical digits (E. Alpaydin and C. Kaynak, CC BY 4.0), as bundled with sci
 
 import argparse
 import math
+import textwrap
 from itertools import pairwise
 from pathlib import Path
 
@@ -121,10 +122,10 @@ def save_curves(chosen, path):
 
     figure = Figure(figsize=(17, 3.8), layout="constrained")
     panels = figure.subplots(1, len(chosen), sharex=True, sharey=True)
-    for ax, (method, result) in zip(panels, chosen.items(), strict=True):
+    for ax, result in zip(panels, chosen.values(), strict=True):
         if not result.failure:
             result.histories[0].plot(ax=ax)
-        ax.set_title(f"{method}\n{result.name if result.recipe else ''}", fontsize=9)
+        ax.set_title(textwrap.fill(result.name, 36), fontsize=10)
     panels[0].set(yscale="log", ylabel="cross-entropy")
     figure.savefig(path)
     print(f"Saved the learning curves to {path}\n")

@@ -11,7 +11,8 @@ from tinyreg.linalg import pinv as pinverse
 from tinyreg.linalg import svd_with_v as svd
 from tinyreg.nn.functional import cosine_similarity, pairwise_distance, pdist
 from tinyreg.ops.public import *
-from tinyreg.selection import Study, select  # type: ignore[assignment]
+from tinyreg.selection import Study, bias_variance, diagnose, learning_curve, path, search
+from tinyreg.selection.selecting import select  # type: ignore[assignment]
 from tinyreg.serialization import *
 from tinyreg.tape import get_num_threads, set_num_threads
 from tinyreg.training import DivergenceError, History, evaluate, fit, predict

@@ -1,0 +1,59 @@
+"""How much a search tries. It counts work and not seconds, so that a seed fixes the result."""
+
+import math
+from typing import NamedTuple
+
+from tinyreg.nn.layers.convolution import Convolution
+from tinyreg.selection.runner import Runner
+from tinyreg.training.evaluation import positive
+
+STRETCH = 3  # each stage trains this many times as long as the one before
+SURVIVORS = 1 / 8, 1 / 24  # the shares of all trials that reach the later stages
+OVERHEAD = 8_000  # what an example costs beside the weights, in multiply-adds
+WORK = 2e9  # multiply-adds of a first-stage trial on a small problem
+SMALL = 7e6  # and those of one epoch of such a problem
+
+
+class Budget(NamedTuple):
+    """How many recipes are tried, the epochs of the longest runs, and the size of a batch."""
+
+    trials: int
+    epochs: int
+    batch_size: int
+
+    @property
+    def stages(self) -> list[tuple[int, int]]:
+        """For each stage of successive halving, its number of recipes and their epochs."""
+        return [
+            (math.ceil(self.trials * share), math.ceil(self.epochs / STRETCH**later))
+            for later, share in reversed(list(enumerate(reversed((1, *SURVIVORS)))))
+        ]
+
+
+def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int | None) -> Budget:
+    """Fill in what the user left open. A larger problem gets fewer epochs and fewer trials."""
+    folds = runner.splits.folds
+    rows = len(folds[0].train)
+    epoch_work = len(folds) * rows * (OVERHEAD + _multiply_adds(runner))
+    size = max(epoch_work / SMALL, 1)
+    first_epochs = min(max(round(WORK * math.sqrt(size) / epoch_work), 3), 300)
+    usual_batch = 2 ** round(math.log2(min(max(math.sqrt(rows), 32), 256)))
+    return Budget(
+        positive("trials", trials) or max(round(160 / size ** (1 / 6)), 24),
+        positive("epochs", epochs) or first_epochs * STRETCH ** len(SURVIVORS),
+        positive("batch_size", batch_size) or usual_batch,
+    )
+
+
+def _multiply_adds(runner: Runner) -> int:
+    """A rough count for one example, made without running the user's model."""
+    x, total = runner.splits.x, 0
+    for module in runner.specimen.modules():
+        uses = x[0].size // x.shape[-1]  # the steps of a sequence
+        if isinstance(module, Convolution):
+            uses = x[0].size // 4  # a guess at its positions, since later layers have fewer
+        elif x.ndim == 4:
+            uses = 1
+        if not hasattr(module, "num_embeddings"):
+            total += uses * sum(p._array.size for p in module.parameters(recurse=False))
+    return total

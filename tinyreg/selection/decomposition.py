@@ -1,0 +1,73 @@
+"""`bias_variance`: how much of the error is systematic, and how much is the luck of the sample."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyreg.autograd.graph import wrap
+from tinyreg.nn import Module
+from tinyreg.ops import streams
+from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.folds import Fold
+from tinyreg.selection.runner import Runner
+
+
+class Decomposition(NamedTuple):
+    """`error` = `bias` + `variance`. `bias` is squared, and includes the noise in the targets."""
+
+    error: float
+    bias: float
+    variance: float
+
+
+def bias_variance(
+    make_model: Callable[[], Module],
+    data: Any,
+    *,
+    validation: Any,
+    optimizer: Callable[..., Any],
+    epochs: int,
+    samples: int = 20,
+    regularizers: Any = (),
+    batch_size: int | None = None,
+    scheduler: Callable[..., Any] | None = None,
+    **options: Any,
+) -> Decomposition:
+    """Train on bootstrap `samples` of the rows, and split the squared error on `validation`.
+
+    For classes that is the error of the probabilities, the Brier score. `options` are `loss` and
+    the other arguments of `select`.
+    """
+    if not isinstance(samples, int) or samples < 2:
+        raise ValueError(f"a variance needs at least 2 samples, not {samples!r}")
+    if validation is None:
+        raise ValueError("the error is measured on held-out rows: pass validation=(x, y)")
+    candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
+    runner = Runner(make_model, data, validation=validation, **options)
+    rows, held_out, _ = runner.splits.final
+    seeds = [streams.stream(runner.seed, "sample", n).draw_seed() % 2**63 for n in range(samples)]
+    folds = [Fold(np.random.default_rng(s).choice(rows, len(rows)), held_out, s) for s in seeds]
+    trials = runner.run_jobs([(candidate, fold) for fold in folds])
+    if failure := next((trial.failure for trial in trials if trial.failure), None):
+        raise RuntimeError(f"one of the runs {failure}")
+    outputs, targets = (
+        np.stack([t.outputs for t in trials]).astype(float),
+        runner.splits.y[held_out],
+    )
+    task = runner.converter.task
+    if task == "classes":
+        outputs = np.moveaxis(wrap(outputs).softmax(2).numpy(), 2, -1)
+        soft = targets.size == outputs[0].size
+        targets = np.moveaxis(targets, 1, -1) if soft else np.eye(outputs.shape[-1])[targets]
+    elif task == "logits":
+        outputs = wrap(outputs).sigmoid().numpy()
+    if targets.size != outputs[0].size:
+        raise ValueError(
+            f"outputs of shape {outputs.shape[1:]} do not match targets of shape {targets.shape}: "
+            "for classes, use a built-in loss such as nn.CrossEntropyLoss()"
+        )
+    per_row = outputs.shape[-1] if task == "classes" else 1  # a Brier score sums over classes
+    error = per_row * float(np.mean((outputs - targets.reshape(outputs.shape[1:])) ** 2))
+    variance = per_row * float(outputs.var(axis=0, ddof=1).mean())
+    return Decomposition(error, error - variance, variance)

@@ -1,0 +1,191 @@
+"""`search`: find a recipe."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from html import escape
+from typing import Any, cast
+
+import numpy as np
+
+from tinyreg import regularizers, transforms
+from tinyreg.nn import Module
+from tinyreg.nn.tasks import task_of
+from tinyreg.selection.budget import Budget, plan
+from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.runner import Runner
+from tinyreg.selection.scores import Score, Scoring
+from tinyreg.selection.space import RATES, Space
+from tinyreg.selection.study import Result, Study
+
+ROUND = 16  # recipes proposed at once. It is fixed, so that the workers do not change the result.
+ELITE = 8
+
+
+def search(
+    make_model: Callable[[], Module],
+    data: Any,
+    *,
+    loss: Any,
+    shape: Sequence[int] | None = None,
+    validation: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    repeats: int = 1,
+    trials: int | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    scoring: Scoring | None = None,
+    maximize: bool | None = None,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    capture: bool | None = None,
+    progress: bool | None = None,
+) -> "Search":
+    """Find regularizers, their strengths, a learning rate and a length of training.
+
+    shape: views a row as an image (C, H, W) or a signal (C, L), so that warps, shifts and flips are
+        tried too. Validation decides whether they help.
+    trials, epochs: how many recipes are tried, and for how long the best are trained. By default
+        both follow from the sizes of the data and the model.
+    scoring: by default "calibrated_loss" for classes, which does not punish a model for being
+        modest, and otherwise "loss".
+
+    The other arguments are those of `select`.
+    """
+    usual = "loss" if task_of(loss) in (None, "regression") else "calibrated_loss"
+    score = Score(usual if scoring is None else scoring, loss, maximize)
+    runner = Runner(
+        make_model,
+        data,
+        loss=loss,
+        validation=validation,
+        cv=cv,
+        groups=groups,
+        repeats=repeats,
+        seed=seed,
+        n_jobs=n_jobs,
+        checkpoint=checkpoint,
+        capture=capture,
+        progress=progress,
+    )
+    return Search(runner, score, plan(runner, trials, epochs, batch_size), shape)
+
+
+class Search(Study):
+    """A study of the finalists of a search, beside the best unregularized run that it found."""
+
+    def __init__(self, runner: Runner, score: Score, budget: Budget, shape: Any) -> None:
+        super().__init__(runner, score)
+        self.budget, self._space = budget, Space(runner, shape, budget.batch_size)
+        self._failures: list[Result] = []
+        (trials, epochs), *later = budget.stages
+        plain = [
+            self._space.training([], float(f"{rate:.1g}"), length)
+            for length in sorted({math.ceil(epochs / 16), math.ceil(epochs / 4), epochs})
+            for rate in np.geomspace(*RATES, 3)
+        ]
+        runs = len(plain) + sum(count for count, _ in budget.stages)
+        with runner.expecting(runs * len(runner.splits.folds)):
+            baselines = self._try(plain)
+            self._raise_if_all_failed(baselines)
+            field = self._explore(trials, epochs)
+            for count, epochs in later:
+                field = field[:count]
+                longer = self._visit([point for _, point in field], epochs)
+                # More training can also do harm, so each recipe keeps its better length.
+                field = _ranked([_ranked(pair)[0] for pair in zip(field, longer, strict=True)])
+        baseline = min(baselines, key=lambda result: result.rank)
+        self._conclude([baseline, *(result for result, _ in field)], runs - len(plain))
+        for result in self.results:
+            result.name = _outline(result.candidate)
+
+    def _explore(self, trials: int, epochs: int) -> list[tuple[Result, np.ndarray]]:
+        """Try random recipes, and then more and more that resemble the best so far."""
+        random = np.random.default_rng(self._runner.seed % 2**64)
+        field: list[tuple[Result, np.ndarray]] = []
+        for done in range(0, trials, ROUND):
+            points = random.random((min(ROUND, trials - done), len(self._space.dials)))
+            if done >= max(trials / 5, 1):
+                points = _near(np.array([point for _, point in field[:ELITE]]), len(points), random)
+            field = _ranked(field + self._visit(points, epochs))[: max(ELITE, trials // 4)]
+        return field
+
+    def _visit(self, points: Any, epochs: int) -> list[tuple[Result, np.ndarray]]:
+        results = self._try([self._space.candidate(point, epochs) for point in points])
+        self._failures += [result for result in results if result.failure]
+        return list(zip(results, points, strict=True))
+
+    @property
+    def code(self) -> str:
+        """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`."""
+        candidate, seed = self.winner.candidate, self._runner.splits.final.seed
+        names = sorted(set(re.findall(r"[A-Z]\w+", candidate.name)))
+        imports = [
+            f"from {module.__name__} import {', '.join(used)}"
+            for module in (regularizers, transforms)
+            if (used := [n for n in names if hasattr(module, n) and n != "Compose"])
+        ] + ["from tinyreg.transforms import Compose"] * ("Compose" in names)
+        lines = [
+            "import tinyreg",
+            *imports,
+            "",
+            "recipe = [",
+            *(f"    {regularizer!r}," for regularizer in candidate.regularizers),
+            "]",
+            f"tinyreg.manual_seed({seed})",
+            "model = make_model()",
+            f"optimizer = tinyreg.optim.Adam(model.parameters(), lr={_rate(candidate)})",
+            f"cosine = tinyreg.optim.lr_scheduler.CosineAnnealingLR(optimizer, {candidate.epochs})",
+            "tinyreg.fit(model, (x, y), loss=loss, optimizer=optimizer, scheduler=cosine,",
+            f"            regularizers=recipe, epochs={candidate.epochs}, "
+            f"batch_size={candidate.batch_size}, seed={seed})",
+        ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n{self.code}"
+
+    def _repr_html_(self) -> str:
+        return f"{super()._repr_html_()}<pre>{escape(self.code)}</pre>"
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to look further than this search did."""
+        warnings = []
+        if self.winner.candidate.epochs == self.budget.epochs:
+            warnings.append(
+                f"The winner lies at the edge of the budget, at {self.budget.epochs} epochs: "
+                "a larger epochs= may do better."
+            )
+        if self._failures:
+            first = self._failures[0]
+            warnings.append(
+                f"{len(self._failures)} trials failed. The first, {first.name}, {first.failure}"
+            )
+        return warnings
+
+
+def _outline(candidate: Candidate) -> str:
+    """A name that fits in a table. `Result.recipe` has the strengths."""
+    kinds = " + ".join(type(part).__name__ for part in candidate.regularizers) or "none"
+    return f"{kinds}; rate {_rate(candidate)}, {candidate.epochs} epochs"
+
+
+def _rate(candidate: Candidate) -> float:
+    return cast(partial[Any], candidate.optimizer).keywords["lr"]
+
+
+def _ranked(field: Sequence[tuple[Result, np.ndarray]]) -> list[tuple[Result, np.ndarray]]:
+    return sorted(field, key=lambda entry: entry[0].rank)
+
+
+def _near(elite: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Points that take each dial from one of the best, nudged. A few dials are drawn afresh."""
+    shape = count, elite.shape[1]
+    parents = random.triangular(0, 0, len(elite), shape).astype(int)
+    points = np.take_along_axis(elite, parents, axis=0) + random.normal(0, 0.1, shape)
+    return np.where(random.random(shape) < 0.08, random.random(shape), points.clip(0, 1))

@@ -1,0 +1,165 @@
+"""Curves over the strength of a regularizer, and over the amount of training data."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyreg.nn import Module
+from tinyreg.regularizers.selectors import select_weights
+from tinyreg.selection import report
+from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.folds import Fold
+from tinyreg.selection.runner import Runner
+from tinyreg.selection.trials import Trial
+from tinyreg.training import evaluate
+
+
+class Sweep(dict[str, list[float]]):
+    """Columns of figures by name, averaged over folds. The first is the one that was varied.
+
+    `pandas.DataFrame(sweep)` makes it a frame. A run that failed is NaN, and is in `failures`.
+    """
+
+    def __init__(self) -> None:
+        self.failures: list[str] = []
+
+    def add(self, name: str, value: float, runs: list[dict[str, float]], failure: Any) -> None:
+        self.setdefault(name, []).append(value)
+        for column in runs[0]:
+            self.setdefault(column, []).append(float(np.mean([run[column] for run in runs])))
+        if failure:
+            self.failures.append(f"At {name} {value:g}, a run {failure}")
+
+    def plot(self, axes: Sequence[Any] | None = None) -> Any:
+        """Draw the losses in one panel, and each other column in its own. Returns the axes."""
+        varied, *columns = self
+        panels = [columns[:2], *([name] for name in columns[2:])]
+        if axes is None:
+            axes = report.axes(len(panels), figsize=(4.5 * len(panels), 3.5), squeeze=False)[0]
+        least = min((value for value in self[varied] if value > 0), default=1)
+        for ax, names in zip(axes, panels, strict=True):
+            for name in names:
+                ax.plot(self[varied], self[name], "o-", label=name.replace("_", " "))
+            ax.set_xlabel(varied)
+            if varied == "strength":
+                ax.set_xscale("symlog", linthresh=least, linscale=0.5)  # has a place for zero
+            ax.legend()
+        return axes
+
+    def __repr__(self) -> str:
+        rows = [[f"{value:.4g}" for value in row] for row in zip(*self.values(), strict=True)]
+        return "\n".join([report.aligned([list(self), *rows]), *self.failures])
+
+
+class Path(Sweep):
+    """`dropped` maps features, the first to go first, to the strength from which each is unused."""
+
+    dropped: dict[Any, float]
+
+    def __repr__(self) -> str:
+        order = ", ".join(f"{name} ({strength:.3g})" for name, strength in self.dropped.items())
+        return super().__repr__() + f"\nFeatures in the order they are dropped: {order}" * bool(
+            order
+        )
+
+
+def path(
+    make_model: Callable[[], Module],
+    data: Any,
+    *,
+    regularizer: Callable[[float], Any],
+    strengths: Iterable[float],
+    optimizer: Callable[..., Any],
+    epochs: int,
+    batch_size: int | None = None,
+    scheduler: Callable[..., Any] | None = None,
+    **options: Any,
+) -> Path:
+    """The losses, the weights' norm and their share of exact zeros, at each strength.
+
+    `regularizer` makes a recipe from a strength, as the class `GroupLasso` does. A feature counts
+    as dropped once the first layer ignores it in most folds. `options` are `loss` and the other
+    arguments of `select`.
+    """
+    levels = sorted(map(float, strengths))
+    if not levels:
+        raise ValueError("strengths is empty: pass some, such as numpy.geomspace(1e-4, 1e-1, 10)")
+    candidates = [
+        Candidate(regularizer(s), optimizer, epochs, batch_size, scheduler) for s in levels
+    ]
+    runner, result = Runner(make_model, data, **options), Path()
+    features = runner.converter.columns or list(range(runner.splits.x[0].size))
+    result.dropped = {}
+    for strength, candidate, trials in zip(levels, candidates, runner.run(candidates), strict=True):
+        runs, unused = [], np.zeros(len(features))
+        for trial, fold in zip(trials, runner.splits.folds, strict=True):
+            run = _losses(runner, candidate, fold, trial) | {"norm": np.nan, "sparsity": np.nan}
+            if not trial.failure:
+                model = runner.problem.model(candidate, trial)
+                weights = [w._array for w in select_weights(model, None, "a path").values()]
+                flat = np.concatenate([weight.ravel() for weight in weights])
+                run.update(norm=float(np.linalg.norm(flat)), sparsity=float(np.mean(flat == 0)))
+                if weights[0].shape[1:] == unused.shape:
+                    unused += ~weights[0].any(axis=0)
+            runs.append(run)
+        failure = _failure(trials)
+        result.add("strength", strength, runs, failure)
+        if not failure:
+            gone = [name for name, n in zip(features, unused, strict=True) if n > len(trials) / 2]
+            since = {name: result.dropped.get(name, strength) for name in gone}
+            result.dropped = dict(sorted(since.items(), key=lambda item: item[1]))
+    return result
+
+
+def learning_curve(
+    make_model: Callable[[], Module],
+    data: Any,
+    *,
+    optimizer: Callable[..., Any],
+    epochs: int,
+    shares: Iterable[float] = (0.1, 0.2, 0.4, 0.7, 1.0),
+    regularizers: Any = (),
+    batch_size: int | None = None,
+    scheduler: Callable[..., Any] | None = None,
+    **options: Any,
+) -> Sweep:
+    """The losses after training on growing `shares` of the rows, each for the same `epochs`.
+
+    `options` are `loss` and the other arguments of `select`.
+    """
+    shares = sorted(shares)
+    if not shares or not all(0 < share <= 1 for share in shares):
+        raise ValueError(f"shares must be above 0 and at most 1, not {shares}")
+    candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
+    runner, result = Runner(make_model, data, **options), Sweep()
+    jobs = [(candidate, _part(fold, s)) for s in shares for fold in runner.splits.folds]
+    finished = iter(zip(jobs, runner.run_jobs(jobs), strict=True))
+    for _ in shares:
+        done = [next(finished) for _ in runner.splits.folds]
+        runs = [_losses(runner, *job, trial) for job, trial in done]
+        rows = round(np.mean([len(fold.train) for (_, fold), _ in done]))
+        result.add("rows", rows, runs, _failure([trial for _, trial in done]))
+    return result
+
+
+def _part(fold: Fold, share: float) -> Fold:
+    """A fold with fewer training rows. Smaller parts lie within larger ones."""
+    shuffled = np.random.default_rng(fold.seed % 2**64).permutation(fold.train)
+    return fold._replace(train=np.sort(shuffled[: max(round(share * len(shuffled)), 1)]))
+
+
+def _losses(runner: Runner, candidate: Candidate, fold: Fold, trial: Trial) -> dict[str, float]:
+    """Both in evaluation mode, so that they can be compared."""
+    sets, problem = {"train_loss": fold.train, "validation_loss": fold.held_out}, runner.problem
+    if trial.failure:
+        return dict.fromkeys(sets, np.nan)
+    model = problem.model(candidate, trial)
+    return {
+        name: evaluate(model, (problem.x[rows], problem.y[rows]), loss=problem.loss)["loss"]
+        for name, rows in sets.items()
+    }
+
+
+def _failure(trials: Sequence[Trial]) -> str | None:
+    return next((trial.failure for trial in trials if trial.failure), None)
