@@ -88,10 +88,13 @@ class Search(Study):
             for length in sorted({math.ceil(epochs / 16), math.ceil(epochs / 4), epochs})
             for rate in np.geomspace(*RATES, 3)
         ]
-        runs = len(plain) + sum(count for count, _ in budget.stages)
-        with runner.expecting(runs * len(runner.splits.folds)):
+        recipes = sum(count for count, _ in budget.stages)
+        with runner.expecting((len(plain) + len(later) + recipes) * len(runner.splits.folds)):
             baselines = self._try(plain)
             self._raise_if_all_failed(baselines)
+            # The baseline may train as long as any recipe, or length would pass for a benefit.
+            rate = _rate(min(baselines, key=lambda result: result.rank).candidate)
+            baselines += self._try([self._space.training([], rate, length) for _, length in later])
             field = self._explore(trials, epochs)
             for count, epochs in later:
                 field = field[:count]
@@ -99,7 +102,7 @@ class Search(Study):
                 # More training can also do harm, so each recipe keeps its better length.
                 field = _ranked([_ranked(pair)[0] for pair in zip(field, longer, strict=True)])
         baseline = min(baselines, key=lambda result: result.rank)
-        self._conclude([baseline, *(result for result, _ in field)], runs - len(plain))
+        self._conclude([baseline, *(result for result, _ in field)], recipes)
         for result in self.results:
             result.name = _outline(result.candidate)
 

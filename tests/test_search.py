@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+import tinyreg
+from tinyreg import nn
+from tinyreg.selection.budget import plan
+from tinyreg.selection.runner import Runner
+from tinyreg.selection.space import Space
+
+LOSS = nn.CrossEntropyLoss()
+
+
+def bumps(rows, seed, anywhere):
+    """Signals of 16 values. The class is a bump's width if it may be anywhere, else its side."""
+    random = np.random.default_rng(seed)
+    y = np.arange(rows) % 2
+    centers = random.uniform(2, 14, rows) if anywhere else 4 + 7 * y
+    widths = 0.6 + y if anywhere else np.ones(rows)
+    x = np.exp(-(((np.arange(16) - centers[:, None]) / widths[:, None]) ** 2))
+    return x + random.normal(0, 0.1, x.shape), y
+
+
+def network(outputs=2):
+    return nn.Sequential(nn.Linear(16, 24), nn.ReLU(), nn.Linear(24, outputs))
+
+
+def search(make_model=network, anywhere=True, **options):
+    usual = {"loss": LOSS, "validation": bumps(200, 1, anywhere), "shape": (1, 16), "seed": 0}
+    usual |= {"trials": 40, "epochs": 450, "progress": False}
+    return tinyreg.search(
+        make_model, options.pop("data", bumps(12, 0, anywhere)), **usual | options
+    )
+
+
+@pytest.fixture(scope="module")
+def study():
+    return search()
+
+
+def test_it_finds_an_invariance_that_the_data_has(study):
+    test = bumps(500, 2, True)
+    plain = tinyreg.evaluate(study.baseline.model, test, loss=LOSS)["accuracy"]
+    assert study.baseline.recipe == [] and study.benefit
+    assert "Augment" in study.winner.name
+    assert study.test(test)["accuracy"] > plain + 0.1
+
+
+def test_it_rejects_an_invariance_that_the_data_lacks():
+    study = search(anywhere=False, epochs=90)
+    assert "Flip" not in repr(study.best)
+    assert study.test(bumps(500, 2, False))["accuracy"] > 0.98
+
+
+def test_the_printed_code_trains_the_same_model(study):
+    x, y = bumps(12, 0, True)
+    scope = {"make_model": network, "x": x, "y": y, "loss": LOSS}
+    exec(study.code, scope)
+    assert study.code in repr(study) and "<pre>" in study._repr_html_()
+    assert scope["recipe"] == study.best
+    assert tinyreg.equal(scope["model"][0].weight, study.model[0].weight)
+
+
+def test_a_seed_fixes_the_result_whatever_the_workers():
+    one, three = (search(n_jobs=n, trials=24, epochs=18) for n in (1, 3))
+    assert repr(one) == repr(three) != repr(search(seed=1, trials=24, epochs=18))
+
+
+def embedding():
+    return nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), nn.Linear(32, 2))
+
+
+def convolution():
+    return nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 2))
+
+
+X, Y = bumps(30, 0, True)
+
+
+@pytest.mark.parametrize(
+    ("make_model", "x", "loss"),
+    [
+        (lambda: network(1), X, nn.MSELoss()),
+        (lambda: network(1), X, nn.BCEWithLogitsLoss()),
+        (lambda: nn.Sequential(network(1), nn.Sigmoid()), X, nn.BCELoss()),
+        (lambda: nn.Sequential(network(), nn.LogSoftmax(1)), X, nn.NLLLoss()),
+        (lambda: nn.Linear(16, 2), X, lambda output, y: LOSS(output, y)),
+        (network, X, nn.MultiMarginLoss()),
+        (embedding, (X > 0.3).astype(int), LOSS),
+        (convolution, X.reshape(-1, 1, 4, 4), LOSS),
+    ],
+    ids="squares logits probabilities log-probabilities own-loss margin tokens images".split(),
+)
+def test_every_recipe_suits_the_task(make_model, x, loss):
+    options = {"validation": None, "cv": 2, "shape": None, "trials": 16, "epochs": 2}
+    study = search(make_model, data=(x, Y), loss=loss, **options)
+    assert "failed" not in repr(study)
+    assert np.isfinite(study.test((x, Y))["loss"])
+
+
+@pytest.mark.parametrize("shape", [(1, 16), (1, 4, 4), (2, 2, 4)])
+def test_the_corners_of_the_space_are_valid(shape):
+    runner = Runner(network, (X, Y), loss=LOSS, cv=2, seed=0)
+    space = Space(runner, shape, 8)
+    least, most = (space.candidate(np.full(len(space.dials), end), 2) for end in (0.0, 1.0))
+    assert least.regularizers == () and "Flip" in most.name
+    assert [trials[0].failure for trials in runner.run([least, most])] == [None, None]
+
+
+def test_larger_problems_get_fewer_epochs_and_trials():
+    def budget(rows, width):
+        data = np.zeros((rows, 50)), np.zeros(rows)
+        runner = Runner(lambda: nn.Linear(50, width), data, loss=LOSS, validation=data)
+        return plan(runner, None, None, None)
+
+    small, long, wide = budget(200, 500), budget(20_000, 500), budget(200, 20_000)
+    for larger in (long, wide):
+        assert larger.epochs < small.epochs and larger.trials < small.trials
+
+
+@pytest.mark.parametrize("options", [{"shape": (1, 5, 5)}, {"shape": (16,)}, {"trials": 0}])
+def test_bad_arguments(options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        search(**options)
