@@ -7,9 +7,8 @@ import numpy as np
 
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
-from tinyreg.ops import streams
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.folds import Fold
+from tinyreg.selection.folds import reseeded
 from tinyreg.selection.runner import Runner
 
 
@@ -45,15 +44,14 @@ def bias_variance(
         raise ValueError("the error is measured on held-out rows: pass validation=(x, y)")
     candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
     runner = Runner(make_model, data, validation=validation, **options)
-    rows, held_out, _ = runner.splits.final
-    seeds = [streams.stream(runner.seed, "sample", n).draw_seed() % 2**63 for n in range(samples)]
-    folds = [Fold(np.random.default_rng(s).choice(rows, len(rows)), held_out, s) for s in seeds]
-    trials = runner.run_jobs([(candidate, fold) for fold in folds])
+    whole, random = runner.splits.final, np.random.default_rng(runner.seed % 2**64)
+    draws = enumerate(random.choice(whole.train, (samples, len(whole.train))))
+    (trials,) = runner.run([candidate], [reseeded(whole, n)._replace(train=r) for n, r in draws])
     if failure := next((trial.failure for trial in trials if trial.failure), None):
         raise RuntimeError(f"one of the runs {failure}")
     outputs, targets = (
         np.stack([t.outputs for t in trials]).astype(float),
-        runner.splits.y[held_out],
+        runner.splits.y[whole.held_out],
     )
     task = runner.converter.task
     if task == "classes":

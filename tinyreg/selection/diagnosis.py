@@ -48,7 +48,7 @@ def diagnose(history: Mapping[str, Sequence[float]], attainable: float | None = 
     )
     fitted, scored, best = trains[-1], held_outs[-1], int(held_out.argmin())
     margin = max(NOTABLE * abs(scored), NEGLIGIBLE * min(abs(train[0]), abs(held_out[0])))
-    rose = scored - held_outs.min() > margin
+    rose = bool(scored - held_outs.min() > margin)
     over = rose or scored - fitted > 2 * margin
     earlier = len(trains) * 2 // 3 - 1 if len(trains) > 1 else 0
     falling = min(trains[earlier] - fitted, held_outs[earlier] - scored) > margin / 2

@@ -70,13 +70,16 @@ def split(
                 "cv puts a row or a group on both sides of a split: pass a number of folds, "
                 "or a splitter such as GroupKFold"
             )
-    folds = [
-        Fold(*pair, streams.stream(seed, "fold", index).draw_seed() if index else seed)
-        for index, pair in enumerate(pairs * repeats)
-    ]
+    folds = [reseeded(Fold(a, b, seed), index) for index, (a, b) in enumerate(pairs * repeats)]
     return Splits(
         x, y, folds, Fold(rows, rows[:0], seed) if validation is None else folds[0], units
     )
+
+
+def reseeded(fold: Fold, index: int) -> Fold:
+    """The same rows under another seed. Index 0 keeps it, so that `fit` can repeat that run."""
+    seed = streams.stream(fold.seed, "fold", index).draw_seed() if index else fold.seed
+    return fold._replace(seed=seed)
 
 
 def _pair(converter: Converter, data: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -61,9 +61,9 @@ class Runner:
         self._bar: Progress | None = None
         self._done = 0
 
-    def run(self, candidates: Sequence[Candidate]) -> list[list[Trial]]:
+    def run(self, candidates: Sequence[Candidate], folds: Sequence[Fold] = ()) -> list[list[Trial]]:
         """For each candidate, its trial on each fold."""
-        folds = self.splits.folds
+        folds = folds or self.splits.folds
         trials = self.run_jobs([(candidate, fold) for candidate in candidates for fold in folds])
         return [trials[start : start + len(folds)] for start in range(0, len(trials), len(folds))]
 

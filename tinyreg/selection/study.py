@@ -13,6 +13,7 @@ from tinyreg.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from tinyreg.regularizers import Regularizer
 from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate, edge_warnings
+from tinyreg.selection.folds import reseeded
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.scores import Score
 from tinyreg.selection.trials import Trial
@@ -134,13 +135,27 @@ class Study:
         """Whether the winner's outputs detectably carry information about the targets."""
         return self._held_out.beats_chance(self.winner.outputs, self.compared)
 
-    @property
+    @cached_property
     def benefit(self) -> bool:
-        """Whether the winner beats both chance and the baseline, by more than luck explains."""
-        difference, error = self.winner.versus(self.baseline)
-        return (
-            abs(difference) > self._held_out.threshold(self.compared) * error and self.beats_chance
-        )
+        """Whether the winner beats both chance and the baseline, by more than luck explains.
+
+        A lead from a single run may be the luck of its seed, so both are then trained twice more.
+        """
+        if not (self._leads(self.winner, self.baseline) and self.beats_chance):
+            return False
+        runner, pair = self._runner, (self.winner.candidate, self.baseline.candidate)
+        first, *others = runner.splits.folds
+        if others:
+            return True
+        folds = [reseeded(first, index) for index in (1, 2)]
+        held_out = HeldOut(runner.splits._replace(folds=folds), self._held_out.score)
+        trials = zip(pair, runner.run(pair, folds), strict=True)
+        return self._leads(*(Result(*each, runner, held_out) for each in trials))
+
+    def _leads(self, result: Result, other: Result) -> bool:
+        difference, error = result.versus(other)
+        gain = -self._held_out.score.sign * difference
+        return gain > self._held_out.threshold(self.compared) * error
 
     @property
     def warnings(self) -> list[str]:
@@ -186,6 +201,8 @@ class Study:
         gain, among = f"{abs(difference):.3g} ± {error:.2g}", f"the best of {self.compared}"
         if self.benefit:
             return f"The winner beats the baseline by {gain}, more than luck gives {among}."
+        if self._leads(self.winner, self.baseline):
+            return f"There is no detectable benefit: a lead of {gain} did not hold with new seeds."
         return f"There is no detectable benefit: luck could give {among} its lead of {gain}."
 
     def to_frame(self) -> Any:
