@@ -88,7 +88,16 @@ X, Y = bumps(30, 0, True)
         (embedding, (X > 0.3).astype(int), LOSS),
         (convolution, X.reshape(-1, 1, 4, 4), LOSS),
     ],
-    ids="squares logits probabilities log-probabilities own-loss margin tokens images".split(),
+    ids=[
+        "squares",
+        "logits",
+        "probabilities",
+        "log-probabilities",
+        "own-loss",
+        "margin",
+        "tokens",
+        "images",
+    ],
 )
 def test_every_recipe_suits_the_task(make_model, x, loss):
     options = {"validation": None, "cv": 2, "shape": None, "trials": 16, "epochs": 2}

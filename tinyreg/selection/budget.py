@@ -8,14 +8,14 @@ from tinyreg.selection.runner import Runner
 from tinyreg.training.evaluation import positive
 
 STRETCH = 3  # each stage trains this many times as long as the one before
-SURVIVORS = 1 / 8, 1 / 24  # the shares of all trials that reach the later stages
+SHARES = 1, 1 / 3, 1 / 16  # the runs of each stage, as shares of the first's
 OVERHEAD = 8_000  # what an example costs beside the weights, in multiply-adds
-WORK = 2e9  # multiply-adds of a first-stage trial on a small problem
+WORK = 4e9  # multiply-adds of a first-stage trial on a small problem
 SMALL = 7e6  # and those of one epoch of such a problem
 
 
 class Budget(NamedTuple):
-    """How many recipes are tried, the epochs of the longest runs, and the size of a batch."""
+    """The recipes of the first stage, the epochs of the longest runs, and the size of a batch."""
 
     trials: int
     epochs: int
@@ -26,7 +26,7 @@ class Budget(NamedTuple):
         """For each stage of successive halving, its number of recipes and their epochs."""
         return [
             (math.ceil(self.trials * share), math.ceil(self.epochs / STRETCH**later))
-            for later, share in reversed(list(enumerate(reversed((1, *SURVIVORS)))))
+            for later, share in reversed(list(enumerate(reversed(SHARES))))
         ]
 
 
@@ -36,12 +36,12 @@ def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int
     rows = len(folds[0].train)
     epoch_work = len(folds) * rows * (OVERHEAD + _multiply_adds(runner))
     size = max(epoch_work / SMALL, 1)
-    first_epochs = min(max(round(WORK * math.sqrt(size) / epoch_work), 3), 300)
-    usual_batch = 2 ** round(math.log2(min(max(math.sqrt(rows), 32), 256)))
+    first_epochs = min(max(round(WORK * math.sqrt(size) / epoch_work), 3), 600)
+    steps = max(round(rows / min(max(math.sqrt(rows), 40), 256)), 1)
     return Budget(
-        positive("trials", trials) or max(round(160 / size ** (1 / 6)), 24),
-        positive("epochs", epochs) or first_epochs * STRETCH ** len(SURVIVORS),
-        positive("batch_size", batch_size) or usual_batch,
+        positive("trials", trials) or max(round(128 / size ** (1 / 6)), 24),
+        positive("epochs", epochs) or first_epochs * STRETCH ** (len(SHARES) - 1),
+        positive("batch_size", batch_size) or math.ceil(rows / steps),  # leaves no stub
     )
 
 

@@ -10,7 +10,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from tinyreg import regularizers, transforms
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import task_of
 from tinyreg.selection.budget import Budget, plan
@@ -20,7 +19,7 @@ from tinyreg.selection.scores import Score, Scoring
 from tinyreg.selection.space import RATES, Space
 from tinyreg.selection.study import Result, Study
 
-ROUND = 16  # recipes proposed at once. It is fixed, so that the workers do not change the result.
+ROUND = 12  # recipes proposed at once. It is fixed, so that the workers do not change the result.
 ELITE = 8
 
 
@@ -49,8 +48,8 @@ def search(
 
     shape: views a row as an image (C, H, W) or a signal (C, L), so that warps, shifts and flips are
         tried too. Validation decides whether they help.
-    trials, epochs: how many recipes are tried, and for how long the best are trained. By default
-        both follow from the sizes of the data and the model.
+    trials, epochs: how many recipes the first stage tries, and how long the last one trains. By
+        default both follow from the sizes of the data and the model.
     scoring: by default "calibrated_loss" for classes, which does not punish a model for being
         modest, and otherwise "loss".
 
@@ -82,7 +81,9 @@ class Search(Study):
         super().__init__(runner, score)
         self.budget, self._space = budget, Space(runner, shape, budget.batch_size)
         self._failures: list[Result] = []
-        (trials, epochs), *later = budget.stages
+        self._field: list[tuple[Result, np.ndarray]] = []  # the leaders, each with its point
+        self._random = np.random.default_rng(runner.seed % 2**64)
+        (_, epochs), *later = budget.stages
         plain = [
             self._space.training([], float(f"{rate:.1g}"), length)
             for length in sorted({math.ceil(epochs / 16), math.ceil(epochs / 4), epochs})
@@ -95,43 +96,45 @@ class Search(Study):
             # The baseline may train as long as any recipe, or length would pass for a benefit.
             rate = _rate(min(baselines, key=lambda result: result.rank).candidate)
             baselines += self._try([self._space.training([], rate, length) for _, length in later])
-            field = self._explore(trials, epochs)
-            for count, epochs in later:
-                field = field[:count]
-                longer = self._visit([point for _, point in field], epochs)
-                # More training can also do harm, so each recipe keeps its better length.
-                field = _ranked([_ranked(pair)[0] for pair in zip(field, longer, strict=True)])
+            for count, length in budget.stages:
+                self._stage(count, length)
         baseline = min(baselines, key=lambda result: result.rank)
-        self._conclude([baseline, *(result for result, _ in field)], recipes)
+        self._conclude([baseline, *(result for result, _ in self._field[:ELITE])], recipes)
         for result in self.results:
             result.name = _outline(result.candidate)
 
-    def _explore(self, trials: int, epochs: int) -> list[tuple[Result, np.ndarray]]:
-        """Try random recipes, and then more and more that resemble the best so far."""
-        random = np.random.default_rng(self._runner.seed % 2**64)
-        field: list[tuple[Result, np.ndarray]] = []
-        for done in range(0, trials, ROUND):
-            points = random.random((min(ROUND, trials - done), len(self._space.dials)))
-            if done >= max(trials / 5, 1):
-                points = _near(np.array([point for _, point in field[:ELITE]]), len(points), random)
-            field = _ranked(field + self._visit(points, epochs))[: max(ELITE, trials // 4)]
-        return field
+    def _stage(self, count: int, epochs: int) -> None:
+        """Train the best recipes so far for `epochs`, or random ones at first, then their kin."""
+        opening = min(count, max(math.ceil(count / 3), ELITE))
+        if self._field:
+            self._visit([point for _, point in self._field[:opening]], epochs)
+        else:
+            self._visit(self._random.random((opening, len(self._space.dials))), epochs)
+        for done in range(opening, count, ROUND):
+            elite = np.array([point for _, point in self._field[:ELITE]])
+            self._visit(_near(elite, min(ROUND, count - done), self._random), epochs)
 
-    def _visit(self, points: Any, epochs: int) -> list[tuple[Result, np.ndarray]]:
+    def _visit(self, points: Any, epochs: int) -> None:
         results = self._try([self._space.candidate(point, epochs) for point in points])
         self._failures += [result for result in results if result.failure]
-        return list(zip(results, points, strict=True))
+        entries = [*self._field, *zip(results, points, strict=True)]
+        # More training can also do harm, so each recipe keeps its best length.
+        best: dict[bytes, tuple[Result, np.ndarray]] = {}
+        for result, point in sorted(entries, key=lambda entry: entry[0].rank):
+            best.setdefault(point.tobytes(), (result, point))
+        self._field = list(best.values())[: max(ELITE, self.budget.trials // 4)]
 
     @property
     def code(self) -> str:
         """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`."""
         candidate, seed = self.winner.candidate, self._runner.splits.final.seed
-        names = sorted(set(re.findall(r"[A-Z]\w+", candidate.name)))
+        names = set(re.findall(r"(\w+)\(", candidate.name))
+        kinds = {type(part).__name__ for part in candidate.regularizers}
         imports = [
-            f"from {module.__name__} import {', '.join(used)}"
-            for module in (regularizers, transforms)
-            if (used := [n for n in names if hasattr(module, n) and n != "Compose"])
-        ] + ["from tinyreg.transforms import Compose"] * ("Compose" in names)
+            f"from tinyreg.{module} import {', '.join(sorted(used))}"
+            for module, used in (("regularizers", kinds), ("transforms", names - kinds))
+            if used
+        ]
         lines = [
             "import tinyreg",
             *imports,
@@ -180,10 +183,6 @@ def _outline(candidate: Candidate) -> str:
 
 def _rate(candidate: Candidate) -> float:
     return cast(partial[Any], candidate.optimizer).keywords["lr"]
-
-
-def _ranked(field: Sequence[tuple[Result, np.ndarray]]) -> list[tuple[Result, np.ndarray]]:
-    return sorted(field, key=lambda entry: entry[0].rank)
 
 
 def _near(elite: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

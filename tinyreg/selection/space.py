@@ -12,7 +12,7 @@ from tinyreg import regularizers as reg
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner
 
-RATES = 3e-4, 3e-2
+RATES = 1e-3, 3e-2
 
 # A dial is off for this share of its range, and then rises from its least to its most by ratios.
 DIALS = {
@@ -30,7 +30,7 @@ SHAPE_DIALS = {
     "spared": (0.6, 0.1, 0.6),  # the share of examples that is not transformed
     "move": (0.3, 0.02, 0.2),  # as a share of the side
     "zoom": (0.3, 0.03, 0.3),
-    "bend": (0.6, 0.01, 0.08),  # the deviation of elastic moves, as a share of the side
+    "bend": (0.3, 0.01, 0.08),  # the deviation of elastic moves, as a share of the side
     "roll": (0.6, 0.03, 0.5),  # a cyclic shift, as a share of the side
     "mirror": (0.85, 1, 1),
 }
@@ -52,7 +52,10 @@ class Space:
                 f"{x[0].size} values of a row, not {shape!r}"
             )
         self.shape = tuple(map(int, shape)) if shape is not None else ()
-        self.model, self.task, self.batch_size = runner.specimen, runner.converter.task, batch_size
+        self.model, self.batch_size = runner.specimen, batch_size
+        self.deep = sum(parameter.ndim > 1 for parameter in self.model.parameters()) > 1
+        margin = "margin" in repr(runner.problem.loss).lower()
+        self.log_loss = runner.converter.task not in (None, "regression") and not margin
         self.continuous, self.flat = x.dtype.kind == "f", x.ndim == 2
         self.deviation = math.sqrt(x.var(axis=0, dtype=np.float64).mean())
         self.dials = DIALS | (SHAPE_DIALS if self.shape else {})
@@ -80,9 +83,10 @@ class Space:
             yield reg.GaussianNoise(_rounded(value["noise"] * self.deviation))
         if value["mixup"] and self.continuous:
             yield reg.Mixup(value["mixup"])
-        if value["dropout"] or value["input dropout"]:
-            yield reg.Dropout(value["dropout"], inputs=value["input dropout"])
-        if value["smoothing"] and self.task in ("classes", "logits", "probabilities"):
+        hidden, inputs = value["dropout"] * self.deep, value["input dropout"] * self.continuous
+        if hidden or inputs:
+            yield reg.Dropout(hidden, inputs=inputs)
+        if value["smoothing"] and self.log_loss:
             yield reg.LabelSmoothing(value["smoothing"])
         if value["decay"]:
             yield reg.WeightDecay(value["decay"])

@@ -82,7 +82,8 @@ class Problem:
         except Exception as error:
             diverged = isinstance(error, DivergenceError)
             failure = f"{'diverged' if diverged else f'raised {type(error).__name__}'}: {error}"
-            return Trial(np.empty(0), {}, getattr(error, "history", History()), fold.seed, failure)
+            history: Any = getattr(error, "history", History())
+            return Trial(np.empty(0), {}, history, fold.seed, failure)
 
     def model(self, candidate: Candidate, trial: Trial) -> Module:
         """The network that a trial trained, in evaluation mode."""
