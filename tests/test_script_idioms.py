@@ -199,6 +199,13 @@ def test_gradients_per_example(T):
 
 
 @like_pytorch
+def test_products_with_a_hessian(T):
+    functional, x = T.autograd.functional, wave(T, 3)
+    yield from functional.hvp(T.prod, x, x + 1)
+    yield functional.hessian(T.prod, x, vectorize=True)
+
+
+@like_pytorch
 def test_other_spellings_of_tensor_functions(T):
     averages, latest = [wave(T, 2), wave(T, 3)], [T.ones(2), T.ones(3)]
     T._foreach_lerp_(averages, latest, 0.1)

@@ -18,7 +18,7 @@ ROWS = [
     *named("addcdiv addcmul lerp", broadcasting(3), (positive,)),
     Row(
         "with-numbers",
-        lambda T, x: (2 - x, 3 / x, 2**x, x**3, x**0.5, x**-1.5, x**0, x % 0.7),
+        lambda T, x: (2 - x, 3 / x, 2**x, x**3, x**4, x**7, x**0.5, x**-1.5, x**0, x % 0.7),
         values=(positive,),
     ),
     Row(

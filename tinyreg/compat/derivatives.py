@@ -7,7 +7,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, grad
 from tinyreg.ops import public as ops
 
-__all__ = ["hessian", "jacobian", "jvp", "vjp"]
+__all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
 Func = Callable[..., Any]
 
@@ -42,8 +42,10 @@ def _shown(output: Any, create_graph: bool) -> Any:
 
 
 @enable_grad()
-def jacobian(func: Func, inputs: Any, create_graph: bool = False) -> Any:
-    """The derivative of each output element by each input element."""
+def jacobian(
+    func: Func, inputs: Any, create_graph: bool = False, *, vectorize: bool = False
+) -> Any:
+    """The derivative of each output element by each input element. `vectorize` saves no time."""
     varied, output = _evaluate(func, inputs, create_graph)
     blocks = []
     for y in _tuple(output):
@@ -53,13 +55,24 @@ def jacobian(func: Func, inputs: Any, create_graph: bool = False) -> Any:
     return _like(output, blocks)
 
 
-def hessian(func: Func, inputs: Any, create_graph: bool = False) -> Any:
+def hessian(func: Func, inputs: Any, create_graph: bool = False, *, vectorize: bool = False) -> Any:
     """The second derivatives of a function that returns one number."""
 
     def gradient(*varied: Tensor) -> Any:
         return _like(inputs, _pull([func(*varied)], varied, [None], True))
 
     return jacobian(gradient, inputs, create_graph)
+
+
+@enable_grad()
+def hvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
+    """The output, which is one number, and the Hessian times `v`."""
+    varied, output = _evaluate(func, inputs, create_graph)
+    product = _pull(_pull([output], varied, [None], True), varied, _tuple(v), create_graph)
+    return _shown(output, create_graph), _like(inputs, product)
+
+
+vhp = hvp  # a Hessian is symmetric
 
 
 @enable_grad()

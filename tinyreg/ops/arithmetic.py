@@ -133,8 +133,8 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     if not isinstance(b, Variable):  # the general power is many times slower
         if b == 2:
             return square(a)
-        if b == 3:
-            return _mul(square(a), a)
+        if b in (3, 4, 5, 6, 7, 8):
+            return _mul(pow(a, b - 1), a) if b % 2 else square(pow(a, b // 2))
         if b == 0.5:
             return sqrt(a)
     return _pow(a, b)
