@@ -80,14 +80,15 @@ class _Warp(Interpolating):
         return super().__call__(img)
 
     def batch(self, examples: Tensor) -> Tensor:
-        def apply(planes: Tensor) -> Tensor:
-            x = planes._array
-            if x.itemsize == 4 and max(x.shape[2:]) > 2**22:  # float32 could not count the pixels
-                return apply(planes.double()).float()
-            maps, grids, size = self._plan(len(x), x.shape[2:], x.dtype, examples.ndim == 3)
-            return _warp(planes, maps, grids, TAPS[self.interpolation], self.fill, size)
-
+        apply = functools.partial(self._apply, signals=examples.ndim == 3)
         return shaped_like(examples, in_floats(apply, self._planes(examples)))
+
+    def _apply(self, planes: Tensor, signals: bool) -> Tensor:
+        x = planes._array
+        if x.itemsize == 4 and max(x.shape[2:]) > 2**22:  # float32 could not count the pixels
+            return self._apply(planes.double(), signals).float()
+        maps, grids, size = self._plan(len(x), x.shape[2:], x.dtype, signals)
+        return _warp(planes, maps, grids, TAPS[self.interpolation], self.fill, size)
 
 
 class _Affine(_Warp):
