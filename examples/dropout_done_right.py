@@ -1,5 +1,6 @@
 """Dropout beside the usual ways to get it wrong, which are written here as plug-ins."""
 
+import numpy as np
 from common import (
     CROSS_ENTROPY,
     digits,
@@ -58,11 +59,13 @@ class Unscaled(reg.Regularizer):
         return input * (tinyreg.rand_like(input) >= RATES[self.layer])
 
 
-def masks(model, train, validation):
-    rows = {"per example": scores(model, validation)}
-    for per in ("batch", "epoch", "run"):
-        rows[f"per {per}"] = scores(digits_model(train, StaleMasks(per)), validation)
-    print_table("A new mask: validation scores on the digits", rows)
+def masks():
+    splits, rows = [digits(seed) for seed in range(3)], {}
+    for per in ("example", "batch", "epoch", "run"):
+        recipe = DROPOUT if per == "example" else StaleMasks(per)
+        runs = [scores(digits_model(train, recipe), validation) for train, validation, _ in splits]
+        rows[f"per {per}"] = {score: np.mean([run[score] for run in runs]) for score in runs[0]}
+    print_table("A new mask: validation scores on the digits, as means of three splits", rows)
 
 
 def scaling(model, train, validation):
@@ -72,20 +75,21 @@ def scaling(model, train, validation):
         "of the weights, afterwards": reg.classic_to_inverted(classic, RATES),
         "inverted, in training": model,
     }
-    print_table("Scaling", {name: scores(model, validation) for name, model in models.items()})
+    print_table(
+        "Scaling, on one split", {name: scores(model, validation) for name, model in models.items()}
+    )
 
 
 def left_on(model, validation, figures):
     x, y = validation[0], tinyreg.tensor(validation[1])
     spread = reg.monte_carlo(model, x, DROPOUT, samples=200, transform=nn.Softmax(1), seed=0)
     right = spread.mean.argmax(1) == y
-    rows = {
-        "off": scores(model, validation),
-        "on, one pass": {"accuracy": (spread.samples.argmax(2) == y).float().mean()},
-        "on, mean of 200": {"accuracy": right.float().mean()},
+    accuracies = {
+        "off": scores(model, validation)["accuracy"],
+        "on, one pass": (spread.samples.argmax(2) == y).float().mean(),
+        "on, mean of 200": right.float().mean(),
     }
-    rows = {name: {"accuracy": row["accuracy"]} for name, row in rows.items()}
-    print_table("Dropout at evaluation", rows)
+    print_table("Dropout at evaluation", {n: {"accuracy": a} for n, a in accuracies.items()})
 
     doubt = spread.std.mean(1)
     groups = {"right": doubt[right], "wrong": doubt[~right]}
@@ -95,7 +99,7 @@ def left_on(model, validation, figures):
         with panels(figures / "dropout.png", 2, size=(4.2, 2.8)) as (first, second):
             running = (spread.samples.cumsum(0).argmax(2) == y).float().mean(1)
             first.semilogx(range(1, 201), running.numpy(), label="dropout on")
-            first.axhline(scores(model, validation)["accuracy"], c="k", ls=":", label="dropout off")
+            first.axhline(accuracies["off"], c="k", ls=":", label="dropout off")
             first.set(xlabel="passes averaged", ylabel="validation accuracy")
             second.hist([d.numpy() for d in groups.values()], 12, density=True, label=[*groups])
             second.set(xlabel="deviation of an image's probabilities", ylabel="density")
@@ -137,7 +141,7 @@ def gradient_error(fixed):
 def main(figures=None):
     train, validation, _ = digits()
     model = digits_model(train, DROPOUT)
-    masks(model, train, validation)
+    masks()
     scaling(model, train, validation)
     left_on(model, validation, figures)
     ensemble()

@@ -54,7 +54,9 @@ def main(figures=None):
         grid = np.meshgrid(*[np.linspace(-1.5, 1.5, 150)] * 2)
         with panels(figures / "rings.png", 4, size=(2.5, 2.7)) as axes:
             for ax, (name, model) in zip(axes, models.items(), strict=True):
-                outer = tinyreg.predict(model, np.reshape(grid, (2, -1)).T).reshape(150, 150).numpy()
+                outer = (
+                    tinyreg.predict(model, np.reshape(grid, (2, -1)).T).reshape(150, 150).numpy()
+                )
                 ax.contourf(*grid, outer, [-1, 0.1, 0.5, 0.9, 2], cmap="coolwarm", alpha=0.3)
                 ax.contour(*grid, outer, [0.5], colors="k")
                 ax.scatter(*train[0].T, s=5, c=train[1], cmap="coolwarm")

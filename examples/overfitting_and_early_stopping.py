@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from common import figures_option, half_squared_error, network, panels, print_table
+from common import figures_option, half_squared_error, panels, print_table
 
 import tinyreg
 from tinyreg import nn, optim
@@ -21,7 +21,9 @@ def sine(count, seed):
 
 
 def fit_sine(train, validation, recipe, epochs=4000):
-    model = network(1, 32, 32, 1, activation=nn.Tanh)
+    tinyreg.manual_seed(0)
+    hidden = nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh()
+    model = nn.Sequential(*hidden, nn.Linear(32, 1))
     history = tinyreg.fit(
         model, train, loss=half_squared_error, optimizer=optim.Adam(model.parameters(), lr=0.01),
         regularizers=recipe, validation=validation, epochs=epochs, seed=0, capture=True,
@@ -36,7 +38,7 @@ def sine_four_ways(figures):
         "none": [],
         "L2": [reg.L2(0.003)],
         "dropout": [reg.Dropout(0.2)],
-        "early stopping": [reg.EarlyStopping(patience=500)],
+        "early stopping": [reg.EarlyStopping(patience=1000)],
     }
     runs = {name: fit_sine(train, validation, recipe) for name, recipe in recipes.items()}
 
@@ -61,8 +63,10 @@ def sine_four_ways(figures):
                 top.plot(x, np.sin(x), ":", x, tinyreg.predict(model, x).numpy(), "-")
                 top.plot(*train, "k.")
                 top.set(title=name, ylim=(-2, 2))
-                history.plot(ax=bottom).set(yscale="log", ylim=(1e-4, 1))
-                bottom.get_legend().set_visible(name == "early stopping")
+                history.plot(ax=bottom).set(
+                    xscale="log", xlim=(1, 4000), yscale="log", ylim=(1e-4, 1)
+                )
+                bottom.get_legend().set_visible(name == "L2")
 
 
 def descend(recipe, steps, axes=AXES):
@@ -100,7 +104,7 @@ def quadratic(figures):
     print_table("From stopping early to L2 with strength = 1 / (lr * steps), axes turned", rows)
 
     if figures:
-        grid = np.stack(np.meshgrid(*[np.linspace(-0.2, 1.4, 80)] * 2), -1)
+        grid = np.stack(np.meshgrid(*[np.linspace(-0.1, 1.6, 80)] * 2), -1)
         path = np.array([(0, 0), *(descend([], round(1.5**n)) for n in range(18))])
         ridge = np.array([(0, 0), *(descend(reg.L2(10 / 1.5**n), 1000) for n in range(18))])
         with panels(figures / "quadratic.png", 1, size=(4.6, 3.8)) as ax:

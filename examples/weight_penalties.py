@@ -23,9 +23,10 @@ def weights_of(model):
     return np.concatenate([layer.weight.detach().numpy().ravel() for layer in model[::2]])
 
 
-def pixel_norms(model):
-    """The length of the weights that leave each pixel."""
-    return model[0].weight.detach().norm(dim=0).numpy()
+def pixel_shares(model):
+    """The norm of the weights that leave each pixel, over what it was before training."""
+    start = network(64, 128, 128, 10)
+    return (model[0].weight.norm(dim=0) / start[0].weight.norm(dim=0)).detach().numpy()
 
 
 def sparsity(train, validation, figures):
@@ -36,7 +37,7 @@ def sparsity(train, validation, figures):
             **scores(model, validation),
             "within 0.001 of 0": np.mean(abs(weights_of(model)) < 1e-3),
             "exactly 0": np.mean(weights_of(model) == 0),
-            "unused pixels": np.sum(pixel_norms(model) == 0),
+            "unused pixels": np.sum(pixel_shares(model) == 0),
         }
         for name, model in models.items()
     }
@@ -46,9 +47,9 @@ def sparsity(train, validation, figures):
             for (top, bottom), (name, model) in zip(axes.T, models.items(), strict=True):
                 top.hist(weights_of(model), np.linspace(-0.6, 0.6, 62), log=True)
                 top.set(title=name, xlabel="weight")
-                image = bottom.imshow(pixel_norms(model).reshape(8, 8), vmin=0, vmax=2.5)
+                image = bottom.imshow(pixel_shares(model).reshape(8, 8), vmin=0, vmax=1.2)
                 bottom.axis("off")
-            bottom.figure.colorbar(image, label="norm of a pixel's weights")
+            bottom.figure.colorbar(image, label="share of a pixel's norm left")
 
 
 def linear_weights(data, outputs, loss, regularizer):
@@ -100,9 +101,9 @@ def decay_under_adam(train, figures):
     rows |= {repr(r): idle_weight(r, 2000) for r in (reg.WeightDecay(0.1), reg.WeightDecay(1))}
     print_table("An idle weight of 0.2 under Adam: L2 ignores its strength", rows)
 
-    brightness, start = train[0].mean(0), pixel_norms(network(64, 128, 128, 10))
+    brightness = train[0].mean(0)
     left = {
-        repr(r): pixel_norms(digits_model(train, r, optim.Adam, lr=1e-3)) / start
+        repr(r): pixel_shares(digits_model(train, r, optim.Adam, lr=1e-3))
         for r in (reg.L2(0.001), reg.WeightDecay(1))
     }
     dim, bright = np.argsort(brightness)[:16], np.argsort(brightness)[-16:]

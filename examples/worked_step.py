@@ -11,6 +11,7 @@ START = {
     "2.weight": [[-0.5, 1.0, 0.2]],
     "2.bias": [0.2],
 }
+NAMES = "W1", "b1", "W2", "b2"
 X = tinyreg.tensor([[-1.0, -1.0], [1.0, -1.0]])
 Y = tinyreg.tensor([[0.0], [1.0]])
 
@@ -40,7 +41,7 @@ def step(title, recipe, optimizer=optim.SGD, lr=RATE, **options):
         total.backward()
         optimizer.step()
         values = {"outputs": active.output, "data loss": active.data_loss, "total loss": total}
-    parameters = dict(zip(["W1", "b1", "W2", "b2"], model.parameters(), strict=True))
+    parameters = dict(zip(NAMES, model.parameters(), strict=True))
     values |= {f"d{name}": parameter.grad for name, parameter in parameters.items()}
     values |= {f"new {name}": parameter for name, parameter in parameters.items()}
     show(title, values)
@@ -49,14 +50,14 @@ def step(title, recipe, optimizer=optim.SGD, lr=RATE, **options):
 def show(title, values):
     print(title)
     for name, tensor in values.items():
-        print(f"  {name:18}", *(f"{value:8.4g}" for value in tensor.flatten().tolist()))
+        print(f"  {name:18}", *(f"{value:z8.4f}" for value in tensor.flatten().tolist()))
     print()
 
 
 def main():
     print(f"The loss is the mean of (output - target)^2 / 2; lr = {RATE}, strength = {STRENGTH}.")
     print("Matrices are printed row after row.\n")
-    show("Start", {"X": X, "y": Y, **network().state_dict()})
+    show("Start", {"X": X, "y": Y, **dict(zip(NAMES, network().parameters(), strict=True))})
     step("Plain step", [])
     step("L2 adds strength * w to each weight's gradient", reg.L2(STRENGTH))
     step("L1 adds strength * sign(w), and so can overshoot zero", reg.L1(STRENGTH))
