@@ -1,9 +1,12 @@
-"""Regularizers go further together: fixed recipes for 200 digits and for a table of 300 rows."""
+"""Regularizers go further together: fixed recipes for 200 digits and for a table of 300 rows.
+
+The table is UCI's Wisconsin diagnostic breast cancer data, as bundled with scikit-learn.
+"""
 
 import math
 
 import numpy as np
-from common import CROSS_ENTROPY, digits, network, print_table, scores
+from common import CROSS_ENTROPY, digits, figures_option, network, panels, print_table, scores
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
@@ -85,16 +88,24 @@ def table_losses(seed):
     }
 
 
-def print_splits(title, measure):
+def report(title, measure, picture):
     splits = {f"split {seed + 1}": measure(seed) for seed in SPLITS}
     rows = {name: {split: splits[split][name] for split in splits} for name in splits["split 1"]}
     print_table(title, {n: row | {"mean": np.mean([*row.values()])} for n, row in rows.items()})
+    if picture:
+        with panels(picture, 1, size=(7, 2.4)) as ax:
+            for split, found in splits.items():
+                ax.plot([*found.values()], [*found], "o", label=split)
+            ax.set(xlabel=title)
+            ax.legend()
 
 
-def main():
-    print_splits("Test accuracy on the digits", digit_accuracies)
-    print_splits("Test log loss on the Wisconsin breast cancer table", table_losses)
+def main(figures=None):
+    report("Test accuracy on the digits", digit_accuracies, figures and figures / "digits.png")
+    report(
+        "Test log loss on the breast cancer table", table_losses, figures and figures / "table.png"
+    )
 
 
 if __name__ == "__main__":
-    main()
+    main(figures_option(__doc__))

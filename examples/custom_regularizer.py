@@ -1,6 +1,6 @@
 """Two regularizers of one's own: a penalty is one method, and so is any other stage."""
 
-from common import digits, digits_model, print_table, scores
+from common import digits, digits_model, figures_option, panels, print_table, scores
 
 import tinyreg
 from tinyreg import regularizers as reg
@@ -25,12 +25,12 @@ class FadedInk(reg.Regularizer):
         return batch._replace(input=batch.input * (1 - fading))
 
 
-def main():
+def main(figures=None):
     train, (x, y), _ = digits()
     reg.check([Roughness(1e-3, on="1"), FadedInk(0.8)], x[:6])  # raises if either misbehaves
-    rows = {}
+    rows, models = {}, {}
     for recipe in ([], [Roughness(1e-3, on="0")], [FadedInk(0.8)]):
-        model = digits_model(train, recipe)
+        model = models[repr(recipe)] = digits_model(train, recipe)
         rows[repr(recipe)] = {
             **scores(model, (x, y)),
             "loss on faint images": scores(model, (0.3 * x, y))["loss"],
@@ -38,6 +38,13 @@ def main():
         }
     print_table("Validation scores on the digits", rows)
 
+    if figures:
+        with panels(figures / "roughness.png", 1, 3, (6, 1.1)) as axes:
+            for ax, (name, model) in zip(axes, models.items(), strict=True):
+                units = model[0].weight.detach()[:8].reshape(8, 8, 8)
+                ax.imshow(tinyreg.hstack(units.unbind()).numpy(), "coolwarm", vmin=-0.5, vmax=0.5)
+                ax.set(title=f"Eight units' weights with {name}", xticks=[], yticks=[])
+
 
 if __name__ == "__main__":
-    main()
+    main(figures_option(__doc__))

@@ -66,7 +66,7 @@ def sine_four_ways(figures):
                 history.plot(ax=bottom).set(
                     xscale="log", xlim=(1, 4000), yscale="log", ylim=(1e-4, 1)
                 )
-                bottom.get_legend().set_visible(name == "L2")
+                bottom.legend(loc="lower left", fontsize=8).set_visible(name == "L2")
 
 
 def descend(recipe, steps, axes=AXES):
@@ -74,9 +74,10 @@ def descend(recipe, steps, axes=AXES):
     x = (axes * np.sqrt(2 * CURVATURES)).T  # two examples, whose loss has those curvatures
     model = nn.Linear(2, 1, bias=False).double()
     nn.init.zeros_(model.weight)
+    optimizer = optim.SGD(model.parameters(), lr=RATE)
     tinyreg.fit(
-        model, (x, x.sum(1)), loss=half_squared_error, optimizer=optim.SGD(model.parameters(), RATE),
-        regularizers=recipe, epochs=steps, capture=True, progress=False,
+        model, (x, x.sum(1)), loss=half_squared_error, optimizer=optimizer, regularizers=recipe,
+        epochs=steps, capture=True, progress=False,
     )  # fmt: skip
     return model.weight.detach().numpy()[0]
 

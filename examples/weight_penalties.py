@@ -49,7 +49,7 @@ def sparsity(train, validation, figures):
                 top.set(title=name, xlabel="weight")
                 image = bottom.imshow(pixel_shares(model).reshape(8, 8), vmin=0, vmax=1.2)
                 bottom.axis("off")
-            bottom.figure.colorbar(image, label="share of a pixel's norm left")
+            bottom.figure.colorbar(image, label="share of norm left")
 
 
 def linear_weights(data, outputs, loss, regularizer):
@@ -89,9 +89,10 @@ def idle_weight(regularizer, steps):
     """Where Adam takes a weight of 0.2 whose input is always zero."""
     model = nn.Linear(1, 1, bias=False)
     nn.init.constant_(model.weight, 0.2)
+    optimizer = optim.Adam(model.parameters(), lr=1e-3)
     tinyreg.fit(
-        model, ([[0.0]], [[0.0]]), loss=nn.MSELoss(), optimizer=optim.Adam(model.parameters(), 1e-3),
-        regularizers=regularizer, epochs=steps, progress=False,
+        model, ([[0.0]], [[0.0]]), loss=nn.MSELoss(), optimizer=optimizer, regularizers=regularizer,
+        epochs=steps, progress=False,
     )  # fmt: skip
     return {"steps": steps, "weight": model.weight.item()}
 

@@ -1,5 +1,7 @@
 """One training step of a 2-3-1 ReLU network, small enough to follow with a pencil."""
 
+from common import figures_option, panels
+
 import tinyreg
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
@@ -33,7 +35,7 @@ def network():
 
 
 def step(title, recipe, optimizer=optim.SGD, lr=RATE, **options):
-    """Take one step from the start, and print all that it computed."""
+    """Take one step from the start, print all that it computed, and return W1's change."""
     model = network()
     optimizer = optimizer(model.parameters(), lr=lr, **options)
     with reg.attach(model, optimizer, recipe) as active:
@@ -45,6 +47,7 @@ def step(title, recipe, optimizer=optim.SGD, lr=RATE, **options):
     values |= {f"d{name}": parameter.grad for name, parameter in parameters.items()}
     values |= {f"new {name}": parameter for name, parameter in parameters.items()}
     show(title, values)
+    return (parameters["W1"] - network()[0].weight).detach().flatten().numpy()
 
 
 def show(title, values):
@@ -54,14 +57,14 @@ def show(title, values):
     print()
 
 
-def main():
+def main(figures=None):
     print(f"The loss is the mean of (output - target)^2 / 2; lr = {RATE}, strength = {STRENGTH}.")
     print("Matrices are printed row after row.\n")
     show("Start", {"X": X, "y": Y, **dict(zip(NAMES, network().parameters(), strict=True))})
-    step("Plain step", [])
-    step("L2 adds strength * w to each weight's gradient", reg.L2(STRENGTH))
-    step("L1 adds strength * sign(w), and so can overshoot zero", reg.L1(STRENGTH))
-    step("Proximal L1 shrinks after the step, and stops at zero", reg.ProximalL1(STRENGTH))
+    plain = step("Plain step", [])
+    l2 = step("L2 adds strength * w to each weight's gradient", reg.L2(STRENGTH))
+    l1 = step("L1 adds strength * sign(w), and so can overshoot zero", reg.L1(STRENGTH))
+    proximal = step("Proximal L1 shrinks afterwards, and stops at 0", reg.ProximalL1(STRENGTH))
     step("Dropout with the mask [[1, 0, 1], [0, 1, 1]]", KnownMask())
     means = {
         "scaled by 1/q": reg.subnetworks(network(), X, "2", 0.5).mean(),
@@ -72,6 +75,15 @@ def main():
     step("Adam with L2 normalizes the penalty away", reg.L2(STRENGTH), optim.Adam, 0.1)
     step("AdamW shrinks the weights apart from that", [], optim.AdamW, 0.1, weight_decay=STRENGTH)
 
+    if figures:
+        with panels(figures / "step.png", 1, size=(4.6, 3.2)) as ax:
+            weights = tinyreg.tensor(START["0.weight"]).flatten().numpy()
+            ax.plot(weights, l2 - plain, "s", label="L2")
+            ax.plot(weights, l1 - plain, "o", label="L1")
+            ax.plot(weights, proximal - plain, "k+", label="proximal L1")
+            ax.set(xlabel="a weight of W1", ylabel="what the penalty adds to its step")
+            ax.legend()
+
 
 if __name__ == "__main__":
-    main()
+    main(figures_option(__doc__))
