@@ -1,6 +1,15 @@
 """Two regularizers of one's own: a penalty is one method, and so is any other stage."""
 
-from common import digits, digits_model, figures_option, panels, print_table, scores
+from common import (
+    CROSS_ENTROPY,
+    digits,
+    digits_model,
+    figures_option,
+    network,
+    panels,
+    print_table,
+    scores,
+)
 
 import tinyreg
 from tinyreg import regularizers as reg
@@ -27,7 +36,8 @@ class FadedInk(reg.Regularizer):
 
 def main(figures=None):
     train, (x, y), _ = digits()
-    reg.check([Roughness(1e-3, on="1"), FadedInk(0.8)], x[:6])  # raises if either misbehaves
+    both, small = [Roughness(1e-3, on="0"), FadedInk(0.8)], network(64, 8, 10)
+    reg.check(both, x[:6], y[:6], model=small, loss=CROSS_ENTROPY)  # raises if either misbehaves
     rows, models = {}, {}
     for recipe in ([], [Roughness(1e-3, on="0")], [FadedInk(0.8)]):
         model = models[repr(recipe)] = digits_model(train, recipe)
