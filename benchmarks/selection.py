@@ -4,10 +4,12 @@ import argparse
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
-from harness import CORES, best_time
+from harness import CORES
 from search import digits, network
 
 import tinyreg
@@ -38,12 +40,14 @@ def study(widths, data, recipes=RECIPES, **options):
 
 def cores():
     """The same cross-validated study on one core and on all."""
-    train, _, _, widths, _ = digits(0)
-    one, every = (
-        best_time(lambda n=n: study(widths, train, cv=3, epochs=200, seed=0, n_jobs=n), rounds=2)
-        for n in (1, CORES)
-    )
-    print(f"1 core: {one:.2f} s; {CORES} cores: {every:.2f} s; ratio {one / every:.2f}")
+    train, _, test, widths, _ = digits(0)
+    for data in (train, test):
+        run = partial(study, widths, data, cv=5, epochs=200 if data is train else 50, seed=0)
+        run(epochs=3)  # compiles the kernels
+        one, every = (min(repeat(partial(run, n_jobs=n), number=1, repeat=2)) for n in (1, CORES))
+        print(
+            f"{len(data[0])} rows: {one:.2f} s, on {CORES} cores {every:.2f} s; {one / every:.2f}"
+        )
 
 
 def example():

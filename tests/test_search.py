@@ -112,6 +112,8 @@ def test_the_corners_of_the_space_are_valid(shape):
     space = Space(runner, shape, 8)
     least, most = (space.candidate(np.full(len(space.dials), end), 2) for end in (0.0, 1.0))
     assert least.regularizers == () and "Flip" in most.name
+    edges = space.at_their_most(np.ones(len(space.dials)))
+    assert {"rate", "noise", "move"} <= set(edges) and not {"mirror", "group lasso"} & set(edges)
     assert [trials[0].failure for trials in runner.run([least, most])] == [None, None]
 
 

@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -176,6 +177,25 @@ class TestReport:
         assert "beats the baseline" in text and "optimistic" in text
         assert "L2's strength of 0.03 is the smallest" in text
 
+    def test_a_lead_that_one_seed_gives_is_not_claimed(self):
+        tinyreg.manual_seed(0)
+        lucky_weight = network()[0].weight
+
+        class Lucky(reg.Penalty):
+            def start(self, site):
+                super().start(site)
+                site.state["on"] = float(tinyreg.equal(site.model[0].weight, lucky_weight))
+
+            def value(self, weight):
+                return (weight * weight).sum() / 2
+
+            def penalty(self, site, forward):
+                return super().penalty(site, forward) * site.state["on"]
+
+        study = select(candidates=[Lucky(0.03)], n_jobs=1)
+        assert study.best == [Lucky(0.03)] and not study.benefit
+        assert "did not hold with new seeds" in study.notes()[0]
+
     def test_a_winner_inside_its_grid_has_no_warning(self):
         study = select(candidates=[reg.L2(strength) for strength in (1e-5, 0.03, 3.0)])
         assert study.best == [reg.L2(0.03)] and not study.warnings
@@ -218,6 +238,29 @@ class TestWorkers:
         threads = tinyreg.get_num_threads()
         assert scores(select(**options)) == scores(study)
         assert tinyreg.get_num_threads() == threads
+
+    @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+    def test_by_default_trials_run_side_by_side(self, monkeypatch):
+        meeting, train = threading.Barrier(2, timeout=20), Problem.train
+
+        def in_pairs(*args):
+            meeting.wait()
+            return train(*args)
+
+        monkeypatch.setattr(Problem, "train", in_pairs)
+        assert not any(result.failure for result in select().results)
+
+    def test_long_studies_of_your_own_code_use_processes(self, monkeypatch, tmp_path):
+        class Net(nn.Linear):
+            def forward(self, x):
+                (tmp_path / str(os.getpid())).touch()
+                return super().forward(x)
+
+        short = select(partial(Net, 8, 2), epochs=2, n_jobs=2)
+        assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]
+        monkeypatch.setattr("tinyreg.selection.runner.STEPS_WORTH_PROCESSES", 0)
+        assert scores(select(partial(Net, 8, 2), epochs=2, n_jobs=2)) == scores(short)
+        assert len(list(tmp_path.iterdir())) > 1
 
     def test_a_cluster_survives_the_loss_of_a_worker(self, study, tmp_path):
         from distributed import Client, LocalCluster

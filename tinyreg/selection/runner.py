@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
-from tinyreg import tape
 from tinyreg.nn import Module
 from tinyreg.ops import streams
 from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.cores import ONE_THREAD_EACH, Seating
 from tinyreg.selection.folds import Fold, split
 from tinyreg.selection.storage import Store
 from tinyreg.selection.trials import Problem, Trial, build
@@ -59,7 +58,7 @@ class Runner:
         self.store = None if checkpoint is None else Store(checkpoint, self.problem)
         self.n_jobs, self.progress = n_jobs, progress
         self._bar: Progress | None = None
-        self._done = 0
+        self._done = self._steps = 0
 
     def run(self, candidates: Sequence[Candidate], folds: Sequence[Fold] = ()) -> list[list[Trial]]:
         """For each candidate, its trial on each fold."""
@@ -107,49 +106,31 @@ class Runner:
             captured = not any(foreign_code([self.specimen, self.problem.loss, recipes], True))
         # Replayed steps release the interpreter's lock. Others need processes, or one worker.
         prefer = "threads" if captured else "processes"
-        backend, configured = joblib.parallel.get_active_backend(prefer=prefer)
+        # Asked with a preference, joblib would answer with one job.
+        backend, configured = joblib.parallel.get_active_backend()
         n_jobs = self.n_jobs if self.n_jobs is not None else configured or -1
+        seating = None
         # joblib makes a new backend on each request, unless the user has configured one.
-        if backend is not joblib.parallel.get_active_backend(prefer=prefer)[0]:
-            steps = sum(c.epochs * len(f.train) / (c.batch_size or 32) for c, f in jobs.values())
-            if not captured and steps < STEPS_WORTH_PROCESSES:
+        if backend is not joblib.parallel.get_active_backend()[0]:
+            for candidate, fold in jobs.values():
+                self._steps += candidate.epochs * len(fold.train) // (candidate.batch_size or 32)
+            if not captured and (self._steps < STEPS_WORTH_PROCESSES or len(jobs) < 2):
                 n_jobs = 1
+            elif captured:
+                seating = Seating(joblib.effective_n_jobs(n_jobs))
         pool = joblib.Parallel(
             n_jobs,
             prefer=prefer,
             return_as="generator_unordered" if backend.supports_return_generator else "list",
             batch_size=1,
         )
-        with _ONE_THREAD_EACH:
-            yield from pool(joblib.delayed(_work)(self.problem, *item) for item in jobs.items())
+        with ONE_THREAD_EACH:
+            yield from pool(
+                joblib.delayed(_work)(self.problem, seating, *item) for item in jobs.items()
+            )
 
 
-def _work(problem: Problem, index: int, job: Job) -> tuple[int, Trial]:
+def _work(problem: Problem, seating: Seating | None, index: int, job: Job) -> tuple[int, Trial]:
+    if seating:
+        seating.take_seat()
     return index, problem.attempt(*job)
-
-
-class _OneThreadEach:
-    """Keeps BLAS and large kernels off the other trials' cores, until the last study ends."""
-
-    def __init__(self) -> None:
-        self._lock, self._studies, self._undo = threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> Self:
-        from threadpoolctl import threadpool_limits
-
-        with self._lock:
-            if not self._studies:
-                self._undo.enter_context(threadpool_limits(1, "blas"))
-                self._undo.callback(tape.set_num_threads, tape.get_num_threads())
-                tape.set_num_threads(1)
-            self._studies += 1
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._studies -= 1
-            if not self._studies:
-                self._undo.close()
-
-
-_ONE_THREAD_EACH = _OneThreadEach()

@@ -114,7 +114,7 @@ class Search(Study):
             elite = np.array([point for _, point in self._field[:ELITE]])
             self._visit(_near(elite, min(ROUND, count - done), self._random), epochs)
 
-    def _visit(self, points: Any, epochs: int) -> None:
+    def _visit(self, points: Any, epochs: int) -> list[Result]:
         results = self._try([self._space.candidate(point, epochs) for point in points])
         self._failures += [result for result in results if result.failure]
         entries = [*self._field, *zip(results, points, strict=True)]
@@ -122,7 +122,8 @@ class Search(Study):
         best: dict[bytes, tuple[Result, np.ndarray]] = {}
         for result, point in sorted(entries, key=lambda entry: entry[0].rank):
             best.setdefault(point.tobytes(), (result, point))
-        self._field = list(best.values())[: max(ELITE, self.budget.trials // 4)]
+        self._field = list(best.values())[: max(ELITE, math.ceil(self.budget.trials / 3))]
+        return results
 
     @property
     def code(self) -> str:
@@ -166,6 +167,13 @@ class Search(Study):
             warnings.append(
                 f"The winner lies at the edge of the budget, at {self.budget.epochs} epochs: "
                 "a larger epochs= may do better."
+            )
+        if self.winner is not self.baseline and (
+            dials := self._space.at_their_most(self._field[0][1])
+        ):
+            warnings.append(
+                f"The winner lies at the edge of the search space in {' and '.join(dials)}: "
+                "compare larger values with select."
             )
         if self._failures:
             first = self._failures[0]

@@ -70,6 +70,17 @@ class Space:
         recipe = [part for part in self._regularizers(value) if self._suits_model(part)]
         return self.training(recipe, value["rate"], math.ceil(epochs / (value["haste"] or 1)))
 
+    def at_their_most(self, point: np.ndarray) -> list[str]:
+        """The dials that a point turns all the way up, of those that change its candidate."""
+
+        def outcome(point: np.ndarray) -> tuple[str, str]:
+            candidate = self.candidate(point, 1)
+            return candidate.name, repr(candidate.optimizer)
+
+        nudged = point - 0.05 * np.eye(len(point))
+        dials = zip(self.dials, point, nudged, strict=True)
+        return [name for name, at, less in dials if at > 0.98 and outcome(less) != outcome(point)]
+
     def training(self, recipe: Sequence[reg.Regularizer], rate: float, epochs: int) -> Candidate:
         """Adam, at a rate that falls to zero along a cosine."""
         schedule = partial(optim.lr_scheduler.CosineAnnealingLR, T_max=epochs)

@@ -1,5 +1,6 @@
 """Finished trials on disk, each under a digest of everything that decided its result."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -105,13 +106,20 @@ def _parts(value: Any) -> list[Any]:
         return [value.fget if isinstance(value, property) else value.__func__]
     if isinstance(value, types.FunctionType):
         bound = [value.__defaults__, value.__kwdefaults__]
-        bound += [cell.cell_contents for cell in value.__closure__ or ()]
-        if _from_library(value):
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # its variable has no value yet
+                bound.append(cell.cell_contents)
+        if _is_library(str(value.__module__)):
             return [value.__module__, value.__qualname__, bound]
-        used = [value.__globals__.get(name) for name in _names(value.__code__)]
+        names = _names(value.__code__)
+        used = [value.__globals__.get(name) for name in names]
+        own_modules = [
+            m for m in used if isinstance(m, types.ModuleType) and not _is_library(m.__name__)
+        ]
+        used += [vars(module).get(name) for module in own_modules for name in names]
         return [value.__code__, bound, used]
     if isinstance(value, type):
-        if _from_library(value):
+        if _is_library(str(value.__module__)):
             return [value.__module__, value.__qualname__]
         members = vars(value).items()
         own = {name: m for name, m in members if not name.startswith("__") or callable(m)}
@@ -130,7 +138,6 @@ def _names(code: types.CodeType) -> list[str]:
     return [*code.co_names, *(name for part in inner for name in _names(part))]
 
 
-def _from_library(code: Any) -> bool:
-    module = str(code.__module__)
+def _is_library(module: str) -> bool:
     package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None)
     return package in ("tinyreg", *sys.stdlib_module_names) or str(file).startswith(_LIBRARIES)

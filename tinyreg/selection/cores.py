@@ -1,0 +1,61 @@
+"""Sharing the cores among trials."""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from typing import Any, Self
+
+from tinyreg import tape
+
+
+class Seating:
+    """Gives each of a pool's threads its own core, if there is one thread for every core.
+
+    Threads that wait for the interpreter's lock wake each other often, and Linux tends to wake a
+    thread on its waker's core.
+    """
+
+    def __init__(self, threads: int) -> None:
+        cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+        self._free = cores if threads == len(cores) else []
+        self._seated = {threading.get_ident()}  # the caller's thread outlives the pool
+
+    def take_seat(self) -> None:
+        if sys.platform == "linux" and threading.get_ident() not in self._seated:
+            self._seated.add(threading.get_ident())
+            with contextlib.suppress(IndexError, OSError):
+                os.sched_setaffinity(0, {self._free.pop()})
+
+
+@functools.cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController  # its look for libraries is slow
+
+    return ThreadpoolController()
+
+
+class _OneThreadEach:
+    """Keeps BLAS and large kernels off the other trials' cores, until the last study ends."""
+
+    def __init__(self) -> None:
+        self._lock, self._studies, self._undo = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._lock:
+            if not self._studies:
+                self._undo.enter_context(_libraries().limit(limits=1, user_api="blas"))
+                self._undo.callback(tape.set_num_threads, tape.get_num_threads())
+                tape.set_num_threads(1)
+            self._studies += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._studies -= 1
+            if not self._studies:
+                self._undo.close()
+
+
+ONE_THREAD_EACH = _OneThreadEach()
