@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import datasets
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
@@ -198,6 +198,18 @@ class TestTraining:
         for way in {"early_stopping": True}, {"regularizers": [reg.EarlyStopping(10)]}:
             assert 10 < MLPClassifier(cv=cv, max_iter=500, **way).fit(x, y).n_iter_ < 400
 
+    def test_a_recipe_that_diverges_is_left_out(self, monkeypatch):
+        first, *others = plans.FOR_NUMBERS
+        monkeypatch.setattr(plans, "FOR_NUMBERS", [first._replace(rate=1e30), *others])
+        with pytest.warns(FitFailedWarning, match="left out, as it diverged"):
+            assert MLPRegressor(**QUICK).fit(*IRIS).score(*IRIS) > 0.8
+
+    def test_a_long_table_trains_two_networks_and_is_predicted_in_blocks(self):
+        x = pd.DataFrame({"a": np.linspace(-1, 1, 10_001)}, index=np.arange(10_001)[::-1])
+        model = MLPRegressor((8,), regularizers=[], max_iter=5, random_state=0).fit(x, x.a)
+        assert len(model.ensemble_.members[0].networks) == 2
+        assert model.score(x, x.a) > 0.99
+
     def test_splitters(self):
         x, y = IRIS
         for cv in TimeSeriesSplit(3), list(GroupKFold(3).split(x, y, np.arange(150) % 7)):
@@ -257,8 +269,9 @@ class TestErrors:
             ({"regularizers": "search", "cv": None}, ValueError, "held-out rows"),
             ({"n_candidates": 3}, ValueError, "belongs to a search"),
             ({"hidden_layer_sizes": (8, 0)}, ValueError, "above 0"),
+            ({"cv": iter([])}, ValueError, "no splits"),
             ({"cv": 1}, ValueError, "'cv' parameter"),
-            ({"solver": "sgd", "learning_rate_init": 1e9}, tinyreg.DivergenceError, "rate"),
+            ({"regularizers": [], "learning_rate_init": 1e30}, tinyreg.DivergenceError, "rate"),
         ],
     )
     def test_bad_settings(self, settings, error, message):

@@ -96,7 +96,8 @@ class Numbers:
         self.centers = self._inputs(values).mean(1, keepdims=True)
 
     def write(self, column: Any, out: np.ndarray) -> None:
-        out[:] = self._inputs(tables.numbers(column, self.name)) - self.centers
+        if self.width:  # a column that was empty may turn out to hold text
+            out[:] = self._inputs(tables.numbers(column, self.name)) - self.centers
 
     def _inputs(self, values: np.ndarray) -> np.ndarray:
         inputs, missing = np.empty((self.width, len(values))), np.isnan(values)

@@ -1,10 +1,13 @@
 """Trains plans on folds, and joins their networks into one predictor."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import _safe_indexing, gen_batches
 
 from tinyreg import nn
 from tinyreg.ops import streams
@@ -17,6 +20,8 @@ from tinyreg.sklearn.encoding import Encoder, Style, unencoded
 from tinyreg.sklearn.plans import Plan
 from tinyreg.sklearn.splitting import Split
 from tinyreg.training import History, predict
+
+ROWS_AT_ONCE = 8192  # in a prediction, since encoded rows are many times wider
 
 
 class Member(NamedTuple):
@@ -40,6 +45,10 @@ class Ensemble(NamedTuple):
 
     def __call__(self, table: Any) -> np.ndarray:
         """The logits, or the standardized predictions."""
+        blocks = gen_batches(table.shape[0], ROWS_AT_ONCE)
+        return np.concatenate([self._outputs(_safe_indexing(table, rows)) for rows in blocks])
+
+    def _outputs(self, table: Any) -> np.ndarray:
         total: Any = 0
         for style, encoder in self.encoders.items():
             inputs = encoder(table).astype(float)
@@ -92,7 +101,7 @@ class Trainer:
 
     def _on_folds(self, plans: list[Plan]) -> Iterator[tuple[Member, np.ndarray]]:
         """Each plan that did not diverge, with its outputs on the held-out rows."""
-        failures = []
+        failures = 0
         for style in dict.fromkeys(plan.style for plan in plans):
             inputs = self._encode(style)
             group = {
@@ -118,11 +127,11 @@ class Trainer:
             done = zip(jobs, runner.run_jobs(jobs), strict=True)
             for index, candidate in group.items():
                 own = [next(done) for _ in self.splits]
-                if failed := [job for job, trial in own if trial.failure]:
-                    failures.append(failed[0])
-                    if len(failures) == len(plans):
+                if failed := next((pair for pair in own if pair[1].failure), None):
+                    if (failures := failures + 1) == len(plans):
                         runner.problem.train(*failed[0])  # here it raises its own exception
-                        raise RuntimeError(next(t.failure for _, t in own if t.failure))
+                    message = f"{candidate.name} is left out, as it {failed[1].failure}"
+                    warnings.warn(message, FitFailedWarning, stacklevel=2)
                     continue
                 trials = [trial for _, trial in own]
                 outputs = np.concatenate([trial.outputs for trial in trials])

@@ -18,7 +18,7 @@ from tinyreg.regularizers.protocol import flatten
 from tinyreg.sklearn import plans, tables
 from tinyreg.sklearn.encoding import Encoder, Style
 from tinyreg.sklearn.ensemble import Trainer
-from tinyreg.sklearn.splitting import folds
+from tinyreg.sklearn.splitting import folds, usual_folds
 
 _COUNT, _AUTO = Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})
 
@@ -108,10 +108,10 @@ class _MLP(BaseEstimator):
         watched = self.early_stopping or any(
             part.needs_validation for part in given.get("regularizers", ())
         )
-        cv = self.cv
-        if isinstance(cv, str):  # on a small table, a search can afford to hold out less
-            cv = 10 if self.regularizers == "search" and len(targets) <= 1000 else 5
-        splits = folds(cv, targets, self.validation_fraction if watched else 0, seed)
+        if isinstance(self.cv, str):
+            splits = usual_folds(targets, self.regularizers == "search", seed)
+        else:
+            splits = folds(self.cv, targets, self.validation_fraction if watched else 0, seed)
         rows = max((len(train) for train, _ in splits), default=len(targets))
         proposed = plans.propose(rows, targets.ndim == 1, self._count(table, rows), given)
         trainer = Trainer(table, targets, splits, seed, self.n_jobs, bool(self.verbose))

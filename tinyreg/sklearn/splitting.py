@@ -10,6 +10,13 @@ from sklearn.model_selection import check_cv
 Split = tuple[np.ndarray, np.ndarray]  # rows to train on, and rows held out
 
 
+def usual_folds(targets: np.ndarray, searching: bool, seed: int) -> list[Split]:
+    """Five folds, or ten for a search on a small table. Two of ten are enough for a long one."""
+    if len(targets) > 10_000:
+        return folds(10, targets, 0, seed)[:2]
+    return folds(10 if searching and len(targets) <= 1000 else 5, targets, 0, seed)
+
+
 def folds(cv: Any, targets: np.ndarray, fraction: float, seed: int) -> list[Split]:
     """The splits that `cv` asks for, or if it is None, one that holds out `fraction` of the rows.
 
@@ -17,7 +24,9 @@ def folds(cv: Any, targets: np.ndarray, fraction: float, seed: int) -> list[Spli
     """
     rows = np.arange(len(targets))
     if cv is not None and not isinstance(cv, Integral):
-        return list(check_cv(cv).split(rows[:, None], targets))
+        if not (splits := list(check_cv(cv).split(rows[:, None], targets))):
+            raise ValueError("cv gave no splits: pass a list of them, not a spent iterator")
+        return splits
     order = np.random.default_rng(seed).permutation(rows)
     if targets.ndim == 1:
         # A network that never saw a class would veto it, so a class's only row is never held out.
