@@ -57,7 +57,8 @@ def main():
         seconds = [measure(name, index, 1, 1)[0] for name in ("tinyreg", "torch")]
         memory = [measure(name, index, 5, 10)[1] for name in ("tinyreg", "torch")]
         print(
-            f"| {workload} | {seconds[0]:.2f} | {seconds[1]:.2f} | {memory[0]:.0f} | {memory[1]:.0f} |"
+            f"| {workload} | {seconds[0]:.2f} | {seconds[1]:.2f} "
+            f"| {memory[0]:.0f} | {memory[1]:.0f} |"
         )
     print(f"\n{WORKLOADS[0]}, in epochs of 100 batches:")
     before = measure("tinyreg", 0, 1, 100)[0]

@@ -31,6 +31,7 @@ OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "fastmath": 
 class Kernel(CPUDispatcher):
     """A Numba function whose arguments are `Array`, `Out`, `Strided`, None, int or float."""
 
+    __call__: Callable[..., None]
     on_copies: ClassVar[Callable[..., Any]]  # what `tape` does about strided arguments
 
     def __init__(self, function: Callable[..., None], **options: Any) -> None:

@@ -108,7 +108,7 @@ def _summary(value: Any, trained: bool) -> tuple[str, Mapping[Any, Any]]:
         return "a mapping", value
     if isinstance(value, functools.partial):
         return "a partial", {"function": value.func, "args": value.args, **value.keywords}
-    if isinstance(value, FunctionType) and not value.__module__.startswith("tinyreg."):
+    if isinstance(value, FunctionType) and not str(value.__module__).startswith("tinyreg."):
         code = value.__code__
         constants = [c for c in code.co_consts if not isinstance(c, CodeType | str | None)]
         cells = zip(

@@ -28,6 +28,7 @@ __all__ = [
     "LazyBatchNorm2d",
     "LocalResponseNorm",
     "RMSNorm",
+    "SyncBatchNorm",
 ]
 
 
@@ -133,6 +134,12 @@ class BatchNorm3d(BatchNorm):
     """Batch norm of (N, C, D, H, W)."""
 
     _ranks = (5,)
+
+
+class SyncBatchNorm(BatchNorm):
+    """Batch norm of any rank, as there is only one process to share statistics between."""
+
+    _ranks = (2, 3, 4, 5)
 
 
 class LazyBatchNorm1d(Lazy, BatchNorm1d):
