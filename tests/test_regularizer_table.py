@@ -73,7 +73,7 @@ def test_it_follows_its_formula(row):
 
 
 @each_row
-@pytest.mark.filterwarnings("ignore:SWA")  # some of the checker's runs are one step long
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_it_passes_the_checker_and_so_finite_differences(row):
     reg.check(row.regularizer, *data(), model=network(), loss=LOSS)
 

@@ -38,7 +38,7 @@ def measure(w: Any, shape: Any, norms: Any) -> None:
 
 
 @kernel
-def limit_norms(limit: Array, weight: Out, norms: Out) -> None:
+def limit_norms(limit: Array, norms: Out, weight: Out) -> None:
     blocks, rows, groups, run = weight.shape
     for block in range(blocks):
         w = advance(pointer(weight), block * rows * groups * run)
@@ -103,7 +103,7 @@ def shrunk(value: Any, norm: Any, threshold: Any, reach: Any) -> Any:
 
 
 @kernel
-def group_step(size: Array, reach: Array | None, strength: Array, weight: Out, work: Out) -> None:
+def group_step(size: Array, reach: Array | None, strength: Array, work: Out, weight: Out) -> None:
     """The proximal step of strength · Σ‖group‖, by at most `reach`. `work` is (3, groups)."""
     blocks, rows, groups, run = weight.shape
     if strength[0] == 0 or weight.size == 0:
@@ -132,7 +132,7 @@ def group_step(size: Array, reach: Array | None, strength: Array, weight: Out, w
 
 
 @kernel
-def limit_spectrum(limit: Array, weight: Out, direction: Out, image: Out) -> None:
+def limit_spectrum(limit: Array, direction: Out, image: Out, weight: Out) -> None:
     """Scale a matrix down if its spectral norm exceeds the limit.
 
     Power iteration finds the norm. It starts from the unit vector `direction`, and updates that.

@@ -11,15 +11,21 @@ BLOCK = 4096  # so many terms are summed in the values' own precision, and the b
 
 
 @kernel
-def sum_powers(values: Array, squares: int, out: Out) -> None:
-    """½Σx², or Σ|x|."""
+def sum_powers(values: Array, power: int, factor: Array, add: int, out: Out) -> None:
+    """factor · Σ|x|ᵖ / p for p of 1 or 2, added to `out` or in its place."""
     total = 0.0
     for first in range(0, values.size, BLOCK):
         x, part = advance(pointer(values), first), like(values, 0)
         for i in range(min(BLOCK, values.size - first)):
-            part = add_in_any_order(part, x[i] * x[i] if squares else abs(x[i]))
+            part = add_in_any_order(part, x[i] * x[i] if power == 2 else abs(x[i]))
         total += part
-    out[0] = total / 2 if squares else total
+    out[0] = (out[0] if add else 0) + factor[0] * total / power
+
+
+@kernel
+def subtract_identity(matrix: Out) -> None:
+    for i in range(min(matrix.shape)):
+        matrix[i, i] -= 1
 
 
 @kernel

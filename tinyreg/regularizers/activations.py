@@ -9,17 +9,18 @@ from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.regularizers.noise import WEIGHTED
 from tinyreg.regularizers.origins import Origins
-from tinyreg.regularizers.penalties import half_squares, magnitudes, total
-from tinyreg.regularizers.protocol import Pass, Regularizer, Strength
+from tinyreg.regularizers.protocol import Pass, Regularizer, Strength, leading
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.site import Site
+from tinyreg.regularizers.sums import power_sum, total
 
 
 class ActivationPenalty(Regularizer):
     """Adds strength · Σ value(activations) / batch size. Subclass it and define `value`.
 
     By default the activations are the hidden ones that enter linear and convolution layers. With
-    `on=` they are the outputs of the layers that it picks. The penalty is zero in evaluation mode.
+    `on=` they are the outputs of the layers that it picks. The batch size is the length of the
+    model's input. The penalty is zero in evaluation mode.
     """
 
     strength: Strength
@@ -36,8 +37,8 @@ class ActivationPenalty(Regularizer):
         return super().acts_at(stage) and stage != unused
 
     def start(self, site: Site) -> None:
+        site.derived = Origins(site)
         if self.on is None:
-            site.derived = Origins(site)
             site.select_layers(None, WEIGHTED)
         else:
             site.select_blocks(self.on)
@@ -49,8 +50,7 @@ class ActivationPenalty(Regularizer):
         return input
 
     def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Any:
-        first = output[0] if isinstance(output, tuple) else output  # as from an LSTM
-        self._note(site, first.clone())  # the next layer may work in place
+        self._note(site, leading(output).clone())  # the next layer may work in place
         return output
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
@@ -58,18 +58,19 @@ class ActivationPenalty(Regularizer):
 
     def _note(self, site: Site, activations: Tensor) -> None:
         if mode.enabled and not site.attachment.passes.repeating:
-            site.notes.append(self.value(activations) / max(1, len(activations)))
+            rows = site.derived.rows or len(activations)  # a layer may get time steps first
+            site.notes.append(self.value(activations) / max(1, rows))
 
 
 class ActivationL1(ActivationPenalty):
     """Adds strength · Σ|a| per example, which makes activations sparse (Glorot et al., 2011)."""
 
     def value(self, activations: Tensor) -> Tensor:
-        return magnitudes(activations)
+        return power_sum([activations], 1)
 
 
 class ActivationL2(ActivationPenalty):
     """Adds strength · ½Σa² per example, which keeps activations small (Merity et al., 2017)."""
 
     def value(self, activations: Tensor) -> Tensor:
-        return half_squares(activations)
+        return power_sum([activations], 2)

@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import mark_edited, wrap
+from tinyreg.autograd.graph import mark_edited, tick, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops import streams
 from tinyreg.optim import Optimizer
-from tinyreg.regularizers import hooks, snapshots
+from tinyreg.regularizers import hooks, snapshots, sums
 from tinyreg.regularizers.passes import Passes
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Pass, flatten
 from tinyreg.regularizers.site import Site, model_dtype
@@ -62,6 +62,8 @@ class Attachment:
         self.sites: list[Site] = []
         self.judged = False  # whether `evaluating` has shown the latest weights
         self._epoch_started = self._presenting = False
+        self._frozen = [p for p in model.parameters() if not p.requires_grad]
+        self._made = tick()
         self._handles: contextlib.ExitStack | None = None
         seed = streams.current.generator.draw_seed() if seed is None else seed
         occurrences: Counter[str] = Counter()
@@ -90,12 +92,15 @@ class Attachment:
             self._handles = handles.pop_all()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
         handles, self._handles = self._require_attached(), None
         handles.close()
         self.passes.unwind()
         try:
             self._stages.run("present")
+            if error is None:
+                self._updates.warn_of_other_updates()
+                self._warn_of_missing_epochs()
         finally:
             self._stages.run("finish")
             for site in self._stages.sites["present"]:
@@ -160,6 +165,7 @@ class Attachment:
                 f"this validation loss is not that of {self._stages.regularizers('present')}: "
                 "compute it inside `with active.evaluating():`"
             )
+        self._updates.warn_of_other_updates()
         stop = any(self._stages.run("end_epoch", loss))
         self.epoch += 1
         self._epoch_started = False
@@ -167,6 +173,10 @@ class Attachment:
 
     def start_epoch(self) -> None:
         """Runs by itself when an epoch's work begins, so no schedule is asked about one more."""
+        if self._frozen and any(p._node for p in self._frozen):
+            self._frozen = [p for p in self._frozen if not p.requires_grad]
+            for site in self.sites:
+                site.admit_unfrozen()
         if not self._epoch_started:
             for site in self._stages.scheduled:
                 site.set_epoch(self.epoch)
@@ -246,8 +256,8 @@ class Attachment:
         terms = [term for stage in self._stages["penalty"] if (term := stage(forward)) is not None]
         for site in self.sites:
             site.notes.clear()
-        total = sum(terms[1:], terms[0]) if terms else wrap(np.zeros((), model_dtype(self.model)))
-        return total, len(terms) == len(self._stages["penalty"])
+        penalty = sums.total(terms or [wrap(np.zeros((), model_dtype(self.model)))])
+        return penalty, len(terms) == len(self._stages["penalty"])
 
     @contextlib.contextmanager
     def _presented(self) -> Iterator[None]:
@@ -262,6 +272,12 @@ class Attachment:
             self._presenting = False
             for array, values in zip(arrays, trained, strict=True):
                 array[...] = values
+
+    def _warn_of_missing_epochs(self) -> None:
+        if self.epoch == 0 and any(p._version[0] > self._made for p in self.model.parameters()):
+            for site in self.sites:
+                if site in self._stages.scheduled or site.regularizer.needs_validation:
+                    site.warn("never saw an epoch end: call active.end_epoch() after each epoch")
 
     def _require_attached(self) -> contextlib.ExitStack:
         if self._handles is None:

@@ -1,6 +1,5 @@
 """Averages of the weights over steps."""
 
-import warnings
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -57,7 +56,8 @@ class _Average(Regularizer):
             for weight in peer.weights.values()
         }
         for name, tensor in (site.weights | site.derived.buffers()).items():
-            mean, array = site.state["means"][name], tensor._array
+            array = tensor._array
+            mean = site.state["means"].get(name, array)  # none if it was only just unfrozen
             array[...] = mean * (array != 0) if tensor in sparse else mean
         site.derived.measure()
 
@@ -107,10 +107,9 @@ class SWA(_Average):
 
     def finish(self, site: Site) -> None:
         if site.state["mass"][0] and not site.state["begun"][0]:
-            warnings.warn(
-                f"{self} averaged nothing, as training ended after {site.epoch} epochs: lower "
-                "first_epoch, and call end_epoch() after each epoch of a loop of your own",
-                stacklevel=2,
+            site.warn(
+                f"averaged nothing, as training ended after {site.epoch} epochs: lower "
+                "first_epoch, and call end_epoch() after each epoch of a loop of your own"
             )
 
 

@@ -1,7 +1,7 @@
 """Regularizers that change the training batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,19 +12,21 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import noise
 from tinyreg.kernels.random import permutation
+from tinyreg.kernels.rows import take_rows
 from tinyreg.ops.choices import where
 from tinyreg.regularizers.protocol import Batch, Regularizer, Strength, UpTo
-from tinyreg.regularizers.site import Site, model_dtype
+from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform
 from tinyreg.transforms.containers import on_batch
+from tinyreg.transforms.values import Normalize
 
 Shape = tuple[int, ...] | None
 
 
 def _blend_forward(own: np.ndarray, other: np.ndarray, share: np.ndarray) -> np.ndarray:
     out = tape.empty(own.shape, own.dtype)
-    arrays = (tape.reshape(array, (-1,)) for array in (own, other, share, out))
-    tape.run(noise.blend, *arrays)
+    flat = tape.reshape(own, (-1,)), tape.reshape(other, (-1,))
+    tape.run(noise.blend, *flat, share.reshape(1), out.reshape(-1))
     return out
 
 
@@ -36,6 +38,16 @@ blend = op(
     name="blend",
     native=True,
 )
+
+
+def _reordered(examples: Tensor, order: np.ndarray) -> Tensor:
+    """`examples[order]`. Data has no gradient, and can skip the cost of general indexing."""
+    array = examples._array
+    if examples._node is not None or array.dtype == np.float16:
+        return examples[wrap(order)]
+    out = tape.empty(array.shape, array.dtype)
+    tape.run(take_rows, array, order, out)
+    return wrap(out)
 
 
 def require_floats(owner: Regularizer, input: Any, advice: str) -> None:
@@ -77,18 +89,28 @@ def _examples(owner: Regularizer, input: Any, shape: Shape, spatial: bool) -> Te
     return input if shape is None else input.reshape(count, *shape)
 
 
-def _is_spatial(transform: Any) -> bool:
-    """Whether a transform is, or holds, a built-in one for images and signals."""
+def _built_in_parts(transform: Any) -> Iterator[Transform]:
+    """The transforms of images and signals that a transform is or holds, but not a user's own."""
     if hasattr(transform, "transforms"):
-        return any(map(_is_spatial, transform.transforms))
-    return isinstance(transform, Transform) and type(transform).__module__.startswith("tinyreg.")
+        for part in transform.transforms:
+            yield from _built_in_parts(part)
+    elif isinstance(transform, Transform) and type(transform).__module__.startswith("tinyreg."):
+        yield transform
+
+
+def _is_per_pixel(target: Any, input: Tensor, examples: Tensor) -> bool:
+    """Whether targets are laid out like the images, as for segmentation or an autoencoder."""
+    shape = getattr(target, "shape", ())
+    return shape == input.shape or (
+        len(shape) > 2 and shape[2 - examples.ndim :] == examples.shape[2:]
+    )
 
 
 class Augment(Regularizer):
     """Transforms each training example with probability `p`, with a fresh draw each time.
 
     `shape` views flat rows as images (C, H, W) or signals (C, L). The transform is one of
-    `tinyreg.transforms`, or any function of one example.
+    `tinyreg.transforms`, or any function of one example. Targets stay as they are.
     """
 
     transform: Callable[[Any], Any]
@@ -105,10 +127,24 @@ class Augment(Regularizer):
                 f"transforms.Compose([...]), not {self.transform!r}"
             )
 
+    def start(self, site: Site) -> None:
+        site.derived = list(_built_in_parts(self.transform))
+        if any(isinstance(part, Normalize) for part in site.derived):
+            site.warn(
+                "normalizes training batches alone, so validation and prediction will see another "
+                "scale: normalize all the data beforehand, or inside the model"
+            )
+
     def batch(self, site: Site, batch: Batch) -> Batch:
-        examples = _examples(self, batch.input, self.shape, _is_spatial(self.transform))
+        examples = _examples(self, batch.input, self.shape, bool(site.derived))
         if self.p == 0:
             return batch
+        moves = any(part.moves_pixels for part in site.derived)
+        if moves and _is_per_pixel(batch.target, batch.input, examples):
+            site.warn(
+                "moves the inputs, and not the targets that are laid out like them: "
+                "stack the two as channels and transform them together, in a loop of your own"
+            )
         changed = on_batch(self.transform, examples)
         must_fit = self.shape is not None or self.p != 1 or examples.ndim < 3
         if changed.shape != examples.shape and (must_fit or changed.ndim != examples.ndim):
@@ -119,6 +155,11 @@ class Augment(Regularizer):
         if examples._array.dtype.kind == "f":
             changed = changed._cast(examples._array.dtype)
         if self.p != 1:
+            if changed.dtype != examples.dtype:
+                raise TypeError(
+                    f"{self} would turn some examples into {changed.dtype} and leave others "
+                    f"{examples.dtype}, on another scale: convert the data beforehand"
+                )
             chosen = tape.empty((len(examples), *[1] * (examples.ndim - 1)), bool)
             tape.run(noise.choose, site.generator.state, site.levels["p"].array, chosen.reshape(-1))
             changed = where(wrap(chosen), changed, examples)
@@ -134,7 +175,11 @@ class _Mixing(Regularizer):
         raise NotImplementedError
 
     def start(self, site: Site) -> None:
-        site.derived = model_dtype(site.model)
+        site.derived = set()  # the sizes of the batches
+
+    def finish(self, site: Site) -> None:
+        if site.derived == {1}:
+            site.warn("mixed nothing, as each batch had one example: use larger batches")
 
     def batch(self, site: Site, batch: Batch) -> Batch:
         input, target, criterion = batch
@@ -145,14 +190,16 @@ class _Mixing(Regularizer):
                 f"{self} needs the examples along the first dimension of both, but the inputs "
                 f"have shape {tuple(input.shape)} and the targets {tuple(target.shape)}"
             )
-        share, order = tape.empty((1,), site.derived), tape.empty((len(input),), np.int64)
-        tape.run(noise.mixing_share, site.generator.state, site.levels["alpha"].array, share)
+        alpha, count = site.levels["alpha"], len(input)
+        site.derived.add(count)
+        share, order = tape.empty((1,), alpha.tensor._array.dtype), tape.empty((count,), np.int64)
+        tape.run(noise.mixing_share, site.generator.state, alpha.array, share)
         tape.run(permutation, site.generator.state, order)
-        input = self.mixed(site, input, input.index_select(0, wrap(order)), share)
+        input = self.mixed(site, input, _reordered(input, order), share)
         own = wrap(share.reshape(()))
 
         def mixed_loss(output: Any, target: Tensor) -> Tensor:
-            others = target.index_select(0, wrap(order))
+            others = _reordered(target, order)
             return blend(criterion(output, target), criterion(output, others), own)
 
         return Batch(input, target, mixed_loss)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ from tinyreg.ops.random import randint, randn
 from tinyreg.optim import SGD
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.attachment import Attachment, attach
-from tinyreg.regularizers.protocol import Criterion, flatten
+from tinyreg.regularizers.protocol import Criterion, flatten, leading
 
 NUDGE = 1e-6
 
@@ -52,7 +53,9 @@ def check(
         trial.check_evaluation()
         trial.check_training()
         if all(regularizer.exact_gradient for regularizer in trial.recipe):
-            trial.check_gradients()
+            # One step is too short a run for averages and schedules, which would say so.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                trial.check_gradients()
         if capture:
             trial.check_capture()
 
@@ -73,10 +76,10 @@ class _Trial:
             raise ValueError("check needs both target and loss, or neither")
         self.model = copy.deepcopy(_Probe(subject) if is_layer else model).double()
         with evaluation_mode(self.model):
-            output = _first(self.model(self.input.clone()))  # lazy layers take shape too
+            output = leading(self.model(self.input.clone()))  # lazy layers take shape too
         self.target = _double(randn(output.shape) if target is None else target)
         loss = copy.deepcopy(loss).double() if isinstance(loss, nn.Module) else loss
-        self.loss = loss or (lambda output, target: ((_first(output) - target) ** 2).mean())
+        self.loss = loss or (lambda output, target: ((leading(output) - target) ** 2).mean())
 
     def check_evaluation(self) -> None:
         with evaluation_mode(plain := copy.deepcopy(self.model)):
@@ -199,7 +202,7 @@ class _Probe(nn.Module):
         self.layer, self.gain = layer, nn.Parameter(wrap(np.ones(())))
 
     def forward(self, input: Tensor) -> Tensor:
-        return _first(self.layer(input)) * self.gain
+        return leading(self.layer(input)) * self.gain
 
 
 def _difference(value: Callable[[], Tensor], array: np.ndarray, direction: np.ndarray) -> float:
@@ -209,10 +212,6 @@ def _difference(value: Callable[[], Tensor], array: np.ndarray, direction: np.nd
         ends.append(value().item())
     array[...] = centre
     return (ends[0] - ends[1]) / (2 * NUDGE)
-
-
-def _first(output: Any) -> Tensor:
-    return output[0] if isinstance(output, tuple) else output
 
 
 def _double(data: Any) -> Tensor:

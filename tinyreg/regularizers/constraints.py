@@ -11,7 +11,7 @@ from tinyreg.kernels import groups, shrinkage
 from tinyreg.nn.layers.embedding import Table
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops.random import randn
-from tinyreg.regularizers.layouts import grouped_shape, owners, reshaped
+from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
 from tinyreg.regularizers.protocol import Regularizer, Strength, UpTo
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.site import Site
@@ -30,7 +30,7 @@ class _Bound(Regularizer):
         return limit
 
     def start(self, site: Site) -> None:
-        site.select_weights(self.on)
+        site.select_weights(self.on, stepped=True)
 
 
 class MaxNorm(_Bound):
@@ -47,9 +47,8 @@ class MaxNorm(_Bound):
         for weight, _ in site.stepped_weights():
             layer = site.derived[weight]
             shape = grouped_shape(weight, layer, "input" if isinstance(layer, Table) else "output")
-            with reshaped(weight, shape) as array:
-                norms = tape.empty((shape[2],), array.dtype)
-                tape.run(groups.limit_norms, site.levels["limit"].array, array, norms)
+            norms = tape.empty((shape[2],), weight._array.dtype)
+            edit_as(weight, shape, groups.limit_norms, site.levels["limit"].array, norms)
 
 
 class MaxSpectralNorm(_Bound):
@@ -63,13 +62,13 @@ class MaxSpectralNorm(_Bound):
         stepped = {weight for weight, _ in site.stepped_weights()}
         for name, weight in site.weights.items():
             if weight in stepped:
-                with reshaped(weight, (len(weight), -1)) as matrix:
-                    if name not in site.state:
-                        tape.obstruct("starts a power iteration")
-                        draw = randn(matrix.shape[1])._array.astype(matrix.dtype)
-                        site.state[name] = draw / np.linalg.norm(draw)
-                    vectors = site.state[name], tape.empty(matrix.shape[1:], matrix.dtype)
-                    tape.run(groups.limit_spectrum, site.levels["limit"].array, matrix, *vectors)
+                shape, kind = (len(weight), math.prod(weight.shape[1:])), weight._array.dtype
+                if name not in site.state:
+                    tape.obstruct("starts a power iteration")
+                    draw = randn(shape[1])._array.astype(kind)
+                    site.state[name] = draw / np.linalg.norm(draw)
+                vectors = site.state[name], tape.empty(shape[1:], kind)
+                edit_as(weight, shape, groups.limit_spectrum, site.levels["limit"].array, *vectors)
 
 
 class MagnitudePruning(Regularizer):

@@ -19,7 +19,7 @@ from tinyreg.ops.creation import as_tensor
 from tinyreg.optim import SGD
 from tinyreg.regularizers.attachment import attach
 from tinyreg.regularizers.noise import WEIGHTED, Dropout
-from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
+from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten, follows_schedule
 from tinyreg.regularizers.selectors import select_layers
 from tinyreg.regularizers.site import model_dtype
 
@@ -64,6 +64,9 @@ def monte_carlo(
     if not isinstance(samples, int | np.integer) or samples < 2:
         raise ValueError(f"a spread needs at least 2 samples, not {samples!r}")
     input, noises = _as_input(model, x), list(filter(_is_noise, flatten(recipe)))
+    for noise in noises:
+        if follows_schedule(noise):
+            raise ValueError(f"{noise} follows a schedule: give it the number to predict with")
     seed = streams.current.generator.draw_seed() if seed is None else seed
     with evaluation_mode(model), contextlib.ExitStack() as stack:
         stack.enter_context(streams.drawing_from(streams.stream(seed, "layers")))

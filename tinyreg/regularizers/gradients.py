@@ -12,10 +12,10 @@ from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
 from tinyreg.regularizers.batches import blend, require_floats
-from tinyreg.regularizers.penalties import half_squares, total
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer, Strength, UpTo
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.site import Site
+from tinyreg.regularizers.sums import power_sum
 
 # The value of one tensor with the gradient of another.
 _valued = op(lambda descended, shown: shown, lambda g: g, name="sam", native=True)
@@ -49,7 +49,7 @@ class InputGradientPenalty(Regularizer):
         (slope,) = grad(forward.data_loss, input, create_graph=True)
         summed = option_of(criterion, "reduction") == "sum"
         scale = 2 / len(input) if summed else 2 * len(input)  # a mean has divided each slope
-        return half_squares(slope) * scale * site.levels["strength"].tensor
+        return power_sum([slope], 2, site.levels["strength"].tensor) * scale
 
 
 class Adversarial(Regularizer):
@@ -98,7 +98,7 @@ class SAM(Regularizer):
             return here
         slopes = grad(here, weights, retain_graph=True, materialize_grads=True)
         with no_grad():
-            norm = (2 * total(map(half_squares, slopes))).sqrt()
+            norm = power_sum(slopes, 2, 2.0).sqrt()
             scale = site.levels["rho"].tensor / (norm + 1e-12)
             moved = [
                 (weight, wrap((weight + slope * scale)._array, weight._node))

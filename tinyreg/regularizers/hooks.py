@@ -38,7 +38,8 @@ class LayerStages:
 
     def __init__(self, site: Site) -> None:
         self.site, self.regularizer = site, site.regularizer
-        self.called = self.acted = self.ever_acted = False
+        self.called: set[Module] = set()
+        self.acted = self.ever_acted = False
         before = self._before if self.regularizer.acts_at("layer_input") else None
         after = self._after if self.regularizer.acts_at("layer_output") else None
         if not site.layers:
@@ -51,7 +52,9 @@ class LayerStages:
     def check_step(self) -> None:
         """Raise if a step is about to be taken without the regularizer."""
         acted, self.acted = self.acted, False
-        self.ever_acted |= acted
+        if acted and not self.ever_acted:
+            self.ever_acted = True
+            self._warn_of_bypassed_layers()
         regularizer, layers = self.regularizer, self.site.layers
         if acted or (self.ever_acted and self.site.model.training):  # a branch may sit a step out
             return
@@ -69,6 +72,20 @@ class LayerStages:
             advice = "none was called as a module, so set on= to layers that forward() calls"
         raise InactiveError(f"{regularizer} had no effect on the layers {list(layers)}: {advice}")
 
+    def _warn_of_bypassed_layers(self) -> None:
+        bypassed = [
+            name
+            for name, layer in self.site.layers.items()
+            if layer.training
+            and layer not in self.called
+            and any(p._grad is not None for p in layer.parameters())
+        ]
+        if bypassed:
+            self.site.warn(
+                f"does not reach {bypassed}, whose weights are used without a call of the layer: "
+                "write layer(x) in forward(), or leave them out with on="
+            )
+
     def _before(self, layer: Module, args: Any, kwargs: Any) -> Any:
         if not layer.training:
             return None
@@ -81,19 +98,19 @@ class LayerStages:
         changed = self._run(self.regularizer.layer_input, layer, input)
         if changed is None:
             return None
-        if args:
-            return (changed, *args[1:]), kwargs
-        return args, kwargs | {next(iter(kwargs)): changed}
+        # Self-attention takes the same tensor three times.
+        kwargs = kwargs and {k: changed if v is input else v for k, v in kwargs.items()}
+        return tuple([changed if value is input else value for value in args]), kwargs
 
     def _after(self, layer: Module, args: Any, kwargs: Any, output: Any) -> Any:
         if not layer.training:
             return None
         return self._run(self.regularizer.layer_output, layer, _first(args, kwargs), output)
 
-    def _run(self, stage: Callable[..., Any], *args: Any) -> Any:
+    def _run(self, stage: Callable[..., Any], layer: Module, *args: Any) -> Any:
         self.site.attachment.start_epoch()
-        changed = self.site.run(stage, *args)
-        self.called = True
+        changed = self.site.run(stage, layer, *args)
+        self.called.add(layer)
         self.acted |= changed is not None
         return changed
 

@@ -1,13 +1,11 @@
 """Which of a layer's weights belong to one input, or to one output."""
 
-import contextlib
 import math
-from collections.abc import Iterator
-
-import numpy as np
+from typing import Any
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.kernels.compiler import Kernel
 from tinyreg.nn import Module
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.nn.layers.embedding import Table
@@ -29,11 +27,10 @@ def grouped_shape(weight: Tensor, layer: Module, by: str) -> tuple[int, int, int
     return blocks, first // blocks, second, math.prod(rest)
 
 
-@contextlib.contextmanager
-def reshaped(weight: Tensor, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-    """A weight's values in another shape, to edit, even if its memory is not contiguous."""
+def edit_as(weight: Tensor, shape: tuple[int, ...], edit: Kernel, *arguments: Any) -> None:
+    """Run a kernel on `arguments` and a weight in another shape, even if that takes a copy."""
     array = weight._array
     dense = array if array.flags.c_contiguous else tape.copy(array)
-    yield dense.reshape(shape)
+    tape.run(edit, *arguments, dense.reshape(shape))
     if dense is not array:
         tape.assign(array, dense)

@@ -44,6 +44,7 @@ class Dropout(Regularizer):
     Each value is dropped with probability `p`, afresh for each example, and the rest are divided by
     1 − p. The rate is `inputs` for the model's own input: anything that no weight matrix has had a
     part in, even if it was flattened, rescaled or normalized. The output is never dropped.
+    Recurrent and attention layers count only if `on` names them.
     """
 
     p: Strength = 0.5
@@ -61,6 +62,13 @@ class Dropout(Regularizer):
         if getattr(self, name) == 0:
             return None
         return self._dropped(site, layer, input, site.levels[name].array)
+
+    def finish(self, site: Site) -> None:
+        if self.inputs != 0 and site.derived.saw_input is False:
+            site.warn(
+                f"dropped no inputs, as none of {list(site.layers)} takes the model's own: "
+                "add the first layer to on=, or set inputs=0"
+            )
 
     def _dropped(self, site: Site, layer: Module, input: Tensor, rate: np.ndarray) -> Tensor:
         return _dropout(input, site.generator.state, rate)

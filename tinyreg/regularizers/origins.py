@@ -8,6 +8,7 @@ from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import node_of
 from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
+from tinyreg.nn.utils.rnn import PackedSequence
 from tinyreg.regularizers.site import Site
 
 
@@ -22,6 +23,8 @@ class Origins:
         self._weights: dict[Module, list[Tensor]] = {}
         self._first: Module | None = None  # marks a new pass if `forward` is called directly
         self._inside = False
+        self.saw_input: bool | None = None  # None until `is_input` is first asked
+        self.rows: int | None = None  # of the model's input, while its call lasts
         self._start_pass()
         site.watch(site.model, self._enter, self._leave)
         for module in site.model.modules():
@@ -38,6 +41,7 @@ class Origins:
         _, known = self._verdicts.get(id(version), (None, traced))
         verdict = known and not self._reaches_weights(tensor)
         self._verdicts[id(version)] = version, verdict
+        self.saw_input = self.saw_input or verdict
         return verdict
 
     def _reaches_weights(self, tensor: Tensor) -> bool:
@@ -56,14 +60,17 @@ class Origins:
 
     def _enter(self, model: Module, args: Any, kwargs: Any) -> None:
         self._start_pass()
-        self._inside = True
+        self._inside, self.rows = True, None
         for value in (*args, *kwargs.values()):
             if isinstance(value, Tensor):
                 self._verdicts[id(value._version)] = value._version, True
+                self.rows = self.rows or (value._array.shape or (1,))[0]
+            elif isinstance(value, PackedSequence):
+                self.rows = self.rows or int(value.batch_sizes._array[0])
 
     def _leave(self, *call: Any) -> None:
         self._start_pass()
-        self._inside = False
+        self._inside, self.rows = False, None
 
     def _about_to_run(self, layer: Module, *call: Any) -> None:
         self._first = layer if self._first is None else self._first

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, dataclass_transform
 import numpy as np
 
 from tinyreg._tensor import Tensor
-from tinyreg.nn import Module
+from tinyreg.nn import Module, Parameter
+from tinyreg.regularizers.sums import total
 
 if TYPE_CHECKING:
     from tinyreg.optim.optimizer import StepSize
@@ -196,8 +197,7 @@ class Compose(Regularizer):
 
     def __call__(self, model: Module) -> Tensor:
         """The sum of the parts, if each is a weight penalty."""
-        first, *others = [part(model) for part in self.parts] or [super().__call__(model)]
-        return sum(others, first)
+        return total([part(model) for part in self.parts] or [super().__call__(model)])
 
     def __repr__(self) -> str:
         return f"Compose({', '.join(map(repr, self.parts))})"
@@ -222,6 +222,16 @@ def flatten(recipe: Any) -> Iterator[Regularizer]:
         )
 
 
+def follows_schedule(regularizer: Regularizer) -> bool:
+    """Whether one of its strengths changes with the epoch."""
+    return any(callable(getattr(regularizer, name, None)) for name in regularizer.strengths)
+
+
+def leading(output: Any) -> Any:
+    """The first item of a tuple, such as an LSTM's outputs or a packed sequence's data."""
+    return leading(output[0]) if isinstance(output, tuple | list) else output
+
+
 def require_choice(owner: Regularizer, name: str, *choices: str) -> None:
     """Raise unless a setting is one of `choices`."""
     if (value := getattr(owner, name)) not in choices:
@@ -244,4 +254,8 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, Parameter):
+        return f"<parameter of shape {tuple(value.shape)}>"
+    if type(value) is list:
+        return f"[{', '.join(map(_shown, value))}]"
     return value.__name__ if isinstance(value, type) else repr(value)

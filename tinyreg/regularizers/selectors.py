@@ -1,11 +1,11 @@
 """`on=`: which weights or layers a regularizer acts on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.nn import Module, Parameter
+from tinyreg.nn import Module, MultiheadAttention, Parameter
 from tinyreg.nn.layers.normalization import Normalization
 
 # A pattern over dotted names, a module type, a predicate of (name, member), the member itself,
@@ -14,7 +14,9 @@ Selector = str | type | Callable[[str, Any], bool] | Tensor | Sequence[Any] | No
 Found = Iterator[tuple[str, Any]]
 
 
-def select_weights(model: Module, on: Selector, owner: object) -> dict[str, Parameter]:
+def select_weights(
+    model: Module, on: Selector, owner: object, required: bool = True
+) -> dict[str, Parameter]:
     """Trainable parameters by name, a tied one once.
 
     Naming a layer, or its type, picks its weight matrices, as no selector does for the whole model.
@@ -31,6 +33,8 @@ def select_weights(model: Module, on: Selector, owner: object) -> dict[str, Para
                 if parameter.requires_grad and (usual or _picks(part, name, parameter)):
                     yield name, parameter
 
+    if not required:
+        return _distinct(map(find, _parts(on)))
     trainable = ((name, p) for name, p in model.named_parameters() if p.requires_grad)
     return _gather(find, on, f"{owner} selects no trainable weight", trainable)
 
@@ -39,12 +43,15 @@ def select_layers(
     model: Module, on: Selector, usual: type | tuple[type, ...], owner: object
 ) -> dict[str, Module]:
     """The layers of the `usual` types that `on` picks or contains, or else any that it picks."""
+    uncalled = {m.out_proj for m in model.modules() if isinstance(m, MultiheadAttention)}
 
     def find(part: Any) -> Found:
         layers = [
             (path, module)
             for path, module, named in _walk(model, part)
-            if isinstance(module, usual) and (named or _picks(part, path, module))
+            if isinstance(module, usual)
+            and module not in uncalled
+            and (named or _picks(part, path, module))
         ]
         return iter(layers) if layers else _outermost(model, "", part)
 
@@ -58,13 +65,22 @@ def select_blocks(model: Module, on: Selector, owner: object) -> dict[str, Modul
 
 
 def _gather(find: Callable[[Any], Found], on: Any, problem: str, offer: Found) -> dict[str, Any]:
-    """What `find` gives for each part of a selector, each member under its first name."""
-    parts = list(on) if isinstance(on, list | tuple) else [on]
+    """What `find` gives for the parts of a selector, each of which must match."""
+    parts = _parts(on)
     matches = [list(find(part)) for part in parts]
     if not matches or not all(matches):
         which = f" with {parts[matches.index([])]!r}" if len(parts) > 1 else ""
         names = [name for name, _ in offer if name]
         raise ValueError(f"{problem}{which}: set on= to match one of {names}")
+    return _distinct(matches)
+
+
+def _parts(on: Any) -> list[Any]:
+    return list(on) if isinstance(on, list | tuple) else [on]
+
+
+def _distinct(matches: Iterable[Iterable[tuple[str, Any]]]) -> dict[str, Any]:
+    """Each member once, under its first name."""
     found: dict[int, tuple[str, Any]] = {}
     for pairs in matches:
         for name, member in pairs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,7 @@ class Site:
         self.notes: list[Tensor] = []
         self.derived: Any = None  # what `start` works out from the model, and nothing saves
         self.watchers: list[tuple[Module, Watcher, Watcher]] = []
+        self._on: Selector = None
         self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
         self.set_epoch(0)
 
@@ -73,16 +75,34 @@ class Site:
         finally:
             current.generator = previous
 
-    def select_weights(self, on: Selector) -> None:
-        """Fill `weights`, or raise if the optimizer trains none of those that `on` picks."""
+    def warn(self, problem: str) -> None:
+        """Say that the regularizer falls short of what was asked, in a run that can go on."""
+        warnings.warn(f"{self.regularizer} {problem}", stacklevel=2)
+
+    def select_weights(self, on: Selector, *, stepped: bool = False) -> None:
+        """Fill `weights`, or raise if the optimizer trains none of those that `on` picks.
+
+        `stepped` says that the regularizer reaches only those that the optimizer updates.
+        """
         picked = selectors.select_weights(self.model, on, self.regularizer)
-        trained = {p for group in self.optimizer.param_groups for p in group["params"]}
-        if trained.isdisjoint(picked.values()):
+        held = {p for group in self.optimizer.param_groups for p in group["params"]}
+        others = [name for name, weight in picked.items() if weight not in held]
+        if len(others) == len(picked):
             raise InactiveError(
-                f"{self.regularizer} selects {list(picked)}, but the optimizer holds none of them: "
+                f"{self.regularizer} selects {others}, but the optimizer holds none of them: "
                 "make it from this model's parameters"
             )
-        self.weights = picked
+        if stepped and others:
+            self.warn(
+                f"does not reach {others}, which the optimizer does not hold: "
+                "add them to it, freeze them, or leave them out with on="
+            )
+        self.weights, self._on = picked, on
+
+    def admit_unfrozen(self) -> None:
+        """Add the weights that `on` would have picked if they had been trainable at the start."""
+        if self.weights:
+            self.weights |= selectors.select_weights(self.model, self._on, None, required=False)
 
     def select_parameters(self, on: Selector) -> None:
         """Like `select_weights`, but by default biases and normalization too."""
@@ -95,6 +115,10 @@ class Site:
     def select_blocks(self, on: Selector) -> None:
         """Fill `layers` with the outermost modules that `on` picks."""
         self.layers = selectors.select_blocks(self.model, on, self.regularizer)
+
+    def name_of(self, layer: Module) -> str:
+        """The name of one of `layers`, by which to keep its state."""
+        return next(name for name, candidate in self.layers.items() if candidate is layer)
 
     def watch(self, module: Module, before: Watcher = None, after: Watcher = None) -> None:
         """While attached, call `before(module, args, kwargs)` and `after(..., output)` as hooks."""

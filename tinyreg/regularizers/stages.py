@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tinyreg.autograd import no_grad
-from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.autograd.modes import mode
+from tinyreg.regularizers.protocol import InactiveError, Regularizer, follows_schedule
 from tinyreg.regularizers.site import Site
 
 STAGES = (
@@ -31,23 +31,22 @@ class Stages(dict[str, list[Callable[..., Any]]]):
             for stage in stages:
                 self.sites[stage].append(site)
                 self[stage].append(functools.partial(site.run, getattr(regularizer, stage)))
-        self.scheduled = list(filter(_follows_epochs, sites))
+        self.scheduled = [site for site in sites if follows_schedule(site.regularizer)]
 
     def run(self, stage: str, *args: Any) -> list[Any]:
         """Make a stage's calls without a graph."""
         if not self[stage]:
             return []
-        with no_grad():
+        enabled, mode.enabled = mode.enabled, False  # `no_grad` costs as much as a small stage
+        try:
             return [call(*args) for call in self[stage]]
+        finally:
+            mode.enabled = enabled
 
     def regularizers(self, *stages: str) -> list[Regularizer]:
         """Those that act at any of these stages."""
         sites = dict.fromkeys(site for stage in stages for site in self.sites[stage])
         return [site.regularizer for site in sites]
-
-
-def _follows_epochs(site: Site) -> bool:
-    return any(callable(getattr(site.regularizer, name)) for name in site.levels)
 
 
 def _refuse_rivals(recipe: list[Regularizer]) -> None:

@@ -9,7 +9,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels import groups, shrinkage
 from tinyreg.optim.optimizer import StepSize
-from tinyreg.regularizers.layouts import grouped_shape, owners, reshaped
+from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
 from tinyreg.regularizers.penalties import OnWeights
 from tinyreg.regularizers.protocol import require_choice
 from tinyreg.regularizers.site import Site
@@ -92,7 +92,6 @@ class GroupLasso(OnWeights):
 
     def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
         shape = grouped_shape(weight, site.derived[weight], self.by)
-        with reshaped(weight, shape) as array:
-            work = tape.empty((3, shape[2]), array.dtype)
-            tape.run(groups.group_step, *step, site.levels["strength"].array, array, work)
+        work = tape.empty((3, shape[2]), weight._array.dtype)
+        edit_as(weight, shape, groups.group_step, *step, site.levels["strength"].array, work)
         return step

@@ -18,6 +18,7 @@ from tinyreg.regularizers.protocol import (
     Regularizer,
     Strength,
     UpTo,
+    leading,
     require_count,
 )
 from tinyreg.regularizers.site import Site
@@ -34,10 +35,15 @@ def _code_of(criterion: Any) -> Any:
     return NLLLoss if type(criterion) is NLLLoss else getattr(type(criterion), "forward", criterion)
 
 
-def _has_labels(output: Any, target: Any) -> bool:
-    """Whether targets are class indices for scores of shape (N, C, ...)."""
-    tensors = isinstance(output, Tensor) and isinstance(target, Tensor)
-    return tensors and target._array.dtype.kind in "iu" and output.ndim == target.ndim + 1
+def _class_axis(scores: Any, target: Any) -> int | None:
+    """Where the classes run, if the targets are class indices: after the examples, or else last."""
+    if isinstance(scores, Tensor) and isinstance(target, Tensor):
+        shape, labels = scores._array.shape, target._array
+        if labels.dtype.kind in "iu" and len(shape) == labels.ndim + 1:
+            for axis in (min(1, labels.ndim), labels.ndim):
+                if shape[axis] > 1 and shape[:axis] + shape[axis + 1 :] == labels.shape:
+                    return axis
+    return None
 
 
 class LabelSmoothing(Regularizer):
@@ -46,6 +52,8 @@ class LabelSmoothing(Regularizer):
     With cross-entropy it equals PyTorch's `label_smoothing`, class weights and ignored labels
     included. A binary loss has two classes. A loss of your own gets probabilities in place of class
     indices; if its targets are floating-point already, say how many `classes` there are.
+    Cross-entropy of probabilities divides by the batch size and not by the class weights' sum, so
+    pass a weighted one as it is, and not inside a function.
     """
 
     epsilon: Strength
@@ -66,7 +74,7 @@ class LabelSmoothing(Regularizer):
         epsilon, code = site.levels["epsilon"].tensor, _code_of(criterion)
         if code not in _LOG_LOSSES:
             return lambda output, target: criterion(
-                output, self._smoothed(criterion, output, target, epsilon)
+                output, self._smoothed(criterion, leading(output), target, epsilon)
             )
         options = {name: option_of(criterion, name, usual) for name, usual in _OPTIONS.items()}
         smoothed: Callable[..., Tensor] = functools.partial(F.cross_entropy, **options)
@@ -83,9 +91,9 @@ class LabelSmoothing(Regularizer):
             classes = 2
         elif isinstance(criterion, MultiMarginLoss) or _code_of(criterion) is F.multi_margin_loss:
             classes = None  # it takes no probabilities
-        elif task != "regression" and _has_labels(output, target):
-            classes = output.shape[1]
-            target = F.one_hot(target.long(), classes).movedim(-1, 1).to(output.dtype)
+        elif task != "regression" and (axis := _class_axis(output, target)) is not None:
+            classes = output.shape[axis]
+            target = F.one_hot(target.long(), classes).movedim(-1, axis).to(output.dtype)
         elif task == "classes":
             classes = output.shape[1]
         if classes is None:
@@ -99,8 +107,8 @@ class LabelSmoothing(Regularizer):
 class ConfidencePenalty(Regularizer):
     """Subtracts strength · the mean entropy of the predictions (Pereyra et al., 2017).
 
-    The loss tells whether outputs are class scores, binary logits or probabilities. The penalty is
-    negative, and zero in evaluation mode.
+    The loss tells whether outputs are class scores, binary logits or probabilities. Predictions
+    whose label is ignored do not count. The penalty is negative, and zero in evaluation mode.
     """
 
     strength: Strength
@@ -111,12 +119,17 @@ class ConfidencePenalty(Regularizer):
             raise InactiveError(f"{self} needs the output: use active.loss(criterion, x, y)")
         if not site.model.training:
             return None
-        output, (_, target, criterion) = forward.output, forward.batch
-        task = task_of(criterion)
-        if task == "classes" or (task is None and _has_labels(output, target)):
-            logs = output.log_softmax(min(1, output.ndim - 1))
-            logs = logs.clamp(min=-1e4)  # a masked class has 0·log 0, which is 0
-            negative_entropy = (logs.exp() * logs).mean() * output.shape[min(1, output.ndim - 1)]
+        output, (_, target, criterion) = leading(forward.output), forward.batch
+        task, axis = task_of(criterion), _class_axis(output, target)
+        if task == "classes" or (task is None and axis is not None):
+            along = min(1, output.ndim - 1) if axis is None else axis
+            logs = output.log_softmax(along).clamp(min=-1e4)  # a masked class has 0·log 0, or 0
+            each = (logs.exp() * logs).sum(along)
+            if axis is None:
+                negative_entropy = each.mean()
+            else:
+                counted = (target != option_of(criterion, "ignore_index", -100)).to(each.dtype)
+                negative_entropy = (each * counted).sum() / counted.sum().clamp(min=1)
         elif task == "logits":
             negative_entropy = -F.binary_cross_entropy_with_logits(output, output.sigmoid())
         elif task == "probabilities":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
+from tinyreg.autograd.graph import tick
 from tinyreg.autograd.op import op
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers.hooks import LayerStages
@@ -39,11 +40,10 @@ class Updates:
         self.in_layers = [LayerStages(site) for site in in_layers]
         self.in_loss = [stage for stage in (*PASS_STAGES, "penalty") if stages[stage]]
         self.missing = set(self.in_loss)
+        self.first_pass = 0  # when the first training pass since the last step began, if one has
         kind = type(attachment.optimizer)
-        if stages["proximal_step"] and getattr(kind, "step_size", None) in (
-            None,
-            Optimizer.step_size,
-        ):
+        reports = getattr(kind, "step_size", Optimizer.step_size) is not Optimizer.step_size
+        if stages["proximal_step"] and not reports:
             raise ValueError(
                 f"{stages.regularizers('proximal_step')} needs the optimizer's step size, which "
                 f"{kind.__name__} does not report: use SGD or Adam, or a penalty such as L1"
@@ -57,9 +57,20 @@ class Updates:
 
     def witnessed(self, loss: Tensor, passes: bool, penalties: bool) -> Tensor:
         """`loss`, whose backward pass will vouch for the stages of passes, or the penalties."""
+        if passes and not self.first_pass and loss._node is not None:
+            self.first_pass = tick()
         if not self.in_loss:
             return loss
         return _witness(loss, self.missing, PASS_STAGES * passes + ("penalty",) * penalties)
+
+    def warn_of_other_updates(self) -> None:
+        """Notice weights that have moved since a pass, without a step of the attached optimizer."""
+        for site in dict.fromkeys(s for stage in STEP_STAGES for s in self.stages.sites[stage]):
+            if any(0 < self.first_pass < w._version[0] for w in site.weights.values()):
+                site.warn(
+                    "acts in the attached optimizer's step(), but something else updates the "
+                    "weights: attach the recipe anew for another optimizer"
+                )
 
     def _on_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
         if args and callable(args[0]):
@@ -94,7 +105,7 @@ class Updates:
 
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.missing.update(self.in_loss)
-        self.attachment.judged = False
+        self.attachment.judged, self.first_pass = False, 0
         if self.stages["proximal_step"]:
             self._proximal_steps(optimizer)
         self.stages.run("after_step")
@@ -104,8 +115,8 @@ class Updates:
         with no_grad():
             for index, group in enumerate(optimizer.param_groups):
                 for weight in group["params"]:
-                    step = None
-                    for site, selected in sites:
-                        if weight in selected and weight._grad is not None:
-                            step = step or optimizer.step_size(weight, index)
+                    takers = [site for site, selected in sites if weight in selected]
+                    if takers and weight._grad is not None:
+                        step = optimizer.step_size(weight, index)
+                        for site in takers:
                             step = site.regularizer.proximal_step(site, weight, step)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from numbers import Integral, Real
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from tinyreg._tensor import Tensor
 from tinyreg.transforms import images
@@ -21,6 +21,8 @@ def settings(kind: Kind) -> Kind:
 
 class Transform:
     """A change of examples. A subclass defines `batch`, and can then be called on any image."""
+
+    moves_pixels: ClassVar[bool] = False  # if so, targets for each pixel no longer fit
 
     def batch(self, examples: Tensor) -> Tensor:
         """Transform (N, C, H, W) images or (N, C, L) signals, with a fresh draw for each."""

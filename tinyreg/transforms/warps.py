@@ -64,6 +64,7 @@ def _grid(size: Size, kind: np.dtype) -> np.ndarray:
 
 class _Warp(Interpolating):
     fill: Any
+    moves_pixels = True
 
     def _check_sampling(self) -> None:
         self._check_interpolation(*TAPS)

@@ -69,6 +69,7 @@ class RandomShift(Transform):
 
     k: int
     wrap: bool = False
+    moves_pixels = True
 
     def __post_init__(self) -> None:
         self._numbers("k", 0, low=0, whole=True)
@@ -85,6 +86,7 @@ class RandomShift(Transform):
 class _Flip(Transform):
     p: float = 0.5
     axis: ClassVar[int]
+    moves_pixels = True
 
     def __post_init__(self) -> None:
         self._probability()
@@ -114,6 +116,7 @@ class Framed(Transform):
     size: Any
     padding: Any
     padding_mode: str
+    moves_pixels = True
 
     def _check_size(self) -> None:
         self._numbers("size", 0, 1, 2, low=1, whole=True)

@@ -1,0 +1,102 @@
+"""The sums that penalties are made of, each as one node of the graph."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import Node, edited_error, freed_error, wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import node_of, op
+from tinyreg.kernels import shrinkage
+from tinyreg.ops.products import _mm
+
+
+def total(terms: Iterable[Tensor]) -> Tensor:
+    """The sum of at least one tensor."""
+    first, *others = terms
+    return sum(others, first)
+
+
+def power_sum(terms: Iterable[Tensor], power: int, scale: Tensor | float = 1.0) -> Tensor:
+    """scale · Σ|x|ᵖ / p over all the terms, for p of 1 or 2. The scale gets no gradient."""
+    terms = list(terms)
+    factor = scale._array if isinstance(scale, Tensor) else np.array(scale, terms[0]._array.dtype)
+    out = _summed([term._array for term in terms], power, factor)
+    edges = list(map(node_of, terms))
+    return wrap(
+        out, _PowerSum(out, edges, terms, power, factor) if mode.enabled and any(edges) else None
+    )
+
+
+def _summed(arrays: list[np.ndarray], power: int, factor: np.ndarray) -> np.ndarray:
+    out = tape.empty((1,), factor.dtype)
+    for position, array in enumerate(arrays):
+        tape.run(
+            shrinkage.sum_powers, tape.reshape(array, (-1,)), power, factor[None], position, out
+        )
+    return out.reshape(())
+
+
+class _PowerSum(Node):
+    __slots__ = ("factor", "power", "saved")
+
+    def __init__(
+        self, out: np.ndarray, edges: Any, terms: list[Tensor], power: int, factor: np.ndarray
+    ) -> None:
+        Node.__init__(self, out, edges)
+        self.saved = [(term._array, term._version) for term in terms]
+        self.power, self.factor = power, factor
+
+    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+        if not self.saved:
+            raise freed_error("penalty")
+        scale, grads = grad * (wrap(self.factor) if lift else self.factor), []
+        for (array, version), edge in zip(self.saved, wanted, strict=True):
+            if edge and version[0] > self.time:
+                raise edited_error("penalty", array.shape)
+            x = wrap(array, edge, version) if lift else array
+            grads.append(edge and (x * scale if self.power == 2 else _scaled_sign(x, scale)))
+        return grads
+
+    def release(self) -> None:
+        self.saved = []
+
+    def __repr__(self) -> str:
+        return f"<L{self.power}Backward0>"
+
+
+def _scaled_sign_forward(x: np.ndarray, factor: Any) -> np.ndarray:
+    out = tape.empty(x.shape, x.dtype)
+    tape.run(shrinkage.scaled_sign, x, np.asarray(factor).reshape(1), out)
+    return out
+
+
+_scaled_sign: Callable[..., Any] = op(
+    _scaled_sign_forward, lambda g: g * 0, lambda g, x: _scaled_sign(x, 1.0) * g, native=True
+)
+
+
+def _gram(matrix: Any) -> Any:
+    """The smaller of WWᵀ and WᵀW."""
+    return _mm(matrix.T, matrix) if matrix.shape[0] > matrix.shape[1] else _mm(matrix, matrix.T)
+
+
+def _off_orthogonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    overlaps = _gram(matrix)
+    tape.run(shrinkage.subtract_identity, overlaps)
+    return _summed([overlaps], 2, np.array(2, matrix.dtype)), overlaps
+
+
+def _off_orthogonal_gradient(g: Any, matrix: Any, overlaps: Any) -> Any:
+    """The overlaps are symmetric, which saves one of the two products that autograd would take."""
+    if mode.enabled:
+        overlaps = _gram(matrix) - wrap(np.eye(len(overlaps), dtype=matrix._array.dtype))
+    overlaps = overlaps * (4 * g)
+    return _mm(matrix, overlaps) if matrix.shape[0] > matrix.shape[1] else _mm(overlaps, matrix)
+
+
+# ‖WWᵀ − I‖², or ‖WᵀW − I‖² for a tall matrix.
+off_orthogonal = op(_off_orthogonal, _off_orthogonal_gradient, native=True, extras=("overlaps",))
