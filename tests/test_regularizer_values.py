@@ -12,6 +12,7 @@ from sklearn import linear_model, neural_network
 import tinyreg
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
+from tinyreg.kernels.groups import group_step
 from tinyreg.nn import functional as F
 
 X = tinyreg.tensor([[-1.0, -1.0], [1.0, -1.0]]).double()
@@ -430,3 +431,13 @@ def test_the_group_step_under_adam_is_as_good_in_float32(shape, by):
                 optimizer.step()
         results.append(values(model[0]))
     assert_allclose(*results, atol=1e-5)
+
+
+def test_the_group_step_also_solves_the_few_groups_that_need_more_rounds():
+    random = np.random.default_rng(0)
+    before, sizes = random.normal(size=(20, 64)), np.full((20, 64), 1e-9)
+    sizes[:, [3, 40]] = 10 ** random.uniform(-1, 2, size=(20, 2))
+    after = before.copy()
+    work = np.empty((4, 64))
+    group_step(sizes.ravel(), None, np.array([0.5]), work, after.reshape(1, 20, 64, 1))
+    assert_allclose(after + 0.5 * sizes * after / np.linalg.norm(after, axis=0), before, atol=1e-10)

@@ -7,10 +7,13 @@ go along whichever of the last two axes is contiguous.
 import math
 from typing import Any
 
+import numpy as np
+
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import add_in_any_order, like
 from tinyreg.kernels.shrinkage import clip, is_shared
 from tinyreg.kernels.simd import advance, pointer
+from tinyreg.kernels.updates import flush
 
 MAX_ROUNDS = 100
 TINY = 1e-30  # keeps 0 / 0 out of groups that are zero
@@ -60,51 +63,70 @@ def newton_terms(value: Any, norm: Any, threshold: Any) -> tuple[Any, Any]:
 
 
 @helper
+def terms_of_group(w: Any, sizes: Any, strength: Any, shape: Any, j: int, norm: Any) -> Any:
+    _, rows, groups, run = shape
+    total = slopes = like(norm, 0)
+    for i in range(rows):
+        x, s = advance(w, (i * groups + j) * run), advance(sizes, (i * groups + j) * run)
+        for k in range(run):
+            term, slope = newton_terms(x[k], norm, strength * like(norm, s[k]))
+            total, slopes = add_in_any_order(total, term), add_in_any_order(slopes, slope)
+    return total, slopes
+
+
+@helper
+def terms_of_columns(w: Any, sizes: Any, strength: Any, shape: Any, work: Any) -> None:
+    _, rows, groups, _ = shape
+    norms, sums, slopes = pointer(work[0]), pointer(work[1]), pointer(work[2])
+    for j in range(groups):
+        sums[j] = slopes[j] = 0
+    for i in range(rows):
+        row, steps = advance(w, i * groups), advance(sizes, i * groups)
+        for j in range(groups):
+            term, slope = newton_terms(row[j], norms[j], strength * like(work, steps[j]))
+            sums[j] += term
+            slopes[j] += slope
+
+
+@helper
 def solve_norms(w: Any, sizes: Any, strength: Any, shape: Any, work: Any) -> None:
     """From each group's norm to its norm r after the step: Σ (w / (r + strength·size))² = 1.
 
-    Newton's method runs on that sum to the power −½, which is concave and nearly straight.
+    Newton's method runs on that sum to the power −½, which is concave and nearly straight. Most
+    groups settle in one round, so columns go on singly once few are left.
     """
-    _, rows, groups, run = shape
+    _, _, groups, run = shape
     norms, sums, slopes = pointer(work[0]), pointer(work[1]), pointer(work[2])
-    tolerance = 3e-3 if work.itemsize == 4 else 1e-7  # the error that remains is its square
+    moving, left = pointer(work[3]), groups
+    tolerance = like(work, 3e-3 if work.itemsize == 4 else 1e-7)  # its square is the error left
+    for j in range(groups):
+        moving[j] = 1
     for _ in range(MAX_ROUNDS):
-        for j in range(groups):
-            sums[j] = slopes[j] = 0
-        for i in range(rows):
-            row, steps = advance(w, i * groups * run), advance(sizes, i * groups * run)
-            if run == 1:
-                for j in range(groups):
-                    term, slope = newton_terms(row[j], norms[j], strength * like(work, steps[j]))
-                    sums[j] += term
-                    slopes[j] += slope
-                continue
+        if run == 1 and left * 12 > groups:
+            terms_of_columns(w, sizes, strength, shape, work)
+        else:
             for j in range(groups):
-                x, s = advance(row, j * run), advance(steps, j * run)
-                norm, terms, total = norms[j], sums[j], slopes[j]
-                for k in range(run):
-                    term, slope = newton_terms(x[k], norm, strength * like(work, s[k]))
-                    terms, total = add_in_any_order(terms, term), add_in_any_order(total, slope)
-                sums[j], slopes[j] = terms, total
-        settled = True
+                if moving[j]:
+                    sums[j], slopes[j] = terms_of_group(w, sizes, strength, shape, j, norms[j])
+        left = 0
         for j in range(groups):
-            better = norms[j] + sums[j] * (math.sqrt(sums[j]) - 1) / slopes[j]
-            better = better if better > 0 else 0.0
-            settled &= abs(better - norms[j]) <= tolerance * better
-            norms[j] = better
-        if settled:
+            better = norms[j] + sums[j] * (np.sqrt(sums[j]) - like(work, 1)) / slopes[j]
+            better = (better if better > 0 else like(work, 0)) if moving[j] else norms[j]
+            moves = abs(better - norms[j]) > tolerance * better
+            norms[j], moving[j], left = better, moves, left + moves
+        if not left:
             break
 
 
 @helper
 def shrunk(value: Any, norm: Any, threshold: Any, reach: Any) -> Any:
     threshold += like(value, TINY)
-    return value - clip(value * (threshold / (norm + threshold)), reach)
+    return flush(value - clip(value * (threshold / (norm + threshold)), reach))
 
 
 @kernel
 def group_step(size: Array, reach: Array | None, strength: Array, work: Out, weight: Out) -> None:
-    """The proximal step of strength · Σ‖group‖, by at most `reach`. `work` is (3, groups)."""
+    """The proximal step of strength · Σ‖group‖, by at most `reach`. `work` is (4, groups)."""
     blocks, rows, groups, run = weight.shape
     if strength[0] == 0 or weight.size == 0:
         return

@@ -92,6 +92,6 @@ class GroupLasso(OnWeights):
 
     def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
         shape = grouped_shape(weight, site.derived[weight], self.by)
-        work = tape.empty((3, shape[2]), weight._array.dtype)
+        work = tape.empty((4, shape[2]), weight._array.dtype)
         edit_as(weight, shape, groups.group_step, *step, site.levels["strength"].array, work)
         return step
