@@ -78,6 +78,8 @@ def test_group_lasso_drops_the_weakest_features_first():
         ("middling", 3.0),
         ("strong", 10.0),
     ]
+    coarse = tinyreg.path(line, (x, y), regularizer=reg.GroupLasso, strengths=[0, 10], **OPTIONS)
+    assert list(coarse.dropped) == [0, 2, 3, 1]
     assert path["sparsity"] == [0, 0.25, 0.5, 0.75, 1]
     assert path["norm"][0] == pytest.approx(np.linalg.norm(SLOPES), rel=0.05)
     assert path["train_loss"] == sorted(path["train_loss"])

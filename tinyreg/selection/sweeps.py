@@ -90,9 +90,9 @@ def path(
     ]
     runner, result = Runner(make_model, data, **options), Path()
     features = runner.converter.columns or list(range(runner.splits.x[0].size))
-    result.dropped = {}
+    result.dropped, sizes = {}, np.zeros(len(features))
     for strength, candidate, trials in zip(levels, candidates, runner.run(candidates), strict=True):
-        runs, unused = [], np.zeros(len(features))
+        runs, norms = [], []
         for trial, fold in zip(trials, runner.splits.folds, strict=True):
             run = _losses(runner, candidate, fold, trial) | {"norm": np.nan, "sparsity": np.nan}
             if not trial.failure:
@@ -100,15 +100,18 @@ def path(
                 weights = [w._array for w in select_weights(model, None, "a path").values()]
                 flat = np.concatenate([weight.ravel() for weight in weights])
                 run.update(norm=float(np.linalg.norm(flat)), sparsity=float(np.mean(flat == 0)))
-                if weights[0].shape[1:] == unused.shape:
-                    unused += ~weights[0].any(axis=0)
+                if weights[0].shape[1:] == sizes.shape:
+                    norms.append(np.linalg.norm(weights[0], axis=0))
             runs.append(run)
         failure = _failure(trials)
         result.add("strength", strength, runs, failure)
-        if not failure:
-            gone = [name for name, n in zip(features, unused, strict=True) if n > len(trials) / 2]
-            since = {name: result.dropped.get(name, strength) for name in gone}
-            result.dropped = dict(sorted(since.items(), key=lambda item: item[1]))
+        if norms and not failure:
+            unused = np.mean(np.equal(norms, 0), axis=0) > 0.5
+            # Of those that go at one strength, the smallest at the last strength went first.
+            gone = [features[index] for index in np.argsort(sizes, kind="stable") if unused[index]]
+            still = {name: since for name, since in result.dropped.items() if name in gone}
+            result.dropped = still | {name: strength for name in gone if name not in still}
+            sizes = np.mean(norms, axis=0)
     return result
 
 
