@@ -1,6 +1,7 @@
 """Capture changes speed and nothing else."""
 
 import _thread
+import signal
 import threading
 import tracemalloc
 
@@ -185,12 +186,20 @@ def test_a_long_prediction_is_replayed(monkeypatch):
     assert replayed.equal(tinyreg.predict(model, X, batch_size=2, capture=False))
 
 
-def test_ctrl_c_ends_a_replay_and_leaves_a_usable_model():
+@pytest.fixture
+def interruptible():
+    """A process started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_ends_a_replay_and_leaves_a_usable_model(interruptible):
     model, recipe = network(), [reg.Dropout(0.5), reg.EarlyStopping(10**9)]
     fit(model, regularizers=recipe, validation=VALIDATION)  # nothing is left to compile
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt) as caught:
-        fit(model, regularizers=recipe, validation=VALIDATION, epochs=10**9)
+        fit(model, regularizers=recipe, validation=VALIDATION, epochs=10**6)
     restored = tinyreg.evaluate(model, VALIDATION, loss=nn.CrossEntropyLoss())["loss"]
     assert restored == pytest.approx(min(caught.value.history["validation_loss"]), abs=0.01)
     x = tinyreg.tensor(X)
