@@ -6,6 +6,7 @@ UCI's optical digits (E. Alpaydin and C. Kaynak, CC BY 4.0), as bundled with sci
 
 import argparse
 import math
+import sys
 import textwrap
 from itertools import pairwise
 from pathlib import Path
@@ -101,7 +102,7 @@ def score(result, test):
 def print_candidates(study, chosen):
     print("  validation loss (* marks each method's choice)")
     for result in study.results:
-        mark = "*" if result in chosen.values() else " "
+        mark = "*" if result in chosen.values() and not result.failure else " "
         print(f"  {result.score:7.4f} {mark} {result.name} {result.failure or ''}".rstrip())
     if not chosen["early stopping"].failure:
         (history,) = chosen["early stopping"].histories
@@ -113,7 +114,7 @@ def print_scores(title, rows):
     columns = [f"split {number + 1}" for number in range(len(rows["none"]))] + ["mean"]
     print(f"{title:16}" + "".join(f"{column:>9}" for column in columns))
     for method, values in rows.items():
-        print(f"{method:16}" + "".join(f"{value:9.4f}" for value in [*values, np.mean(values)]))
+        print(f"{method:16}" + "".join(f" {value:8.4f}" for value in [*values, np.mean(values)]))
     print()
 
 
@@ -195,4 +196,7 @@ def parse_options():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except tinyreg.DivergenceError as error:
+        sys.exit(f"Every candidate diverged: {error}")

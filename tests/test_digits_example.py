@@ -33,6 +33,11 @@ def test_the_options_reach_the_study(run, tmp_path):
     assert (tmp_path / "new" / "split-1.png").stat().st_size
 
 
+def test_a_rate_that_ruins_every_candidate_ends_with_a_message(run):
+    with pytest.raises(SystemExit, match=r"Every candidate diverged.*learning rate"):
+        run("--learning-rate=1e30", "--epochs=2")
+
+
 @pytest.mark.parametrize(
     "option",
     [

@@ -98,6 +98,15 @@ class TestTables:
         model = MLPClassifier(**QUICK).fit(x, [0, 1] * 20)
         assert model.predict([[None, "a"], [1.0, "b"]]).tolist() == [0, 1]
 
+    def test_a_list_keeps_the_types_of_its_cells(self):
+        model = MLPClassifier(**QUICK).fit([[True, "a"], [False, "a"]] * 20, [0, 1] * 20)
+        assert model.predict([[True, None], [False, None]]).tolist() == [0, 1]
+
+    def test_masked_values_are_missing(self):
+        model, masked = MLPClassifier(**QUICK).fit(*IRIS), np.ma.masked_greater(IRIS[0], 5)
+        expected = model.predict_proba(masked.filled(np.nan))
+        np.testing.assert_array_equal(model.predict_proba(masked), expected)
+
     @pytest.mark.parametrize("scale", [1e-200, 1e200])
     def test_units_do_not_matter(self, scale):
         x = np.random.default_rng(0).normal(size=(50, 3))
@@ -270,6 +279,7 @@ class TestErrors:
             ({"n_candidates": 3}, ValueError, "belongs to a search"),
             ({"hidden_layer_sizes": (8, 0)}, ValueError, "above 0"),
             ({"cv": iter([])}, ValueError, "no splits"),
+            ({"cv": GroupKFold(2)}, ValueError, "takes no groups"),
             ({"cv": 1}, ValueError, "'cv' parameter"),
             ({"regularizers": [], "learning_rate_init": 1e30}, tinyreg.DivergenceError, "rate"),
         ],
@@ -280,6 +290,18 @@ class TestErrors:
             model.fit(*IRIS)
         with pytest.raises(NotFittedError):
             model.predict(IRIS[0])
+
+    def test_numbered_columns_must_be_in_order(self):
+        x = pd.DataFrame(IRIS[0])
+        with pytest.raises(ValueError, match="reorder"):
+            MLPClassifier(**QUICK).fit(x, IRIS[1]).predict(x.iloc[:, ::-1])
+
+    def test_numbers_that_were_read_as_text(self):
+        x = pd.DataFrame({"size": IRIS[0][:, 2]})
+        with pytest.warns(UserWarning, match=r"'size' is read as categories.*'\?'"):
+            model = MLPClassifier(**QUICK).fit(x.astype(str).replace("1.0", "?"), IRIS[1])
+        with pytest.raises(ValueError, match="'size' holds no text, but held text"):
+            model.predict(x)
 
     def test_bad_data(self):
         x = pd.DataFrame({"size": [1.0, 2, 3, 4]})

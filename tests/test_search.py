@@ -60,6 +60,12 @@ def test_the_printed_code_trains_the_same_model(study):
     assert tinyreg.equal(scope["model"][0].weight, study.model[0].weight)
 
 
+def test_an_empty_recipe_that_wins_is_the_baseline(monkeypatch):
+    monkeypatch.setattr(Space, "_regularizers", lambda self, value: ())
+    study = search(trials=24, epochs=18)
+    assert study.results == [study.winner] and not study.benefit
+
+
 def test_a_seed_fixes_the_result_whatever_the_workers():
     one, three = (search(n_jobs=n, trials=24, epochs=18) for n in (1, 3))
     assert repr(one) == repr(three) != repr(search(seed=1, trials=24, epochs=18))

@@ -1,4 +1,5 @@
 import copy
+import functools
 import math
 import os
 import pickle
@@ -6,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from sklearn.model_selection import KFold, LeaveOneOut
+from sklearn.model_selection import KFold, LeaveOneGroupOut, LeaveOneOut
 
 import tinyreg
 from tinyreg import nn, optim
@@ -120,6 +122,22 @@ class TestChoice:
         assert calibrated.temperature > 1.5
         assert calibrated.score < min(raw.score, math.log(2))
 
+    def test_a_shared_frozen_part_carries_nothing_between_trials(self):
+        norm = nn.BatchNorm1d(8).requires_grad_(False)
+        shared = select(lambda: nn.Sequential(norm, network()), cv=2, epochs=3)
+        apart = select(lambda: nn.Sequential(copy.deepcopy(norm), network()), cv=2, epochs=3)
+        assert scores(shared) == scores(apart)
+        assert norm.training and not norm.running_mean.any()
+
+    def test_weights_that_ignore_the_seed_get_a_warning(self):
+        def make_model():
+            model = network()
+            nn.init.constant_(model[0].bias, np.random.default_rng().random())
+            return model
+
+        with pytest.warns(UserWarning, match="will not start alike"):
+            select(make_model, epochs=1)
+
     def test_the_name_still_slices_tensors(self):
         x = tinyreg.arange(6).reshape(2, 3)
         assert tinyreg.select(x, 1, 2).tolist() == [2, 5]
@@ -144,6 +162,9 @@ class TestChoice:
             ({"scoring": "f1"}, "one of"),
             ({"scoring": max}, "maximize"),
             ({"checkpoint": "unused", "seed": None}, "seed="),
+            ({"cv": 2, "groups": ["a", None, "b"] * 20}, "missing"),
+            ({"cv": 2, "groups": [1, np.nan, 2] * 20}, "missing"),
+            ({"seed": 0.5}, "integer"),
             ({"repeats": 0}, "at least 1"),
         ],
     )
@@ -211,6 +232,38 @@ class TestReport:
         assert all(study.winner.score < study.baseline.score for study in studies)
         assert sum(study.benefit for study in studies) <= 1
 
+    def test_noise_that_a_group_shares_does_not_beat_chance(self):
+        def beats_chance(seed):
+            x, y = (part.repeat(20, 0) for part in table(30, seed, noise=1e9))
+            options = {"candidates": [reg.L2(0.1)], "epochs": 5, "batch_size": 100}
+            return select(data=(x, y), cv=3, groups=np.arange(600) // 20, **options).beats_chance
+
+        assert sum(map(beats_chance, range(20))) <= 2
+
+    @pytest.mark.parametrize("cv", [3, LeaveOneGroupOut()], ids=["folds", "one-out"])
+    def test_a_signal_beats_chance_in_groups(self, cv):
+        assert select(data=VALIDATION, cv=cv, groups=np.arange(300) % 9, epochs=3).beats_chance
+
+    def test_a_score_may_be_undefined_on_some_folds(self):
+        def recall(output, target):
+            return sum(output[target == 1, 1].tolist()) / int(target.sum())
+
+        data = TRAIN[0], np.arange(60) < 4
+        study = select(data=data, cv=KFold(3), repeats=2, scoring=recall, maximize=True, epochs=2)
+        assert "nan" not in repr(study)
+
+    def test_one_held_out_row_tells_nothing(self):
+        assert "too few rows" in select(validation=table(1, 0), epochs=1).notes()[0]
+
+    def test_a_recipe_that_watches_its_score_is_pointed_out(self, study):
+        assert "flatters" in repr(select(candidates=[reg.EarlyStopping(3)], epochs=2))
+        assert "flatters" not in repr(study)
+
+    def test_a_plot_tells_long_recipes_apart(self):
+        recipes = [[reg.L2(1e-5)] * 7 + [reg.L1(strength)] for strength in (0.1, 0.2)]
+        labels = select(candidates=recipes, epochs=1).plot(Figure().subplots()).get_yticklabels()
+        assert len({label.get_text() for label in labels}) == 3
+
     def test_failures_are_reported_and_text_is_escaped(self):
         class Broken(reg.Penalty):
             def value(self, weight):
@@ -249,6 +302,22 @@ class TestWorkers:
 
         monkeypatch.setattr(Problem, "train", in_pairs)
         assert not any(result.failure for result in select().results)
+
+    def test_an_interruption_ends_the_trials_that_are_running(self, monkeypatch):
+        running, ended, train = threading.Event(), threading.Event(), Problem.train
+
+        def interrupted(self, candidate, fold):
+            if candidate.regularizers:
+                running.wait(20)
+                raise KeyboardInterrupt
+            running.set()
+            train(self, candidate, fold)
+            ended.set()
+
+        monkeypatch.setattr(Problem, "train", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            select(candidates=RECIPES[:1], epochs=10**9, n_jobs=2)
+        assert ended.wait(20)
 
     def test_long_studies_of_your_own_code_use_processes(self, monkeypatch, tmp_path):
         class Net(nn.Linear):
@@ -349,6 +418,16 @@ class TestCheckpoint:
         variants = source, source.replace("2", "3"), source.replace("+", "-")
         assert made(source) == made(source) and len(set(map(made, variants))) == 3
         assert digest(model := network()) == digest(copy.deepcopy(model))
+
+    @pytest.mark.parametrize("use", ["lambda: own.part.k", "functools.cache(lambda: own.part.k)"])
+    def test_a_digest_looks_into_packages_and_caches(self, use):
+        own = types.ModuleType("own")
+        own.part, own.own = types.ModuleType("own.part"), own
+        function = eval(use, {"__name__": "script", "own": own, "functools": functools})
+        own.part.k = 1
+        before = digest(function)
+        own.part.k = 2
+        assert digest(function) != before
 
     def test_another_process_finds_the_same_trials(self, tmp_path):
         script = (

@@ -1,5 +1,6 @@
 """The rows of a study, and how they are split."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def split(
         units = np.arange(len(x))
         pairs = [(rows, units[len(rows) :])]
     else:
-        units = rows if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+        units = rows if groups is None else _numbered(groups)
         if units.shape != rows.shape:
             raise ValueError(f"groups has the shape {units.shape}, but there are {len(x)} rows")
         splitter = _splitter(5 if cv is None else cv, y, converter.task, groups is not None, seed)
@@ -89,6 +90,14 @@ def _pair(converter: Converter, data: Any, name: str) -> tuple[np.ndarray, np.nd
             f"a study needs its {name} data as a pair (x, y), not a {type(data).__name__}"
         )
     return converter.pair(data[0], data[1], name)
+
+
+def _numbered(groups: Any) -> np.ndarray:
+    labels = np.asarray(groups)
+    with contextlib.suppress(TypeError):  # None or NA among the labels
+        if (labels == labels).all():
+            return np.unique(labels, return_inverse=True)[1]
+    raise ValueError("groups has missing or mixed labels: give every row a number, or a string")
 
 
 def _splitter(cv: Any, y: np.ndarray, task: str | None, grouped: bool, seed: int) -> Any:

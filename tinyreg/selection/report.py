@@ -39,11 +39,11 @@ def plot(rows: Sequence[Row], scoring: str, ax: Any) -> Any:
     for place, row in enumerate(rows):
         color = {"best": "C1", "tied": "C0"}.get(row.status, "gray")
         ax.errorbar(row.difference, place, xerr=2 * row.standard_error, fmt="o", color=color)
-    labels = [textwrap.shorten(r.recipe, 60) + " (failed)" * math.isnan(r.score) for r in rows]
+    labels = [textwrap.fill(r.recipe + " (failed)" * math.isnan(r.score), 60) for r in rows]
     ax.set_yticks(range(len(rows)), labels, parse_math=False)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.axvline(0, color="gray", linestyle=":")
-    ax.set_xlabel(f"{scoring} minus the baseline's, ± 2 standard errors")
+    ax.set_xlabel(f"{scoring} minus the baseline's, ± 2 standard errors", parse_math=False)
     return ax
 
 
@@ -64,7 +64,7 @@ def _cells(rows: Sequence[Row], scoring: str) -> list[Sequence[str]]:
     table: list[Sequence[str]] = [(scoring, "difference", "", "recipe")]
     for recipe, score, difference, error, status in rows:
         if math.isnan(score):
-            table.append(("", "", "failed", f"{recipe} {status}"))
+            table.append(("", "", "failed", " ".join(f"{recipe} {status}".split())))
         else:
             change = "" if math.isnan(difference) else f"{difference:+#.3g} ± {error:#.2g}"
             table.append((f"{score:#.4g}", change if difference or error else "0", status, recipe))

@@ -1,17 +1,20 @@
 """Runs trials in parallel. Their results never depend on the number or the kind of workers."""
 
 import contextlib
+import dataclasses
+import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from tinyreg.nn import Module
 from tinyreg.ops import streams
+from tinyreg.regularizers import Regularizer, Site
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.cores import ONE_THREAD_EACH, Seating
 from tinyreg.selection.folds import Fold, split
 from tinyreg.selection.storage import Store
-from tinyreg.selection.trials import Problem, Trial, build
+from tinyreg.selection.trials import Problem, Trial, build, isolated
 from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import foreign_code
 from tinyreg.training.progress import Progress
@@ -45,13 +48,9 @@ class Runner:
         if checkpoint is not None and seed is None:
             raise ValueError("a study can only continue the same trials: pass seed= as well")
         Scorer(loss, {})  # refuses what is no loss
-        self.seed = streams.current.generator.draw_seed() if seed is None else int(seed)
-        self.specimen, twin = build(make_model, self.seed), build(make_model, self.seed)
-        if any(p.requires_grad for p in set(self.specimen.parameters()) & set(twin.parameters())):
-            raise ValueError(
-                "make_model returned the same weights twice: build the layers inside it, "
-                "or return copy.deepcopy(model)"
-            )
+        self.seed = streams.current.generator.draw_seed() if seed is None else operator.index(seed)
+        make_model = isolated(make_model, self.seed)
+        self.specimen = build(make_model, self.seed)
         self.converter = Converter(self.specimen, loss)
         self.splits = split(self.converter, data, self.seed, validation, cv, groups, repeats)
         self.problem = Problem(make_model, self.splits.x, self.splits.y, loss, capture, curves)
@@ -71,9 +70,9 @@ class Runner:
         paths = [self.store and self.store.path(*job) for job in jobs]
         trials = {i: kept for i, path in enumerate(paths) if path and (kept := Store.read(path))}
         pending = {i: job for i, job in enumerate(jobs) if i not in trials}
-        with self.expecting(len(jobs)):
+        with self.expecting(len(jobs)), contextlib.closing(self._dispatch(pending)) as finished:
             self._advance(len(trials))
-            for index, trial in self._dispatch(pending):
+            for index, trial in finished:
                 trials[index] = trial
                 if path := paths[index]:
                     Store.write(path, trial)
@@ -97,7 +96,7 @@ class Runner:
         if self._bar is not None:
             self._bar.update(self._done, {})
 
-    def _dispatch(self, jobs: dict[int, Job]) -> Iterator[tuple[int, Trial]]:
+    def _dispatch(self, jobs: dict[int, Job]) -> Generator[tuple[int, Trial], None, None]:
         import joblib  # slow to import
 
         recipes = [candidate.regularizers for candidate, _ in jobs.values()]
@@ -124,13 +123,28 @@ class Runner:
             return_as="generator_unordered" if backend.supports_return_generator else "list",
             batch_size=1,
         )
+        halt = _Halt()
+        problem = dataclasses.replace(self.problem, extras=[halt])
         with ONE_THREAD_EACH:
-            yield from pool(
-                joblib.delayed(_work)(self.problem, seating, *item) for item in jobs.items()
-            )
+            try:
+                yield from pool(
+                    joblib.delayed(_work)(problem, seating, *item) for item in jobs.items()
+                )
+            finally:
+                halt.due = True
+
+
+class _Halt(Regularizer):
+    """Ends the trials of an interrupted study. Threads cannot be killed, and would train on."""
+
+    due: bool = False
+
+    def end_epoch(self, site: Site, validation_loss: float | None) -> bool:
+        return self.due
 
 
 def _work(problem: Problem, seating: Seating | None, index: int, job: Job) -> tuple[int, Trial]:
     if seating:
         seating.take_seat()
-    return index, problem.attempt(*job)
+    with ONE_THREAD_EACH:  # this may be another process
+        return index, problem.attempt(*job)

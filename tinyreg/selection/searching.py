@@ -98,8 +98,10 @@ class Search(Study):
             baselines += self._try([self._space.training([], rate, length) for _, length in later])
             for count, length in budget.stages:
                 self._stage(count, length)
+        finalists = [result for result, _ in self._field[:ELITE]]
+        baselines += [result for result in finalists if not result.recipe]
         baseline = min(baselines, key=lambda result: result.rank)
-        self._conclude([baseline, *(result for result, _ in self._field[:ELITE])], recipes)
+        self._conclude([baseline, *(result for result in finalists if result.recipe)], recipes)
         for result in self.results:
             result.name = _outline(result.candidate)
 
@@ -114,7 +116,7 @@ class Search(Study):
             elite = np.array([point for _, point in self._field[:ELITE]])
             self._visit(_near(elite, min(ROUND, count - done), self._random), epochs)
 
-    def _visit(self, points: Any, epochs: int) -> list[Result]:
+    def _visit(self, points: Any, epochs: int) -> None:
         results = self._try([self._space.candidate(point, epochs) for point in points])
         self._failures += [result for result in results if result.failure]
         entries = [*self._field, *zip(results, points, strict=True)]
@@ -123,7 +125,6 @@ class Search(Study):
         for result, point in sorted(entries, key=lambda entry: entry[0].rank):
             best.setdefault(point.tobytes(), (result, point))
         self._field = list(best.values())[: max(ELITE, math.ceil(self.budget.trials / 3))]
-        return results
 
     @property
     def code(self) -> str:

@@ -113,11 +113,7 @@ def _parts(value: Any) -> list[Any]:
             return [value.__module__, value.__qualname__, bound]
         names = _names(value.__code__)
         used = [value.__globals__.get(name) for name in names]
-        own_modules = [
-            m for m in used if isinstance(m, types.ModuleType) and not _is_library(m.__name__)
-        ]
-        used += [vars(module).get(name) for module in own_modules for name in names]
-        return [value.__code__, bound, used]
+        return [value.__code__, bound, used, _members([*bound, *used], names)]
     if isinstance(value, type):
         if _is_library(str(value.__module__)):
             return [value.__module__, value.__qualname__]
@@ -129,13 +125,24 @@ def _parts(value: Any) -> list[Any]:
     except Exception:  # a lock or an open file, say
         return [type(value), getattr(value, "__dict__", None)]
     if isinstance(reduced, str):
-        return [reduced]
+        return [reduced, getattr(value, "__wrapped__", None)]  # as behind functools.cache
     return [type(value), *(list(p) if isinstance(p, Iterator) else p for p in reduced[1:])]
 
 
 def _names(code: types.CodeType) -> list[str]:
     inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
     return [*code.co_names, *(name for part in inner for name in _names(part))]
+
+
+def _members(values: list[Any], names: list[str]) -> list[Any]:
+    """What `names` mean in the user's own modules among `values`, and in the modules of those."""
+    found, opened = list(values), set()
+    for value in found:  # it grows
+        own = isinstance(value, types.ModuleType) and not _is_library(value.__name__)
+        if own and value not in opened:
+            opened.add(value)
+            found += map(vars(value).get, names)
+    return found[len(values) :]
 
 
 def _is_library(module: str) -> bool:

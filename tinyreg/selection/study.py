@@ -180,10 +180,15 @@ class Study:
         luck = (
             f"{runs} runs" if runs > 1 else "one seed; pass repeats=3 to include the luck of seeds"
         )
+        watchers = {type(p).__name__ for r in self.results for p in r.recipe if p.needs_validation}
         return [
             self._verdict(),
             f"The winner's validation {self.scoring.replace('_', ' ')} is optimistic, because it "
             "was chosen on those rows: study.test(...) gives a fair figure.",
+            *(
+                f"{name} watches the rows that score it, which flatters it beside other recipes."
+                for name in sorted(watchers)
+            ),
             f"Differences are from the baseline, ± one paired standard error over "
             f'{held_out.distinct_rows} rows and {luck}. "tied" is within {TIE:g} standard errors '
             "of the best.",
@@ -192,8 +197,10 @@ class Study:
 
     def _verdict(self) -> str:
         difference, error = self.winner.versus(self.baseline)
+        if math.isnan(self.winner.versus(self.winner)[1]):
+            return "There is no detectable benefit: too few rows or groups are held out to tell."
         if not self.beats_chance:
-            return "There is no detectable benefit: even the winner predicts no better than chance."
+            return "There is no detectable benefit: even the winner is not clearly above chance."
         if self.baseline.failure:
             return "The baseline failed, so there is nothing to measure the winner against."
         if self.winner is self.baseline:

@@ -1,7 +1,10 @@
 """A trial: one candidate, trained on one fold."""
 
+import copy
 import dataclasses
-from collections.abc import Callable
+import functools
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 from tinyreg.nn import Module
 from tinyreg.ops import dtypes, streams
 from tinyreg.optim import Optimizer, lr_scheduler
+from tinyreg.regularizers import Regularizer
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.training import DivergenceError, History, fit, predict
@@ -29,6 +33,7 @@ class Problem:
     """All that a worker needs, beside a candidate and a fold.
 
     `curves` scores the held-out rows after every epoch, even if the recipe has no need of it.
+    `extras` join every recipe.
     """
 
     make_model: Callable[[], Module]
@@ -37,6 +42,7 @@ class Problem:
     loss: Any
     capture: bool | None = None
     curves: bool = False
+    extras: Sequence[Regularizer] = ()
     default_dtype: Any = dataclasses.field(default_factory=dtypes.get_default_dtype)
 
     def set_up(self, candidate: Candidate, fold: Fold) -> tuple[Module, Optimizer, Any]:
@@ -57,7 +63,7 @@ class Problem:
             loss=self.loss,
             optimizer=optimizer,
             epochs=candidate.epochs,
-            regularizers=candidate.regularizers,
+            regularizers=(*candidate.regularizers, *self.extras),
             validation=held_out if watched and len(fold.held_out) else None,
             batch_size=candidate.batch_size,
             scheduler=scheduler,
@@ -104,3 +110,27 @@ def build(make_model: Callable[[], Module], seed: int) -> Module:
     if not isinstance(model, Module):
         raise TypeError(f"make_model must return a tinyreg.nn.Module, not {model!r}")
     return model
+
+
+def isolated(make_model: Callable[[], Module], seed: int) -> Callable[[], Module]:
+    """A `make_model` whose models have nothing in common, so that no trial can affect another."""
+    first, second = build(make_model, seed), build(make_model, seed)
+    if any(p.requires_grad for p in set(first.parameters()) & set(second.parameters())):
+        raise ValueError(
+            "make_model returned the same weights twice: build the layers inside it, "
+            "or return copy.deepcopy(model)"
+        )
+    weights = [[p._array.tobytes() for p in model.parameters()] for model in (first, second)]
+    if weights[0] != weights[1]:
+        warnings.warn(
+            "make_model gave different weights for one seed, so candidates will not start alike "
+            "and the study cannot be repeated: draw them with tinyreg, not NumPy or random",
+            stacklevel=2,
+        )
+    # Even a frozen part has hooks, a mode, and statistics that would carry rows between folds.
+    shared = {*first.modules(), *first.buffers()} & {*second.modules(), *second.buffers()}
+    return functools.partial(_copy_of, make_model) if shared else make_model
+
+
+def _copy_of(make_model: Callable[[], Module]) -> Module:
+    return copy.deepcopy(make_model())

@@ -1,5 +1,6 @@
 """How far a difference between two candidates could be chance."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +32,7 @@ class HeldOut:
         ends = np.cumsum([len(fold.held_out) for fold in splits.folds])
         self.runs = np.split(np.arange(len(rows)), ends[:-1])
         self.distinct_rows = len(np.unique(rows))
-        units = np.unique(splits.units[rows], return_inverse=True)[1]
+        self.units = units = np.unique(splits.units[rows], return_inverse=True)[1]
         self.block_of = np.random.default_rng(0).permutation(units.max() + 1)[units] % BLOCKS
         self.blocks = int(self.block_of.max()) + 1
 
@@ -41,21 +42,23 @@ class HeldOut:
 
     def spread(self, outputs: np.ndarray) -> Spread:
         kept = [self.block_of != block for block in range(self.blocks) if self.blocks > 1]
-        # A metric such as the area under a curve has no value on a row or two.
         runs = [run for run in self.runs if len(run) > 2]
-        return Spread(
-            np.array([self.score(outputs[rows], self.targets[rows]) for rows in kept]),
-            np.array([self.score(outputs[rows], self.targets[rows]) for rows in runs]),
-        )
+        return Spread(self._scores(outputs, kept), self._scores(outputs, runs))
+
+    def _scores(self, outputs: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
+        """NaN for a part that has no score, as one class has no area under a curve."""
+        scores = np.full(len(parts), np.nan)
+        for index, rows in enumerate(parts):
+            with contextlib.suppress(ValueError, ZeroDivisionError):
+                scores[index] = self.score(outputs[rows], self.targets[rows])
+        return scores
 
     def standard_error(self, first: Spread, second: Spread) -> float:
         """Of the paired difference. A jackknife over blocks suits any score, and grouped rows."""
-        if self.blocks < 2:
+        by_block, by_run = ((a - b)[np.isfinite(a - b)] for a, b in zip(first, second, strict=True))
+        if len(by_block) < 2:
             return math.nan
-        from_rows = math.sqrt(
-            (self.blocks - 1) * np.var(first.without_block - second.without_block)
-        )
-        by_run = first.by_run - second.by_run
+        from_rows = math.sqrt((self.blocks - 1) * np.var(by_block))
         from_runs = float(by_run.std(ddof=1)) / math.sqrt(len(by_run)) if len(by_run) > 1 else 0.0
         # Runs on different rows show the luck of the rows too, which must not count twice.
         disjoint = self.distinct_rows == len(self.targets)
@@ -74,11 +77,20 @@ class HeldOut:
         boldly. That is no reason to use the model.
         """
         random = np.random.default_rng(0)
-        runs = self.runs if min(map(len, self.runs)) > 2 else [np.arange(len(outputs))]
-        shuffled = []
+        varied = all(len(np.unique(self.units[run])) > 2 for run in self.runs)
+        runs = self.runs if varied else [np.arange(len(outputs))]
+        runs = [run[np.argsort(self.units[run], kind="stable")] for run in runs]
+        targets, shuffled = self.targets[np.concatenate(runs)], []
         for _ in range(SHUFFLES):
-            seed = random.integers(2**32)  # repeats of a split must be shuffled alike
-            order = np.concatenate([np.random.default_rng(seed).permutation(run) for run in runs])
-            shuffled.append(self.score(outputs[order], self.targets))
+            seed = int(random.integers(2**32))  # repeats of a split must be shuffled alike
+            order = np.concatenate([self._shuffled(run, seed) for run in runs])
+            shuffled.append(self.score(outputs[order], targets))
         gain = self.score.sign * (np.mean(shuffled) - self.score(outputs, self.targets))
         return bool(gain > self.threshold(comparisons) * np.std(shuffled, ddof=1) + 1e-9)
+
+    def _shuffled(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """The rows in another order. A group stays together, since its rows are lucky together."""
+        random = np.random.default_rng(seed)
+        distinct, units = np.unique(self.units[rows], return_inverse=True)
+        places = np.argsort(random.permutation(len(distinct)))
+        return rows[np.argsort(places[units] + random.random(len(rows)))]

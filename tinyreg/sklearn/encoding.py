@@ -34,7 +34,7 @@ class Encoder:
 
     def __init__(self, table: Any, style: Style) -> None:
         self.parts = [
-            Terms(column, style) if tables.holds_text(column) else Numbers(column, name, style)
+            (Terms if tables.holds_text(column) else Numbers)(column, name, style)
             for name, column in tables.columns(table)
         ]
         self.edges = np.cumsum([0, *(part.width for part in self.parts)])
@@ -124,8 +124,9 @@ class Terms:
 
     graded = False
 
-    def __init__(self, column: Any, style: Style) -> None:
+    def __init__(self, column: Any, name: Any, style: Style) -> None:
         values = tables.values(column)
+        self.name, self.kinds = name, _kinds(values)
         phrases = {value for value in values if isinstance(value, str) and " " in value}
         self.by_word = len(phrases) > max(len(values) / 4, 20)
         counts = Counter(term for value in values for term in self._terms(value))
@@ -136,7 +137,13 @@ class Terms:
         self.width, self.scale = len(kept), style.flag_scale
 
     def write(self, column: Any, out: np.ndarray) -> None:
-        for row, value in enumerate(tables.values(column)):
+        values = tables.values(column)
+        if self.width and (kinds := _kinds(values)) and kinds.isdisjoint(self.kinds):
+            raise ValueError(
+                f"column {self.name!r} holds {kinds.pop()}, but held {min(self.kinds)} in fit, "
+                "so no value would be known: give it the same dtype"
+            )
+        for row, value in enumerate(values):
             for term in self._terms(value):
                 if term in self.places:
                     out[self.places[term], row] = 1
@@ -147,6 +154,10 @@ class Terms:
         if self.by_word and isinstance(value, str):
             return list(dict.fromkeys(re.findall(r"\w+", value.lower())))
         return [value if isinstance(value, Hashable) else repr(value)]
+
+
+def _kinds(values: list[Any]) -> set[str]:
+    return {"text" if isinstance(v, str) else "no text" for v in values if v is not None}
 
 
 def _whitening(scores: np.ndarray, style: Style) -> np.ndarray:

@@ -99,6 +99,8 @@ class _MLP(BaseEstimator):
         table = tables.as_table(x, self)
         self.__dict__.pop("ensemble_", None)
         validate_data(self, table, y, skip_check_array=True)
+        tables.warn_of_numbers_as_text(table)
+        self._columns = getattr(table, "columns", None)
         return table
 
     def _fit(self, table: Any, targets: np.ndarray) -> Self:
@@ -166,6 +168,11 @@ class _MLP(BaseEstimator):
         check_is_fitted(self)
         table = tables.as_table(x, self)
         validate_data(self, table, skip_check_array=True, reset=False)
+        columns = getattr(table, "columns", None)  # scikit-learn compares only names that are text
+        if columns is not None and self._columns is not None and not columns.equals(self._columns):
+            raise ValueError(
+                f"X has the columns {list(columns)}, not {list(self._columns)}: reorder them"
+            )
         return self.ensemble_(table)
 
 

@@ -24,6 +24,8 @@ def folds(cv: Any, targets: np.ndarray, fraction: float, seed: int) -> list[Spli
     """
     rows = np.arange(len(targets))
     if cv is not None and not isinstance(cv, Integral):
+        if "Group" in type(cv).__name__:
+            raise ValueError("fit takes no groups: pass cv=list(splitter.split(X, y, groups))")
         if not (splits := list(check_cv(cv).split(rows[:, None], targets))):
             raise ValueError("cv gave no splits: pass a list of them, not a spent iterator")
         return splits

@@ -2,6 +2,8 @@
 
 import datetime
 import math
+import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +11,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+
 
 def as_table(x: Any, estimator: Any) -> Any:
     """A pandas frame as it is, and anything else as an array or a matrix of sparse columns."""
     if hasattr(x, "iloc") and x.ndim == 2 and x.size:
         return x
+    if isinstance(x, np.ma.MaskedArray):
+        x = np.where(np.ma.getmaskarray(x), None, x.data)
+    elif isinstance(x, list | tuple) and np.asarray(x).dtype.kind == "U":
+        x = np.array(x, object)  # or NaN and True would turn into words beside the text
     return check_array(
         x, accept_sparse="csc", dtype=None, ensure_all_finite=False, estimator=estimator
     )
@@ -42,6 +50,21 @@ def holds_text(column: Any) -> bool:
     except (TypeError, ValueError):
         return True
     return False
+
+
+def warn_of_numbers_as_text(table: Any) -> None:
+    """One "?" in a file makes text of a whole column, whose values then lose their order."""
+    for name, column in columns(table):
+        if column.dtype.name != "category" and holds_text(column):
+            distinct = {value for value in values(column) if isinstance(value, str | float | int)}
+            words = sorted(str(value) for value in distinct if not _NUMBER.fullmatch(str(value)))
+            if len(distinct) > 20 and len(words) < len(distinct) / 10:
+                warnings.warn(
+                    f"column {name!r} is read as categories, though it is mostly numbers"
+                    + f", with {words}" * bool(words)
+                    + ': use pandas.to_numeric(errors="coerce"), or .astype("category")',
+                    stacklevel=4,
+                )
 
 
 def values(column: Any) -> list[Any]:
