@@ -119,3 +119,14 @@ def test_for_classes_it_splits_the_brier_score():
     )
     assert 0 < one.variance < one.error < 0.1
     assert two.error == pytest.approx(2 * one.error, rel=0.3)
+
+
+def test_the_decomposition_leaves_out_ignored_labels():
+    x, y = table(60, 0)
+    labels = np.where(np.arange(60) < 40, y > 0, -100)
+    options = OPTIONS | {"samples": 2, "epochs": 3, "loss": nn.CrossEntropyLoss()}
+    measure = partial(tinyreg.bias_variance, partial(nn.Linear, 4, 2), (x, y > 0), **options)
+    expected = measure(validation=(x[:40], labels[:40]))
+    assert measure(validation=(x, labels)) == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(TypeError, match="not repeats"):
+        measure(validation=(x, labels), repeats=2)

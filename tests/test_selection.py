@@ -238,7 +238,7 @@ class TestReport:
             options = {"candidates": [reg.L2(0.1)], "epochs": 5, "batch_size": 100}
             return select(data=(x, y), cv=3, groups=np.arange(600) // 20, **options).beats_chance
 
-        assert sum(map(beats_chance, range(20))) <= 2
+        assert sum(map(beats_chance, range(40))) <= 5  # shuffling single rows passes 2 in 5
 
     @pytest.mark.parametrize("cv", [3, LeaveOneGroupOut()], ids=["folds", "one-out"])
     def test_a_signal_beats_chance_in_groups(self, cv):

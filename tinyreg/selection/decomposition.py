@@ -7,9 +7,11 @@ import numpy as np
 
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
+from tinyreg.nn.tasks import option_of
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import reseeded
 from tinyreg.selection.runner import Runner
+from tinyreg.selection.trials import first_failure
 
 
 class Decomposition(NamedTuple):
@@ -36,18 +38,20 @@ def bias_variance(
     """Train on bootstrap `samples` of the rows, and split the squared error on `validation`.
 
     For classes that is the error of the probabilities, the Brier score. `options` are `loss` and
-    the other arguments of `select`.
+    the arguments of `select` that say how trials run.
     """
     if not isinstance(samples, int) or samples < 2:
         raise ValueError(f"a variance needs at least 2 samples, not {samples!r}")
     if validation is None:
         raise ValueError("the error is measured on held-out rows: pass validation=(x, y)")
+    if "repeats" in options:
+        raise TypeError("each sample has its own seed: pass more samples=, not repeats=")
     candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
     runner = Runner(make_model, data, validation=validation, **options)
     whole, random = runner.splits.final, np.random.default_rng(runner.seed % 2**64)
     draws = enumerate(random.choice(whole.train, (samples, len(whole.train))))
     (trials,) = runner.run([candidate], [reseeded(whole, n)._replace(train=r) for n, r in draws])
-    if failure := next((trial.failure for trial in trials if trial.failure), None):
+    if failure := first_failure(trials):
         raise RuntimeError(f"one of the runs {failure}")
     outputs, targets = (
         np.stack([t.outputs for t in trials]).astype(float),
@@ -57,6 +61,9 @@ def bias_variance(
     if task == "classes":
         outputs = np.moveaxis(wrap(outputs).softmax(2).numpy(), 2, -1)
         soft = targets.size == outputs[0].size
+        if not soft:
+            counted = targets != option_of(runner.problem.loss, "ignore_index", -100)
+            outputs, targets = outputs[:, counted.reshape(outputs.shape[1:-1])], targets[counted]
         targets = np.moveaxis(targets, 1, -1) if soft else np.eye(outputs.shape[-1])[targets]
     elif task == "logits":
         outputs = wrap(outputs).sigmoid().numpy()

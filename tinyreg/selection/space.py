@@ -89,9 +89,9 @@ class Space:
     def _regularizers(self, value: dict[str, float]) -> Iterator[reg.Regularizer]:
         if self.shape and (parts := list(self._transforms(value))):
             transform = parts[0] if len(parts) == 1 else transforms.Compose(parts)
-            yield reg.Augment(transform, shape=self.shape, p=_rounded(1 - value["spared"]))
+            yield reg.Augment(transform, shape=self.shape, p=rounded(1 - value["spared"]))
         if value["noise"] and self.continuous:
-            yield reg.GaussianNoise(_rounded(value["noise"] * self.deviation))
+            yield reg.GaussianNoise(rounded(value["noise"] * self.deviation))
         if value["mixup"] and self.continuous:
             yield reg.Mixup(value["mixup"])
         hidden, inputs = value["dropout"] * self.deep, value["input dropout"] * self.continuous
@@ -128,7 +128,7 @@ class Space:
             # Blurring divides the deviation of uniform noise, 1/√3, by about this much.
             blur = (2 * math.sqrt(math.pi) * sigma) ** (len(self.shape[1:]) / 2)
             alpha = 2 * math.sqrt(3) * blur * value["bend"] * side
-            yield transforms.ElasticTransform(_rounded(alpha), _rounded(sigma), "bicubic")
+            yield transforms.ElasticTransform(rounded(alpha), rounded(sigma), "bicubic")
 
     def _suits_model(self, regularizer: reg.Regularizer) -> bool:
         try:
@@ -141,8 +141,9 @@ class Space:
 def _turned(position: float, off: float, least: float, most: float) -> float:
     if position < off:
         return 0.0
-    return _rounded(least * (most / least) ** ((position - off) / (1 - off)))
+    return rounded(least * (most / least) ** ((position - off) / (1 - off)))
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
+    """To two digits, so that a recipe reads well."""
     return float(f"{value:.2g}")

@@ -16,7 +16,7 @@ from tinyreg.selection.candidates import Candidate, edge_warnings
 from tinyreg.selection.folds import reseeded
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.scores import Score
-from tinyreg.selection.trials import Trial
+from tinyreg.selection.trials import Trial, first_failure
 from tinyreg.selection.uncertainty import HeldOut, Spread
 from tinyreg.training import History, evaluate
 from tinyreg.training.batches import is_pair
@@ -34,7 +34,7 @@ class Result:
         self.candidate, self.trials, self.name = candidate, trials, candidate.name
         self.recipe = list(candidate.regularizers)
         self.histories: list[History] = [trial.history for trial in trials]
-        self.failure = next((trial.failure for trial in trials if trial.failure), None)
+        self.failure = first_failure(trials)
         self.score, self.temperature, self.outputs = math.nan, 1.0, np.empty(0)
         self._runner, self._held_out = runner, held_out
         if not self.failure:

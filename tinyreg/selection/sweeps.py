@@ -11,7 +11,7 @@ from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import Trial
+from tinyreg.selection.trials import Trial, first_failure
 from tinyreg.training import evaluate
 
 
@@ -79,8 +79,8 @@ def path(
     """The losses, the weights' norm and their share of exact zeros, at each strength.
 
     `regularizer` makes a recipe from a strength, as the class `GroupLasso` does. A feature counts
-    as dropped once the first layer ignores it in most folds. `options` are `loss` and the other
-    arguments of `select`.
+    as dropped once the first layer ignores it in most folds. `options` are `loss` and the
+    arguments of `select` that say how trials are split and run.
     """
     levels = sorted(map(float, strengths))
     if not levels:
@@ -103,7 +103,7 @@ def path(
                 if weights[0].shape[1:] == sizes.shape:
                     norms.append(np.linalg.norm(weights[0], axis=0))
             runs.append(run)
-        failure = _failure(trials)
+        failure = first_failure(trials)
         result.add("strength", strength, runs, failure)
         if norms and not failure:
             unused = np.mean(np.equal(norms, 0), axis=0) > 0.5
@@ -129,7 +129,7 @@ def learning_curve(
 ) -> Sweep:
     """The losses after training on growing `shares` of the rows, each for the same `epochs`.
 
-    `options` are `loss` and the other arguments of `select`.
+    `options` are `loss` and the arguments of `select` that say how trials are split and run.
     """
     shares = sorted(shares)
     if not shares or not all(0 < share <= 1 for share in shares):
@@ -142,7 +142,7 @@ def learning_curve(
         done = [next(finished) for _ in runner.splits.folds]
         runs = [_losses(runner, *job, trial) for job, trial in done]
         rows = round(np.mean([len(fold.train) for (_, fold), _ in done]))
-        result.add("rows", rows, runs, _failure([trial for _, trial in done]))
+        result.add("rows", rows, runs, first_failure([trial for _, trial in done]))
     return result
 
 
@@ -162,7 +162,3 @@ def _losses(runner: Runner, candidate: Candidate, fold: Fold, trial: Trial) -> d
         name: evaluate(model, (problem.x[rows], problem.y[rows]), loss=problem.loss)["loss"]
         for name, rows in sets.items()
     }
-
-
-def _failure(trials: Sequence[Trial]) -> str | None:
-    return next((trial.failure for trial in trials if trial.failure), None)

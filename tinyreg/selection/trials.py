@@ -28,6 +28,11 @@ class Trial(NamedTuple):
     failure: str | None = None
 
 
+def first_failure(trials: Sequence[Trial]) -> str | None:
+    """Why the first of these trials to fail did so, if one did."""
+    return next((trial.failure for trial in trials if trial.failure), None)
+
+
 @dataclasses.dataclass
 class Problem:
     """All that a worker needs, beside a candidate and a fold.

@@ -13,6 +13,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.ops.creation import ones
 from tinyreg.ops.dtypes import float32
 from tinyreg.selection import Candidate
+from tinyreg.selection.space import rounded
 from tinyreg.sklearn.encoding import Style
 
 ACTIVATIONS = {
@@ -176,7 +177,7 @@ def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> P
     steps = point.steps * more**0.5
 
     def weakened(strength: float, power: float) -> float:
-        return _rounded(strength / (more**power * np.clip(growth, 0.25, 1) ** 0.25))
+        return rounded(strength / (more**power * np.clip(growth, 0.25, 1) ** 0.25))
 
     recipe: list[reg.Regularizer] = [reg.WeightDecay(weakened(point.decay, 0.5))]
     if point.gate_lasso:
@@ -199,11 +200,7 @@ def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> P
         hidden_layer_sizes=layers,
         activation=point.activation,
         regularizers=tuple(recipe),
-        learning_rate_init=_rounded(point.rate / more**0.2),
+        learning_rate_init=rounded(point.rate / more**0.2),
         batch_size=math.ceil(rows / batches),
         max_iter=max(10, round(steps / batches)),
     )._replace(**given)
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
