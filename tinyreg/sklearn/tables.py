@@ -19,7 +19,7 @@ def as_table(x: Any, estimator: Any) -> Any:
     if hasattr(x, "iloc") and x.ndim == 2 and x.size:
         return x
     if isinstance(x, np.ma.MaskedArray):
-        x = np.where(np.ma.getmaskarray(x), None, x.data)
+        x = np.array(x.tolist(), object)  # with None where it is masked
     elif isinstance(x, list | tuple) and np.asarray(x).dtype.kind == "U":
         x = np.array(x, object)  # or NaN and True would turn into words beside the text
     return check_array(
