@@ -21,7 +21,7 @@ GROUPS = {
 
 
 def epochs_of(workload):
-    return 4 if workload in WIDE else 200
+    return 10 if workload in WIDE else 200
 
 
 def tinyreg_run(workload):
@@ -83,7 +83,7 @@ def measure(contestant, workload):
     if settings[1:] == ["1"] and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     run = tinyreg_run(workload) if name == "tinyreg" else jax_run(workload, settings[0])
-    return harness.best_time(run, rounds=3) / (epochs_of(workload) * workload.batches)
+    return harness.best_time(run, seconds=0.05, rounds=3) / (epochs_of(workload) * workload.batches)
 
 
 if __name__ == "__main__":
