@@ -1,13 +1,15 @@
 import numpy as np
 
 from tests.rows import Row, below, boolean, normal, sized
+from tinyreg.ops.streams import Generator, drawing_from
 
 
 def built(T, name, like, *args, **options):
     """A layer whose weights are fixed waves, the same in both frameworks."""
     key = (T, name, like.dtype, args, *options.items())
     if key not in _BUILT:
-        _BUILT[key] = layer = getattr(T.nn, name)(*args, **options, dtype=like.dtype)
+        with drawing_from(Generator()):  # or the first call would get other masks than later ones
+            _BUILT[key] = layer = getattr(T.nn, name)(*args, **options, dtype=like.dtype)
         for i, (_, parameter) in enumerate(layer.named_parameters()):
             wave = np.sin(1.7 * np.arange(parameter.numel()) + i).reshape(parameter.shape)
             parameter.requires_grad_(False).copy_(T.tensor(0.6 * wave))
