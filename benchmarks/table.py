@@ -4,9 +4,11 @@ The small case is the largest of a few shapes that the row draws. The large one 
 until PyTorch takes 0.3 ms or an input has 100,000 elements; rows with fixed sizes have none.
 """
 
+import argparse
 import contextlib
 import json
 import math
+import re
 import statistics
 import subprocess
 import sys
@@ -45,37 +47,59 @@ def measure(T, row, shapes):
     return harness.best_time(step, seconds=0.001, rounds=3)
 
 
-def pytorch_cases():
-    """For each case, its row's number, its shapes and PyTorch's time."""
-    torch, cases = harness.framework("torch:1"), {}
-    for number, row in enumerate(ROWS):
+def pytorch_cases(rows):
+    """For each case, its shapes and PyTorch's time."""
+    torch, cases = harness.framework("torch:1"), {"small": {}, "large": {}}
+    for name, row in rows.items():
         shapes = small_shapes(row)
-        cases[f"small {row.name}"] = number, shapes, (seconds := measure(torch, row, shapes))
+        cases["small"][name] = shapes, (seconds := measure(torch, row, shapes))
         with contextlib.suppress(RuntimeError, ValueError, IndexError, AssertionError):
             while seconds < 3e-4 and 1 < max(map(math.prod, shapes), default=0) < 100_000:
                 shapes = [tuple(2 * size for size in shape) for shape in shapes]
                 seconds = measure(torch, row, shapes)
             if max(map(math.prod, shapes), default=0) > 1000:
-                cases[f"large {row.name}"] = number, shapes, seconds
+                cases["large"][name] = shapes, seconds
     return cases
 
 
+def report(size, cases, rows, everything):
+    tinyreg, limit = harness.framework("tinyreg:1"), LIMITS[size]
+    ratios = {}
+    for name, (shapes, seconds) in cases.items():
+        try:
+            ratios[name] = measure(tinyreg, rows[name], list(map(tuple, shapes))) / seconds
+        except ValueError as error:  # doubling can give an image 48 channels
+            print(f"Left out {size} {name}: {error}")
+    mean = statistics.geometric_mean(ratios.values())
+    misses = sum(ratio > limit for ratio in ratios.values())
+    print(f"{len(ratios)} {size} cases: {mean:.2f} of PyTorch's time, {misses} over {limit}")
+    for name in sorted(ratios, key=ratios.get, reverse=True)[: None if everything else misses]:
+        shapes, seconds = cases[name]
+        print(f"{ratios[name]:7.2f}  {name} on {shapes}: PyTorch takes {seconds * 1e6:.0f} µs")
+
+
 def main():
-    cases = json.loads(subprocess.check_output([sys.executable, __file__, "torch"]))
-    tinyreg = harness.framework("tinyreg:1")
-    for size, limit in LIMITS.items():
-        ratios = {
-            name: measure(tinyreg, ROWS[number], list(map(tuple, shapes))) / seconds
-            for name, (number, shapes, seconds) in cases.items()
-            if name.startswith(size)
-        }
-        mean = statistics.geometric_mean(ratios.values())
-        over = sorted((name for name in ratios if ratios[name] > limit), key=ratios.get)[::-1]
-        print(f"{len(ratios)} {size} cases: {mean:.2f} of PyTorch's time, {len(over)} over {limit}")
-        for name in over:
-            print(f"{ratios[name]:7.2f}  {name}, where PyTorch takes {cases[name][2] * 1e6:.0f} µs")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="a pattern for the names of the rows")
+    parser.add_argument("--all", action="store_true", help="also list the rows within the limits")
+    parser.add_argument("--keep", type=Path, help="a file that keeps PyTorch's times between runs")
+    parser.add_argument("--torch", action="store_true", help="print PyTorch's times as JSON")
+    options = parser.parse_args()
+    rows = {row.name: row for row in ROWS if re.search(options.only, row.name)}
+    if options.torch:
+        print(json.dumps(pytorch_cases(rows)))
+        return
+    if options.keep and options.keep.exists():
+        times = options.keep.read_bytes()
+    else:
+        times = subprocess.check_output([sys.executable, __file__, options.only, "--torch"])
+        if options.keep:
+            options.keep.write_bytes(times)
+    for size, cases in json.loads(times).items():
+        if chosen := {name: case for name, case in cases.items() if name in rows}:
+            report(size, chosen, rows, options.all)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps(pytorch_cases())) if sys.argv[1:] else main()
+    main()
