@@ -9,14 +9,15 @@ from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.products import product
-from tinyreg.kernels.runs import add_products, aligned, clear
+from tinyreg.kernels.runs import add_products, aligned, clear, sum_products
 from tinyreg.kernels.scalar import add_in_any_order, like, share
-from tinyreg.kernels.simd import advance, pointer
+from tinyreg.kernels.simd import advance, lanes, pointer
 from tinyreg.kernels.tile import transpose
 
 # Which of the three arrays is computed from the other two. One kernel does all, to compile once.
 OUTPUT, INPUT, WEIGHT = range(3)
 PIXELS = 240  # of the output, in one matrix product
+STRIP = 48  # pixels of a depthwise convolution that stay in cache while all taps pass over them
 
 
 @helper
@@ -49,21 +50,28 @@ def add_patches(patches: Any, image: Any, corners: Any, runs: Any, pixels: int, 
 
 
 @helper
-def multiply_depthwise(task: int, arrays: Any, tables: Any, pixels: int, channels: int) -> None:
+def multiply_depthwise(task: int, arrays: Any, tables: Any, sizes: Any, bias: Any) -> None:
     """Where each channel has a filter of its own, the products run along the channels."""
-    (image, rows, kernels), (corners, taps) = arrays[:3], tables[:2]
-    if task == OUTPUT:
-        clear(rows, pixels * channels)
-    for p in range(pixels):
-        y, window = advance(rows, p * channels), advance(image, corners.flat[p])
-        for t in range(taps.size):
-            x, w = advance(window, taps[t]), advance(kernels, t * channels)
+    (image, rows, kernels), (corners, taps), (pixels, channels) = arrays[:3], tables[:2], sizes[:2]
+    for top in range(0, pixels, STRIP):
+        places, count = advance(pointer(corners), top), min(STRIP, pixels - top)
+        for c in range(0, channels, lanes(image)):
+            x, y, w = advance(image, c), advance(rows, top * channels + c), advance(kernels, c)
+            width = min(lanes(image), channels - c)
             if task == OUTPUT:
-                add_products(y, x, w, channels)
-            elif task == INPUT:
-                add_products(x, y, w, channels)
-            else:
-                add_products(w, x, y, channels)
+                start, size = (advance(pointer(bias), c), bias.size - c), (taps.size, width)
+                for p in range(count):
+                    window = (advance(x, places[p]), pointer(taps))
+                    sum_products(start, window, (w, channels), size, advance(y, p * channels))
+                continue
+            for t in range(taps.size):
+                seen, tap = advance(x, taps[t]), advance(w, t * channels)
+                if task == WEIGHT:
+                    sum_products((tap, width), (seen, places), (y, channels), (count, width), tap)
+                    continue
+                for first in range(4):  # as in `add_patches`
+                    for p in range(first, count, 4):
+                        add_products(advance(seen, places[p]), advance(y, p * channels), tap, width)
 
 
 @helper
@@ -127,10 +135,8 @@ def convolve(
     `ops.convolution.Plan` describes the other arguments.
     """
     (chunk, x_size), y_size, depth = interior.shape, corners.shape[1], taps.size
-    tables, depthwise = (
-        (corners, taps, runs, row_starts, counting),
-        1 < groups == channels == filters,
-    )
+    tables = (corners, taps, runs, row_starts, counting)
+    depthwise = 1 < groups == channels == filters
     first_slice, last_slice = share(len(spare), part, parts)
     image = aligned(spare[min(first_slice, len(spare) - 1)])
     rows = advance(image, chunk * padded)  # y, channels-last
@@ -151,17 +157,15 @@ def convolve(
                 if task != OUTPUT:
                     planes = (pointer(y), y_size, (first + i) * filters)
                     transpose(planes, filters, y_size, (rows, filters, i * y_size))
+            sizes = (images * y_size, channels, filters, groups)
             if depthwise:
-                multiply_depthwise(task, arrays, tables, images * y_size, channels)
+                multiply_depthwise(task, arrays, tables, sizes, bias)
             else:
-                sizes = (images * y_size, channels, filters, groups)
                 multiply_groups(task, arrays, tables, sizes, bias)
             for i in range(images):
                 if task == OUTPUT:
                     target = advance(pointer(out), (first + i) * filters * y_size)
                     transpose((rows, filters, i * y_size), y_size, filters, (target, y_size, 0))
-                    if depthwise:
-                        add_bias(bias, target, y_size)
                 elif task == INPUT:
                     target = advance(pointer(out), (first + i) * channels * x_size)
                     pixels = (image, pointer(interior), i * x_size)

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from tinyreg.kernels.compiler import helper
 from tinyreg.kernels.native import address_of
-from tinyreg.kernels.simd import INT64, Vectors, advance, pointer
+from tinyreg.kernels.simd import INT64, Vectors, advance, emit_offset, pointer
 
 SLACK = 16  # elements that `aligned` may skip
 
@@ -52,6 +52,32 @@ def add_products(typing: Any, target: Any, a: Any, b: Any, count: Any) -> Any:
             update(whole, vectors.first(rest))
 
     return types.void(target, a, b, types.int64), emit
+
+
+@intrinsic
+def sum_products(typing: Any, start: Any, left: Any, right: Any, size: Any, target: Any) -> Any:
+    """target = start + Σᵢ leftᵢ·rightᵢ over the rows of two matrices, summed in a register.
+
+    The matrices are (pointer, row offsets), and `size` is (rows, columns of at most one vector).
+    `start` is (pointer, length), and counts as zero beyond its length.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        (first, length), *matrices, (rows, columns) = (
+            cgutils.unpack_tuple(builder, arg) for arg in args[:4]
+        )
+        vectors = Vectors(context, builder, target.dtype)
+        mask = vectors.first(columns)
+        total = cgutils.alloca_once_value(builder, vectors.load(first, mask=vectors.first(length)))
+        with cgutils.for_range(builder, rows) as loop:
+            a, b = (
+                vectors.load(builder.gep(row, [emit_offset(builder, steps, loop.index)]), mask=mask)
+                for row, steps in matrices
+            )
+            builder.store(vectors.multiply_add(a, b, builder.load(total)), total)
+        vectors.store(builder.load(total), args[4], mask=mask)
+
+    return types.void(start, left, right, size, target), emit
 
 
 @intrinsic
