@@ -1,17 +1,14 @@
 """Convolution layers."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
-from tinyreg.nn import init
 from tinyreg.nn.functional.convolution import padding_pairs
 from tinyreg.nn.functional.geometry import Size, per_axis, spatial_shape
+from tinyreg.nn.layers.linear import Affine
 from tinyreg.nn.lazy import Lazy
-from tinyreg.nn.module import Module
-from tinyreg.nn.parameter import blank_parameter
 
 __all__ = [
     "Conv1d",
@@ -27,7 +24,7 @@ __all__ = [
 ]
 
 
-class Convolution(Module):
+class Convolution(Affine):
     """The base of the convolution layers, transposed ones included."""
 
     transposed = False  # if so, the weight's first dimension counts inputs and not outputs
@@ -70,18 +67,8 @@ class Convolution(Module):
             except RuntimeError as error:
                 raise ValueError(error) from None
         rows, columns = (in_channels, out_channels)[:: 1 if self.transposed else -1]
-        options = {"device": device, "dtype": dtype}
-        self.weight = blank_parameter(rows, columns // groups, *self.kernel_size, **options)
-        self.register_parameter("bias", blank_parameter(out_channels, **options) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        """Draw weights and biases evenly from ±1/√n, where n is the size of `weight[0]`."""
-        size = math.prod(self.weight.shape[1:])
-        bound = size**-0.5 if size else 0
-        for parameter in (self.weight, self.bias):
-            if parameter is not None:
-                init.uniform_(parameter, -bound, bound)
+        shape = (rows, columns // groups, *self.kernel_size)
+        self._create(shape, out_channels, bias, device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)

@@ -1,5 +1,6 @@
 """Fully connected layers, and the layers that shape their inputs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,23 +15,27 @@ from tinyreg.nn.parameter import blank_parameter
 __all__ = ["Bilinear", "Flatten", "Identity", "LazyLinear", "Linear", "Unflatten"]
 
 
-class _Affine(Module):
-    def _create(self, shape: tuple[int, ...], bias: bool, **options: Any) -> None:
+class Affine(Module):
+    """The base of the layers that have a weight and perhaps a bias."""
+
+    _fan_in = slice(1, None)  # the dimensions of the weight that count its inputs
+
+    def _create(self, shape: tuple[int, ...], outputs: int, bias: bool, **options: Any) -> None:
         self.weight = blank_parameter(*shape, **options)
         self.bias: Any
-        self.register_parameter("bias", blank_parameter(shape[0], **options) if bias else None)
+        self.register_parameter("bias", blank_parameter(outputs, **options) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Draw weights and biases evenly from ±1/√in_features."""
-        inputs = self.weight.shape[1]
+        """Draw weights and biases evenly from ±1/√n, where n counts the inputs of one unit."""
+        inputs = math.prod(self.weight.shape[self._fan_in])
         bound = inputs**-0.5 if inputs else 0
         for parameter in (self.weight, self.bias):
             if parameter is not None:
                 init.uniform_(parameter, -bound, bound)
 
 
-class Linear(_Affine):
+class Linear(Affine):
     """x @ weight.T + bias."""
 
     _shown = "in_features= out_features= bias="
@@ -44,7 +49,7 @@ class Linear(_Affine):
         dtype: Any = None,
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self._create((out_features, in_features), bias, device=device, dtype=dtype)
+        self._create((out_features, in_features), out_features, bias, device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -61,10 +66,10 @@ class LazyLinear(Lazy, Linear):
         super().__init__(out_features, bias, device, dtype)
 
 
-class Bilinear(_Affine):
+class Bilinear(Affine):
     """x₁ᵀ · weight[k] · x₂ + bias[k] for each output k."""
 
-    _shown = "in1_features= in2_features= out_features= bias="
+    _shown, _fan_in = "in1_features= in2_features= out_features= bias=", slice(1, 2)
 
     def __init__(
         self,
@@ -77,7 +82,8 @@ class Bilinear(_Affine):
     ) -> None:
         self.in1_features, self.in2_features = in1_features, in2_features
         self.out_features = out_features
-        self._create((out_features, in1_features, in2_features), bias, device=device, dtype=dtype)
+        shape = (out_features, in1_features, in2_features)
+        self._create(shape, out_features, bias, device=device, dtype=dtype)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         return F.bilinear(input1, input2, self.weight, self.bias)
