@@ -27,6 +27,7 @@ ROWS = [
     Row("batch_norm-images", with_statistics("batch_norm", True), spread("22h2", "2", "2")),
     Row("batch_norm-eval", with_statistics("batch_norm", False), sized("n2l", "2", "2", low=0)),
     Row("batch_norm-bare", functional("batch_norm", None, None, training=True), sized("4cl")),
+    Row("SyncBatchNorm", lambda T, x: T.nn.SyncBatchNorm(2, dtype=x.dtype)(x), spread("n2l")),
     Row("instance_norm", with_statistics("instance_norm", True), sized("n23", "2", "2")),
     Row("instance_norm-eval", with_statistics("instance_norm", False), sized("n23", "2", "2")),
     Row("group_norm", functional("group_norm", 2, eps=0.1), sized("24l", "4", "4", high=2)),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
-from tinyreg.nn.members import Buffers, Children, Parameters
+from tinyreg.nn.members import Children
 from tinyreg.nn.parameter import Parameter, aligned_copy, is_lazy
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class IncompatibleKeys(NamedTuple):
 class _Witness:
     """Stands in for a parameter's version, and tells edits through a state dict from others."""
 
+    __slots__ = ("own_edit", "version")
+
     def __init__(self, version: Any) -> None:
         self.version, self.own_edit = version, version[0]
 
@@ -63,10 +65,13 @@ Entry = tuple[str, "Module", str, Any]  # a key, the module and attribute it sta
 
 def _saved_names(module: Module) -> list[str]:
     """The attributes that make up a module's own part of the state."""
-    pairs = Parameters(module).pairs()
-    if saved := module._buffer_names:
-        pairs += [pair for pair in Buffers(module).pairs() if saved[pair[0]]]
-    names = [name for name, tensor in pairs if tensor is not None]
+    names, buffers = [], module._buffer_names
+    for name, value in vars(module).items():
+        listed = isinstance(value, Parameter) or name in module._parameter_names
+        if listed and value is not None and name not in buffers:
+            names.append(name)
+    if buffers:
+        names += [k for k, v in vars(module).items() if buffers.get(k) and v is not None]
     return [*names, EXTRA] if hasattr(module, "get_extra_state") else names
 
 

@@ -99,11 +99,13 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """A leaky ReLU whose slope is learned: one for all, or one for each channel."""
-    channels = input.shape[1] if input.ndim > 1 else 1
-    if weight.ndim > 1 or weight.numel() not in (1, channels):
-        raise RuntimeError(f"prelu needs 1 or {channels} slopes, not shape {tuple(weight.shape)}")
-    slope = weight.reshape((-1, *[1] * (input.ndim - 2)) if input.ndim else ())
-    return ops.where(input > 0, input, slope * input)
+    shape, slopes = require_tensor(input)._array.shape, require_tensor(weight)._array.shape
+    channels = shape[1] if len(shape) > 1 else 1
+    if slopes not in ((), (1,), (channels,)):
+        raise RuntimeError(f"prelu needs 1 or {channels} slopes, not shape {slopes}")
+    if len(shape) not in (1, 2):
+        weight = weight.reshape((-1, *[1] * (len(shape) - 2)) if shape else ())
+    return input * ops.where(input > 0, 1.0, weight)
 
 
 def rrelu(

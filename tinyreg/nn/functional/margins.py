@@ -5,9 +5,11 @@ from functools import partial
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.classification import one_hot
+from tinyreg.nn.functional.normalization import rms_norm
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
 from tinyreg.nn.functional.vectors import pairwise_distance
 from tinyreg.ops import public as ops
+from tinyreg.ops.dtypes import promote
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",
@@ -60,8 +62,12 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """1 − cosine where the target is 1, and max(0, cosine − margin) where it is −1."""
     _require_equal_ranks(input1, input2, target.unsqueeze(-1))
-    squares1, squares2 = ((x * x).sum(-1) + 1e-12 for x in (input1, input2))
-    cosine = (input1 * input2).sum(-1) / (squares1 * squares2).sqrt()
+    # Root-mean-square norm gives vectors the length √width, in one pass.
+    a, b = (
+        rms_norm(x, x.shape[-1:], eps=1e-12 / max(x.shape[-1], 1))
+        for x in promote(input1, input2, to_float=True)
+    )
+    cosine = (a * b).sum(-1) / max(a.shape[-1] * b.shape[-1], 1) ** 0.5
     apart = ops.where(target == -1, (cosine - margin).clamp(min=0), 0.0)
     return reduced(ops.where(target == 1, 1 - cosine, apart), reduction, size_average, reduce)
 

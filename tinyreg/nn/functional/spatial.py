@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -22,23 +21,29 @@ __all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "un
 Pairs = tuple[tuple[int, int], ...]
 
 
-def _framed(x: Any, pairs: Pairs, value: float) -> np.ndarray:
-    axes = list(zip(x.shape[x.ndim - len(pairs) :], pairs, strict=True))
-    size = [before + n + after for n, (before, after) in axes]
-    out: Any = tape.full((*x.shape[: x.ndim - len(pairs)], *size), value, x.dtype)
-    kept = [(max(-before, 0), max(n + min(after, 0), -before, 0)) for n, (before, after) in axes]
-    placed = [
-        slice(a + before, b + before) for (a, b), (before, _) in zip(kept, pairs, strict=True)
-    ]
-    tape.assign(out[(..., *placed)], x[(..., *starmap(slice, kept))])
-    return out
+@remembered
+def _framing(shape: Sizes, pairs: Pairs) -> tuple[Sizes, Any, Any, Pairs]:
+    """The padded shape, the part of the input that is kept, its place, and the way back."""
+    batch, size, kept, placed = shape[: len(shape) - len(pairs)], [], [], []
+    for n, (before, after) in zip(shape[len(batch) :], pairs, strict=True):
+        size.append(before + n + after)
+        start, stop = max(-before, 0), max(n + min(after, 0), -before, 0)
+        kept.append(slice(start, stop))
+        placed.append(slice(start + before, stop + before))
+    return (*batch, *size), (..., *kept), (..., *placed), tuple((-a, -b) for a, b in pairs)
+
+
+def _framed(x: np.ndarray, pairs: Pairs, value: float) -> tuple[np.ndarray, Pairs]:
+    shape, kept, placed, undo = _framing(x.shape, pairs)
+    out, part = tape.empty(shape, x.dtype), x[kept]
+    if part.size < out.size:
+        tape.assign(out, value)
+    tape.assign(out[placed], part)
+    return out, undo
 
 
 _frame: Callable[..., Any] = op(
-    _framed,
-    lambda g, pairs: _frame(g, tuple((-before, -after) for before, after in pairs), 0),
-    name="constant_pad",
-    native=True,
+    _framed, lambda g, undo: _frame(g, undo, 0), name="constant_pad", native=True, extras=("undo",)
 )
 
 

@@ -21,7 +21,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     """The cosine of the angle between vectors along `dim`."""
     if x1.shape != x2.shape:
         x1, x2 = ops.broadcast_tensors(x1, x2)
-    return (normalize(x1, 2, dim, eps) * normalize(x2, 2, dim, eps)).sum(dim)
+    return (x1 * x2).sum(dim) / x1.norm(2, dim).clamp(min=eps) / x2.norm(2, dim).clamp(min=eps)
 
 
 def pairwise_distance(
