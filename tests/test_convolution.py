@@ -116,6 +116,20 @@ def test_convolution_with_few_filters(padding):
     assert_as_in_pytorch(lambda F, *args: F.conv2d(*args, 1, padding, (1, 2)), *shapes)
 
 
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_grid_sample_on_and_beyond_the_border(mode, padding, corners):
+    places = [-2.3, -1, -0.75, -0.1, 0.6, 0.75, 1, 1.4]  # ±0.75 are the outer pixels' centres
+    grid = np.stack(np.meshgrid(places, places), -1).reshape(2, 4, 8, 2)
+    assert_as_in_pytorch(
+        lambda F, *args: F.grid_sample(*args, mode, padding, corners),
+        (2, 3, 4, 4),
+        grid,
+        dtype=np.float64,
+    )
+
+
 def test_integers_keep_their_dtype():
     x = np.arange(32).reshape(2, 4, 4) * 7 % 11
     assert_as_in_pytorch(lambda F, x: (F.max_pool2d(x, 2), F.pad(x, (1, 2), value=9)), x)
