@@ -307,3 +307,34 @@ class TestUtils:
         assert keys == their_keys
         for ours, theirs in zip(arrays, their_arrays, strict=True):
             assert_allclose(ours, theirs, 1e-3, 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(37,), (0, 37), (5, 37)])
+@pytest.mark.parametrize("name", ["multi_margin_loss", "multilabel_margin_loss"])
+def test_margin_losses_over_many_classes(name, shape):
+    random = np.random.default_rng(0)
+    scores = random.normal(size=shape)
+    scores[..., 36] = -math.inf  # a class that is masked out
+    labels = (
+        random.integers(-1, 9, shape) if "label" in name else random.integers(9, size=shape[:-1])
+    )
+
+    def loss(T, x):
+        return getattr(T.nn.functional, name)(x, T.tensor(labels), reduction="none")
+
+    assert_accurate(loss, scores, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("loss", "labels", "message"),
+    [
+        (F.multi_margin_loss, [-1], "label -1"),
+        (F.multi_margin_loss, [3], "label 3"),
+        (F.multi_margin_loss, [1.0], "int64"),
+        (F.multilabel_margin_loss, [[0, -2, 1]], "label -2"),
+        (F.multilabel_margin_loss, [[0, -1, 3]], "label 3"),
+    ],
+)
+def test_margin_losses_refuse_bad_labels(loss, labels, message):
+    with pytest.raises(RuntimeError, match=message):
+        loss(tinyreg.zeros(1, 3), tinyreg.tensor(labels))

@@ -132,6 +132,45 @@ def negative_log_likelihood(
 
 
 @kernel
+def hinges(
+    scores: Array,
+    labels: Array,
+    lowest: int,
+    margin: float,
+    power: int,
+    losses: Out,
+    slope: Out,
+    rival: Out,
+) -> None:
+    """Σ max(0, margin − a label's score + a rival's)^power / classes for each row, and its slope.
+
+    A row's labels end at the first −1, if `lowest` allows one. `rival` is room for one row.
+    """
+    rows, classes = scores.shape
+    zero, one, share = like(slope, 0), like(slope, 1), like(slope, 1 / max(classes, 1))
+    for i in range(rows):
+        for j in range(classes):
+            slope[i, j], rival[j] = 0, 1
+        count, loss = 0, zero
+        for k in range(labels.shape[1]):
+            if not lowest <= labels[i, k] < classes:
+                raise IndexError("a class label is out of range")
+            if count == k and labels[i, k] >= 0:
+                count, rival[labels[i, k]] = k + 1, 0
+        for k in range(count):
+            head_start, total = like(slope, margin) - scores[i, labels[i, k]], zero
+            for j in range(classes):
+                gap = head_start + scores[i, j]
+                short = (gap > zero) & (rival[j] > zero)
+                term, rise = (gap, one) if power == 1 else (gap * gap, gap + gap)
+                loss = add_in_any_order(loss, term if short else zero)
+                total = add_in_any_order(total, rise if short else zero)
+                slope[i, j] += rise * share if short else zero
+            slope[i, labels[i, k]] -= total * share
+        losses[i] = loss * share
+
+
+@kernel
 def one_hot(labels: Array, out: Out) -> None:
     for i in range(out.size):
         out.flat[i] = 0

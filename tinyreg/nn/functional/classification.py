@@ -21,7 +21,7 @@ __all__ = ["cross_entropy", "kl_div", "nll_loss", "one_hot"]
 _INT64 = np.dtype(np.int64)
 
 
-def _out_of_range(labels: np.ndarray, classes: int, ignored: int | None = None) -> str:
+def out_of_range(labels: np.ndarray, classes: int, ignored: int | None = None) -> str:
     wrong = labels[((labels < 0) | (labels >= classes)) & (labels != ignored)][0]
     return (
         f"the label {wrong} is out of bounds for {classes} classes: "
@@ -44,7 +44,7 @@ def _indexed_forward(
     try:
         tape.run(losses.cross_entropy, logits, labels, *settings, out.ravel(), slope, mass)
     except IndexError:
-        raise IndexError(_out_of_range(labels, classes, ignored)) from None
+        raise IndexError(out_of_range(labels, classes, ignored)) from None
     return out, slope, mass
 
 
@@ -56,7 +56,7 @@ def _picked_forward(
     try:
         tape.run(losses.negative_log_likelihood, scores, labels, *settings, out.ravel(), slope)
     except IndexError:
-        raise IndexError(_out_of_range(labels, scores.shape[1], ignored)) from None
+        raise IndexError(out_of_range(labels, scores.shape[1], ignored)) from None
     return out, slope
 
 
@@ -231,5 +231,5 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     try:
         tape.run(losses.one_hot, tape.reshape(labels, (-1,)), out)
     except IndexError:
-        raise RuntimeError(_out_of_range(labels, num_classes)) from None
+        raise RuntimeError(out_of_range(labels, num_classes)) from None
     return wrap(out.reshape(*labels.shape, out.shape[1]))

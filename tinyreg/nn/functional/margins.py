@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.nn.functional.classification import one_hot
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import op
+from tinyreg.kernels import losses
+from tinyreg.nn.functional.classification import out_of_range
 from tinyreg.nn.functional.normalization import rms_norm
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
 from tinyreg.nn.functional.vectors import pairwise_distance
@@ -120,6 +125,34 @@ def triplet_margin_loss(
     )
 
 
+def _hinges_forward(scores: Any, labels: Any, lowest: int, margin: float, p: int) -> Any:
+    if scores.dtype.kind != "f" or labels.dtype != "int64":
+        raise RuntimeError(
+            f"this loss needs float scores and int64 labels, not {scores.dtype} and {labels.dtype}"
+        )
+    out, slope = (tape.empty(shape, scores.dtype) for shape in (scores.shape[:-1], scores.shape))
+    rows, classes = out.size, scores.shape[-1]
+    lists = tape.reshape(labels, (rows, classes if lowest else 1))
+    results = out.ravel(), slope.reshape(rows, classes), tape.empty((classes,), scores.dtype)
+    try:
+        given = tape.reshape(scores, (rows, classes)), lists, lowest, margin, p
+        tape.run(losses.hinges, *given, *results)
+    except IndexError:
+        raise RuntimeError(out_of_range(labels, classes, -1 if lowest else None)) from None
+    return out, slope
+
+
+def _hinges_gradient(g: Any, scores: Any, labels: Any, margin: float, p: int, slope: Any) -> Any:
+    if p == 2 and mode.enabled:  # the kernel's slope has no derivative
+        own = labels.reshape(*scores.shape[:-1], 1)
+        rise = (margin - scores.gather(-1, own) + scores) * (slope > 0) * (2 / scores.shape[-1])
+        slope = rise.scatter(-1, own, -rise.sum(-1, keepdim=True))
+    return g[..., None] * slope
+
+
+_hinges = op(_hinges_forward, _hinges_gradient, name="margin_loss", native=True, extras=("slope",))
+
+
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -133,14 +166,13 @@ def multi_margin_loss(
     """Σ max(0, margin − the label's score + another score)^p, divided by the number of classes."""
     if p not in (1, 2):
         raise ValueError(f"p must be 1 or 2, not {p}")
-    if input.ndim > 2 or target.shape not in (input.shape[:-1], input.shape[:-1] or (1,)):
-        raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {input.shape}")
-    if weight is not None and weight.shape != input.shape[-1:]:
-        raise RuntimeError(f"weights of shape {weight.shape} do not fit scores of {input.shape}")
-    own = one_hot(target, input.shape[-1]) == 1
-    shortfall = (margin - ops.where(own, input, 0.0).sum(-1, keepdim=True) + input).relu()
-    each = (shortfall.masked_fill(own, 0) ** p).mean(-1)
-    each = each if weight is None else each * (own * weight).sum(-1)
+    shape = input.shape
+    if len(shape) not in (1, 2) or target.shape not in (shape[:-1], shape[:-1] or (1,)):
+        raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {shape}")
+    if weight is not None and weight.shape != shape[-1:]:
+        raise RuntimeError(f"weights of shape {weight.shape} do not fit scores of {shape}")
+    each = _hinges(input, target, 0, float(margin), int(p))
+    each = each if weight is None else each * weight[target.reshape(shape[:-1])]
     return reduced(each, reduction, size_average, reduce)
 
 
@@ -152,10 +184,6 @@ def multilabel_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`multi_margin_loss` for several labels to an example, listed up to the first −1."""
-    if target.shape != input.shape:
+    if target.shape != input.shape or not input.ndim:
         raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {input.shape}")
-    listed = (target < 0).cumsum(-1) == 0
-    counts = (one_hot(target * listed, input.shape[-1]) * listed.unsqueeze(-1)).sum(-2)
-    shortfall = (1 - input.unsqueeze(-1) + input.unsqueeze(-2)).relu()
-    pairs = counts.unsqueeze(-1) * (counts == 0).unsqueeze(-2)
-    return reduced((shortfall * pairs).sum(-1).mean(-1), reduction, size_average, reduce)
+    return reduced(_hinges(input, target, -1, 1.0, 1), reduction, size_average, reduce)
