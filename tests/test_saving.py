@@ -4,6 +4,9 @@ import io
 import json
 import os
 import pickle
+import signal
+import subprocess
+import sys
 import tracemalloc
 from collections import Counter, OrderedDict
 from pathlib import Path
@@ -262,6 +265,69 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, failure):
     with pytest.raises(type(failure)):
         tinyreg.save("new", tmp_path / "a")
     assert (os.listdir(tmp_path), tinyreg.load(tmp_path / "a")) == (["a"], "old")
+
+
+def run_limited(code, *paths):
+    """Run Python that may call `limit`, which would harm this process."""
+    prelude = """
+import os, resource, signal, sys, time, tinyreg
+def limit(name, value):
+    resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (value, value))
+"""
+    command = [sys.executable, "-c", prelude + code, *paths]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+
+
+@on_linux
+@pytest.mark.parametrize("killed", [False, True], ids=["out of space", "killed"])
+def test_a_save_that_ends_midway_leaves_the_old_file(tmp_path, killed):
+    tinyreg.save("old", path := tmp_path / "run.pt")
+    # At the limit, a write fails. With SIGXFSZ at its default, the process dies there instead.
+    code = f"""
+signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})
+limit("CORE", 0)
+limit("FSIZE", 1 << 20)
+tinyreg.save("x" * (2 << 20), sys.argv[1])
+"""
+    done = run_limited(code, path)
+    drafts = [file.stat().st_size for file in tmp_path.iterdir() if file != path]
+    if killed:
+        assert (done.returncode, drafts) == (-signal.SIGXFSZ, [1 << 20])
+    else:
+        assert f"[Errno {errno.EFBIG}]" in done.stderr and str(path) in done.stderr
+        assert not drafts
+    assert tinyreg.load(path) == "old"
+
+
+@on_linux
+def test_files_past_the_real_limits_are_refused_under_caps(tmp_path):
+    size = container.MAX_HEADER_BYTES
+    contents = {
+        "long": with_header(b'{"a":"' + b"x" * size + b'"}'),
+        "deep": with_header(b'{"a":' + b"[" * container.MAX_BRACKETS),
+        "wide": with_header(b'{"a":[' + b"[]," * (size // 3 - 9) + b"0]}"),
+        "wide-tree": with_tree("[" + "[]," * (size // 3 - 99) + "0]"),
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    # Parsed, a wide one would take over 700 MB.
+    code = """
+pages = int(open("/proc/self/statm").read().split()[0])
+limit("AS", pages * resource.getpagesize() + (400 << 20))
+limit("CPU", int(time.process_time()) + 20)
+for path in sys.argv[1:]:
+    try:
+        tinyreg.load(path)
+    except RuntimeError as error:
+        print(error)
+"""
+    done = run_limited(code, *(tmp_path / name for name in contents))
+    assert done.returncode == 0, done.stderr
+    for name, line in zip(contents, done.stdout.splitlines(), strict=True):
+        assert name in line and "over the limit" in line
 
 
 def test_saving_keeps_links_and_permissions(tmp_path):
