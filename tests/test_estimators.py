@@ -281,6 +281,11 @@ class TestErrors:
             ({"cv": iter([])}, ValueError, "no splits"),
             ({"cv": GroupKFold(2)}, ValueError, "takes no groups"),
             ({"cv": 1}, ValueError, "'cv' parameter"),
+            ({"solver": "lbfgs"}, ValueError, "'adam' or 'sgd', not 'lbfgs'"),
+            ({"alpha": np.nan}, ValueError, "'alpha' parameter"),
+            ({"max_iter": 2.5}, ValueError, "'auto' or an int above 0, not 2.5"),
+            ({"hidden_layer_sizes": "a list"}, ValueError, "'hidden_layer_sizes' parameter"),
+            ({"random_state": "zero"}, ValueError, "seed"),
             ({"regularizers": [], "learning_rate_init": 1e30}, tinyreg.DivergenceError, "rate"),
         ],
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import _safe_indexing, gen_batches
+from sklearn.utils import gen_batches
 
 from tinyreg import nn
 from tinyreg.ops import streams
@@ -46,7 +46,8 @@ class Ensemble(NamedTuple):
     def __call__(self, table: Any) -> np.ndarray:
         """The logits, or the standardized predictions."""
         blocks = gen_batches(table.shape[0], ROWS_AT_ONCE)
-        return np.concatenate([self._outputs(_safe_indexing(table, rows)) for rows in blocks])
+        by_position = getattr(table, "iloc", table)
+        return np.concatenate([self._outputs(by_position[rows]) for rows in blocks])
 
     def _outputs(self, table: Any) -> np.ndarray:
         total: Any = 0

@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,9 +16,8 @@ from tinyreg.regularizers.protocol import flatten
 from tinyreg.sklearn import plans, tables
 from tinyreg.sklearn.encoding import Encoder, Style
 from tinyreg.sklearn.ensemble import Trainer
+from tinyreg.sklearn.parameters import check_parameters
 from tinyreg.sklearn.splitting import folds, usual_folds
-
-_COUNT, _AUTO = Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -59,27 +56,6 @@ class _MLP(BaseEstimator):
     random_state: Any = None
     verbose: bool = False
 
-    _parameter_constraints: ClassVar = {
-        "hidden_layer_sizes": ["array-like", _COUNT, _AUTO],
-        "activation": [StrOptions({"auto", *plans.ACTIVATIONS})],
-        "regularizers": [None, StrOptions({"search"}), list, tuple, reg.Regularizer],
-        "cv": ["cv_object", _AUTO],
-        "n_candidates": [_COUNT, _AUTO],
-        "encode": ["boolean", _AUTO],
-        "solver": [StrOptions(set(plans.SOLVERS))],
-        "alpha": [Interval(Real, 0, None, closed="left")],
-        "batch_size": [_COUNT, _AUTO],
-        "learning_rate": [StrOptions({"cosine", "constant"})],
-        "learning_rate_init": [Interval(Real, 0, None, closed="neither"), _AUTO],
-        "max_iter": [_COUNT, _AUTO],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [_COUNT],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-    }
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -91,7 +67,7 @@ class _MLP(BaseEstimator):
 
     def _start(self, x: Any, y: Any) -> Any:
         """Check the arguments of `fit`, forget any earlier fit, and return the table."""
-        self._validate_params()
+        check_parameters(self)
         if self.n_candidates != "auto" and self.regularizers != "search":
             raise ValueError('n_candidates belongs to a search: pass regularizers="search"')
         if self.cv is None and self.regularizers == "search":
