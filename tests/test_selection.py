@@ -129,6 +129,24 @@ class TestChoice:
         assert scores(shared) == scores(apart)
         assert norm.training and not norm.running_mean.any()
 
+    def test_a_loss_carries_nothing_between_trials(self):
+        class Fading(nn.CrossEntropyLoss):
+            calls = 0
+
+            def forward(self, output, target):
+                self.calls += 1
+                return super().forward(output, target) / self.calls
+
+        loss = Fading()
+        forwards = select(loss=loss, epochs=3)
+        backwards = select(loss=loss, epochs=3, candidates=RECIPES[::-1])
+        assert scores(forwards)[1:] == scores(backwards)[:0:-1]
+        assert forwards.test(VALIDATION) == backwards.test(VALIDATION)
+        assert loss.calls == 0
+        loss.lock = threading.Lock()
+        with pytest.raises(TypeError, match="own copy of the loss"):
+            select(loss=loss)
+
     def test_weights_that_ignore_the_seed_get_a_warning(self):
         def make_model():
             model = network()
@@ -258,6 +276,18 @@ class TestReport:
     def test_a_recipe_that_watches_its_score_is_pointed_out(self, study):
         assert "flatters" in repr(select(candidates=[reg.EarlyStopping(3)], epochs=2))
         assert "flatters" not in repr(study)
+
+    def test_a_missing_package_is_named_with_its_fix(self, study, monkeypatch):
+        for module in ("matplotlib.pyplot", "pandas", "PIL.Image"):
+            monkeypatch.setitem(sys.modules, module, None)
+        for package, call in [
+            ("matplotlib", study.plot),
+            ("matplotlib", study.winner.histories[0].plot),
+            ("pandas", study.to_frame),
+            ("pillow", lambda: tinyreg.transforms.ToPILImage()(tinyreg.rand(1, 2, 2))),
+        ]:
+            with pytest.raises(ImportError, match=f"pip install {package}"):
+                call()
 
     def test_a_plot_tells_long_recipes_apart(self):
         recipes = [[reg.L2(1e-5)] * 7 + [reg.L1(strength)] for strength in (0.1, 0.2)]

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+from tinyreg.utils._optional import optional
+
 WIDTH = 100
 
 
@@ -49,9 +51,7 @@ def plot(rows: Sequence[Row], scoring: str, ax: Any) -> Any:
 
 def axes(columns: int = 1, **options: Any) -> Any:
     """The axes of a new figure."""
-    from matplotlib import pyplot
-
-    return pyplot.subplots(1, columns, layout="constrained", **options)[1]
+    return optional("matplotlib.pyplot").subplots(1, columns, layout="constrained", **options)[1]
 
 
 def aligned(table: Sequence[Sequence[str]]) -> str:

@@ -14,7 +14,7 @@ from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.cores import ONE_THREAD_EACH, Seating
 from tinyreg.selection.folds import Fold, split
 from tinyreg.selection.storage import Store
-from tinyreg.selection.trials import Problem, Trial, build, isolated
+from tinyreg.selection.trials import Problem, Trial, build, isolated, own_copy
 from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import foreign_code
 from tinyreg.training.progress import Progress
@@ -47,7 +47,7 @@ class Runner:
     ) -> None:
         if checkpoint is not None and seed is None:
             raise ValueError("a study can only continue the same trials: pass seed= as well")
-        Scorer(loss, {})  # refuses what is no loss
+        Scorer(own_copy(loss), {})  # refuses what is no loss
         self.seed = streams.current.generator.draw_seed() if seed is None else operator.index(seed)
         make_model = isolated(make_model, self.seed)
         self.specimen = build(make_model, self.seed)

@@ -9,6 +9,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn.tasks import task_of
+from tinyreg.selection.trials import own_copy
 from tinyreg.training.scoring import Scorer
 
 NAMES = ("loss", "accuracy", "calibrated_loss")
@@ -38,12 +39,12 @@ class Score:
 
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> float:
         """The score of outputs that `calibrate` has seen."""
-        scorer, output = Scorer(self.loss, {}), wrap(outputs.copy())
+        scorer, output = Scorer(own_copy(self.loss), {}), wrap(outputs.copy())
         target = scorer.line_up(output, wrap(targets.copy()))
         with no_grad():
             if callable(self.scoring):
                 return float(self.scoring(output, target))
-            scorer.add(target, self.loss(output, target), None)
+            scorer.add(target, scorer.loss(output, target), None)
         if self.scoring != "accuracy":
             return scorer.collect()[0]
         scorer.add_hits(output, target)

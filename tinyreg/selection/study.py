@@ -16,11 +16,12 @@ from tinyreg.selection.candidates import Candidate, edge_warnings
 from tinyreg.selection.folds import reseeded
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.scores import Score
-from tinyreg.selection.trials import Trial, first_failure
+from tinyreg.selection.trials import Trial, first_failure, own_copy
 from tinyreg.selection.uncertainty import HeldOut, Spread
 from tinyreg.training import History, evaluate
 from tinyreg.training.batches import is_pair
 from tinyreg.training.evaluation import Metrics
+from tinyreg.utils._optional import optional
 
 TIE = 2.0  # standard errors
 
@@ -128,7 +129,7 @@ class Study:
         """Score the winner on rows that had no part in the choice. Do it once, at the end."""
         if is_pair(data):  # checks a frame's columns against those of the training data
             data = self._runner.converter.pair(data[0], data[1], "test")
-        return evaluate(self.model, data, loss=self._runner.problem.loss, metrics=metrics)
+        return evaluate(self.model, data, loss=own_copy(self._runner.problem.loss), metrics=metrics)
 
     @cached_property
     def beats_chance(self) -> bool:
@@ -214,9 +215,7 @@ class Study:
 
     def to_frame(self) -> Any:
         """The table as a pandas data frame."""
-        import pandas
-
-        return pandas.DataFrame(self.rows()).rename(columns={"score": self.scoring})
+        return optional("pandas").DataFrame(self.rows()).rename(columns={"score": self.scoring})
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each difference from the baseline, ± two standard errors. Returns the axes."""

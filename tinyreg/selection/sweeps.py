@@ -11,7 +11,7 @@ from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import Trial, first_failure
+from tinyreg.selection.trials import Trial, first_failure, own_copy
 from tinyreg.training import evaluate
 
 
@@ -157,8 +157,8 @@ def _losses(runner: Runner, candidate: Candidate, fold: Fold, trial: Trial) -> d
     sets, problem = {"train_loss": fold.train, "validation_loss": fold.held_out}, runner.problem
     if trial.failure:
         return dict.fromkeys(sets, np.nan)
-    model = problem.model(candidate, trial)
+    model, x, y = problem.model(candidate, trial), problem.x, problem.y
     return {
-        name: evaluate(model, (problem.x[rows], problem.y[rows]), loss=problem.loss)["loss"]
+        name: evaluate(model, (x[rows], y[rows]), loss=own_copy(problem.loss))["loss"]
         for name, rows in sets.items()
     }

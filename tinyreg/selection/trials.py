@@ -65,7 +65,7 @@ class Problem:
         history = fit(
             model,
             (self.x[fold.train], self.y[fold.train]),
-            loss=self.loss,
+            loss=own_copy(self.loss),
             optimizer=optimizer,
             epochs=candidate.epochs,
             regularizers=(*candidate.regularizers, *self.extras),
@@ -101,6 +101,17 @@ class Problem:
         model = build(candidate.make_model or self.make_model, trial.seed)
         model.load_state_dict(trial.state)
         return model.eval()
+
+
+def own_copy(loss: Any) -> Any:
+    """The loss as it was given. One that keeps state would carry it from each use to the next."""
+    try:
+        return copy.deepcopy(loss)
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"each trial needs its own copy of the loss, and copy.deepcopy failed ({error}): pass "
+            "a new one, or share it on purpose with `lambda output, target: loss(output, target)`"
+        ) from error
 
 
 def build(make_model: Callable[[], Module], seed: int) -> Module:

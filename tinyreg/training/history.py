@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from tinyreg.utils._optional import optional
+
 
 class History(dict[str, list[float]]):
     """Lists with a value per epoch, by name. `pandas.DataFrame(history)` makes it a frame.
@@ -51,9 +53,7 @@ class History(dict[str, list[float]]):
     def plot(self, *names: str, ax: Any = None) -> Any:
         """Draw curves, by default the losses, and mark the best epoch. Returns the axes."""
         if ax is None:
-            from matplotlib import pyplot
-
-            _, ax = pyplot.subplots()
+            _, ax = optional("matplotlib.pyplot").subplots()
         for name in names or [name for name in ("train_loss", "validation_loss") if name in self]:
             ax.plot(self[name], label=name.replace("_", " "))
         if self.best_epoch is not None:

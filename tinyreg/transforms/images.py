@@ -12,6 +12,7 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.ops import dtypes
+from tinyreg.utils._optional import optional
 
 
 def is_pillow(image: Any) -> bool:
@@ -63,8 +64,7 @@ def _on_array(batch: Callable[[Tensor], Tensor], array: np.ndarray, channels_las
 
 def to_pillow(array: np.ndarray, mode: str | None = None) -> Any:
     """A Pillow image of an (H, W) or (H, W, C) array."""
-    from PIL import Image
-
+    Image = optional("PIL.Image")
     image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
     if mode is None or mode == image.mode:
         return image
