@@ -97,6 +97,20 @@ x[:, None, [0, 2], None], x[None][:, [[0], [1]], [0, 2]], x[..., [0], ...], x[:,
 x.clone().resize_(2, 2), x.clone().resize_(7)[:6], x.new().resize_as_(n).fill_(1), x.get_device()
 T.unravel_index(n.abs(), (2, 3)), (x * m).heaviside(s), bad.fmax(s), x[:, 0].addmv(x, w), x.nbytes
 T.arange(70_000.0).view(250, 280).t().contiguous(), T.detach(w), x.itemsize
+x.clone().addcmul_(x, x, value=2), x.clone().addcdiv_(x, x + 3, value=-1), x.clone().lerp_(-x, 0.3)
+x.clone().addcmul_(x, n), x.t().clone().t().lerp_(x * 2, s), x.clone().addcmul_(0.5, x, x)
+(lambda y: y.addcmul_(y, y).add_(y, alpha=2))(x.clone()), x[0].clone().lerp_(w, 0.5)
+x.clone()[:, ::2].add_(x[:, :2], alpha=3), x.clone().add_(2, alpha=3), n.clone().add_(n, alpha=2)
+bad.clone().clamp_(0, 2), bad.clone().clamp_(max=0), bad.clone().clamp_(2), bad.clone().relu_()
+x.clone().clamp_(1, 0), x.clone().clamp_(-s, 1), n.clone().clamp_(0, 1), n.clone().relu_()
+bad.topk(3, largest=False), bad.repeat(2).topk(5).values, x.t().topk(2, 0), n.topk(3)
+T.arange(200.0).sin().topk(20), T.arange(200.0).sin().view(2, 100).median(1), x.mode(0).values
+(T.arange(99) % 4).median(0), T.arange(200.0).sin().view(100, 2).kthvalue(7, 0), n.mode()
+bad.logaddexp(bad), bad.logaddexp(bad[:, None]), x.logaddexp(x * 100), s.logaddexp(s)
+slope(T.digamma, 1e-3, 0.5, 7, 1e4, -0.3, -2.5, 0), x.tensor_split(5, 1), x.tensor_split([-1], 1)
+T.arange(6000.0).view(2, 30, 100).flip(2), T.arange(6000).view(60, 100).t().flip(-1)
+x.t()[x.t() > 0], x.t()[m], x[:0][x[:0] > 0]
+x.take(n[0]), x.index_select(1, n[:0]), put(x[None], (0, [[0], [1]], [0, 2]), x[0, :2])
 """
 
 REFUSED = """
@@ -176,6 +190,11 @@ x[2]
 x[[2]]
 x[n]
 x[:, [3]]
+x.tensor_split(0)
+w.addcmul_(w, w)
+w.clamp_(0, 1)
+x.clone().clamp_()
+s.expand(2).lerp_(x[:, 0], 0.5)
 x.clone().mul_(2, alpha=2)
 x.clone().add_(x, alpha=1, beta=2)
 x[[0], [3]]

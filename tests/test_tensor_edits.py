@@ -87,6 +87,12 @@ def test_assignment_reads_overlapping_memory_before_writing_it():
     assert x.tolist() == [0, 0, 1, 2]
 
 
+def test_an_update_reads_overlapping_memory_before_writing_it():
+    x = tinyreg.ones(4)
+    x[1:].add_(x[:3], alpha=2)
+    assert x.tolist() == [1, 3, 3, 3]
+
+
 def test_a_reshaping_edit_keeps_earlier_views_right():
     x = tinyreg.ones(2, 2, requires_grad=True)
     y = x * 1

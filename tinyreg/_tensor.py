@@ -41,9 +41,11 @@ from tinyreg.ops import (
     softmax,
     special,
     statistics,
+    updates,
 )
 from tinyreg.ops.arithmetic import scale_first
-from tinyreg.ops.edits import in_place, reshaping, updating
+from tinyreg.ops.edits import in_place, reshaping
+from tinyreg.ops.updates import updating
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -222,10 +224,10 @@ class Tensor(graph.Variable):
 
     # Arithmetic
     __add__ = __radd__ = arithmetic.add
-    __iadd__ = updating(__add__, np.add, reads_input=False)
+    __iadd__ = updating(__add__, np.add, sign=1)
     add, add_ = scale_first(__add__, 1, "alpha"), scale_first(__iadd__, 1, "alpha")
     __sub__ = arithmetic.sub
-    __isub__ = updating(__sub__, np.subtract, reads_input=False)
+    __isub__ = updating(__sub__, np.subtract, sign=-1)
     sub = subtract = scale_first(__sub__, 1, "alpha")
     sub_ = subtract_ = scale_first(__isub__, 1, "alpha")
     mul = multiply = __mul__ = __rmul__ = arithmetic.mul
@@ -241,11 +243,11 @@ class Tensor(graph.Variable):
     pow = __pow__ = arithmetic.pow
     pow_ = __ipow__ = in_place(pow)
     addcmul = scale_first(arithmetic.addcmul, 2, "value")
-    addcmul_ = in_place(addcmul)
+    addcmul_ = scale_first(updates.addcmul_, 2, "value")
     addcdiv = scale_first(arithmetic.addcdiv, 2, "value")
-    addcdiv_ = in_place(addcdiv)
+    addcdiv_ = scale_first(updates.addcdiv_, 2, "value")
     lerp = arithmetic.lerp
-    lerp_ = in_place(lerp)
+    lerp_ = updates.lerp_
 
     # Comparisons and choices
     eq = comparisons.eq
@@ -285,7 +287,7 @@ class Tensor(graph.Variable):
     isneginf = comparisons.isneginf
     isposinf = comparisons.isposinf
     clamp = clip = choices.clamp
-    clamp_ = clip_ = in_place(clamp)
+    clamp_ = clip_ = updates.clamp_
     clamp_max = choices.clamp_max
     clamp_max_ = in_place(clamp_max)
     clamp_min = choices.clamp_min
@@ -323,7 +325,7 @@ class Tensor(graph.Variable):
     reciprocal = pointwise.reciprocal
     reciprocal_ = in_place(reciprocal, reads_input=False)
     relu = pointwise.relu
-    relu_ = in_place(relu, reads_input=False)
+    relu_ = updates.relu_
     round = pointwise.round
     round_ = in_place(round, reads_input=False)
     rsqrt = pointwise.rsqrt
@@ -431,9 +433,9 @@ class Tensor(graph.Variable):
     index_add_ = in_place(index_add, reads_input=False)
     index_copy = gathering.index_copy
     index_copy_ = in_place(index_copy, reads_input=False)
-    index_fill = gathering.index_fill
+    index_fill = indexing.index_fill
     index_fill_ = in_place(index_fill, reads_input=False)
-    index_select = gathering.index_select
+    index_select = indexing.index_select
     scatter = gathering.scatter
     scatter_ = in_place(scatter, reads_input=False)
     scatter_add = gathering.scatter_add

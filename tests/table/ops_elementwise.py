@@ -72,6 +72,15 @@ ROWS = [
         lambda T, x: (T.zeros_like(x).add_(x), T.ones_like(x), T.full_like(x, 3), x.new_ones(2)),
     ),
     Row(
+        "updates",
+        lambda T, x, m: (
+            x.clone().addcmul_(x, x, value=0.5).addcdiv_(x, x).lerp_(x, 0.3).sub_(x, alpha=0.1),
+            T.ones_like(x).addcmul_(m.to(x), m.to(x)).lerp_(m.to(x), 0.3).clamp_(0.8, 1),
+        ),
+        sized("ab", "ab"),
+        (positive, boolean),
+    ),
+    Row(
         "draws",
         lambda T, x: (T.rand_like(x) * x, T.randn_like(x), T.randint_like(x, 5), T.randperm(4)),
         random=True,

@@ -51,6 +51,30 @@ def find_extreme(x: Array, largest: int, out: Out) -> None:
             out[i * x.shape[2] + k] = place
 
 
+@helper
+def _precedes(a: Any, b: Any, largest: int) -> bool:
+    high, low = (a, b) if largest else (b, a)
+    return not high <= low and low == low  # NaN is above every number
+
+
+@kernel
+def find_extremes(x: Array, largest: int, out: Out) -> None:
+    """The places of the few largest or smallest elements, by insertion. Ties stay in order."""
+    count = out.shape[1]
+    for i in range(x.shape[0]):
+        for k in range(x.shape[2]):
+            line, found = x[i, :, k], out[i, :, k]
+            last = line[0]
+            for j in range(len(line)):
+                if j < count or _precedes(line[j], last, largest):
+                    rank = min(j, count - 1)
+                    while rank and _precedes(line[j], line[found[rank - 1]], largest):
+                        found[rank] = found[rank - 1]
+                        rank -= 1
+                    found[rank] = j
+                    last = line[found[min(j, count - 1)]]
+
+
 @kernel
 def sum_rows(x: Array, squares: int, divisor: float, out: Out) -> None:
     """The sums of a matrix's rows, or of their squares. Long ones lose little to rounding."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import like, share
-from tinyreg.kernels.special import normal_cdf, sigmoids
+from tinyreg.kernels.special import normal_cdf, sigmoids, softplus
 
 
 @kernel
@@ -55,8 +55,60 @@ def erf(x: Array, out: Out) -> None:
 
 
 @kernel
-def clamp(x: Array, low: float, high: float, out: Out) -> None:
-    floor, ceiling = like(out, low), like(out, high)
+def log_sum_excess(gap: Array, out: Out) -> None:
+    """log(eᵃ + eᵇ) − max(a, b), from a − b. It is 0 for the NaN between equal infinities."""
     for i in range(out.size):
-        raised = floor if x[i] < floor else x[i]
-        out[i] = ceiling if raised > ceiling else raised
+        out[i] = softplus(-abs(gap[i])) if gap[i] == gap[i] else like(out, 0)
+
+
+@kernel
+def trigamma(x: Array, out: Out) -> None:
+    for i in range(out.size):
+        z, total = 1.0 - x[i] if x[i] < 0 else 1.0 * x[i], 0.0
+        for _ in range(8 if out.itemsize == 4 else 24):  # up to where the series is exact
+            total, z = total + 1 / (z * z), z + 1
+        q = 1 / (z * z)
+        total += q / 2 + (1 + q * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q / 30)))) / z
+        if x[i] < 0:
+            total = (math.pi / math.sin(math.pi * (x[i] % 1))) ** 2 - total
+        out[i] = total
+
+
+TERM, PRODUCT, QUOTIENT, GAP = range(4)
+
+
+@kernel
+def add_scaled(form: int, scale: float, a: Array, b: Array, out: Out) -> None:
+    """out += scale times a, a · b, a / b or a − out."""
+    factor = like(out, scale)
+    if form == TERM:
+        for i in range(out.size):
+            out[i] += factor * a[i]
+    elif form == PRODUCT:
+        for i in range(out.size):
+            out[i] += factor * (a[i] * b[i])
+    elif form == QUOTIENT:
+        for i in range(out.size):
+            out[i] += factor * (a[i] / b[i])
+    else:
+        for i in range(out.size):
+            out[i] += factor * (a[i] - out[i])
+
+
+@helper
+def _clamped(x: Any, low: float, high: float) -> Any:
+    raised = like(x, low) if x < like(x, low) else x
+    return like(x, high) if raised > like(x, high) else raised
+
+
+@kernel
+def clamp(x: Array, low: float, high: float, out: Out) -> None:
+    for i in range(out.size):
+        out[i] = _clamped(x[i], low, high)
+
+
+@kernel
+def clamp_in_place(low: float, high: float, out: Out) -> None:
+    """`clamp` would not vectorize with one array on both sides."""
+    for i in range(out.size):
+        out[i] = _clamped(out[i], low, high)

@@ -1,6 +1,8 @@
 """Moving elements and rows about."""
 
-from tinyreg.kernels.compiler import Array, Out, kernel
+from typing import Any
+
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.simd import advance, pointer
 
 
@@ -10,17 +12,34 @@ def convert(source: Array, out: Out) -> None:
         out.flat[i] = source.flat[i]
 
 
+@helper
+def _take(source: Any, index: Any, outer: int, count: int, out: Any) -> None:
+    width = source.size // max(outer * count, 1)
+    for j in range(index.size):
+        if not -count <= index[j] < count:
+            raise IndexError("an index is out of range")
+    for i in range(outer):
+        for j in range(index.size):
+            place = i * count + (index[j] + count if index[j] < 0 else index[j])
+            line = advance(pointer(source), place * width)
+            target = advance(pointer(out), (i * index.size + j) * width)
+            if width == 1:  # spares the setup of a vector loop
+                target[0] = line[0]
+            else:
+                for k in range(width):
+                    target[k] = line[k]
+
+
 @kernel
 def take_rows(source: Array, rows: Array, out: Out) -> None:
     """out = source[rows], for a flat array of rows."""
-    count, width = len(source), source.size // max(len(source), 1)
-    for i in range(rows.size):
-        if not -count <= rows[i] < count:
-            raise IndexError("an index is out of range")
-        row = advance(pointer(source), (rows[i] + count if rows[i] < 0 else rows[i]) * width)
-        target = advance(pointer(out), i * width)
-        for j in range(width):
-            target[j] = row[j]
+    _take(source, rows, 1, len(source), out)
+
+
+@kernel
+def take_slices(source: Array, index: Array, out: Out) -> None:
+    """out = source[:, index], for a flat index."""
+    _take(source, index, len(source), source.shape[1], out)
 
 
 @kernel
@@ -32,18 +51,31 @@ def next_rows(order: Array, cursor: Out, out: Out) -> None:
 
 
 @kernel
-def put_rows(source: Array, rows: Array, add: int, out: Out) -> None:
-    """out[rows] = source, or += with every repeat counted, for matrices."""
-    for i in range(rows.size):
-        if not -len(out) <= rows[i] < len(out):
-            raise IndexError("an index is out of range")
-        row, target = source[i], out[rows[i]]
-        if add:
-            for j in range(len(row)):
-                target[j] += row[j]
-        else:
-            for j in range(len(row)):
-                target[j] = row[j]
+def put_slices(source: Array, index: Array, add: int, out: Out) -> None:
+    """out[:, index] = source, or += with every repeat counted. `source` is flat."""
+    outer, count, width = out.shape
+    for i in range(outer):
+        for j in range(index.size):
+            if not -count <= index[j] < count:
+                raise IndexError("an index is out of range")
+            line, target = advance(pointer(source), (i * index.size + j) * width), out[i, index[j]]
+            if width == 1:
+                target[0] = target[0] + line[0] if add else line[0]
+            elif add:
+                for k in range(width):
+                    target[k] += line[k]
+            else:
+                for k in range(width):
+                    target[k] = line[k]
+
+
+@kernel
+def reverse_rows(source: Array, out: Out) -> None:
+    """out = source[:, ::-1], in vectors, which NumPy does not use for it."""
+    for i in range(len(out)):
+        end, target = advance(pointer(source), (i + 1) * out.shape[1] - 1), out[i]
+        for j in range(len(target)):
+            target[j] = end[-j]
 
 
 @kernel

@@ -11,10 +11,12 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, wrap
 from tinyreg.autograd.op import op
+from tinyreg.kernels.rows import reverse_rows
 from tinyreg.ops import Op
 from tinyreg.ops.creation import from_numpy, shape_of
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.gathering import index_select, require_indices
+from tinyreg.ops.gathering import require_indices
+from tinyreg.ops.indexing import index_select
 from tinyreg.ops.joining import cat, stack
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _clone
@@ -45,6 +47,10 @@ __all__ = [
 
 
 def _flipped(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    if axes == (x.ndim - 1,) and x.size > 2**12 and x.dtype.char != "e":
+        out, width = tape.empty(x.shape, x.dtype), x.shape[-1]
+        tape.run(reverse_rows, tape.reshape(x, (-1, width)), out.reshape(-1, width))
+        return out
     key: Any = (*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...)
     return tape.copy(x[key])
 
@@ -233,4 +239,5 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     if input.ndim != 1 or r < 1:
         raise RuntimeError(f"cannot choose {r} elements of shape {input._array.shape}")
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    return input[wrap(np.array(list(choose(range(len(input)), r)), np.int64).reshape(-1, r))]
+    places = np.fromiter(itertools.chain.from_iterable(choose(range(len(input)), r)), np.int64)
+    return input[wrap(places.reshape(-1, r))]

@@ -128,14 +128,19 @@ def minimum(input: Operand, other: Operand) -> Tensor:
     return _minimum(*promote(input, other))
 
 
-def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """Each element, moved into [min, max]. The gradient passes at the bounds themselves."""
+def plain_bounds(min: Operand | None, max: Operand | None) -> tuple[float, float] | None:
+    """The bounds of `clamp` for its kernel, if they are numbers and in order."""
     if min is None and max is None:
         raise RuntimeError("clamp needs min, max or both")
     low, high = -math.inf if min is None else min, math.inf if max is None else max
     plain = isinstance(low, (int, float)) and isinstance(high, (int, float)) and low <= high
-    if plain and require_tensor(input)._array.dtype.kind == "f":
-        return _between(input, float(low), float(high))
+    return (float(low), float(high)) if plain else None
+
+
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Each element, moved into [min, max]. The gradient passes at the bounds themselves."""
+    if (bounds := plain_bounds(min, max)) and require_tensor(input)._array.dtype.kind == "f":
+        return _between(input, *bounds)
     raised = require_tensor(input) if min is None else _at_least(*promote(input, min))
     return raised if max is None else _at_most(*promote(raised, max))
 

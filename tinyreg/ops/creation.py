@@ -67,8 +67,9 @@ def make(
 def shape_of(given: tuple[Any, ...], size: Sequence[int] | None = None) -> tuple[int, ...]:
     """The shape of a new tensor, from its sizes one by one, as a sequence or as `size=`."""
     shape = sizes(given if size is None else (size, *given))
-    if shape and min(shape) < 0:
-        raise RuntimeError(f"a tensor cannot have a negative size: {list(shape)}")
+    for length in shape:
+        if length < 0:
+            raise RuntimeError(f"a tensor cannot have a negative size: {list(shape)}")
     return shape
 
 

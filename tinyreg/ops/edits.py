@@ -45,7 +45,7 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted."""
     source = operand(src)
     values = source._array if isinstance(source, Variable) else source
-    tracked = self._array.dtype.kind == "f" and _tracked(self, source)
+    tracked = self._array.dtype.kind == "f" and is_tracked(self, source)
     chain = [self]
     while tracked and chain[-1]._view is not None:
         chain.append(chain[-1]._view.parent)
@@ -88,7 +88,7 @@ def in_place(
 
     def edit(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
         old = self
-        if reads_input and _tracked(self, *args, *kwargs.values()):
+        if reads_input and is_tracked(self, *args, *kwargs.values()):
             old = self.clone()
             args = tuple(old if x is self else x for x in args)  # type: ignore[assignment]
         result = function(old, *args, **kwargs)
@@ -102,41 +102,10 @@ def in_place(
             )
         return copy_(self, result)
 
-    return _named_after(function, edit)
+    return named_after(function, edit)
 
 
-def updating(
-    function: Callable[..., Tensor], ufunc: np.ufunc, reads_input: bool = True
-) -> Callable[..., Tensor]:
-    """`in_place` for arithmetic. Outside a graph or tape, as in optimizers, it needs no copy."""
-    general = in_place(function, reads_input)
-
-    def edit(self: Tensor, other: Operand, **options: Any) -> Tensor:
-        array = self._array
-        values: Any = other._array if isinstance(other, Variable) else other
-        fits = type(values) in (float, int) or (
-            isinstance(other, Variable)
-            and values.dtype is array.dtype
-            and values.shape == array.shape
-        )
-        alpha = options.get("alpha") if options and not reads_input else None
-        if (
-            not (fits and array.dtype.kind == "f" and array.flags.writeable)
-            or len(options) != (type(alpha) in (float, int))
-            or tape.recorders
-            or _tracked(self, other)
-        ):
-            return general(self, other, **options)
-        tape.apply(
-            ufunc, array, tape.apply(np.multiply, values, alpha) if options else values, array
-        )
-        mark_edited(self)
-        return self
-
-    return _named_after(function, edit)
-
-
-def _tracked(*values: Any) -> bool:
+def is_tracked(*values: Any) -> bool:
     """Whether an operation on these would join the graph."""
     if mode.enabled:
         for value in values:
@@ -165,10 +134,10 @@ def reshaping(
                 move(self, view._node)
         return self
 
-    return _named_after(function, edit)
+    return named_after(function, edit)
 
 
-def _named_after(function: Callable[..., Any], edit: Any) -> Any:
+def named_after(function: Callable[..., Any], edit: Any) -> Any:
     edit.__name__ = f"{function.__name__}_"
     edit.__doc__ = f"`{function.__name__}`, in place."
     return edit

@@ -10,7 +10,6 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import axes as along
-from tinyreg.ops import dtypes
 from tinyreg.ops.choices import _where, maximum, minimum
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.gathering import _gather
@@ -79,8 +78,10 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 
 def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    result = _fold(require_tensor(input).bool(), axes_of(dim, input._array.ndim), keepdim, ufunc)
-    return result.byte() if input.dtype is dtypes.uint8 else result
+    x = require_tensor(input)._array
+    flags = x if x.dtype.kind == "b" else tape.copy(x, bool)
+    result = wrap(fold(ufunc, flags, axes_of(dim, x.ndim), keepdim))
+    return result.byte() if x.dtype.kind == "u" else result
 
 
 @numpy_keywords

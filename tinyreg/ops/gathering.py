@@ -25,8 +25,6 @@ __all__ = [
     "gather",
     "index_add",
     "index_copy",
-    "index_fill",
-    "index_select",
     "scatter",
     "scatter_add",
     "scatter_reduce",
@@ -54,24 +52,29 @@ def _gathered(x: np.ndarray, axis: int, index: np.ndarray) -> np.ndarray:
     return out
 
 
-def _scattered(
-    x: np.ndarray, source: np.ndarray, axis: int, index: np.ndarray, add: bool
+def _scatter_into(
+    out: np.ndarray, source: np.ndarray, axis: int, index: np.ndarray, add: bool
 ) -> np.ndarray:
-    out = tape.copy(x)
     target = around(out, axis)
     _run(axes.scatter, target.shape[1], around(source, axis), around(index, axis), add, target)
     return out
 
 
-def _gather_slope(g: Any, shape: tuple[int, ...], axis: int, index: Any) -> Any:
-    zeros = _expand(np.zeros((), getattr(g, "_array", g).dtype), shape)
-    return _scatter(wrap(zeros) if isinstance(g, Variable) else zeros, g, axis, index, True)
-
-
 # The index has the shape of the other tensors, except along the axis.
-_gather = op(_gathered, _gather_slope, name="gather", native=True)
+_gather = op(
+    _gathered,
+    lambda g, shape, axis, index: _add_to_zeros(g, shape, axis, index),
+    name="gather",
+    native=True,
+)
+_add_to_zeros: Op = op(
+    lambda x, size, axis, index: _scatter_into(tape.full(size, 0, x.dtype), x, axis, index, True),
+    lambda g, axis, index: _gather(g, axis, index),
+    name="scatter",
+    native=True,
+)
 _scatter: Op = op(
-    _scattered,
+    lambda x, source, axis, index, add: _scatter_into(tape.copy(x), source, axis, index, add),
     lambda g, axis, index, add: (
         g if add else _scatter(g, zero_slope(_gather(g, axis, index)), axis, index, False)
     ),
@@ -121,7 +124,7 @@ def scatter(
     source, place = operand(value if src is None else src), axis(dim, input._array.ndim)
     if not isinstance(source, Variable):
         source = wrap(tape.full(require_tensor(index)._array.shape, source, input._array.dtype))
-    if source.dtype is not input.dtype:
+    if source._array.dtype != input._array.dtype:
         raise RuntimeError(f"cannot scatter {source.dtype} into {input.dtype}: convert one")
     corner = _corner(input, require_indices(index), place)
     result = _scatter(corner, _corner(source, index, None), place, index, reduce == "add")
@@ -190,48 +193,35 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at these places of the flattened tensor."""
-    return input.flatten()[require_indices(index).flatten()].reshape_as(index)
+    flat = input.flatten()
+    return flat[index] if require_indices(index).ndim else flat[index.flatten()].reshape(())
 
 
-def _slices(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """An index of whole slices along `dim`, as one of single elements."""
-    if require_indices(index).ndim > 1:
-        raise IndexError(f"the index must be a vector, not of shape {index._array.shape}")
-    place, shape = axis(dim, input.ndim), list(input.shape)
-    shape[place] = index.numel()
-    return index.reshape(shape[place], *[1] * (input.ndim - place - 1)).expand(shape)
-
-
-def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices along `dim` that a vector of indices names."""
+def as_vector(index: Tensor) -> Tensor:
     if require_indices(index)._array.ndim > 1:
         raise IndexError(f"the index must be a vector, not of shape {index._array.shape}")
-    vector = index if index._array.ndim else index.reshape(1)
-    return input[(slice(None),) * axis(dim, input._array.ndim) + (vector,)]
+    return index if index._array.ndim else index.reshape(1)
+
+
+def _slices(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """An index of whole slices along `dim`, as one of the single elements of `source`."""
+    vector, shape = as_vector(index)._array, list(input._array.shape)
+    place = axis(dim, len(shape))
+    shape[place] = len(vector)
+    if require_tensor(source)._array.shape != tuple(shape):
+        raise RuntimeError(f"the source has shape {source.shape} where {shape} is needed")
+    column = vector[(..., *[None] * (len(shape) - place - 1))]
+    return wrap(_expand(column, tuple(shape)), None, index._version)
 
 
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     """A copy with alpha · source added to the slices that `index` names."""
-    places = _slices(input, dim, index)
-    return scatter_add(input, dim, places, _matching(source * alpha, places))
+    places = _slices(input, dim, index, source)
+    return scatter_add(input, dim, places, source if alpha == 1 else source * alpha)
 
 
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy with `source` in the slices that `index` names."""
-    places = _slices(input, dim, index)
-    return scatter(input, dim, places, _matching(source, places))
-
-
-def _matching(source: Tensor, places: Tensor) -> Tensor:
-    if source.shape != places.shape:
-        raise RuntimeError(f"the source has shape {source.shape} where {places.shape} is needed")
-    return source
-
-
-def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
-    """A copy with `value` in the slices that `index` names."""
-    result = input.clone()
-    result[(slice(None),) * axis(dim, input.ndim) + (require_indices(index),)] = value
-    return result
+    return scatter(input, dim, _slices(input, dim, index, source), source)

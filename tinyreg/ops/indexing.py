@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable, mark_edited, wrap
+from tinyreg.autograd.graph import Variable, mark_edited, read, tensor_types, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import node_of, op
 from tinyreg.kernels import rows
 from tinyreg.ops import Op
 from tinyreg.ops.choices import masked_fill, require_mask
-from tinyreg.ops.dtypes import cast, operand, require_tensor
+from tinyreg.ops.dtypes import Operand, cast, operand, require_tensor
 from tinyreg.ops.edits import copy_
-from tinyreg.ops.gathering import _gather
+from tinyreg.ops.gathering import as_vector, require_indices
 from tinyreg.ops.pointwise import zero_slope
 from tinyreg.ops.shapes import (
     _expand,
     _permute,
     _reshape,
+    around,
+    axis,
     broadcast_shapes,
     broadcast_tensors,
 )
@@ -31,7 +33,7 @@ from tinyreg.ops.slicing import Indices, _slice, is_index, narrow, resolve
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["index_put", "masked_scatter", "masked_select"]
+__all__ = ["index_fill", "index_put", "index_select", "masked_scatter", "masked_select"]
 
 
 def _range_error(index: np.ndarray, size: int) -> IndexError:
@@ -39,39 +41,48 @@ def _range_error(index: np.ndarray, size: int) -> IndexError:
     return IndexError(f"index {wrong} is out of range for a dimension of size {size}")
 
 
-def _taken_rows(x: np.ndarray, index: np.ndarray) -> np.ndarray:
+def _taken(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
     if x.dtype.char == "e":  # kernels know no float16, but can move its bits
-        return _taken_rows(x.view(np.int16), index).view(x.dtype)
-    out = tape.empty(index.shape + x.shape[1:], x.dtype)
+        return _taken(x.view(np.int16), index, axis).view(x.dtype)
+    shape, flat = x.shape, index if index.ndim == 1 else tape.reshape(index, (-1,))
     try:
-        tape.run(rows.take_rows, x, index if index.ndim == 1 else tape.reshape(index, (-1,)), out)
+        if axis:
+            out = tape.empty(shape[:axis] + index.shape + shape[axis + 1 :], x.dtype)
+            tape.run(rows.take_slices, around(x, axis), flat, out.ravel())
+        else:
+            out = tape.empty(index.shape + shape[1:], x.dtype)
+            tape.run(rows.take_rows, x, flat, out)
     except IndexError:
-        raise _range_error(index, len(x)) from None
+        raise _range_error(index, shape[axis]) from None
     return out
 
 
-def _write_rows(out: np.ndarray, values: np.ndarray, index: np.ndarray, add: bool) -> np.ndarray:
-    width = math.prod(out.shape[1:])
-    source, flat = tape.reshape(values, (index.size, width)), tape.reshape(index, (-1,))
-    tape.run(rows.put_rows, source, flat, add, out.reshape(len(out), width))
+def _write_slices(
+    out: np.ndarray, values: np.ndarray, index: np.ndarray, axis: int, add: bool
+) -> np.ndarray:
+    source, flat = tape.reshape(values, (-1,)), tape.reshape(index, (-1,))
+    tape.run(rows.put_slices, source, flat, add, around(out, axis))
     return out
 
 
-_take_rows = op(
-    _taken_rows, lambda g, index, shape: _add_rows(g, index, shape), name="index", native=True
+# An index names whole slices along an axis, and its dimensions take the place of that axis.
+_take = op(
+    _taken, lambda g, index, axis, shape: _add(g, index, axis, shape), name="index", native=True
 )
-_add_rows: Op = op(
-    lambda values, index, size: _write_rows(tape.full(size, 0, values.dtype), values, index, True),
-    lambda g, index: _take_rows(g, index),
+_add: Op = op(
+    lambda values, index, axis, size: _write_slices(
+        tape.full(size, 0, values.dtype), values, index, axis, True
+    ),
+    lambda g, index, axis: _take(g, index, axis),
     name="index_add",
     native=True,
 )
-_put_rows: Op = op(
-    lambda x, values, index, add: _write_rows(tape.copy(x), values, index, add),
-    lambda g, index, add: (
-        g if add else _put_rows(g, zero_slope(_take_rows(g, index)), index, False)
+_put: Op = op(
+    lambda x, values, index, axis, add: _write_slices(tape.copy(x), values, index, axis, add),
+    lambda g, index, axis, add: (
+        g if add else _put(g, zero_slope(_take(g, index, axis)), index, axis, False)
     ),
-    lambda g, index: _take_rows(g, index),
+    lambda g, index, axis: _take(g, index, axis),
     name="index_put",
     native=True,
 )
@@ -82,18 +93,21 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return _slice(self, (key, ...))
     if is_index(key) and self._array.ndim:
-        return _take_rows(self, key)
+        return _take(self, key, 0)
+    if type(key) in tensor_types and _is_leading_mask(key._array, self._array):
+        return _take(_merged(self, 0, key._array.ndim), wrap(read(key).ravel().nonzero()[0]), 0)
     view, indices = resolve(self, key)
     if not indices:
         return view
-    place, index = _place_of(indices), _flat_index(view, indices)
-    if not place:
-        return _take_rows(_as_table(view, indices), index)
-    shape, end = view._array.shape, place + len(indices)
-    outer, inner, count = math.prod(shape[:place]), math.prod(shape[end:]), index._array.size
-    lines = _reshape(view, (outer, math.prod(shape[place:end]), inner))
-    taken = _gather(lines, 1, wrap(_expand(index._array.reshape(count, 1), (outer, count, inner))))
-    return _reshape(taken, (*shape[:place], *index._array.shape, *shape[end:]))
+    if len(indices) == 1:
+        ((place, index),) = indices.items()
+        return _take(view, index, place)
+    gathered, place = _side_by_side(view, indices)
+    return _take(_merged(gathered, place, len(indices)), _flat_index(view, indices), place)
+
+
+def _is_leading_mask(key: np.ndarray, x: np.ndarray) -> bool:
+    return key.dtype.kind == "b" and key.ndim > 0 and key.shape == x.shape[: key.ndim]
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
@@ -118,39 +132,42 @@ def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
     if not indices:
         copy_(view, source)
         return
-    table, index, place = _as_table(view, indices), _flat_index(view, indices), _place_of(indices)
-    rest, kind = table._array.shape[1:], view._array.dtype
-    values = cast(source, kind) if isinstance(source, Variable) else view.new_full((), source)  # type: ignore[arg-type]
-    values = _expand(values, (*rest[:place], *index._array.shape, *rest[place:]))
-    values = _to_front(values, range(place, place + index._array.ndim))
+    (target, place), index = _side_by_side(view, indices), _flat_index(view, indices)
+    table = _merged(target, place, len(indices))
+    array = table._array
+    shape = array.shape[:place] + index._array.shape + array.shape[place + 1 :]
+    if not isinstance(source, Variable):
+        values = wrap(tape.full(shape, source, array.dtype))
+    elif (values := cast(source, array.dtype))._array.shape != shape:  # type: ignore[arg-type]
+        values = _expand(values, shape)
     tracked = mode.enabled and (node_of(view) or node_of(values))
-    flags = table._array.flags
+    flags = array.flags
     if not tracked and table._version is self._version and flags.c_contiguous and flags.writeable:
-        _write_rows(
-            table._array, tape.copy(values._array), index._array, add
-        )  # however large it is
+        _write_slices(array, tape.copy(values._array), index._array, place, add)  # however large
         mark_edited(self)
     else:
-        target = _to_front(view, indices)
-        copy_(target, _reshape(_put_rows(table, values, index, add), target._array.shape))
+        result = _put(table, values, index, place, add)
+        copy_(target, result if table is target else _reshape(result, target._array.shape))
 
 
-def _to_front(x: Tensor, axes: Iterable[int]) -> Tensor:
-    first = tuple(axes)
-    if not first or first[-1] == len(first) - 1:  # they rise, so they are the first ones already
+def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, int]:
+    """A view in which the indexed axes are adjacent, and the first. If apart, they go in front."""
+    first = min(indices)
+    if max(indices) - first < len(indices):
+        return x, first
+    return _permute(x, (*indices, *[i for i in range(x._array.ndim) if i not in indices])), 0
+
+
+def _merged(x: Tensor, place: int, count: int) -> Tensor:
+    """`count` axes merged into one."""
+    if count == 1:
         return x
-    return _permute(x, (*first, *[i for i in range(x._array.ndim) if i not in first]))
-
-
-def _as_table(x: Tensor, indices: Indices) -> Tensor:
-    """The indexed axes merged into the first one."""
-    x, count = _to_front(x, indices), len(indices)
-    shape = x._array.shape
-    return x if count == 1 else _reshape(x, (math.prod(shape[:count]), *shape[count:]))
+    shape, end = x._array.shape, place + count
+    return _reshape(x, (*shape[:place], math.prod(shape[place:end]), *shape[end:]))
 
 
 def _flat_index(x: Tensor, indices: Indices) -> Tensor:
-    """The rows of `_as_table` that the indices name together. It checks their ranges."""
+    """The places along the merged axis that the indices name together. It checks their ranges."""
     shapes = {index._array.shape for index in indices.values()}
     try:
         shape = shapes.pop() if len(shapes) == 1 else broadcast_shapes(*shapes)
@@ -167,11 +184,6 @@ def _flat_index(x: Tensor, indices: Indices) -> Tensor:
     return wrap(out)
 
 
-def _place_of(indices: Indices) -> int:
-    """Where the indices' own dimensions go: in place of adjacent axes, and otherwise first."""
-    return min(indices) if max(indices) - min(indices) < len(indices) else 0
-
-
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
@@ -179,6 +191,19 @@ def index_put(
     result = input.clone()
     key = tuple(i if i._array.ndim else i.reshape(1) for i in indices)
     _write(result, key, require_tensor(values), accumulate)
+    return result
+
+
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices along `dim` that a vector of indices names."""
+    place = axis(dim, require_tensor(input)._array.ndim)
+    return _take(input, as_vector(index), place) if input._array.ndim else input[as_vector(index)]
+
+
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """A copy with `value` in the slices that `index` names."""
+    result = input.clone()
+    result[(slice(None),) * axis(dim, input.ndim) + (require_indices(index),)] = value
     return result
 
 

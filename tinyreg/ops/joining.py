@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import View, node_of
 from tinyreg.ops.dtypes import cast, require_tensor, wider
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.shapes import Ints, axis
+from tinyreg.ops.shapes import Ints, axis, remembered
 from tinyreg.ops.slicing import _slice
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ def _slices(axis: int, count: int) -> Keys:
     return [(*before, i, ...) for i in range(count)]
 
 
-def _runs(axis: int, lengths: Iterable[int]) -> Keys:
+@remembered
+def _runs(axis: int, lengths: tuple[int, ...]) -> Keys:
     before, end = (slice(None),) * axis, 0
     return [(*before, slice(end, end := end + length), ...) for length in lengths]
 
@@ -40,19 +42,22 @@ def _assemble(
     parts: Sequence[Any], keys: Keys, shape: tuple[int, ...], kind: np.dtype
 ) -> np.ndarray:
     out = tape.empty(shape, kind)
-    for part, key in zip(parts, keys, strict=True):
+    for position, key in enumerate(keys):
         if tape.recorders:
-            tape.assign(out[key], part)
+            tape.assign(out[key], parts[position])
         else:
-            out[key] = part  # in a third of the time
+            out[key] = parts[position]  # in a third of the time
     return out
 
 
 def _join(parts: Sequence[Tensor], keys: Keys, shape: tuple[int, ...]) -> Tensor:
-    arrays = [part._array for part in parts]
-    out = _assemble(arrays, keys, shape, functools.reduce(wider, {a.dtype for a in arrays}))
-    edges = list(map(node_of, parts)) if mode.enabled else []
-    return wrap(out, _Joined(out, edges, keys) if any(edges) else None)
+    arrays, edges, kind = [], [], parts[0]._array.dtype
+    for part in parts:
+        arrays.append(array := part._array)
+        edges.append(node_of(part))
+        kind = kind if array.dtype is kind else wider(kind, array.dtype)
+    out = _assemble(arrays, keys, shape, kind)
+    return wrap(out, _Joined(out, edges, keys) if mode.enabled and any(edges) else None)
 
 
 def _cut(whole: Tensor, keys: Keys) -> tuple[Tensor, ...]:
@@ -98,12 +103,12 @@ class _Cut(_Keyed):
         return "<SplitBackward0>"
 
 
-def _shapes(tensors: Sequence[Tensor], name: str) -> list[tuple[int, ...]]:
+def _shapes(tensors: Sequence[Tensor], name: str) -> tuple[tuple[int, ...], ...]:
     if not isinstance(tensors, (tuple, list)):
         raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
-    return [require_tensor(x)._array.shape for x in tensors]
+    return tuple([require_tensor(x)._array.shape for x in tensors])
 
 
 @numpy_keywords
@@ -115,24 +120,29 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if (0,) in shapes and max(map(len, shapes)) > 1:
         kind = functools.reduce(wider, [x._array.dtype for x in tensors])
         return cast(cat([x for x in tensors if x._array.shape != (0,)], dim), kind)
-    place = axis(dim, len(shapes[0]))
+    return _join(tensors, *_end_to_end(shapes, axis(dim, len(shapes[0]))))
+
+
+@remembered
+def _end_to_end(shapes: tuple[tuple[int, ...], ...], place: int) -> tuple[Keys, tuple[int, ...]]:
     before, after = shapes[0][:place], shapes[0][place + 1 :]
     for shape in shapes:
         if shape[:place] != before or shape[place + 1 :] != after or len(shape) <= place:
             raise RuntimeError(
-                f"shapes {shapes[0]} and {shape} must match except in dimension {dim}"
+                f"shapes {shapes[0]} and {shape} must match except in dimension {place}"
             )
-    lengths = [shape[place] for shape in shapes]
-    return _join(tensors, _runs(place, lengths), (*before, sum(lengths), *after))
+    lengths = tuple(shape[place] for shape in shapes)
+    return _runs(place, lengths), (*before, sum(lengths), *after)
 
 
 @numpy_keywords
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    shape, *others = dict.fromkeys(_shapes(tensors, "stack"))
-    if others:
-        raise RuntimeError(f"stack needs tensors of equal size, not {shape} and {others[0]}")
-    place, count = axis(dim, len(shape) + 1), len(tensors)
+    shapes = _shapes(tensors, "stack")
+    shape, count = shapes[0], len(shapes)
+    if shapes.count(shape) < count:
+        raise RuntimeError(f"stack needs tensors of equal size, not {list(dict.fromkeys(shapes))}")
+    place = axis(dim, len(shape) + 1)
     return _join(tensors, _slices(place, count), (*shape[:place], count, *shape[place:]))
 
 
@@ -153,7 +163,7 @@ def split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[T
         lengths = [min(step, size - i) for i in range(0, size, step)] if step > 0 < size else [0]
     if sum(lengths) != size or min(lengths, default=0) < 0:
         raise RuntimeError(f"cannot split a dimension of size {size} into parts of {given}")
-    return _cut(tensor, _runs(axis(dim, tensor._array.ndim), lengths))
+    return _cut(tensor, _runs(axis(dim, tensor._array.ndim), tuple(lengths)))
 
 
 def split_method(self: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
@@ -173,8 +183,10 @@ def tensor_split(
     input: Tensor, indices_or_sections: Ints | Tensor, dim: int = 0
 ) -> tuple[Tensor, ...]:
     """Views of this many nearly equal parts, or of the parts between these indices."""
-    cuts: Any = np.asarray(indices_or_sections)
-    return tuple(
-        input.narrow(dim, int(part[0]) if len(part) else 0, len(part))
-        for part in np.array_split(np.arange(input.size(dim)), cuts.tolist())
-    )
+    size, cuts = input.size(dim), np.asarray(indices_or_sections).tolist()
+    if not isinstance(cuts, list):
+        if cuts < 1:
+            raise RuntimeError(f"the number of sections must be positive, not {cuts}")
+        return split(input, [size // cuts + (i < size % cuts) for i in range(cuts)], dim)
+    before, bounds = (slice(None),) * axis(dim, input.ndim), itertools.pairwise([0, *cuts, size])
+    return tuple(_slice(input, (*before, slice(*pair), ...)) for pair in bounds)

@@ -11,11 +11,12 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
+from tinyreg.kernels import axes as along
 from tinyreg.ops.creation import as_tensor
 from tinyreg.ops.dtypes import Operand, require_floats, require_tensor
 from tinyreg.ops.extremes import Selection, among_ties, select_at
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.shapes import axis
+from tinyreg.ops.shapes import around, axis
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -31,6 +32,8 @@ __all__ = [
     "sort",
     "topk",
 ]
+
+_FEW = 8  # up to which insertion beats partitioning
 
 
 def _order(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
@@ -58,21 +61,29 @@ def _first_in_order(x: np.ndarray, axis: int, descending: bool, k: int) -> np.nd
 
 
 def _place_of_rank(x: np.ndarray, axis: int, rank: int, nan_wins: bool) -> np.ndarray:
-    order = _order(x, axis, False)
     if not x.ndim:
-        return order
-    places, nan = order.take([rank], axis), x != x
-    return np.where(
-        nan_wins & nan.any(axis, keepdims=True), nan.argmax(axis, keepdims=True), places
-    )
+        return np.zeros((), np.int64)
+    nan = x != x
+    if (any_nan := nan.any()) or x.shape[axis] < 32:
+        places = _order(x, axis, False).take([rank], axis)
+        if not (any_nan and nan_wins):
+            return places
+        return np.where(nan.any(axis, keepdims=True), nan.argmax(axis, keepdims=True), places)
+    value = np.partition(x, rank, axis).take([rank], axis)
+    ties = x == value
+    if np.count_nonzero(ties) > value.size:  # take the one that a stable sort would
+        ties = ties.cumsum(axis) > rank - (x < value).sum(axis, keepdims=True)
+    return ties.argmax(axis, keepdims=True)
 
 
 def _place_of_mode(x: np.ndarray, axis: int) -> np.ndarray:
-    def in_line(line: np.ndarray) -> np.ndarray:
-        _, last, counts = np.unique(line[::-1], return_index=True, return_counts=True)
-        return len(line) - 1 - last[[counts.argmax()]]
-
-    return np.apply_along_axis(in_line, axis, x) if x.ndim else np.zeros((), np.int64)
+    if not x.ndim:
+        return np.zeros((), np.int64)
+    lines = np.moveaxis(x, axis, -1)
+    ordered, steps = np.sort(lines), np.arange(lines.shape[-1])
+    starts = np.maximum.accumulate(steps * (ordered != ordered[..., steps - 1]), -1)
+    value = np.take_along_axis(ordered, (steps - starts).argmax(-1, keepdims=True), -1)
+    return np.expand_dims(steps[-1] - (lines == value)[..., ::-1].argmax(-1), axis)
 
 
 def _middle(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -117,9 +128,12 @@ def topk(
         raise RuntimeError(f"k = {k} is out of range for a dimension of size {size}")
     if k == 1:
         return (input.max if largest else input.min)(place, True)
-    return select_at(
-        input, place, tape.call_python(_first_in_order, input._array, place, largest, k)
-    )
+    x = input._array
+    if not 1 < k <= _FEW or x.dtype.char == "e":
+        return select_at(input, place, tape.call_python(_first_in_order, x, place, largest, k))
+    places = tape.empty((*x.shape[:place], k, *x.shape[place + 1 :]), np.int64)
+    tape.run(along.find_extremes, around(x, place), largest, around(places, place))
+    return select_at(input, place, places)
 
 
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selection:

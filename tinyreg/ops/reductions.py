@@ -20,6 +20,8 @@ from tinyreg.ops.shapes import (
     _reshape,
     axes_of,
     broadcast_shapes,
+    in_three,
+    remembered,
     sizes,
 )
 
@@ -31,11 +33,13 @@ __all__ = ["count_nonzero", "mean", "nanmean", "nansum", "sum"]
 Dims = Ints | None
 
 
+@remembered
 def kept(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape of a reduction that keeps its dimensions."""
     return tuple([1 if i in axes else n for i, n in enumerate(shape)])
 
 
+@remembered
 def count(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
     """How many elements a reduction folds into each result."""
     return math.prod([shape[i] for i in axes])
@@ -59,23 +63,28 @@ def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -
     return out if out.flags.c_contiguous else tape.copy(out)
 
 
+@remembered
+def _plan(shape: tuple[int, ...], axes: tuple[int, ...], keepdim: bool) -> Any:
+    """The result's shape and the input's in three dimensions, if the axes are adjacent."""
+    start, end = (min(axes), max(axes) + 1) if axes else (0, 0)
+    result = kept(shape, axes) if keepdim else shape[:start] + shape[end:]
+    return end - start == len(axes) and (result, in_three(shape, start, end))
+
+
 def total(
     x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float = 1.0, squares: bool = False
 ) -> np.ndarray:
     """The sum of an array, or of its squares, over a divisor."""
-    shape = x.shape
-    start, end = (min(axes), max(axes) + 1) if axes else (0, 0)
-    if x.dtype.char not in "fd" or end - start != len(axes) or not x.flags.c_contiguous:
+    plan = x.dtype.char in "fd" and x.flags.c_contiguous and _plan(x.shape, axes, keepdim)
+    if not plan:
         out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
         return out if divisor == 1 else tape.apply(np.divide, out, divisor)
-    before, after = shape[:start], shape[end:]
-    out = tape.empty(before + (1,) * len(axes) + after if keepdim else before + after, x.dtype)
-    length, inner = math.prod(shape[start:end]), math.prod(after)
+    out, (outer, length, inner) = tape.empty(plan[0], x.dtype), plan[1]
     if inner == 1:
-        tape.run(along.sum_rows, x.reshape(out.size, length), squares, divisor, out.ravel())
+        tape.run(along.sum_rows, x.reshape(outer, length), squares, divisor, out.ravel())
     else:
-        lines, totals = x.reshape(math.prod(before), length, inner), tape.empty((inner,), float)
-        tape.run(along.sum_columns, lines, squares, divisor, totals, out.ravel())
+        totals = tape.empty((inner,), float)
+        tape.run(along.sum_columns, x.reshape(plan[1]), squares, divisor, totals, out.ravel())
     return out
 
 

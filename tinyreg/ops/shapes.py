@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -39,6 +40,9 @@ __all__ = [
 
 Ints = int | Sequence[int]
 
+# For arithmetic on shapes, which would otherwise cost a small op more than its values do.
+remembered = functools.lru_cache(512)
+
 
 class Size(tuple[int, ...]):
     """The shape of a tensor."""
@@ -63,14 +67,17 @@ class Size(tuple[int, ...]):
 def sizes(given: tuple[Any, ...]) -> tuple[int, ...]:
     """Integers that were passed one by one or as a sequence."""
     if len(given) == 1 and isinstance(given[0], (tuple, list)):
-        given = given[0]  # type: ignore[assignment]
-    return tuple(map(operator.index, given))
+        given = tuple(given[0])
+    for size in given:
+        if type(size) is not int:
+            return tuple(map(operator.index, given))
+    return given
 
 
 def axis(dim: int, ndim: int) -> int:
     """A dimension counted from the front. A 0-d tensor answers to 0 and −1."""
-    if type(dim) is int and 0 <= dim < ndim:
-        return dim
+    if type(dim) is int and -ndim <= dim < ndim:
+        return dim % ndim
     count = ndim or 1
     if not -count <= dim < count:
         raise IndexError(f"dimension {dim} is out of range for a tensor of {ndim} dimensions")
@@ -95,27 +102,41 @@ def around(array: np.ndarray, axis: int) -> np.ndarray:
     shape = array.shape or (1,)
     if axis == 1 and len(shape) in (2, 3):
         return array if len(shape) == 3 else array[:, :, None]
-    return tape.reshape(array, (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])))
+    return tape.reshape(array, in_three(shape, axis, axis + 1))
 
 
-def broadcast_shapes(*shapes: Sequence[int]) -> Size:
+@remembered
+def in_three(shape: tuple[int, ...], start: int, end: int) -> tuple[int, int, int]:
+    """The numbers of elements before, in and after a range of axes."""
+    return math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:])
+
+
+def broadcast_shapes(*shapes: Ints) -> Size:
     """The shape to which all these broadcast."""
+    return _common_shape(*[s if type(s) is tuple else sizes((s,)) for s in shapes])
+
+
+@remembered
+def _common_shape(*shapes: tuple[int, ...]) -> Size:
     try:
         return Size(np.broadcast_shapes(*shapes))
     except ValueError:
-        raise RuntimeError(f"shapes {[tuple(s) for s in shapes]} do not broadcast") from None
+        raise RuntimeError(f"shapes {list(shapes)} do not broadcast") from None
+
+
+@remembered
+def _repeating(old: tuple[int, ...], steps: tuple[int, ...], new: tuple[int, ...]) -> list[int]:
+    """The strides that expand one shape to another."""
+    extra = len(new) - len(old)
+    if extra < 0 or min(new) < 0 or any(n not in (1, new[i]) for i, n in enumerate(old, extra)):
+        raise RuntimeError(f"shape {list(old)} cannot be expanded to {list(new)}")
+    return [0] * extra + [step * (old[i] == new[extra + i]) for i, step in enumerate(steps)]
 
 
 def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
     if x.shape == new:
         return x.view()
-    strides = [0] * (len(new) - x.ndim)
-    fits = len(new) >= x.ndim and min(new) >= 0
-    for old, size, stride in zip(x.shape, new[len(strides) :], x.strides):  # noqa: B905
-        strides.append(stride if old == size else 0)
-        fits = fits and (old == size or old == 1)
-    if not fits:
-        raise RuntimeError(f"shape {list(x.shape)} cannot be expanded to {list(new)}")
+    strides = _repeating(x.shape, x.strides, new)
     if x.size == math.prod(new) != 0:
         return x.reshape(new)
     if not x.flags.c_contiguous:
@@ -134,6 +155,7 @@ def _reshaped(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
         ) from None
 
 
+@remembered
 def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
@@ -151,14 +173,15 @@ _expand = op(_expanded, lambda g: g, name="expand", view=True)
 def reshape(input: Tensor, *sizes_: Ints, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape: a view if possible. One size may be −1."""
     new = sizes(sizes_ if shape is None else (shape,))
-    if new and min(new) < -1:
-        raise RuntimeError(f"shape {list(new)} has a negative size other than -1")
+    for size in new:
+        if size < -1:
+            raise RuntimeError(f"shape {list(new)} has a negative size other than -1")
     return _reshape(require_tensor(input), new)
 
 
 def view(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Tensor:
     """The same memory in another shape. One size may be −1."""
-    result = reshape(input, *shape, shape=size)
+    result = reshape(input, *shape) if size is None else reshape(input, size)
     if result._version is not input._version and input._array.size:
         raise RuntimeError(
             f"view size {list(result.shape)} is not compatible with this tensor's strides: "
@@ -209,7 +232,12 @@ def squeeze(input: Tensor, dim: Ints | None = None, *more: int) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
     shape = require_tensor(input)._array.shape
     axes = axes_of(sizes((dim, *more)) if more else dim, len(shape))
-    return _reshape(input, tuple([n for i, n in enumerate(shape) if n != 1 or i not in axes]))
+    return _reshape(input, _squeezed(shape, axes))
+
+
+@remembered
+def _squeezed(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(n for i, n in enumerate(shape) if n != 1 or i not in axes)
 
 
 @numpy_keywords
@@ -262,8 +290,10 @@ def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
 def expand(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Tensor:
     """A view that repeats dimensions of size 1. A size of −1 stays as it is."""
     new, old = sizes(shape if size is None else (size,)), require_tensor(input)._array.shape
-    places = enumerate(new, len(old) - len(new))
-    return _expand(input, tuple([old[i] if n == -1 and i >= 0 else n for i, n in places]))
+    if -1 in new:
+        places = enumerate(new, len(old) - len(new))
+        new = tuple([old[i] if n == -1 and i >= 0 else n for i, n in places])
+    return _expand(input, new)
 
 
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable, read, wrap
+from tinyreg.autograd.graph import Variable, read, tensor_types, wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
 from tinyreg.ops.creation import tensor
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.shapes import (
-    axis,
-)
+from tinyreg.ops.shapes import axis
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -49,15 +47,19 @@ def resolve(x: Tensor, key: Any) -> tuple[Tensor, Indices]:
     """The view that a key's integers and slices select, and the index tensors for its axes."""
     if type(key) is list and len(key) < 32 and any(type(k) in (slice, list, tuple) for k in key):
         key = tuple(key)  # an old spelling that PyTorch still reads
-    parts, plain = [], 0
+    parts, tensors, masks = [], 0, 0
     for part in key if isinstance(key, tuple) else (key,):
-        if not (part is None or part is ... or type(part) is int or is_index(part)):
-            part = _part(part)
+        if not (type(part) is int or part is None or part is ...):
+            if type(part) is slice:
+                part = _fixed(part)
+            elif is_index(part):
+                tensors += 1
+            elif type(part := _part(part)) is not int:
+                tensors, masks = tensors + 1, masks + (not is_index(part))
         parts.append(part)
-        plain += not isinstance(part, Variable)
-    if plain == len(parts):
+    if not tensors:
         return _slice(x, tuple(parts) if ... in parts else (*parts, ...)), {}
-    if not plain and len(parts) <= x._array.ndim and all(map(is_index, parts)):
+    if not masks and tensors == len(parts) <= x._array.ndim:
         return x, dict(enumerate(parts))
     return _resolve_mixed(x, parts)
 
@@ -87,16 +89,18 @@ def _resolve_mixed(x: Tensor, parts: list[Any]) -> tuple[Tensor, Indices]:
     return view, indices
 
 
+def _fixed(part: slice) -> slice:
+    """A slice whose bounds cannot change."""
+    if part.step is not None and part.step <= 0:
+        raise ValueError(f"a slice's step must be positive, not {part.step}: use flip()")
+    if type(part.start) in tensor_types or type(part.stop) in tensor_types:
+        bounds = part.start, part.stop, part.step
+        return slice(*(n if n is None else operator.index(n) for n in bounds))
+    return part
+
+
 def _part(part: Any) -> Any:
-    """An integer, a slice, a mask or a tensor of indices."""
-    if type(part) is slice:
-        if part.step is not None and part.step <= 0:
-            raise ValueError(f"a slice's step must be positive, not {part.step}: use flip()")
-        if isinstance(part.start, Variable) or isinstance(part.stop, Variable):  # they may change
-            return slice(
-                *(n if n is None else operator.index(n) for n in (part.start, part.stop, part.step))
-            )
-        return part
+    """An integer, a mask or a tensor of indices."""
     if isinstance(part, np.integer):
         return int(part)
     index: Any = part if isinstance(part, Variable) else tensor(part)
@@ -104,7 +108,7 @@ def _part(part: Any) -> Any:
     if kind == "f" and index._array.size:
         raise IndexError(f"indices must be integers or booleans, not {index.dtype}: call .long()")
     if kind in "bu":
-        return index.bool()
+        return index if kind == "b" else index.bool()
     return index.long() if index._array.ndim else int(index)
 
 
@@ -119,7 +123,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements other than 0: a row for each, or a vector per dimension."""
     array = read(require_tensor(input))
     if as_tuple:
-        return tuple([wrap(np.ascontiguousarray(i)) for i in np.atleast_1d(array).nonzero()])
+        found = (array if array.ndim else array[None]).nonzero()
+        return tuple([wrap(np.ascontiguousarray(i)) for i in found])
     return wrap(np.ascontiguousarray(np.argwhere(array)))
 
 

@@ -13,8 +13,8 @@ from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import pointwise as kernels
 from tinyreg.ops import Op
-from tinyreg.ops.arithmetic import binary
-from tinyreg.ops.choices import _where
+from tinyreg.ops.arithmetic import _add, _sub, binary
+from tinyreg.ops.choices import _maximum, _where
 from tinyreg.ops.dtypes import Operand, floating, promote
 from tinyreg.ops.pointwise import _exp, _sigmoid, _sqrt, by_kernel, unary
 
@@ -64,6 +64,17 @@ def _from_scipy(name: str, rule: Rule) -> Callable[..., Any]:
     return op(lambda x: _scipy_ufunc(name, x), rule, name=name, native=True)
 
 
+def _log_of_sum(a: Any, b: Any) -> np.ndarray:
+    """Three vectorized passes, several times quicker than NumPy's one."""
+    return _add(_maximum(a, b), by_kernel(kernels.log_sum_excess, _sub(a, b)))
+
+
+def _polygamma_forward(x: np.ndarray, order: int) -> np.ndarray:
+    if order == 1:  # which the gradient of every Gamma, Beta and Dirichlet density needs
+        return by_kernel(kernels.trigamma, x)
+    return tape.call_python(lambda x: _scipy().polygamma(order, x).astype(x.dtype), x)
+
+
 _BELL = 2 / math.sqrt(math.pi)
 
 _sin = unary(np.sin, lambda g, x: g * _cos(x))
@@ -91,16 +102,21 @@ _erfinv = _from_scipy("erfinv", lambda g, out: g / _BELL * _exp(out * out))
 _lgamma = _from_scipy("gammaln", lambda g, x: g * _digamma(x))
 _digamma: Op = _from_scipy("psi", lambda g, x: g * _polygamma(x, 1))
 _polygamma: Op = op(
-    lambda x, order: _scipy().polygamma(order, x).astype(x.dtype),
+    _polygamma_forward,
     lambda g, x, order: g * _polygamma(x, order + 1),
     name="polygamma",
+    native=True,
 )
 _atan2 = binary(
     np.atan2, lambda g, a, b: g * b / (a * a + b * b), lambda g, a, b: -g * a / (a * a + b * b)
 )
 _hypot = binary(np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out)
-_logaddexp = binary(
-    np.logaddexp, lambda g, a, b: g * _sigmoid(a - b), lambda g, a, b: g * _sigmoid(b - a)
+_logaddexp = op(
+    _log_of_sum,
+    lambda g, a, b: g * _sigmoid(a - b),
+    lambda g, a, b: g * _sigmoid(b - a),
+    name="logaddexp",
+    native=True,
 )
 _xlogy: Op = op(
     lambda a, b: _scipy_ufunc("xlogy", a, b),
