@@ -62,6 +62,13 @@ ROWS = [
     loss("CrossEntropyLoss", sized("n3", "n", "3"), *LABELS, weights=WEIGHT, label_smoothing=0.2),
     loss("CrossEntropyLoss", sized("n3", "n", low=0), *LABELS, ignore_index=1, reduction="sum"),
     loss("CrossEntropyLoss", sized("n3a", "na", high=2), *LABELS, note="spatial"),
+    loss(
+        "CrossEntropyLoss",
+        sized("n322", "n22", "3", high=2),
+        *LABELS,
+        weights=WEIGHT,
+        ignore_index=1,
+    ),
     loss("CrossEntropyLoss", sized("3", ""), *LABELS, note="unbatched"),
     loss("CrossEntropyLoss", sized("n3", "n3", high=2), *SHARES, note="soft"),
     loss(

@@ -113,20 +113,21 @@ def negative_log_likelihood(
     losses: Out,
     slope: Out,
 ) -> None:
-    """As `cross_entropy`, for scores that are log-probabilities already."""
-    rows, classes = scores.shape
+    """As `cross_entropy`, for log-probabilities (examples, classes, positions) and flat labels."""
+    examples, classes, positions = scores.shape
     divisor = _total_weight(labels, weight, ignored, classes)
     total, divisor = 0.0, divisor if mean else 1.0
     for i in range(slope.size):
         slope.flat[i] = 0
-    for i in range(rows):
-        label, loss = labels[i], 0.0
-        if label != ignored:
-            factor = -(1 if weight is None else weight[label]) / divisor
-            slope[i, label], loss = factor, factor * scores[i, label]
-        total += loss
-        if losses.size > 1:
-            losses[i] = loss
+    for i in range(examples):
+        for j in range(positions):
+            label, loss = labels[i * positions + j], 0.0
+            if label != ignored:
+                factor = -(1 if weight is None else weight[label]) / divisor
+                slope[i, label, j], loss = factor, factor * scores[i, label, j]
+            total += loss
+            if losses.size > 1:
+                losses[i * positions + j] = loss
     if losses.size == 1:
         losses[0] = total if divisor else math.nan
 

@@ -1,5 +1,6 @@
 """Losses over classes."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -53,8 +54,10 @@ def _picked_forward(
 ) -> tuple[np.ndarray, ...]:
     out = tape.empty(labels.shape if reduction == "none" else (), scores.dtype)
     slope, settings = tape.empty(scores.shape, scores.dtype), (weight, ignored, reduction == "mean")
+    layout = (*scores.shape[:2], math.prod(scores.shape[2:]))
+    given = tape.reshape(scores, layout), tape.reshape(labels, (-1,)), *settings
     try:
-        tape.run(losses.negative_log_likelihood, scores, labels, *settings, out.ravel(), slope)
+        tape.run(losses.negative_log_likelihood, *given, out.ravel(), slope.reshape(layout))
     except IndexError:
         raise IndexError(out_of_range(labels, scores.shape[1], ignored)) from None
     return out, slope
@@ -119,6 +122,11 @@ def _class_dim(input: Tensor, weight: Tensor | None) -> int:
     return dim
 
 
+def _in_planes(scores: Tensor) -> bool:
+    """Whether each class has a plane of its own in memory, so that rows would take a transpose."""
+    return scores._array.ndim > 2 and scores._array.flags.c_contiguous
+
+
 def _on_rows(
     loss: Callable[..., Tensor], input: Tensor, target: Tensor, weight: Any, *settings: Any
 ) -> Tensor:
@@ -135,7 +143,7 @@ def _on_rows(
         raise RuntimeError(f"class labels must be int64 (Long), not {target.dtype}: call .long()")
     if weight is not None and weight.requires_grad:
         raise RuntimeError("class weights get no gradient: pass weight.detach()")
-    if len(shape) == 2:
+    if len(shape) == 2 or (loss is _picked and _in_planes(input)):
         return loss(input, target._cast(_INT64), weight, *settings)
     rows = input.movedim(dim, -1).reshape(labels.size, shape[dim])
     out = loss(rows, target._cast(_INT64).reshape(-1), weight, *settings)
@@ -170,6 +178,9 @@ def cross_entropy(
             "use BCEWithLogitsLoss, or give the model one output for each class"
         )
     if labels.shape != shape:
+        if _in_planes(input) and math.prod(shape[2:]) >= shape[1] and not label_smoothing:
+            logs = _log_softmax(input, 1)  # it vectorizes along the planes, so they must be large
+            return _on_rows(_picked, logs, target, weight, ignore_index, reduction)
         return _on_rows(_indexed, input, target, weight, ignore_index, reduction, label_smoothing)
     if labels.dtype.kind != "f" or ignore_index >= 0:
         raise RuntimeError(
