@@ -338,3 +338,8 @@ def test_margin_losses_over_many_classes(name, shape):
 def test_margin_losses_refuse_bad_labels(loss, labels, message):
     with pytest.raises(RuntimeError, match=message):
         loss(tinyreg.zeros(1, 3), tinyreg.tensor(labels))
+
+
+def test_cosine_similarity_takes_counts_beside_floats():
+    counts, floats = tinyreg.tensor([[3, 4]]), tinyreg.tensor([[1.0, 0.0]])
+    assert F.cosine_similarity(counts, floats).item() == pytest.approx(0.6)

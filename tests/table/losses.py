@@ -89,6 +89,7 @@ ROWS = [
     loss("CosineEmbeddingLoss", sized("a2", "a2", "a", high=2), normal, normal, signs, margin=0.1),
     loss("MultiMarginLoss", sized("n3", "n"), *LABELS),
     loss("MultiMarginLoss", sized("n3", "n", "3"), *LABELS, weights=WEIGHT, p=2, margin=0.5),
+    loss("MultiMarginLoss", sized("3", "1"), *LABELS, note="unbatched", p=2),
     loss("MultiLabelMarginLoss", sized("n3", "n3"), normal, label_lists),
     loss("TripletMarginLoss", sized("22", "22", "22"), normal, swap=True, reduction="mean"),
     loss("TripletMarginWithDistanceLoss", sized("2", "2", "2"), normal, reduction="none"),

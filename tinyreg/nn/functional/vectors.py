@@ -5,6 +5,7 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import public as ops
+from tinyreg.ops.dtypes import promote
 from tinyreg.ops.linear import linear
 
 __all__ = ["bilinear", "cosine_similarity", "normalize", "pairwise_distance", "pdist"]
@@ -19,6 +20,7 @@ def normalize(
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`."""
+    x1, x2 = promote(x1, x2)
     if x1.shape != x2.shape:
         x1, x2 = ops.broadcast_tensors(x1, x2)
     return (x1 * x2).sum(dim) / x1.norm(2, dim).clamp(min=eps) / x2.norm(2, dim).clamp(min=eps)
