@@ -9,13 +9,8 @@ from tinyreg.ops.convolution import Plan, Sizes, convolve, convolve_transposed
 from tinyreg.ops.floats import kernel_dtype
 
 __all__ = [
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "conv_transpose1d",
-    "conv_transpose2d",
-    "conv_transpose3d",
-]
+    "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
+]  # fmt: skip
 
 
 def padding_pairs(

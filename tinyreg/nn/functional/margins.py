@@ -171,7 +171,8 @@ def multi_margin_loss(
         raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {shape}")
     if weight is not None and weight.shape != shape[-1:]:
         raise RuntimeError(f"weights of shape {weight.shape} do not fit scores of {shape}")
-    each = _hinges(input[None] if target.ndim == len(shape) else input, target, 0, float(margin), int(p))
+    scores = input[None] if target.ndim == len(shape) else input
+    each = _hinges(scores, target, 0, float(margin), int(p))
     each = each if weight is None else each * weight[target]
     return reduced(each, reduction, size_average, reduce)
 

@@ -17,13 +17,8 @@ from tinyreg.ops.floats import flat, kernel_dtype
 from tinyreg.ops.normalization import normalize
 
 __all__ = [
-    "batch_norm",
-    "group_norm",
-    "instance_norm",
-    "layer_norm",
-    "local_response_norm",
-    "rms_norm",
-]
+    "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm",
+]  # fmt: skip
 
 
 def batch_norm(

@@ -13,13 +13,8 @@ from tinyreg.nn.parameter import Parameter
 from tinyreg.ops.linear import linear_relu
 
 __all__ = [
-    "DataParallel",
-    "ModuleDict",
-    "ModuleList",
-    "ParameterDict",
-    "ParameterList",
-    "Sequential",
-]
+    "DataParallel", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential",
+]  # fmt: skip
 
 
 class _Container(Module):

@@ -16,20 +16,10 @@ from tinyreg.ops.creation import ones, zeros
 from tinyreg.ops.dtypes import int64, require_tensor
 
 __all__ = [
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "GroupNorm",
-    "InstanceNorm1d",
-    "InstanceNorm2d",
-    "InstanceNorm3d",
-    "LayerNorm",
-    "LazyBatchNorm1d",
-    "LazyBatchNorm2d",
-    "LocalResponseNorm",
-    "RMSNorm",
-    "SyncBatchNorm",
-]
+    "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "InstanceNorm1d", "InstanceNorm2d",
+    "InstanceNorm3d", "LayerNorm", "LazyBatchNorm1d", "LazyBatchNorm2d", "LocalResponseNorm",
+    "RMSNorm", "SyncBatchNorm",
+]  # fmt: skip
 
 
 class Normalization(Module):

@@ -17,12 +17,9 @@ from tinyreg.nn.module import Module
 from tinyreg.ops.dtypes import get_default_dtype
 
 __all__ = [
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
+    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
     "TransformerEncoderLayer",
-]
+]  # fmt: skip
 
 Mask = Tensor | None
 Activation = str | Callable[[Tensor], Tensor]
@@ -219,21 +216,12 @@ class Transformer(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        sizes = (d_model, nhead, dim_feedforward)
-        options = (
-            dropout,
-            activation,
-            layer_norm_eps,
-            batch_first,
-            norm_first,
-            bias,
-            device,
-            dtype,
-        )
+        settings = (d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps)
+        shared: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
 
         def stack(kind: Any, layer: Any, count: int) -> Module:
-            norm = LayerNorm(d_model, layer_norm_eps, bias=bias, device=device, dtype=dtype)
-            return kind(layer(*sizes, *options), count, norm)
+            first = layer(*settings, batch_first, norm_first, **shared)
+            return kind(first, count, LayerNorm(d_model, layer_norm_eps, **shared))
 
         if custom_encoder is None:
             custom_encoder = stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
