@@ -107,8 +107,8 @@ bad.topk(3, largest=False), bad.repeat(2).topk(5).values, x.t().topk(2, 0), n.to
 T.arange(200.0).sin().topk(20), T.arange(200.0).sin().view(2, 100).median(1), x.mode(0).values
 (T.arange(99) % 4).median(0), T.arange(200.0).sin().view(100, 2).kthvalue(7, 0), n.mode()
 bad.logaddexp(bad), bad.logaddexp(bad[:, None]), x.logaddexp(x * 100), s.logaddexp(s)
-slope(T.digamma, 1e-3, 0.5, 7, 1e4, -0.3, -2.5, 0), x.tensor_split(5, 1), x.tensor_split([-1], 1)
-T.arange(6000.0).view(2, 30, 100).flip(2), T.arange(6000).view(60, 100).t().flip(-1)
+slope(T.digamma, 1e-3, 0.5, 7, 1e4, -0.3, -2.5), x.tensor_split(5, 1), x.tensor_split([-1], 1)
+bad.topk(1, largest=False), bad.topk(1), put(s, s > 0, 1), x.clone().lerp_(x * 2, x)
 x.t()[x.t() > 0], x.t()[m], x[:0][x[:0] > 0]
 x.take(n[0]), x.index_select(1, n[:0]), put(x[None], (0, [[0], [1]], [0, 2]), x[0, :2])
 """

@@ -41,11 +41,9 @@ from tinyreg.ops import (
     softmax,
     special,
     statistics,
-    updates,
 )
 from tinyreg.ops.arithmetic import scale_first
-from tinyreg.ops.edits import in_place, reshaping
-from tinyreg.ops.updates import updating
+from tinyreg.ops.edits import in_place, reshaping, updating
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -243,11 +241,11 @@ class Tensor(graph.Variable):
     pow = __pow__ = arithmetic.pow
     pow_ = __ipow__ = in_place(pow)
     addcmul = scale_first(arithmetic.addcmul, 2, "value")
-    addcmul_ = scale_first(updates.addcmul_, 2, "value")
+    addcmul_ = scale_first(edits.addcmul_, 2, "value")
     addcdiv = scale_first(arithmetic.addcdiv, 2, "value")
-    addcdiv_ = scale_first(updates.addcdiv_, 2, "value")
+    addcdiv_ = scale_first(edits.addcdiv_, 2, "value")
     lerp = arithmetic.lerp
-    lerp_ = updates.lerp_
+    lerp_ = edits.lerp_
 
     # Comparisons and choices
     eq = comparisons.eq
@@ -287,7 +285,7 @@ class Tensor(graph.Variable):
     isneginf = comparisons.isneginf
     isposinf = comparisons.isposinf
     clamp = clip = choices.clamp
-    clamp_ = clip_ = updates.clamp_
+    clamp_ = clip_ = edits.clamp_
     clamp_max = choices.clamp_max
     clamp_max_ = in_place(clamp_max)
     clamp_min = choices.clamp_min
@@ -325,7 +323,7 @@ class Tensor(graph.Variable):
     reciprocal = pointwise.reciprocal
     reciprocal_ = in_place(reciprocal, reads_input=False)
     relu = pointwise.relu
-    relu_ = updates.relu_
+    relu_ = edits.relu_
     round = pointwise.round
     round_ = in_place(round, reads_input=False)
     rsqrt = pointwise.rsqrt

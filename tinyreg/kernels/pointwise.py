@@ -62,37 +62,9 @@ def log_sum_excess(gap: Array, out: Out) -> None:
 
 
 @kernel
-def trigamma(x: Array, out: Out) -> None:
+def add_scaled(term: Array, scale: float, out: Out) -> None:
     for i in range(out.size):
-        z, total = 1.0 - x[i] if x[i] < 0 else 1.0 * x[i], 0.0
-        for _ in range(8 if out.itemsize == 4 else 24):  # up to where the series is exact
-            total, z = total + 1 / (z * z), z + 1
-        q = 1 / (z * z)
-        total += q / 2 + (1 + q * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q / 30)))) / z
-        if x[i] < 0:
-            total = (math.pi / math.sin(math.pi * (x[i] % 1))) ** 2 - total
-        out[i] = total
-
-
-TERM, PRODUCT, QUOTIENT, GAP = range(4)
-
-
-@kernel
-def add_scaled(form: int, scale: float, a: Array, b: Array, out: Out) -> None:
-    """out += scale times a, a · b, a / b or a − out."""
-    factor = like(out, scale)
-    if form == TERM:
-        for i in range(out.size):
-            out[i] += factor * a[i]
-    elif form == PRODUCT:
-        for i in range(out.size):
-            out[i] += factor * (a[i] * b[i])
-    elif form == QUOTIENT:
-        for i in range(out.size):
-            out[i] += factor * (a[i] / b[i])
-    else:
-        for i in range(out.size):
-            out[i] += factor * (a[i] - out[i])
+        out[i] += like(out, scale) * term[i]
 
 
 @helper

@@ -70,15 +70,6 @@ def put_slices(source: Array, index: Array, add: int, out: Out) -> None:
 
 
 @kernel
-def reverse_rows(source: Array, out: Out) -> None:
-    """out = source[:, ::-1], in vectors, which NumPy does not use for it."""
-    for i in range(len(out)):
-        end, target = advance(pointer(source), (i + 1) * out.shape[1] - 1), out[i]
-        for j in range(len(target)):
-            target[j] = end[-j]
-
-
-@kernel
 def append_index(index: Array, size: int, out: Out) -> None:
     """Turn flat positions in some dimensions into those in one more, of this size."""
     for i in range(out.size):

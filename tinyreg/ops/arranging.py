@@ -11,7 +11,6 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels.rows import reverse_rows
 from tinyreg.ops import Op
 from tinyreg.ops.creation import from_numpy, shape_of
 from tinyreg.ops.dtypes import require_tensor
@@ -47,10 +46,6 @@ __all__ = [
 
 
 def _flipped(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    if axes == (x.ndim - 1,) and x.size > 2**12 and x.dtype.char != "e":
-        out, width = tape.empty(x.shape, x.dtype), x.shape[-1]
-        tape.run(reverse_rows, tape.reshape(x, (-1, width)), out.reshape(-1, width))
-        return out
     key: Any = (*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...)
     return tape.copy(x[key])
 

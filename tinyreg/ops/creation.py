@@ -170,29 +170,20 @@ def full_like(input: Tensor, fill_value: Operand, **options: Unpack[Options]) ->
 
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Zeros in a tensor's shape and dtype."""
-    return make(
-        lambda kind: tape.full(input._array.shape, 0, kind),
-        require_tensor(input)._array.dtype,
-        **options,
-    )
+    x = require_tensor(input)._array
+    return make(lambda kind: tape.full(x.shape, 0, kind), x.dtype, **options)
 
 
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Ones in a tensor's shape and dtype."""
-    return make(
-        lambda kind: tape.full(input._array.shape, 1, kind),
-        require_tensor(input)._array.dtype,
-        **options,
-    )
+    x = require_tensor(input)._array
+    return make(lambda kind: tape.full(x.shape, 1, kind), x.dtype, **options)
 
 
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Unwritten values in a tensor's shape and dtype."""
-    return make(
-        lambda kind: tape.empty(input._array.shape, kind),
-        require_tensor(input)._array.dtype,
-        **options,
-    )
+    x = require_tensor(input)._array
+    return make(lambda kind: tape.empty(x.shape, kind), x.dtype, **options)
 
 
 def _in_own_dtype(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

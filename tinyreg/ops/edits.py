@@ -12,9 +12,12 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, Variable, mark_edited, move, wrap
 from tinyreg.autograd.modes import enable_grad, mode
 from tinyreg.autograd.op import node_of, op
+from tinyreg.kernels.compiler import Kernel
+from tinyreg.kernels.pointwise import add_scaled, clamp_in_place
 from tinyreg.ops.access import set_data
+from tinyreg.ops.choices import clamp, plain_bounds
 from tinyreg.ops.dtypes import Operand, can_hold, operand
-from tinyreg.ops.pointwise import _where_positive, zero_slope
+from tinyreg.ops.pointwise import _where_positive, relu, zero_slope
 from tinyreg.ops.shapes import Ints, sizes
 
 if TYPE_CHECKING:
@@ -43,9 +46,16 @@ _patched = op(
 
 def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted."""
-    source = operand(src)
+    return overwrite(self, operand(src), False)
+
+
+def overwrite(self: Tensor, source: Any, derived: bool = True) -> Tensor:
+    """`derived`: the source is a temporary of the same shape, computed from the old values.
+
+    Its gradient then reaches those anyway, so it can hand over its own place in the graph.
+    """
     values = source._array if isinstance(source, Variable) else source
-    tracked = self._array.dtype.kind == "f" and is_tracked(self, source)
+    tracked = self._array.dtype.kind == "f" and _tracked(self, source)
     chain = [self]
     while tracked and chain[-1]._view is not None:
         chain.append(chain[-1]._view.parent)
@@ -60,7 +70,8 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
             f"cannot write shape {np.shape(values)} into shape {self._array.shape}"
         ) from None
     if tracked:
-        part = _overwritten(self, source)
+        direct = derived and node_of(source) and values.dtype is self._array.dtype
+        part = source if direct else _overwritten(self, source)
         for tensor in chain[:-1]:
             view = tensor._view  # the parent's node must not hold it, or they would form a cycle
             part = _patched(view.parent, part, view.take, view.args)
@@ -78,7 +89,7 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
 
 def zero_(self: Tensor) -> Tensor:
     """Set every element to 0."""
-    return copy_(self, 0)
+    return overwrite(self, 0, False)
 
 
 def in_place(
@@ -88,7 +99,7 @@ def in_place(
 
     def edit(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
         old = self
-        if reads_input and is_tracked(self, *args, *kwargs.values()):
+        if reads_input and _tracked(self, *args, *kwargs.values()):
             old = self.clone()
             args = tuple(old if x is self else x for x in args)  # type: ignore[assignment]
         result = function(old, *args, **kwargs)
@@ -100,12 +111,51 @@ def in_place(
             raise RuntimeError(
                 f"a result of {result.shape} cannot be stored in a tensor of {self.shape}"
             )
-        return copy_(self, result)
+        return overwrite(self, result)
 
-    return named_after(function, edit)
+    return _named_after(function, edit)
 
 
-def is_tracked(*values: Any) -> bool:
+def updating(
+    function: Callable[..., Tensor], ufunc: np.ufunc, sign: int = 0
+) -> Callable[..., Tensor]:
+    """`in_place` for arithmetic. Outside a graph, as in optimizers, it needs no copy.
+
+    `sign` is that of `alpha`, for a function that takes it.
+    """
+    general = in_place(function, reads_input=not sign)
+
+    def edit(self: Tensor, other: Operand, **options: Any) -> Tensor:
+        array = self._array
+        values: Any = other._array if isinstance(other, Variable) else other
+        alike = values is not other and values.dtype is array.dtype and values.shape == array.shape
+        if options:
+            alpha: Any = options.get("alpha") if sign and len(options) == 1 else None
+            apart = alike and not np.may_share_memory(array, values)
+            if apart and type(alpha) in (float, int) and _suits_kernel(self, other):
+                return _edited(self, add_scaled, tape.reshape(values, (-1,)), float(sign * alpha))
+            return general(self, other, **options)
+        fits = (alike or type(other) in (float, int)) and array.dtype.kind == "f"
+        if not (fits and array.flags.writeable) or tape.recorders or _tracked(self, other):
+            return general(self, other)
+        tape.apply(ufunc, array, values, array)
+        mark_edited(self)
+        return self
+
+    return _named_after(function, edit)
+
+
+def _suits_kernel(self: Tensor, other: Any = None) -> bool:
+    return self._array.dtype.char in "fd" and self._array.flags.carray and not _tracked(self, other)
+
+
+def _edited(self: Tensor, kernel: Kernel, *args: Any) -> Tensor:
+    tape.run(kernel, *args, self._array.ravel())
+    mark_edited(self)
+    return self
+
+
+def _tracked(*values: Any) -> bool:
     """Whether an operation on these would join the graph."""
     if mode.enabled:
         for value in values:
@@ -134,10 +184,10 @@ def reshaping(
                 move(self, view._node)
         return self
 
-    return named_after(function, edit)
+    return _named_after(function, edit)
 
 
-def named_after(function: Callable[..., Any], edit: Any) -> Any:
+def _named_after(function: Callable[..., Any], edit: Any) -> Any:
     edit.__name__ = f"{function.__name__}_"
     edit.__doc__ = f"`{function.__name__}`, in place."
     return edit
@@ -148,6 +198,35 @@ def _leaf_error() -> RuntimeError:
         "a leaf tensor that requires grad, or a view of one, is being edited in place: "
         "do that inside `with no_grad():`"
     )
+
+
+_clamp_, _relu_ = in_place(clamp), in_place(relu, reads_input=False)
+
+
+def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`clamp`, in place."""
+    bounds = _suits_kernel(self) and plain_bounds(min, max)
+    return _edited(self, clamp_in_place, *bounds) if bounds else _clamp_(self, min, max)
+
+
+def relu_(self: Tensor) -> Tensor:
+    """`relu`, in place."""
+    return _edited(self, clamp_in_place, 0.0, math.inf) if _suits_kernel(self) else _relu_(self)
+
+
+def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
+    """`addcmul`, in place."""
+    return self.add_(tensor1 * tensor2, alpha=value)
+
+
+def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
+    """`addcdiv`, in place."""
+    return self.add_(tensor1 / tensor2, alpha=value)
+
+
+def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """`lerp`, in place."""
+    return self.add_(end - self, alpha=weight)
 
 
 def resize_(self: Tensor, *size: Ints) -> Tensor:

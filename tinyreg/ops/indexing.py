@@ -16,7 +16,7 @@ from tinyreg.kernels import rows
 from tinyreg.ops import Op
 from tinyreg.ops.choices import masked_fill, require_mask
 from tinyreg.ops.dtypes import Operand, cast, operand, require_tensor
-from tinyreg.ops.edits import copy_
+from tinyreg.ops.edits import overwrite
 from tinyreg.ops.gathering import as_vector, require_indices
 from tinyreg.ops.pointwise import zero_slope
 from tinyreg.ops.shapes import (
@@ -94,7 +94,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
         return _slice(self, (key, ...))
     if is_index(key) and self._array.ndim:
         return _take(self, key, 0)
-    if type(key) in tensor_types and _is_leading_mask(key._array, self._array):
+    if type(key) is not tuple and _is_leading_mask(key, self):
         return _take(_merged(self, 0, key._array.ndim), wrap(read(key).ravel().nonzero()[0]), 0)
     view, indices = resolve(self, key)
     if not indices:
@@ -106,21 +106,17 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     return _take(_merged(gathered, place, len(indices)), _flat_index(view, indices), place)
 
 
-def _is_leading_mask(key: np.ndarray, x: np.ndarray) -> bool:
-    return key.dtype.kind == "b" and key.ndim > 0 and key.shape == x.shape[: key.ndim]
+def _is_leading_mask(key: Any, x: Tensor) -> bool:
+    is_mask = type(key) in tensor_types and key._array.dtype.kind == "b" and key._array.ndim > 0
+    return is_mask and key._array.shape == x._array.shape[: key._array.ndim]
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     """Write into the elements that `getitem` would read."""
     source = operand(value)
     single = not isinstance(source, Variable) or not source._array.ndim
-    if (
-        single
-        and isinstance(key, Variable)
-        and key._array.dtype.kind == "b"
-        and key._array.shape == self._array.shape
-    ):
-        copy_(self, masked_fill(self, key, source))  # type: ignore[arg-type]
+    if single and _is_leading_mask(key, self) and key._array.ndim == self._array.ndim:
+        overwrite(self, masked_fill(self, key, source))
     else:
         _write(self, key, source, False)
 
@@ -130,7 +126,7 @@ def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
     while isinstance(source, Variable) and source._array.shape[:1] == (1,):
         source = _reshape(source, source._array.shape[1:])  # extra leading ones are allowed
     if not indices:
-        copy_(view, source)
+        overwrite(view, source, False)
         return
     (target, place), index = _side_by_side(view, indices), _flat_index(view, indices)
     table = _merged(target, place, len(indices))
@@ -147,7 +143,7 @@ def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
         mark_edited(self)
     else:
         result = _put(table, values, index, place, add)
-        copy_(target, result if table is target else _reshape(result, target._array.shape))
+        overwrite(target, result if table is target else _reshape(result, target._array.shape))
 
 
 def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, int]:

@@ -126,10 +126,8 @@ def topk(
     place, size = _length(input, dim)
     if not 0 <= (k := operator.index(k)) <= size:
         raise RuntimeError(f"k = {k} is out of range for a dimension of size {size}")
-    if k == 1:
-        return (input.max if largest else input.min)(place, True)
     x = input._array
-    if not 1 < k <= _FEW or x.dtype.char == "e":
+    if not (x.ndim and 0 < k <= _FEW) or x.dtype.char == "e":
         return select_at(input, place, tape.call_python(_first_in_order, x, place, largest, k))
     places = tape.empty((*x.shape[:place], k, *x.shape[place + 1 :]), np.int64)
     tape.run(along.find_extremes, around(x, place), largest, around(places, place))
@@ -141,12 +139,8 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Sel
     place, size = _length(input, dim)
     if not 1 <= k <= size:
         raise RuntimeError(f"k = {k} is out of range for a dimension of size {size}")
-    return select_at(
-        input,
-        place,
-        tape.call_python(_place_of_rank, input._array, place, int(k) - 1, False),
-        keepdim,
-    )
+    places = tape.call_python(_place_of_rank, input._array, place, int(k) - 1, False)
+    return select_at(input, place, places, keepdim)
 
 
 @numpy_keywords
@@ -157,12 +151,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     place, size = _length(input, dim)
     if not size:
         raise IndexError(f"a tensor of shape {input._array.shape} has no median along {dim}")
-    return select_at(
-        input,
-        place,
-        tape.call_python(_place_of_rank, input._array, place, (size - 1) // 2, True),
-        keepdim,
-    )
+    places = tape.call_python(_place_of_rank, input._array, place, (size - 1) // 2, True)
+    return select_at(input, place, places, keepdim)
 
 
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Selection:

@@ -214,18 +214,13 @@ def multinomial(
     return draw(random.categorical, (*weights.shape[:-1], num_samples), np.int64, generator, totals)
 
 
-def _stretched(draws: Tensor, scale: float, shift: float) -> Tensor:
-    scaled = draws if scale == 1 else draws * scale
-    return scaled if shift == 0 else scaled + shift
-
-
 def uniform_(
     self: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with draws from the uniform distribution on [a, b)."""
     if not a <= b:
         raise RuntimeError(f"uniform_ needs a <= b, not {a} and {b}")
-    return copy_(self, _stretched(rand_like(self, generator=generator), b - a, a))
+    return copy_(self, rand_like(self, generator=generator) * (b - a) + a)
 
 
 def normal_(
@@ -234,7 +229,7 @@ def normal_(
     """Fill with draws from a normal distribution."""
     if not std >= 0:
         raise RuntimeError(f"std must not be negative: {std}")
-    return copy_(self, _stretched(randn_like(self, generator=generator), std, mean))
+    return copy_(self, randn_like(self, generator=generator) * std + mean)
 
 
 def log_normal_(
@@ -265,13 +260,8 @@ def random_(
     """Fill with integers from low to `to` − 1; from 0 with one argument; any with none."""
     kind = self._array.dtype
     if to is None:
-        exact = (
-            2 ** (np.finfo(kind).nmant + 1)
-            if kind.kind == "f"
-            else 2
-            if kind.kind == "b"
-            else np.iinfo(kind).max
-        )
+        digits = np.finfo(kind).nmant if kind.kind == "f" else 0
+        exact = np.iinfo(kind).max if kind.kind in "iu" else 2 ** (digits + 1)
         low, to = 0, low or exact
     return copy_(self, randint_like(self, low, to, generator=generator))
 

@@ -232,12 +232,7 @@ def squeeze(input: Tensor, dim: Ints | None = None, *more: int) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
     shape = require_tensor(input)._array.shape
     axes = axes_of(sizes((dim, *more)) if more else dim, len(shape))
-    return _reshape(input, _squeezed(shape, axes))
-
-
-@remembered
-def _squeezed(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(n for i, n in enumerate(shape) if n != 1 or i not in axes)
+    return _reshape(input, tuple([n for i, n in enumerate(shape) if n != 1 or i not in axes]))
 
 
 @numpy_keywords

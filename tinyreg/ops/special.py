@@ -69,12 +69,6 @@ def _log_of_sum(a: Any, b: Any) -> np.ndarray:
     return _add(_maximum(a, b), by_kernel(kernels.log_sum_excess, _sub(a, b)))
 
 
-def _polygamma_forward(x: np.ndarray, order: int) -> np.ndarray:
-    if order == 1:  # which the gradient of every Gamma, Beta and Dirichlet density needs
-        return by_kernel(kernels.trigamma, x)
-    return tape.call_python(lambda x: _scipy().polygamma(order, x).astype(x.dtype), x)
-
-
 _BELL = 2 / math.sqrt(math.pi)
 
 _sin = unary(np.sin, lambda g, x: g * _cos(x))
@@ -102,10 +96,9 @@ _erfinv = _from_scipy("erfinv", lambda g, out: g / _BELL * _exp(out * out))
 _lgamma = _from_scipy("gammaln", lambda g, x: g * _digamma(x))
 _digamma: Op = _from_scipy("psi", lambda g, x: g * _polygamma(x, 1))
 _polygamma: Op = op(
-    _polygamma_forward,
+    lambda x, order: _scipy().polygamma(order, x).astype(x.dtype),
     lambda g, x, order: g * _polygamma(x, order + 1),
     name="polygamma",
-    native=True,
 )
 _atan2 = binary(
     np.atan2, lambda g, a, b: g * b / (a * a + b * b), lambda g, a, b: -g * a / (a * a + b * b)
