@@ -124,7 +124,10 @@ def assign(target: np.ndarray, source: Any) -> None:
         if isinstance(source, np.ndarray) and np.may_share_memory(source, target):
             source = copy(source)
         _log_assignment(recorder, target, source)
-    _QUIET.copy().run(np.copyto, target, source, "unsafe")
+    if type(source) is np.ndarray and source.dtype is target.dtype:
+        target[...] = source  # nothing can overflow, and this is quicker
+    else:
+        _QUIET.copy().run(np.copyto, target, source, "unsafe")
 
 
 def add_to(total: np.ndarray, term: np.ndarray) -> None:
