@@ -6,6 +6,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter, UninitializedParameter, aligned_copy, is_lazy
 from tinyreg.ops.dtypes import require_tensor
+from tinyreg.utils._ownership import is_ours
 
 
 class Lazy(Module):
@@ -50,5 +51,5 @@ class Lazy(Module):
                 if is_lazy(own):
                     own.__class__ = Parameter
         del self._lazy_arguments
-        if type(self).__module__.startswith("tinyreg."):  # a user's subclass keeps its methods
+        if is_ours(type(self)):  # a user's subclass keeps its methods
             self.__class__ = ordinary

@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 
 from tinyreg._tensor import Tensor
+from tinyreg.utils._ownership import is_ours
 
 
 def settings(module: Any) -> str:
@@ -13,7 +14,7 @@ def settings(module: Any) -> str:
     First come those that its class lists in `_shown`, as in "size eps=": `size` by position and
     `eps` by keyword. The others appear if they differ from their defaults.
     """
-    layer = next(kind for kind in type(module).__mro__ if kind.__module__.startswith("tinyreg."))
+    layer = next(kind for kind in type(module).__mro__ if is_ours(kind))
     arguments = inspect.signature(layer.__init__).parameters  # type: ignore[misc]
     shown = {word.rstrip("="): word.endswith("=") for word in module._shown.split()}
     parts = []

@@ -3,6 +3,8 @@
 import functools
 from typing import Any, Literal
 
+from tinyreg.utils._ownership import is_ours
+
 Task = Literal["classes", "logits", "probabilities", "regression"]
 
 _NAMES: dict[Task, str] = {
@@ -20,8 +22,7 @@ def task_of(loss: Any) -> Task | None:
     if isinstance(loss, functools.partial):
         return task_of(loss.func)
     for candidate in (loss, *type(loss).__mro__):
-        ours = getattr(candidate, "__module__", "").startswith("tinyreg.")
-        if ours and (task := _TASKS.get(getattr(candidate, "__name__", ""))):
+        if is_ours(candidate) and (task := _TASKS.get(getattr(candidate, "__name__", ""))):
             return task
     return None
 

@@ -19,6 +19,7 @@ from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform
 from tinyreg.transforms.containers import on_batch
 from tinyreg.transforms.values import Normalize
+from tinyreg.utils._ownership import is_ours
 
 Shape = tuple[int, ...] | None
 
@@ -94,7 +95,7 @@ def _built_in_parts(transform: Any) -> Iterator[Transform]:
     if hasattr(transform, "transforms"):
         for part in transform.transforms:
             yield from _built_in_parts(part)
-    elif isinstance(transform, Transform) and type(transform).__module__.startswith("tinyreg."):
+    elif isinstance(transform, Transform) and is_ours(type(transform)):
         yield transform
 
 

@@ -11,6 +11,7 @@ from tinyreg.nn import Module
 from tinyreg.optim import Optimizer
 from tinyreg.optim.fused import FusedOptimizer
 from tinyreg.regularizers import Regularizer
+from tinyreg.utils._ownership import is_ours
 
 SLICE_SECONDS = 0.05  # native code cannot see Ctrl-C, so it returns to Python about this often
 
@@ -106,7 +107,7 @@ def foreign_code(roots: list[Any], per_step: bool = False) -> Iterator[str]:
             stack += value
         elif isinstance(value, functools.partial):
             stack += (value.func, value.keywords)
-        elif _ours(type(value)):
+        elif is_ours(type(value)):
             skipped = (
                 ("on", *value.strengths) if per_step and isinstance(value, Regularizer) else ()
             )
@@ -115,14 +116,10 @@ def foreign_code(roots: list[Any], per_step: bool = False) -> Iterator[str]:
             )
             stack += (getattr(type(value), name, None) for name in ("forward", "step"))
         elif hasattr(value, "__qualname__"):
-            if not _ours(value):
+            if not is_ours(value):
                 yield value.__qualname__
         elif callable(value) or hasattr(value, "step") or isinstance(value, Regularizer):
             yield type(value).__qualname__
-
-
-def _ours(code: Any) -> bool:
-    return str(getattr(code, "__module__", "")).startswith("tinyreg.")
 
 
 def fingerprint(participants: list[Any]) -> list[Any]:
@@ -135,14 +132,13 @@ def fingerprint(participants: list[Any]) -> list[Any]:
         elif isinstance(participant, Optimizer):
             facts += map(_fact, vars(participant).values())
             for group in participant.param_groups:
-                settings = [value for name, value in group.items() if name != "params"]
-                # A fused optimizer reads its numbers afresh, but a zero may pick its kernel.
-                fused = isinstance(participant, FusedOptimizer)
-                facts += (
-                    [bool(group.get(name)) for name in participant.defaults if name != "lr"]
-                    if fused
-                    else settings
-                )
+                if isinstance(participant, FusedOptimizer):
+                    # It reads its numbers afresh, but a zero may pick its kernel.
+                    facts += (
+                        bool(group.get(name)) for name in participant.defaults if name != "lr"
+                    )
+                else:
+                    facts += (value for name, value in group.items() if name != "params")
                 for parameter in group["params"]:
                     facts += map(_fact, (parameter, *participant.state.get(parameter, {}).values()))
     return facts

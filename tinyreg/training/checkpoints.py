@@ -16,6 +16,7 @@ from tinyreg.nn import Module
 from tinyreg.ops.streams import Generator
 from tinyreg.optim import Optimizer
 from tinyreg.serialization import load, save
+from tinyreg.utils._ownership import is_ours
 from tinyreg.utils.data import DataLoader
 
 VERSION = 1
@@ -108,7 +109,7 @@ def _summary(value: Any, trained: bool) -> tuple[str, Mapping[Any, Any]]:
         return "a mapping", value
     if isinstance(value, functools.partial):
         return "a partial", {"function": value.func, "args": value.args, **value.keywords}
-    if isinstance(value, FunctionType) and not str(value.__module__).startswith("tinyreg."):
+    if isinstance(value, FunctionType) and not is_ours(value):
         code = value.__code__
         constants = [c for c in code.co_consts if not isinstance(c, CodeType | str | None)]
         cells = zip(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, dataclass_transform
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
+from tinyreg.utils._ownership import is_ours
 
 
 @dataclass_transform(eq_default=False)
@@ -20,7 +21,7 @@ class Thin(Module):
     _settings: ClassVar[list[str]]
 
     def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
-        if cls.__module__.startswith("tinyreg."):  # a user's annotations are not fields
+        if is_ours(cls):  # a user's annotations are not fields
             dataclasses.dataclass(cls, eq=False, repr=False, match_args=False)
             cls._settings = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
         if function:
