@@ -41,6 +41,7 @@ from tinyreg.ops import (
     softmax,
     special,
     statistics,
+    views,
 )
 from tinyreg.ops.arithmetic import scale_first
 from tinyreg.ops.edits import in_place, reshaping, updating
@@ -163,7 +164,7 @@ class Tensor(graph.Variable):
     numel = nelement = queries.numel
     is_floating_point = queries.is_floating_point
     is_complex = queries.is_complex
-    T = property(shapes.reverse_dimensions)
+    T = property(views.reverse_dimensions)
     mT = property(
         lambda self: self.transpose(-2, -1), doc="A view with the last two dimensions swapped."
     )
@@ -374,26 +375,26 @@ class Tensor(graph.Variable):
     xlogy = special.xlogy
 
     # Shapes
-    contiguous = shapes.contiguous
-    expand = broadcast_to = shapes.expand
-    expand_as = shapes.expand_as
-    flatten = shapes.flatten
-    movedim = moveaxis = shapes.movedim
-    permute = shapes.permute
-    ravel = shapes.ravel
-    reshape = resize = shapes.reshape
-    reshape_as = shapes.reshape_as
-    squeeze = shapes.squeeze
+    contiguous = views.contiguous
+    expand = broadcast_to = views.expand
+    expand_as = views.expand_as
+    flatten = views.flatten
+    movedim = moveaxis = views.movedim
+    permute = views.permute
+    ravel = views.ravel
+    reshape = resize = views.reshape
+    reshape_as = views.reshape_as
+    squeeze = views.squeeze
     squeeze_ = reshaping(squeeze)
-    t = shapes.t
+    t = views.t
     t_ = reshaping(t)
-    transpose = swapaxes = swapdims = shapes.transpose
+    transpose = swapaxes = swapdims = views.transpose
     transpose_ = swapaxes_ = swapdims_ = reshaping(transpose)
-    unflatten = shapes.unflatten
-    unsqueeze = shapes.unsqueeze
+    unflatten = views.unflatten
+    unsqueeze = views.unsqueeze
     unsqueeze_ = reshaping(unsqueeze)
-    view = shapes.view
-    view_as = shapes.view_as
+    view = views.view
+    view_as = views.view_as
     flip = arranging.flip
     fliplr = arranging.fliplr
     flipud = arranging.flipud

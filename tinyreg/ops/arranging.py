@@ -19,7 +19,8 @@ from tinyreg.ops.indexing import index_select
 from tinyreg.ops.joining import cat, stack
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _clone
-from tinyreg.ops.shapes import Ints, _expand, _reshape, axes_of, axis, sizes
+from tinyreg.ops.shapes import Ints, axes_of, axis, sizes
+from tinyreg.ops.views import _expand, _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

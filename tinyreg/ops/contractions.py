@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.products import matmul
-from tinyreg.ops.shapes import _permute, _reshape
+from tinyreg.ops.views import _permute, _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

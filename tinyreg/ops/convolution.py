@@ -14,7 +14,7 @@ from tinyreg.kernels.convolution import INPUT, OUTPUT, PIXELS, WEIGHT
 from tinyreg.kernels.products import sum_rows
 from tinyreg.kernels.runs import SLACK
 from tinyreg.ops.floats import WORK_PER_ELEMENT, flat
-from tinyreg.ops.shapes import _expand, _reshape
+from tinyreg.ops.views import _expand, _reshape
 
 Sizes = tuple[int, ...]
 MOST_SLICES = 8

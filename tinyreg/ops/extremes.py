@@ -16,7 +16,8 @@ from tinyreg.ops.gathering import _gather
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import zero_slope
 from tinyreg.ops.reductions import Dims, _aligned, _sum, fold, kept
-from tinyreg.ops.shapes import _reshape, around, axes_of, axis
+from tinyreg.ops.shapes import around, axes_of, axis
+from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

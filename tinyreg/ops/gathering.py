@@ -16,7 +16,8 @@ from tinyreg.ops import Op
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import zero_slope
-from tinyreg.ops.shapes import _expand, around, axis, broadcast_shapes
+from tinyreg.ops.shapes import around, axis, broadcast_shapes
+from tinyreg.ops.views import _expand
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

@@ -19,16 +19,9 @@ from tinyreg.ops.dtypes import Operand, cast, operand, require_tensor
 from tinyreg.ops.edits import overwrite
 from tinyreg.ops.gathering import as_vector, require_indices
 from tinyreg.ops.pointwise import zero_slope
-from tinyreg.ops.shapes import (
-    _expand,
-    _permute,
-    _reshape,
-    around,
-    axis,
-    broadcast_shapes,
-    broadcast_tensors,
-)
+from tinyreg.ops.shapes import around, axis, broadcast_shapes
 from tinyreg.ops.slicing import Indices, _slice, is_index, narrow, resolve
+from tinyreg.ops.views import _expand, _permute, _reshape, broadcast_tensors
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

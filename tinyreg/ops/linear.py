@@ -14,7 +14,7 @@ from tinyreg.kernels.pointwise import where_positive
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.pointwise import _relu, _where_positive
 from tinyreg.ops.products import _mm, _product, _sum_rows, matmul
-from tinyreg.ops.shapes import _reshape
+from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

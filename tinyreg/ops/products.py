@@ -12,7 +12,8 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels import products
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import operand, require_tensor
-from tinyreg.ops.shapes import _expand, _permute, _reshape, broadcast_shapes
+from tinyreg.ops.shapes import broadcast_shapes
+from tinyreg.ops.views import _expand, _permute, _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

@@ -14,16 +14,8 @@ from tinyreg.ops import dtypes
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import as_dtype, cast, require_floats, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.shapes import (
-    Ints,
-    _expand,
-    _reshape,
-    axes_of,
-    broadcast_shapes,
-    in_three,
-    remembered,
-    sizes,
-)
+from tinyreg.ops.shapes import Ints, axes_of, broadcast_shapes, in_three, remembered, sizes
+from tinyreg.ops.views import _expand, _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

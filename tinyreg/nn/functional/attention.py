@@ -12,8 +12,8 @@ from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import attention
 from tinyreg.nn.functional.dropouts import dropout
 from tinyreg.ops import public as ops
-from tinyreg.ops.shapes import _permute
 from tinyreg.ops.softmax import _softmax, _softmax_slope
+from tinyreg.ops.views import _permute
 
 __all__ = ["scaled_dot_product_attention"]
 
