@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
@@ -157,28 +158,31 @@ def _walk(
 
 def _seeds(outputs: Any, seeds: Any, lift: bool) -> tuple[Sequence[Any], Iterable[Any]]:
     """The nodes at which the pass starts, and their gradients."""
-    if not isinstance(outputs, Variable):
-        outputs = _listed(outputs, "outputs")
-        seeds = [None] * len(outputs) if seeds is None else _listed(seeds, "gradients", True)
-        if len(seeds) != len(outputs):
-            raise RuntimeError(f"{len(seeds)} gradients were given for {len(outputs)} outputs")
-        each = [_seeds(*pair, lift) for pair in zip(outputs, seeds, strict=True)]
-        return [nodes[0] for nodes, _ in each], [grad for _, (grad,) in each]
-    nodes, array = (_required_node(outputs),), outputs._array
-    if seeds is None:
-        if array.size != 1:
+    if seeds is None and isinstance(outputs, Variable):
+        return (_required_node(outputs),), (_seed(outputs._array, None, lift),)
+    outputs = _listed(outputs, "outputs")
+    seeds = [None] * len(outputs) if seeds is None else _listed(seeds, "gradients", True)
+    if len(seeds) != len(outputs):
+        raise RuntimeError(f"{len(seeds)} gradients were given for {len(outputs)} outputs")
+    nodes = list(map(_required_node, outputs))
+    return nodes, [_seed(outputs[i]._array, seed, lift) for i, seed in enumerate(seeds)]
+
+
+def _seed(output: ndarray, given: Tensor | None, lift: bool) -> Any:
+    if given is not None:
+        if given._array.shape != output.shape:
             raise RuntimeError(
-                f"backward needs a scalar, not shape {array.shape}: "
-                "take .mean() or .sum() first, or pass a gradient"
+                f"a gradient of shape {given._array.shape} was given for {output.shape}"
             )
-        ones = np.empty(array.shape, array.dtype)
-        ones[()] = 1
-        return nodes, (as_view(wrap(ones), lift) if lift else ones,)
-    if not isinstance(seeds, Variable):
-        return _seeds([outputs], seeds, lift)
-    if seeds._array.shape != array.shape:
-        raise RuntimeError(f"a gradient of shape {seeds._array.shape} was given for {array.shape}")
-    return nodes, (as_view(seeds, lift),)
+        return as_view(given, lift)
+    if output.size != 1:
+        raise RuntimeError(
+            f"backward needs a scalar, not shape {output.shape}: "
+            "take .mean() or .sum() first, or pass a gradient"
+        )
+    ones = np.empty(output.shape, output.dtype)
+    ones[()] = 1
+    return as_view(wrap(ones), lift) if lift else ones
 
 
 def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
@@ -200,16 +204,24 @@ def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
 
 def _conform(grad: Any, node: Node) -> Any:
     """Sum a gradient over the axes along which its value was broadcast, and cast it."""
-    lifted = isinstance(grad, Variable)
-    array = grad._array if lifted else np.asarray(grad)
-    if array.shape != node.shape:
-        if lifted:
-            grad = grad.sum_to_size(node.shape)
-        else:
-            extra = array.ndim - len(node.shape)
-            axes = (*range(extra), *(extra + i for i, size in enumerate(node.shape) if size == 1))
-            array = np.asarray(np.add.reduce(array, axes)).reshape(node.shape)
-    return grad._cast(node.dtype) if lifted else array.astype(node.dtype, copy=False)
+    if isinstance(grad, Variable):
+        tensor: Any = grad
+        summed = tensor if grad._array.shape == node.shape else tensor.sum_to_size(node.shape)
+        return summed if summed._array.dtype is node.dtype else summed._cast(node.dtype)
+    grad = np.asarray(grad)
+    if grad.shape != node.shape:
+        axes, keepdims = _broadcast_axes(node.shape, grad.ndim)
+        grad = np.add.reduce(grad, axes, None, None, keepdims)
+        if grad.shape != node.shape:
+            grad = grad.reshape(node.shape)
+    return np.asarray(grad, node.dtype)
+
+
+@functools.lru_cache(1024)
+def _broadcast_axes(shape: tuple[int, ...], ndim: int) -> tuple[tuple[int, ...], bool]:
+    """What to sum to get back to a shape, and whether to keep those axes, which spares a view."""
+    extra = ndim - len(shape)
+    return (*range(extra), *(extra + i for i, size in enumerate(shape) if size == 1)), not extra
 
 
 def _may_be_shared(grad: Any, incoming: Any) -> bool:
@@ -255,7 +267,7 @@ def _required_node(tensor: Variable) -> Node:
 def _listed(tensors: Any, name: str, optional: bool = False) -> list[Any]:
     if isinstance(tensors, Variable):
         return [tensors]
-    items = list(tensors) if isinstance(tensors, Iterable) else [tensors]
+    items = list(tensors) if hasattr(tensors, "__iter__") else [tensors]
     for item in items:
         if not (isinstance(item, Variable) or (optional and item is None)):
             raise TypeError(f"the {name} must be tensors, not {type(item).__name__}")

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Node, Port, Variable, edited_error, freed_error, tick, wrap
+from tinyreg.autograd.graph import (
+    NO_VALUE,
+    Node,
+    Port,
+    Variable,
+    Version,
+    edited_error,
+    freed_error,
+    tick,
+    wrap,
+)
 from tinyreg.autograd.modes import mode, no_grad
 from tinyreg.autograd.op import View, as_view, node_of
 
@@ -20,24 +30,19 @@ if TYPE_CHECKING:
 class Context:
     """Carries tensors, and any attribute set on it, from `forward` to `backward`."""
 
+    _time, _materialize = 0, True
+    _constants: tuple[Tensor, ...] = ()
+    _dirty: tuple[Tensor, ...] = ()
+    # Each saved tensor with its array, node and version, or None for a None. All None once freed.
+    _saved: Sequence[Any] | None = ()
+    _results: Mapping[int, Tensor] = {}  # saved results, in the graph, by the id of their bare twin
+
     def __init__(self, name: str, needs_input_grad: tuple[bool, ...]) -> None:
-        self.needs_input_grad = needs_input_grad
-        self._name, self._time, self._materialize = name, 0, True
-        self._saved: list[Any] | None = []
-        self._constants: tuple[Tensor, ...] = ()
-        self._dirty: tuple[Tensor, ...] = ()
-        self._results: dict[int, Any] = {}
-        self._as_saved: dict[int, Tensor] = {}
+        self._name, self.needs_input_grad = name, needs_input_grad
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which refuses them if they are edited meanwhile."""
-        for tensor in tensors:
-            if tensor is not None and not isinstance(tensor, Variable):
-                raise TypeError(f"only tensors can be saved, not {tensor!r}: set ctx.name = value")
-        self._saved = list(tensors)
-        self._as_saved = {
-            id(t): wrap(t._array, t._node, t._version) for t in tensors if t is not None
-        }
+        self._saved = list(map(_as_saved, tensors))
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Name inputs that `forward` edits in place. It must return them."""
@@ -56,16 +61,21 @@ class Context:
         """What `save_for_backward` was given."""
         if self._saved is None:
             raise freed_error(self._name)
-        saved = list(map(self._unswapped, self._saved))
-        for tensor in saved:
-            if tensor is not None and tensor._version[0] > self._time:
-                raise edited_error(self._name, tensor._array.shape)
-        return tuple(self._results.get(id(tensor), tensor) for tensor in saved)
+        return tuple([entry and self._unpack(*entry) for entry in self._saved])
 
-    def _unswapped(self, tensor: Any) -> Any:
-        """A weight may have stood for another tensor during `forward`, as under SAM."""
-        then = self._as_saved.get(id(tensor))
-        return tensor if then is None or then._version is tensor._version else then
+    def _unpack(self, tensor: Tensor, array: np.ndarray, node: Node, version: Version) -> Tensor:
+        if version[0] > self._time:
+            raise edited_error(self._name, array.shape)
+        if tensor._version is not version:  # it stood for another during `forward`, as under SAM
+            return wrap(array, node, version)
+        return self._results.get(id(tensor), tensor)
+
+
+def _as_saved(tensor: Any) -> Any:
+    if isinstance(tensor, Variable):
+        return tensor, tensor._array, tensor._node, tensor._version
+    if tensor is not None:
+        raise TypeError(f"only tensors can be saved, not {tensor!r}: set ctx.name = value")
 
 
 class Function:
@@ -91,7 +101,7 @@ class Function:
         edges = [
             node_of(arg) if mode.enabled and isinstance(arg, Variable) else None for arg in args
         ]
-        context = Context(cls.__name__, tuple(edge is not None for edge in edges))
+        context = Context(cls.__name__, tuple(map(bool, edges)))
         with no_grad():
             if cls.setup_context is Function.setup_context:
                 output = cls.forward(context, *args)
@@ -101,8 +111,8 @@ class Function:
         if not any(edges):
             return output
         results = list(output) if isinstance(output, tuple) else [output]
-        dirty, constants = ({id(x) for x in xs} for xs in (context._dirty, context._constants))
-        if not dirty <= set(map(id, results)):
+        dirty, constants = set(map(id, context._dirty)), set(map(id, context._constants))
+        if dirty and dirty.difference(map(id, results)):
             raise RuntimeError(f"{cls.__name__}.forward must return what it marks dirty")
         hub = _FunctionNode(cls, context, edges, results, args)
         for position, result in enumerate(results):
@@ -111,7 +121,7 @@ class Function:
             joined = hub.result(position, result)
             if id(result) in dirty:
                 joined = result.copy_(joined)
-            elif shared := [x for x in args if _is_float(x) and x._version is result._version]:
+            elif shared := [x for x in args if getattr(x, "_version", 0) is result._version]:
                 joined._view = _Alias(cls.__name__, shared[0])
             results[position] = joined
         context._time, context._dirty = tick(), ()
@@ -153,18 +163,21 @@ class _FunctionNode(Node):
         results: list[Any],
         args: Any,
     ) -> None:
-        super().__init__(np.empty(0), edges)
+        super().__init__(NO_VALUE, edges)
         self.function, self.context = function, context
         self.ports: dict[int, weakref.ref[Port]] = {}
         self.layouts = [
             (r._array.shape, r._array.dtype) if isinstance(r, Variable) else None for r in results
         ]
-        # A dirty input is about to point to this node, so it is saved without its place.
-        bare = {id(tensor): tensor.detach() for tensor in context._dirty}
-        context._saved = [bare.get(id(tensor), tensor) for tensor in context._saved or ()]
-        saved = set(map(id, context._saved)) - set(map(id, args))
-        kept = enumerate(bare.get(id(result), result) for result in results)
-        self.saved_results = [(i, r) for i, r in kept if id(r) in saved and _is_float(r)]
+        saved = context._saved or ()
+        if context._dirty:  # these are about to point to this node, so they are saved without it
+            bare = {id(tensor): tensor.detach() for tensor in context._dirty}
+            context._saved = saved = [x and _as_saved(bare.get(id(x[0]), x[0])) for x in saved]
+            results = [bare.get(id(result), result) for result in results]
+        made = {id(entry[0]) for entry in saved if entry}.difference(map(id, args))
+        self.saved_results = [
+            (i, r) for i, r in enumerate(results) if id(r) in made and _is_float(r)
+        ]
 
     def result(self, position: int, value: Tensor) -> Tensor:
         """One of `forward`'s results, at its one place in the graph, where its hooks are."""
@@ -177,7 +190,7 @@ class _FunctionNode(Node):
         context, grads = self.context, []
         for position, layout in enumerate(self.layouts):
             if position in grad:  # a copy, since `backward` may edit it
-                grads.append((grad[position] if lift else wrap(grad[position])).clone())
+                grads.append(grad[position].clone() if lift else wrap(grad[position].copy()))
             else:
                 zeros = layout is not None and context._materialize
                 grads.append(wrap(tape.full(layout[0], 0, layout[1])) if layout and zeros else None)
@@ -188,21 +201,21 @@ class _FunctionNode(Node):
             returned = self.function.backward(context, *grads)
         finally:
             context._results = {}
-        returned = list(returned) if isinstance(returned, tuple | list) else [returned]
+        returned = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         _check_gradients(f"{context._name}.backward", returned, wanted)
         return [None if g is None else as_view(g, lift) for g in returned[: len(wanted)]]
 
     def release(self) -> None:
         if self.context._saved:
             self.context._saved, self.saved_results = None, []
-            self.context._as_saved = {}
 
     def __repr__(self) -> str:
         return f"<{self.context._name}Backward>"
 
 
 def _check_gradients(name: str, grads: list[Any], wanted: Sequence[Node | None]) -> None:
-    if len(grads) < len(wanted) or any(grad is not None for grad in grads[len(wanted) :]):
+    surplus = grads[len(wanted) :]
+    if len(grads) < len(wanted) or (surplus and any(grad is not None for grad in surplus)):
         raise RuntimeError(f"{name} returned {len(grads)} gradients for {len(wanted)} inputs")
     for edge, grad in zip(wanted, grads, strict=False):
         if grad is None:
@@ -218,5 +231,7 @@ def _is_float(value: Any) -> bool:
 
 
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    if shape == target:
+        return True
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(size in (1, other) for size, other in pairs)

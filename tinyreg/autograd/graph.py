@@ -107,6 +107,9 @@ class Leaf(Node):
         self.tensor = weakref.ref(tensor)
 
 
+NO_VALUE = np.empty(0)  # of a node that has several results
+
+
 class Bundle(dict[int, Any]):
     """The gradients of a node that has several results, by their positions."""
 
@@ -117,11 +120,17 @@ class Port(Node):
     __slots__ = ("position",)
 
     def __init__(self, array: np.ndarray, hub: Node, position: int) -> None:
-        super().__init__(array, (hub,))
-        self.position = position
+        self.shape, self.dtype, self.edges, self.position = (
+            array.shape,
+            array.dtype,
+            (hub,),
+            position,
+        )
+        self.time, self.hooks = tick(), None
 
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
-        return (Bundle({self.position: grad}),)
+    @staticmethod
+    def derive(node: Any, grad: Any, wanted: Any, lift: bool, retain: bool) -> Iterable[Any]:
+        return (Bundle({node.position: grad}),)
 
     def __repr__(self) -> str:
         return repr(self.edges[0])

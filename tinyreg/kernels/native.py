@@ -77,6 +77,20 @@ def call_c(typing: Any, address: Any, words: Any) -> Any:
     return types.int32(types.int64, words), emit
 
 
+@intrinsic
+def call_kernel(typing: Any, address: Any, args: Any) -> Any:
+    """Call a kernel that cannot raise, by its address. By name it would be compiled again."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = context.call_conv.get_function_type(types.none, args.types)
+        callee, given = builder.inttoptr(values[0], kind.as_pointer()), values[1]
+        context.call_conv.call_function(
+            builder, callee, types.none, args.types, cgutils.unpack_tuple(builder, given)
+        )
+
+    return types.void(types.int64, args), emit
+
+
 def _call(builder: Any, address: Any, arguments: list[Any]) -> Any:
     kind = ir.FunctionType(INT32, [argument.type for argument in arguments])
     return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)

@@ -1,20 +1,25 @@
 """Switching a model to evaluation for a while."""
 
-import contextlib
-from collections.abc import Iterator
-
-from tinyreg.autograd import no_grad
+from tinyreg.autograd.modes import mode
 from tinyreg.nn.module import Module
 
 
-@contextlib.contextmanager
-def evaluation_mode(model: Module) -> Iterator[None]:
+class evaluation_mode:
     """Evaluation mode without a graph. Each layer's own mode comes back afterwards."""
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        model.eval()
-        with no_grad():
-            yield
-    finally:
-        for module, training in modes:
-            vars(module)["training"] = training
+
+    def __init__(self, model: Module) -> None:
+        self.model, self.enabled = model, mode.enabled
+        self.modes = {module: module.training for module in model.modules()}
+
+    def __enter__(self) -> None:
+        try:
+            self.model.eval()
+        except BaseException:
+            self.__exit__()
+            raise
+        mode.enabled = False
+
+    def __exit__(self, *exception: object) -> None:
+        mode.enabled = self.enabled
+        for module, training in self.modes.items():
+            module.__dict__["training"] = training

@@ -22,7 +22,7 @@ def task_of(loss: Any) -> Task | None:
     if isinstance(loss, functools.partial):
         return task_of(loss.func)
     for candidate in (loss, *type(loss).__mro__):
-        if is_ours(candidate) and (task := _TASKS.get(getattr(candidate, "__name__", ""))):
+        if (task := _TASKS.get(getattr(candidate, "__name__", ""))) and is_ours(candidate):
             return task
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import op
+from tinyreg.kernels import products
 from tinyreg.kernels.linear import linear_gradients, rectify
 from tinyreg.kernels.pointwise import where_positive
 from tinyreg.ops.dtypes import require_tensor
@@ -18,6 +20,12 @@ from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
+
+
+@functools.cache
+def _matmul_address(kind: np.dtype) -> int:
+    matrix = np.empty((0, 0), kind)
+    return products.matmul.address((0, 1, matrix, matrix, matrix.ravel(), matrix))
 
 
 def _gradients(g: Any, x: Any, weight: Any, wanted: Any, out: Any = None) -> Any:
@@ -30,7 +38,8 @@ def _gradients(g: Any, x: Any, weight: Any, wanted: Any, out: Any = None) -> Any
     if out is not None:
         ungated, g = g, np.empty(out.shape, kind)
         where_positive(0, 1, ungated, out, g)
-    linear_gradients(g, x, weight, of_x, of_weight, of_bias)  # bare arrays are never recorded
+    # Bare arrays are never recorded.
+    linear_gradients(_matmul_address(kind), g, x, weight, of_x, of_weight, of_bias)
     return of_x, of_weight, of_bias
 
 

@@ -1,9 +1,11 @@
 """Data as users hold it, turned into clean arrays or refused with the reason."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import task_of
@@ -14,12 +16,12 @@ class Converter:
     """Gives inputs the model's dtype and targets the loss's. It never edits what it is given."""
 
     def __init__(self, model: Module, loss: Any = None) -> None:
-        self.dtype, self.task = model_dtype(model), task_of(loss)
-        looks_up = [
-            hasattr(m, "num_embeddings") for m in model.modules() if not any(m.named_children())
-        ]
-        self.takes_indices, self.needs_indices = any(looks_up), all(looks_up[:1])
+        self.model, self.dtype, self.task = model, model_dtype(model), task_of(loss)
         self.columns: list[Any] | None = None
+
+    @functools.cached_property
+    def takes_indices(self) -> bool:
+        return any(hasattr(module, "num_embeddings") for module in self.model.modules())
 
     def inputs(self, x: Any, name: str = "the inputs") -> np.ndarray:
         if hasattr(x, "columns"):
@@ -29,9 +31,11 @@ class Converter:
                     f"{name} have the columns {columns}, not {self.columns}: reorder them"
                 )
         array = numbers(x, name)
-        if self.takes_indices and (
-            array.dtype.kind in "iu" or (self.needs_indices and _whole(array))
-        ):
+        if array.dtype.kind in "iu":
+            are_indices = self.takes_indices
+        else:
+            are_indices = hasattr(_first_layer(self.model), "num_embeddings") and _whole(array)
+        if are_indices:
             return np.ascontiguousarray(array, np.int64)
         return _finite(array[:, None] if array.ndim == 1 else array, self.dtype, name)
 
@@ -43,12 +47,7 @@ class Converter:
                     f"{name} must be whole class numbers, not {array[array % 1 != 0][0]}"
                 )
             return array.astype(np.int64).reshape(-1)
-        if (
-            array.dtype.kind in "iu"
-            and self.task is None
-            or array.dtype.kind != "f"
-            and self.task == "classes"
-        ):
+        if array.dtype.kind in {"classes": "biu", None: "iu"}.get(self.task, ""):
             return np.ascontiguousarray(array, np.int64)
         array = _finite(array, self.dtype, name)
         if self.task in ("logits", "probabilities"):
@@ -56,10 +55,8 @@ class Converter:
         return array
 
     def pair(self, x: Any, y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-        inputs, targets = (
-            self.inputs(x, f"the {name} inputs"),
-            self.targets(y, f"the {name} targets"),
-        )
+        inputs = self.inputs(x, f"the {name} inputs")
+        targets = self.targets(y, f"the {name} targets")
         if len(inputs) != len(targets):
             raise ValueError(f"the {name} data has {len(inputs)} inputs but {len(targets)} targets")
         return inputs, targets
@@ -97,12 +94,20 @@ def refuse(array: np.ndarray, wrong: np.ndarray, name: str, reason: str) -> None
 
 
 def _finite(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        converted = np.require(array, dtype, ["C", "A", "E"])
-    if not np.isfinite(converted).all():
+    converted = tape.quietly(
+        np.ascontiguousarray, array if array.flags.aligned else array.copy(), dtype
+    )
+    if np.count_nonzero(np.isfinite(converted)) < converted.size:
         reason = f"only finite {dtype} values can be used, so fill in, rescale or drop it"
         refuse(array, ~np.isfinite(converted), name, reason)
     return converted
+
+
+def _first_layer(module: Module) -> Module:
+    for member in module.__dict__.values():
+        if isinstance(member, Module):
+            return _first_layer(member)
+    return module
 
 
 def _whole(array: np.ndarray) -> bool:

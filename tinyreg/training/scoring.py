@@ -99,9 +99,8 @@ class Scorer:
 
     def _check_labels(self, classes: int) -> None:
         for name, rows in self._unchecked.items():
-            if not rows.arrays:
+            if not rows.arrays or _are_classes(labels := rows.arrays[1], classes):
                 continue
-            labels = rows.arrays[1]
             wrong = ((labels < 0) | (labels >= classes) | (labels % 1 != 0)) & (
                 labels != self.ignored
             )
@@ -109,6 +108,11 @@ class Scorer:
             reason = f"the model has {classes} outputs, so labels must run from 0 to {classes - 1}"
             refuse(labels, wrong, f"the {name} targets", reason)
         self._unchecked = {}
+
+
+def _are_classes(labels: np.ndarray, classes: int) -> bool:
+    """A quick test for the usual case. Without their sign, negative labels are huge."""
+    return labels.dtype == np.int64 and not np.count_nonzero(labels.view(np.uint64) >= classes)
 
 
 def _refuse_outer_broadcast(loss: Tensor, rows: int) -> None:

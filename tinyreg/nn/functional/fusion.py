@@ -8,11 +8,9 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import engine
-from tinyreg.autograd.graph import Node, Port, edited_error, freed_error, wrap
+from tinyreg.autograd.graph import NO_VALUE, Node, Port, edited_error, freed_error, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import node_of
-
-_NOTHING = np.empty(0)
 
 
 class Fusion(Node):
@@ -41,7 +39,7 @@ class Fusion(Node):
         results = self.forward(*[None if x is None else x._array for x in tensors])
         if not (mode.enabled and any(edges)):
             return [wrap(result) for result in results]
-        Node.__init__(self, _NOTHING, edges)
+        Node.__init__(self, NO_VALUE, edges)
         self.inputs = [None if x is None else (x._array, x._version) for x in tensors]
         self.layouts = [(result.shape, result.dtype) for result in results]
         return [wrap(result, Port(result, self, i)) for i, result in enumerate(results)]
