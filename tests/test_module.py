@@ -1,6 +1,7 @@
 """`Module`, its containers and its state. Most situations run on PyTorch too, and must agree."""
 
 import copy
+import cProfile
 import pickle
 from collections import OrderedDict
 
@@ -128,6 +129,45 @@ def test_sequences_of_modules(T):
     assert items[6] is None
     popped = items.pop(1)
     return [repr(x) for x in (model, part, plain, plain + plain, items[::2], popped)], len(items)
+
+
+@like_pytorch
+def test_a_container_keeps_count_through_every_kind_of_edit(T):
+    model, seen = T.nn.Sequential(T.nn.ReLU()), []
+    edits = [
+        lambda: model.add_module("named", T.nn.Tanh()),
+        lambda: setattr(model, "note", None),
+        lambda: setattr(model, "note", T.nn.ELU()),
+        lambda: model._modules.update(last=T.nn.GELU()),
+        lambda: model._modules.update(last=T.nn.SiLU()),
+        lambda: delattr(model, "named"),
+        lambda: model._modules.pop("last"),
+        lambda: copy.deepcopy(model).append(T.nn.Mish()),
+        lambda: model.append(T.nn.SELU()),
+    ]
+    for edit in edits:
+        edit()
+        seen.append((len(model), repr(model[-1]), list(map(repr, model))))
+    return seen
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda layers: [layers.append(nn.ReLU()) for _ in layers],
+        lambda layers: [(layers[-1], layers[len(layers) // 2]) for _ in layers],
+        lambda layers: layers.load_state_dict(layers.state_dict().copy()),
+        copy.deepcopy,
+    ],
+)
+def test_work_grows_linearly_with_depth(use):
+    def calls(depth):
+        layers = nn.Sequential(*(nn.Linear(1, 1) for _ in range(depth)))
+        with cProfile.Profile() as profile:
+            use(layers)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(200) < 11 * calls(20)
 
 
 @like_pytorch

@@ -29,8 +29,10 @@ class Members(MutableMapping[str, Any]):
         """Whether an attribute is of this kind."""
         return isinstance(value, self.kind)
 
-    def pairs(self) -> list[tuple[str, Any]]:
-        return [pair for pair in vars(self.module).items() if self.holds(*pair)]
+    @staticmethod
+    def of(module: Module) -> list[tuple[str, Any]]:
+        """A module's entries in order. Walks ask this of every module, so it inlines `holds`."""
+        raise NotImplementedError
 
     def check(self, name: str, value: Any) -> None:
         if value is not None and not isinstance(value, self.kind):
@@ -50,35 +52,41 @@ class Members(MutableMapping[str, Any]):
         self[name] = value
 
     def __getitem__(self, name: str) -> Any:
-        if not self.holds(name, value := vars(self.module)[name]):
+        if name not in self:
             raise KeyError(name)
-        return value
+        return self.module.__dict__[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        vars(self.module)[name] = value
+        self.module._write_attribute(name, value)
+
+    def __contains__(self, name: Any) -> bool:
+        attributes = self.module.__dict__
+        return name in attributes and self.holds(name, attributes[name])
 
     def __delitem__(self, name: str) -> None:
-        self[name]
+        if name not in self:
+            raise KeyError(name)
         delattr(self.module, name)
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, _ in self.pairs())
+        return (name for name, _ in self.of(self.module))
 
     def __reversed__(self) -> Iterator[str]:
         return reversed(list(self))
 
     def __len__(self) -> int:
-        return len(self.pairs())
+        return len(self.of(self.module))
 
     def __repr__(self) -> str:
-        return repr(dict(self.pairs()))
+        return repr(dict(self.of(self.module)))
 
 
 class Children(Members):
     noun, kind = "module", Hookable
 
-    def pairs(self) -> list[tuple[str, Any]]:
-        return [pair for pair in vars(self.module).items() if isinstance(pair[1], Hookable)]
+    @staticmethod
+    def of(module: Module) -> list[tuple[str, Any]]:
+        return [pair for pair in module.__dict__.items() if isinstance(pair[1], Hookable)]
 
 
 class Parameters(Members):
@@ -89,11 +97,14 @@ class Parameters(Members):
             return name not in self.module._buffer_names
         return name in self.module._parameter_names
 
-    def pairs(self) -> list[tuple[str, Any]]:
-        module = self.module
-        if module._buffer_names or module._parameter_names:
-            return super().pairs()
-        return [pair for pair in vars(module).items() if isinstance(pair[1], Parameter)]
+    @staticmethod
+    def of(module: Module) -> list[tuple[str, Any]]:
+        others, buffers = module._parameter_names, module._buffer_names
+        return [
+            (name, value)
+            for name, value in module.__dict__.items()
+            if (name not in buffers if isinstance(value, Parameter) else name in others)
+        ]
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(name, value)
@@ -107,16 +118,15 @@ class Buffers(Members):
     def holds(self, name: str, value: Any) -> bool:
         return name in self.module._buffer_names
 
-    def pairs(self) -> list[tuple[str, Any]]:
-        return super().pairs() if self.module._buffer_names else []
+    @staticmethod
+    def of(module: Module) -> list[tuple[str, Any]]:
+        names = module._buffer_names
+        return [pair for pair in module.__dict__.items() if pair[0] in names] if names else []
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(name, value)
-        self.module._buffer_names = {name: True} | self.module._buffer_names
-
-
-def dotted(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
+        if name not in self.module._buffer_names:
+            self.module._buffer_names = self.module._buffer_names | {name: True}
 
 
 def walk(module: Any, prefix: str, memo: set[Any], once: bool) -> list[tuple[str, Module]]:
@@ -131,7 +141,7 @@ def walk(module: Any, prefix: str, memo: set[Any], once: bool) -> list[tuple[str
             found.append(entry)
             for name, value in reversed(module.__dict__.items()):
                 if isinstance(value, Hookable):
-                    stack.append((dotted(path, name), value))
+                    stack.append((f"{path}.{name}" if path else name, value))
     return found
 
 
@@ -141,10 +151,10 @@ def named(
     """The members of one kind, with their dotted names."""
     seen = set()
     for path, module in walk(root, prefix, set(), once) if recurse else [(prefix, root)]:
-        for name, value in kind(module).pairs():
+        for name, value in kind.of(module):
             if value is not None and not (once and id(value) in seen):
                 seen.add(id(value))
-                yield dotted(path, name), value
+                yield f"{path}.{name}" if path else name, value
 
 
 def all_parameters(root: Module) -> list[Parameter]:
@@ -191,7 +201,7 @@ def convert(root: Module, kind: np.dtype) -> Any:
         if parameter._grad is not None:
             parameter._grad = aligned_copy(parameter._grad._array, kind)
     for _, module in walk(root, "", set(), True):
-        for name, buffer in Buffers(module).pairs():
+        for name, buffer in Buffers.of(module):
             if differs(buffer):
                 vars(module)[name] = aligned_copy(buffer._array, kind)
     return root

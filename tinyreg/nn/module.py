@@ -52,7 +52,11 @@ class Module(Hookable):
                 Children(self).check(name, value)
             elif name in self._buffer_names:
                 Buffers(self).check(name, value)
-        object.__setattr__(self, name, value)
+        self._write_attribute(name, value)
+
+    _write_attribute = (
+        object.__setattr__
+    )  # every attribute is written by this, so a container can keep count
 
     def _refuse_over_parameter(self, name: str, value: Any) -> None:
         if not isinstance(value, Parameter) and Parameters(self).holds(name, vars(self)[name]):
@@ -81,7 +85,8 @@ class Module(Hookable):
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not trained. It is part of `state_dict()` if `persistent`."""
         Buffers(self).register(name, tensor)
-        self._buffer_names = self._buffer_names | {name: persistent}
+        if self._buffer_names[name] != persistent:
+            self._buffer_names = self._buffer_names | {name: persistent}
 
     def get_submodule(self, target: str) -> Module:
         """The submodule with this dotted name."""
@@ -104,7 +109,7 @@ class Module(Hookable):
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each direct submodule once, with its name."""
-        return members.named(self, Children, "", False, True)
+        return members.named(self, Children, "", recurse=False, once=True)
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -145,7 +150,7 @@ class Module(Hookable):
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module below this one, and then on this one."""
-        for child in self.children():
+        for _, child in self.named_children():
             child.apply(fn)
         fn(self)
         return self
@@ -217,7 +222,7 @@ class Module(Hookable):
         """The parameters and buffers by name. They follow the model: `.copy()` takes a snapshot."""
         found = state.StateDict() if destination is None else destination
         self._save_to_state_dict(found, prefix, keep_vars)
-        for name, child in Children(self).pairs():
+        for name, child in Children.of(self):
             child.state_dict(destination=found, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return found
 
@@ -237,7 +242,7 @@ class Module(Hookable):
         return type(self).__name__
 
     def _repr_children(self) -> list[tuple[str, str]]:
-        return [(name, repr(child)) for name, child in Children(self).pairs()]
+        return [(name, repr(child)) for name, child in Children.of(self)]
 
     def __repr__(self) -> str:
         return printing.tree(self._get_name(), self.extra_repr(), self._repr_children())

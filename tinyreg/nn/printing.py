@@ -1,5 +1,6 @@
 """How modules print."""
 
+import functools
 import inspect
 import textwrap
 from typing import Any
@@ -14,21 +15,26 @@ def settings(module: Any) -> str:
     First come those that its class lists in `_shown`, as in "size eps=": `size` by position and
     `eps` by keyword. The others appear if they differ from their defaults.
     """
-    layer = next(kind for kind in type(module).__mro__ if is_ours(kind))
-    arguments = inspect.signature(layer.__init__).parameters  # type: ignore[misc]
+    defaults = _defaults(module.__class__)
     shown = {word.rstrip("="): word.endswith("=") for word in module._shown.split()}
     parts = []
-    for name in dict.fromkeys([*shown, *arguments]):
+    for name in dict.fromkeys([*shown, *defaults]):
         if name not in shown and name not in vars(module):
             continue
-        value = getattr(module, name)
-        default = arguments[name].default if name in arguments else None
+        value, default = getattr(module, name), defaults.get(name)
         if type(default) is bool and (value is None or isinstance(value, Tensor)):
             value = value is not None  # as for `bias`
         if name in shown or _is_notable(value, default):
             text = repr(value) if name == "approximate" else str(value)
             parts.append(f"{name}={text}" if shown.get(name, True) else text)
     return ", ".join(parts)
+
+
+@functools.lru_cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    """The constructor's arguments of the nearest built-in class."""
+    arguments = inspect.signature(next(filter(is_ours, kind.__mro__)).__init__).parameters
+    return {name: argument.default for name, argument in arguments.items()}
 
 
 def _is_notable(value: Any, default: Any) -> bool:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
-from tinyreg.nn.members import Children
+from tinyreg.nn.members import Buffers, Children, Parameters
 from tinyreg.nn.parameter import Parameter, aligned_copy, is_lazy
 
 if TYPE_CHECKING:
@@ -63,25 +63,22 @@ class _Witness:
 Entry = tuple[str, "Module", str, Any]  # a key, the module and attribute it stands for, its value
 
 
-def _saved_names(module: Module) -> list[str]:
+def _saved_tensors(module: Module) -> list[tuple[str, Tensor]]:
     """The attributes that make up a module's own part of the state."""
-    names, buffers = [], module._buffer_names
-    for name, value in vars(module).items():
-        listed = isinstance(value, Parameter) or name in module._parameter_names
-        if listed and value is not None and name not in buffers:
-            names.append(name)
-    if buffers:
-        names += [k for k, v in vars(module).items() if buffers.get(k) and v is not None]
-    return [*names, EXTRA] if hasattr(module, "get_extra_state") else names
+    pairs = Parameters.of(module)
+    if persistent := module._buffer_names:
+        pairs += [pair for pair in Buffers.of(module) if persistent[pair[0]]]
+    return [pair for pair in pairs if pair[1] is not None]
 
 
 def save_own(module: Module, destination: Any, prefix: str, keep_vars: bool) -> None:
     """Add this module's own entries to a state. A subclass may override it."""
-    for name in _saved_names(module):
-        value = module.get_extra_state() if name == EXTRA else vars(module)[name]
-        if name != EXTRA and not keep_vars:
+    for name, value in _saved_tensors(module):
+        if not keep_vars:
             value = wrap(value._array, None, _Witness(value._version))  # type: ignore[arg-type]
         destination[prefix + name] = value
+    if hasattr(module, "get_extra_state"):
+        destination[prefix + EXTRA] = module.get_extra_state()
 
 
 def load_own(
@@ -124,16 +121,22 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
 def _parts(module: Module, prefix: str, state: dict[str, Any]) -> Iterator[tuple[Module, str, Any]]:
     """Each module with its share of the state, which it may edit before its children see theirs."""
     yield module, prefix, state
-    for name, child in Children(module).pairs():
-        inner = f"{prefix}{name}."
-        yield from _parts(child, inner, {k: v for k, v in state.items() if k.startswith(inner)})
+    if children := Children.of(module):
+        shares: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in state.items():
+            if key.startswith(prefix):
+                shares[key[: key.find(".", len(prefix)) + 1]][key] = value
+        for name, child in children:
+            yield from _parts(child, f"{prefix}{name}.", shares[f"{prefix}{name}."])
 
 
 def _match(
     module: Module, state: Mapping[str, Any], prefix: str, keys: IncompatibleKeys, faults: list[str]
 ) -> list[Entry]:
     """The module's own entries that can be loaded. The others are noted in `keys` and `faults`."""
-    names, children, found = _saved_names(module), Children(module), []
+    extra = [EXTRA] if hasattr(module, "get_extra_state") else []
+    names = dict.fromkeys([name for name, _ in _saved_tensors(module)] + extra)
+    children, found = Children(module), []
     for name in names:
         if (key := prefix + name) not in state:
             if name != "num_batches_tracked":  # scripts that average or filter states drop it

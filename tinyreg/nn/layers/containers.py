@@ -18,10 +18,13 @@ __all__ = [
 
 
 class _Container(Module):
+    """Its items are attributes. It remembers their names, so `len` and indexing search nothing."""
+
+    __slots__ = ("_known_names",)  # in a slot, this is no part of a copy or a checkpoint
     _kind: type[Members] = Children
     _has_gaps = False  # whether None may hold a place
 
-    def _admit(self, name: str, item: Any) -> Any:
+    def _admit(self, name: str | int, item: Any) -> Any:
         """An item as it will be stored."""
         if self._kind is Parameters and type(item) is Tensor:
             item = Parameter(item)
@@ -32,19 +35,38 @@ class _Container(Module):
             )
         return item
 
-    def _pairs(self) -> list[tuple[str, Any]]:
-        kind = self._kind(self)
-        return [
-            (k, v) for k, v in vars(self).items() if kind.holds(k, v) or (v is None and k.isdigit())
-        ]
+    def _is_item(self, name: str, value: Any) -> bool:
+        return self._kind(self).holds(name, value) or (value is None and name.isdigit())
+
+    def _item_names(self) -> list[str]:
+        names = getattr(self, "_known_names", None)
+        if names is None:
+            names = [name for name, value in vars(self).items() if self._is_item(name, value)]
+            super()._write_attribute("_known_names", names)
+        return names
+
+    def _write_attribute(self, name: str, value: Any) -> None:
+        names, count = self._item_names(), len(self.__dict__)
+        super()._write_attribute(name, value)
+        if len(self.__dict__) > count and self._is_item(name, value):
+            names.append(name)
+        else:
+            super()._write_attribute("_known_names", None)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        super()._write_attribute("_known_names", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def __len__(self) -> int:
-        return len(self._pairs())
+        return len(self._item_names())
 
     def extra_repr(self) -> str:
         return "\n".join(
             f"({name}): Parameter containing: [{p.dtype} of size {'x'.join(map(str, p.shape))}]"
-            for name, p in (self._parameters.pairs() if self._kind is Parameters else ())
+            for name, p in (Parameters.of(self) if self._kind is Parameters else ())
         )
 
 
@@ -59,35 +81,33 @@ def _advice(item: Any) -> str:
 class _List(_Container):
     """Members named "0", "1", and so on."""
 
-    def _items(self) -> list[Any]:
-        return [item for _, item in self._pairs()]
-
     def _renumber(self, items: list[Any]) -> None:
-        for name, _ in self._pairs():
+        for name in self._item_names():
             delattr(self, name)
         self.extend(items)
 
-    def _part(self, pairs: list[tuple[str, Any]]) -> Any:
-        return (ModuleList if self._kind is Children else ParameterList)(dict(pairs).values())
+    def _part(self, items: dict[str, Any]) -> Any:
+        return (ModuleList if self._kind is Children else ParameterList)(items.values())
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._items())
+        return iter([*map(self.__dict__.get, self._item_names())])
 
     def __getitem__(self, index: Any) -> Any:
-        pairs = self._pairs()
-        return self._part(pairs[index]) if type(index) is slice else pairs[index][1]
+        if type(index) is slice:
+            return self._part({name: self.__dict__[name] for name in self._item_names()[index]})
+        return self.__dict__[self._item_names()[index]]
 
     def __setitem__(self, index: int, item: Any) -> None:
-        name, _ = self._pairs()[index]
+        name = self._item_names()[index]
         vars(self)[name] = self._admit(name, item)
 
     def __delitem__(self, index: int | slice) -> None:
-        items = self._items()
+        items = list(self)
         del items[index]
         self._renumber(items)
 
     def __add__(self, other: Iterable[Any]) -> Any:
-        return self._part([]).extend([*self, *other])
+        return self._part({}).extend([*self, *other])
 
     def append(self, module: Any) -> Self:
         """Add an item at the end."""
@@ -95,17 +115,20 @@ class _List(_Container):
 
     def extend(self, modules: Iterable[Any]) -> Self:
         """Add items at the end."""
-        items = [self._admit(str(i), item) for i, item in enumerate(modules, len(self))]
-        free = (name for name in map(str, itertools.count(len(self))) if name not in vars(self))
-        vars(self).update(zip(free, items, strict=False))
+        items = [self._admit(i, item) for i, item in enumerate(modules, len(self))]
+        number = len(self)
+        for item in items:
+            while str(number) in self.__dict__:
+                number += 1
+            self._write_attribute(str(number), item)
         return self
 
     __iadd__ = extend
 
     def insert(self, index: int, module: Any) -> Self:
         """Add an item before position `index`."""
-        items = self._items()
-        items.insert(index, self._admit(str(index), module))
+        items = list(self)
+        items.insert(index, self._admit(index, module))
         self._renumber(items)
         return self
 
@@ -126,11 +149,11 @@ class Sequential(_List):
         else:
             self.extend(args)
 
-    def _part(self, pairs: list[tuple[str, Any]]) -> Any:
-        return Sequential(dict(pairs))
+    def _part(self, items: dict[str, Any]) -> Any:
+        return Sequential(items)
 
     def __mul__(self, times: int) -> "Sequential":
-        return Sequential(*self._items() * times)
+        return Sequential(*list(self) * times)
 
     __rmul__ = __mul__
 
@@ -155,16 +178,10 @@ _FUSABLE = {kind: kind.forward for kind in (Linear, ReLU)}
 _plain = {"forward", "_forward_pre_hooks", "_forward_hooks", "_backward_hooks"}.isdisjoint
 
 
-class _NumberedList(_List):
-    _has_gaps = True
-
-    def __getitem__(self, index: Any) -> Any:
-        item = self.__dict__.get(str(index)) if type(index) is int else None
-        return super().__getitem__(index) if item is None else item
-
-
-class ModuleList(_NumberedList):
+class ModuleList(_List):
     """A list whose modules count as submodules."""
+
+    _has_gaps = True
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(() if modules is None else modules)
@@ -179,10 +196,10 @@ class ModuleList(_NumberedList):
         return runs
 
 
-class ParameterList(_NumberedList):
+class ParameterList(_List):
     """A list whose tensors count as parameters."""
 
-    _kind = Parameters
+    _kind, _has_gaps = Parameters, True
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         self.extend(() if values is None else values)
@@ -201,7 +218,7 @@ class _Dict(_Container, MutableMapping[str, Any]):
         del self._kind(self)[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._kind(self))
+        return iter(self._item_names().copy())
 
 
 class ModuleDict(_Dict):
