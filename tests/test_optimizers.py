@@ -30,6 +30,7 @@ RUNS = [
     ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5, **DECAY}),
     ("Adadelta", {"rho": 0.8, **DECAY}),
 ]
+RPROP = [("Rprop", {}), ("Rprop", {"etas": (0.3, 2), "step_sizes": (0.01, 0.1), "maximize": True})]
 NAMES = sorted({name for name, _ in RUNS})
 every_run = pytest.mark.parametrize(("name", "options"), RUNS)
 
@@ -71,7 +72,7 @@ def train(optimizer, steps=1):
     return weights(optimizer)
 
 
-@pytest.mark.parametrize("name", [*NAMES, "LBFGS"])
+@pytest.mark.parametrize("name", [*NAMES, "LBFGS", "Rprop"])
 def test_arguments_are_pytorchs(name):
     ours, theirs = (inspect.signature(getattr(T.optim, name).__init__) for T in (tinyreg, torch))
     ours, theirs = (
@@ -80,7 +81,7 @@ def test_arguments_are_pytorchs(name):
     assert ours == theirs
 
 
-@every_run
+@pytest.mark.parametrize(("name", "options"), RUNS + RPROP)
 def test_runs_and_states_follow_pytorch(name, options):
     ours, theirs = build(name, options), build(name, options, torch)
     for _ in range(3):
@@ -117,6 +118,23 @@ def test_a_replay_equals_eager_steps_and_follows_the_rate(name, options):
         return np.concatenate([weights(optimizer), sizes])
 
     assert_allclose(run(True), run(False), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "another"),
+    [
+        ("SGD", {"momentum": 0.5}, True),
+        ("SGD", {"lr": 0, "weight_decay": 0.1, "maximize": True}, False),
+        ("Adam", {"amsgrad": True}, True),
+        ("RMSprop", {"centered": True}, True),
+    ],
+)
+def test_refresh_tells_once_of_another_kernel(name, change, another):
+    optimizer = build(name, {})
+    optimizer.refresh()
+    optimizer.param_groups[1].update(change)
+    train(optimizer)
+    assert [optimizer.refresh(), optimizer.refresh()] == [another, False]
 
 
 @every_run

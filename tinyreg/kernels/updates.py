@@ -84,6 +84,20 @@ def sgd(
         w[i] = flush(w[i] - rate * direction)
 
 
+@kernel
+def asgd(
+    settings: Array, weight: Out, grad: Array, step: Out, eta: Out, mu: Out, average: Out
+) -> None:
+    number, rate, newest = this_step(step, 1), like(weight, eta.flat[0]), like(weight, mu.flat[0])
+    w, g, (_, sign) = begin(settings, weight, grad, 0)
+    factors, mean = (like(weight, settings[1] + settings[3]), sign), portion(average, weight, 0)
+    for i in range(weight.size):
+        w[i] = moved = flush(w[i] - rate * slope(w[i], g[i], factors))
+        mean[i] = moved if newest == 1 else blend(mean[i], moved, newest)
+    eta.flat[0] = settings[0] / (1 + settings[3] * settings[0] * number) ** settings[4]
+    mu.flat[0] = 1 / max(1, number - settings[5])
+
+
 @helper
 def adam_scales(settings: Any, step: float) -> Any:
     """The update is rate·m̂ / (on_root·√v + eps), with m̂ = m / filled. Returns those four."""
@@ -169,73 +183,16 @@ def nadam(
 
 
 @kernel
-def adamax(settings: Array, weight: Out, grad: Array, step: Out, mean: Out, peak: Out) -> None:
-    rate = like(weight, settings[0] / (1 - settings[3] ** this_step(step, 1)))
-    mean_rate, decay = like(weight, 1 - settings[3]), like(weight, settings[4])
-    eps = like(weight, settings[5])
-    w, g, factors = begin(settings, weight, grad, 0)
-    m, top = portion(mean, weight, 0), portion(peak, weight, 0)
-    for i in range(weight.size):
-        pull = slope(w[i], g[i], factors)
-        m[i] = moment = blend(m[i], pull, mean_rate)
-        old, new = decay * top[i], abs(pull) + eps
-        top[i] = largest = old if old > new else new
-        w[i] = flush(w[i] - rate * moment / largest)
-
-
-@kernel
-def rmsprop(
-    settings: Array,
-    weight: Out,
-    grad: Array,
-    step: Out,
-    square: Out,
-    velocity: Out | None,
-    mean: Out | None,
+def sparse_adam(
+    settings: Array, weight: Out, grad: Array, step: Out, mean: Out, square: Out
 ) -> None:
-    this_step(step, 1)
-    rate, momentum = like(weight, settings[0]), like(weight, settings[5])
-    decay, inflow = like(weight, settings[3]), like(weight, 1 - settings[3])
-    eps = like(weight, settings[4])
-    w, g, factors = begin(settings, weight, grad, 0)
-    v = portion(square, weight, 0)
-    if velocity is not None:
-        u = portion(velocity, weight, 0)
-    if mean is not None:
-        m = portion(mean, weight, 0)
-    for i in range(weight.size):
-        pull = slope(w[i], g[i], factors)
-        v[i] = spread = blend_square(v[i], pull, decay, inflow)
-        if mean is not None:
-            m[i] = center = blend(m[i], pull, inflow)
-            spread -= center * center
-        direction = pull / (math.sqrt(spread) + eps)
-        if velocity is not None:
-            u[i] = direction = flush(momentum * u[i] + direction)
-        w[i] = flush(w[i] - rate * direction)
-
-
-@kernel
-def adagrad(settings: Array, weight: Out, grad: Array, step: Out, total: Out) -> None:
-    rate = like(weight, settings[0] / (1 + (this_step(step, 1) - 1) * settings[3]))
-    eps, v = like(weight, settings[4]), portion(total, weight, 0)
-    w, g, factors = begin(settings, weight, grad, 0)
-    for i in range(weight.size):
-        pull = slope(w[i], g[i], factors)
-        v[i] = spread = v[i] + pull * pull
-        w[i] = flush(w[i] - rate * pull / (math.sqrt(spread) + eps))
-
-
-@kernel
-def adadelta(settings: Array, weight: Out, grad: Array, step: Out, square: Out, moves: Out) -> None:
-    this_step(step, 1)
-    rate, eps = like(weight, settings[0]), like(weight, settings[4])
-    decay, inflow = like(weight, settings[3]), like(weight, 1 - settings[3])
-    w, g, factors = begin(settings, weight, grad, 0)
-    v, u = portion(square, weight, 0), portion(moves, weight, 0)
-    for i in range(weight.size):
-        pull = slope(w[i], g[i], factors)
-        v[i] = spread = blend_square(v[i], pull, decay, inflow)
-        move = math.sqrt((u[i] + eps) / (spread + eps)) * pull
-        u[i] = blend_square(u[i], move, decay, inflow)
-        w[i] = flush(w[i] - rate * move)
+    number, g = this_step(step, 1), portion(grad, weight, 0)
+    rate = settings[0] * math.sqrt(1 - settings[4] ** number) / (1 - settings[3] ** number)
+    arrays, scales = (weight, grad, mean, square), (rate, 0.0, 1.0, settings[5])
+    width = max(1, weight.size // max(1, len(weight)))
+    for first in range(0, weight.size, width):
+        row, used = advance(g, first), False
+        for j in range(width):
+            used |= row[j] != 0
+        if used:
+            follow_moments(settings, arrays, None, scales, (first, first + width))

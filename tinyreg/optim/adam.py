@@ -146,3 +146,25 @@ class NAdam(_Moments):
 
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "mu_product", "exp_avg", "exp_avg_sq"
+
+
+class SparseAdam(FusedOptimizer):
+    """Adam for embeddings: a row whose gradient is 0 keeps its weights and its moments."""
+
+    _kernel = updates.sparse_adam
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(locals())
+
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
+        return *group["betas"], group["eps"], False  # no decay to decouple
+
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
+        return "step", "exp_avg", "exp_avg_sq"

@@ -3,7 +3,7 @@
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels import updates
+from tinyreg.kernels import adaptive
 from tinyreg.optim.fused import FusedOptimizer, State
 from tinyreg.optim.optimizer import Group, Params, StepSize
 
@@ -26,7 +26,7 @@ class _Adaptive(FusedOptimizer):
 class RMSprop(_Adaptive):
     """w ← w − lr·g / (√v + eps), for a running mean v of g² (Tieleman and Hinton, 2012)."""
 
-    _kernel = updates.rmsprop
+    _kernel = adaptive.rmsprop
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class RMSprop(_Adaptive):
 class Adagrad(_Adaptive):
     """w ← w − lr·g / (√s + eps), for the sum s of every g² so far (Duchi et al., 2011)."""
 
-    _kernel = updates.adagrad
+    _kernel = adaptive.adagrad
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Adagrad(_Adaptive):
 class Adadelta(_Adaptive):
     """Scales g by the root mean square of past moves over that of past g (Zeiler, 2012)."""
 
-    _kernel = updates.adadelta
+    _kernel = adaptive.adadelta
 
     def __init__(
         self,
@@ -128,7 +128,7 @@ class Adadelta(_Adaptive):
 class Adamax(_Adaptive):
     """Adam with a decaying maximum of |g| in place of √v̂ (Kingma and Ba, 2015)."""
 
-    _kernel = updates.adamax
+    _kernel = adaptive.adamax
 
     def __init__(
         self,
@@ -153,3 +153,38 @@ class Adamax(_Adaptive):
 
     def _gain(self, state: State, *settings: Tensor) -> Tensor:
         return 1 / state["exp_inf"]
+
+
+class Rprop(FusedOptimizer):
+    """w ← w − s·sign(g), where s grows while g keeps its sign (Riedmiller and Braun, 1993).
+
+    It suits full batches. Each s starts at `lr`, which has no effect after that.
+    """
+
+    _kernel = adaptive.rprop
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(locals())
+
+    def _check_settings(self, group: Group) -> None:
+        super()._check_settings(group)
+        if not 0 < group["etas"][0] < 1 < group["etas"][1]:
+            raise ValueError(f"etas must be above 0 and on either side of 1, not {group['etas']}")
+
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
+        (shrink, grow), (least, most) = group["etas"], group["step_sizes"]
+        return shrink, grow, least, most
+
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
+        return "step", "prev", "step_size"

@@ -15,7 +15,7 @@ from tinyreg.optim.optimizer import Group, Optimizer, lasting, require_nonnegati
 
 # Generous, so that weights are shared out whenever their products are and stay in one core's cache.
 WORK_PER_WEIGHT = 48
-SCALARS = {"step": 0, "mu_product": 1}  # state with one number per parameter, and its first value
+SCALARS = ("step", "mu_product", "eta", "mu")  # state with one number per parameter
 
 State = dict[str, Any]
 
@@ -30,7 +30,8 @@ class FusedOptimizer(Optimizer):
     _kernel: ClassVar[Kernel]
     _settings: tuple[np.ndarray, ...] = ()
     _known: list[tuple[float, ...]] | None = None
-    _transient = (*Optimizer._transient, "_settings", "_known")
+    _variants: tuple[tuple[str | None, ...], ...] = ()  # the state that each group's kernel takes
+    _transient = (*Optimizer._transient, "_settings", "_known", "_variants")
 
     def __init__(self, arguments: dict[str, Any], /, **fixed: Any) -> None:
         """Take the `locals()` of a subclass's constructor, whose arguments are its defaults."""
@@ -47,12 +48,14 @@ class FusedOptimizer(Optimizer):
 
     def _start_state(self, weight: np.ndarray, state: State, group: Group) -> None:
         """Create the state that a parameter lacks."""
+        starts = {"mu_product": 1, "mu": 1, "eta": group["lr"], "step_size": group["lr"]}
+        starts["sum"] = group.get("initial_accumulator_value")
         for name in filter(None, self._state_names(group)):
-            if state.get(name) is None and name in SCALARS:
-                state[name] = lasting(np.array(SCALARS[name]), dtypes.to_numpy(None))
-            elif state.get(name) is None:
-                first = group.get("initial_accumulator_value", 0)
-                state[name] = lasting(np.broadcast_to(first, weight.shape), weight.dtype)
+            if state.get(name) is None:
+                shape, kind = weight.shape, weight.dtype
+                if name in SCALARS:
+                    shape, kind = (), dtypes.to_numpy(None)
+                state[name] = lasting(np.broadcast_to(float(starts.get(name, 0)), shape), kind)
 
     def _update_one(
         self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
@@ -65,12 +68,23 @@ class FusedOptimizer(Optimizer):
             return self._update_one(weight, grad, state, group, settings)
         tape.run(type(self)._kernel, settings, weight, grad, *arrays)
 
-    def refresh(self) -> tuple[np.ndarray, ...]:
-        """Bring each group's array of settings up to date. Tapes read these same arrays."""
+    def refresh(self) -> bool:
+        """Bring the settings that tapes read up to date.
+
+        True: some group needs another kernel than at the last call, so its tapes are out of date.
+        """
+        self._current_settings()
+        variants = tuple(map(self._state_names, self.param_groups))
+        if changed := variants != self._variants:
+            self._variants = variants
+        return changed
+
+    def _current_settings(self) -> tuple[np.ndarray, ...]:
+        """Each group's settings, always in the same array."""
         current = [
             (
                 float(group["lr"]),
-                group["weight_decay"],
+                group.get("weight_decay", 0),
                 group["maximize"],
                 *self._settings_of(group),
             )
@@ -90,7 +104,7 @@ class FusedOptimizer(Optimizer):
         """Update the parameters that have gradients. `closure` computes those and the loss."""
         loss = None if closure is None else enable_grad()(closure)()
         update, states, now = self._update_one, self.state, tick()
-        for group, settings in zip(self.param_groups, self.refresh()):  # noqa: B905
+        for group, settings in zip(self.param_groups, self._current_settings()):  # noqa: B905
             for parameter in group["params"]:
                 if (grad := parameter._grad) is not None:
                     update(parameter._array, grad._array, states[parameter], group, settings)

@@ -19,13 +19,18 @@ Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
 required: Any = object()  # a default that makes each group give its own value
+_shared_pre_hooks: dict[int, Callable[..., Any]] = {}
 
 
 class StepSize(NamedTuple):
-    """What a proximal step must know of an update: flat arrays, one element or one per weight."""
+    """What a proximal step must know of an update. Each is one number, or one for each weight.
 
-    size: np.ndarray  # how far a steady gradient of 1 moves a weight
-    reach: np.ndarray | None = None  # the furthest that a proximal step may move it
+    size: how far a steady gradient of 1 moves a weight.
+    reach: the furthest that a proximal step may move it, if there is a limit.
+    """
+
+    size: Any
+    reach: Any = None
 
 
 class Optimizer:
@@ -188,6 +193,11 @@ class Optimizer:
         return f"{type(self).__name__} ({groups})"
 
 
+def register_optimizer_step_pre_hook(hook: Callable[..., Any]) -> Hook:
+    """Call `hook(optimizer, args, kwargs)` before each step of every optimizer."""
+    return Hook(_shared_pre_hooks, hook)
+
+
 def require_nonnegative(name: str, value: Any) -> None:
     if isinstance(value, Real | Tensor) and not float(value) >= 0:
         raise ValueError(f"{name} must be zero or more, not {value}")
@@ -222,11 +232,11 @@ def lasting(values: np.ndarray, dtype: np.dtype) -> Tensor:
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        if self._stepping or not (self._pre_hooks or self._post_hooks):
+        if self._stepping or not (self._pre_hooks or self._post_hooks or _shared_pre_hooks):
             return step(self, *args, **kwargs) if args or kwargs else step(self)
         self._stepping = True  # a subclass may call `super().step()`
         try:
-            for hook in list(self._pre_hooks.values()):
+            for hook in (*_shared_pre_hooks.values(), *self._pre_hooks.values()):
                 args, kwargs = hook(self, args, kwargs) or (args, kwargs)
             result = step(self, *args, **kwargs)
             for hook in list(self._post_hooks.values()):

@@ -42,7 +42,7 @@ class SGD(FusedOptimizer):
         return momentum, dampening, group["nesterov"], float(steady)
 
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
-        return ("momentum_buffer",)
+        return ("momentum_buffer" if group["momentum"] else None,)
 
     def _update_one(
         self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray
@@ -59,3 +59,28 @@ class SGD(FusedOptimizer):
 
     def step_size(self, parameter: Tensor, index: int) -> StepSize:
         return StepSize(self._settings[index][-1:])
+
+
+class ASGD(FusedOptimizer):
+    """SGD at a falling rate. `state[p]["ax"]` is the mean weight since step `t0` (Polyak, 1992)."""
+
+    _kernel = updates.asgd
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(locals())
+
+    def _settings_of(self, group: Group) -> tuple[float, ...]:
+        return group["lambd"], group["alpha"], group["t0"]
+
+    def _state_names(self, group: Group) -> tuple[str | None, ...]:
+        return "step", "eta", "mu", "ax"
