@@ -41,6 +41,7 @@ from tinyreg.ops import (
     softmax,
     special,
     statistics,
+    trigonometry,
     views,
 )
 from tinyreg.ops.arithmetic import scale_first
@@ -341,17 +342,17 @@ class Tensor(graph.Variable):
     tanh_ = in_place(tanh, reads_input=False)
     trunc = pointwise.trunc
     trunc_ = in_place(trunc, reads_input=False)
-    acos = arccos = special.acos
-    acosh = special.acosh
-    asin = arcsin = special.asin
-    asinh = special.asinh
-    atan = arctan = special.atan
-    atan2 = special.atan2
-    atanh = special.atanh
-    cos = special.cos
+    acos = arccos = trigonometry.acos
+    acosh = trigonometry.acosh
+    asin = arcsin = trigonometry.asin
+    asinh = trigonometry.asinh
+    atan = arctan = trigonometry.atan
+    atan2 = trigonometry.atan2
+    atanh = trigonometry.atanh
+    cos = trigonometry.cos
     cos_ = in_place(cos)
-    cosh = special.cosh
-    deg2rad = special.deg2rad
+    cosh = trigonometry.cosh
+    deg2rad = trigonometry.deg2rad
     digamma = special.digamma
     erf = special.erf
     erf_ = in_place(erf)
@@ -359,7 +360,7 @@ class Tensor(graph.Variable):
     erfinv = special.erfinv
     erfinv_ = in_place(erfinv)
     exp2 = special.exp2
-    hypot = special.hypot
+    hypot = trigonometry.hypot
     lgamma = special.lgamma
     log10 = special.log10
     log10_ = in_place(log10)
@@ -367,11 +368,11 @@ class Tensor(graph.Variable):
     log2_ = in_place(log2)
     logaddexp = special.logaddexp
     logit = special.logit
-    rad2deg = special.rad2deg
-    sin = special.sin
+    rad2deg = trigonometry.rad2deg
+    sin = trigonometry.sin
     sin_ = in_place(sin)
-    sinh = special.sinh
-    tan = special.tan
+    sinh = trigonometry.sinh
+    tan = trigonometry.tan
     xlogy = special.xlogy
 
     # Shapes

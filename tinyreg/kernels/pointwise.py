@@ -5,7 +5,7 @@ from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import like, share
-from tinyreg.kernels.special import normal_cdf, sigmoids, softplus
+from tinyreg.kernels.special import sigmoids, softplus
 
 
 @kernel
@@ -35,23 +35,18 @@ def sign(x: Array, out: Out) -> None:
         out[i] = like(out, x[i] > 0) - like(out, x[i] < 0)  # so NaN gives 0
 
 
-@helper
-def _erf_float32(x: Any) -> Any:
-    q, one = x * x, like(x, 1)
-    tail = like(x, 1 / 10) - q * (like(x, 1 / 42) - q * (like(x, 1 / 216) - q * like(x, 1 / 1320)))
-    series = like(x, 2 / math.sqrt(math.pi)) * x * (one - q * (like(x, 1 / 3) - q * tail))
-    far = one - like(x, 2) * normal_cdf(like(x, -math.sqrt(2)) * abs(x))
-    return series if q < like(x, 0.25) else far if x > 0 else -far
-
-
 @kernel
-def erf(x: Array, out: Out) -> None:
-    if out.itemsize == 4:
-        for i in range(out.size):
-            out[i] = _erf_float32(x[i])
-    else:
-        for i in range(out.size):
-            out[i] = math.erf(x[i])
+def trigamma(x: Array, out: Out) -> None:
+    """The slope of digamma: a recurrence up to where its series is exact, reflected below 0."""
+    for i in range(out.size):
+        z, total = 1.0 - x[i] if x[i] < 0 else 1.0 * x[i], 0.0
+        for _ in range(4 if out.itemsize == 4 else 24):
+            total, z = total + 1 / (z * z), z + 1
+        q = 1 / (z * z)
+        out[i] = total + q / 2 + (1 + q * (1 / 6 - q * (1 / 30 - q * (1 / 42 - q / 30)))) / z
+    for i in range(out.size):
+        if x[i] < 0:
+            out[i] = (math.pi / math.sin(math.pi * (x[i] % 1))) ** 2 - out[i]
 
 
 @kernel

@@ -31,6 +31,16 @@ def add_in_any_order(typing: Any, total: Any, term: Any) -> Any:
     return total(total, total), emit
 
 
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c, certain to be rounded only once."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(*args)
+
+    return a(a, a, a), emit
+
+
 @helper
 def share(count: int, part: int, parts: int) -> tuple[int, int]:
     """The bounds of one of `parts` even shares of `count` items."""

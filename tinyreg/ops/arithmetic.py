@@ -11,8 +11,11 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import Rule, op
+from tinyreg.kernels import pairs
+from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops.dtypes import Operand, promote
-from tinyreg.ops.pointwise import _floor, _log, _trunc, sqrt, square, zero_slope
+from tinyreg.ops.pointwise import _log, _trunc, sqrt, square, zero_slope
+from tinyreg.ops.shapes import broadcast_shapes
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -44,15 +47,39 @@ def binary(ufunc: np.ufunc, *rules: Rule | None, name: str = "") -> Callable[...
     return op(forward, *rules, name=name or ufunc.__name__, native=True)
 
 
+def vectorized(ufunc: np.ufunc, kernel: Kernel, *rules: Rule) -> Callable[..., Any]:
+    """`binary`, for a slow ufunc whose work a kernel takes over on large arrays of floats."""
+    plain = binary(ufunc)
+
+    def forward(a: Any, b: Any) -> np.ndarray:
+        larger = b if type(a) is not np.ndarray or getattr(b, "size", 0) > a.size else a
+        if larger.size < 2048 or larger.dtype.char not in "fd":
+            return plain(a, b)
+        shape, kind = broadcast_shapes(np.shape(a), np.shape(b)), larger.dtype
+        out = tape.empty(shape, kind)
+        tape.run(kernel, flattened(a, shape, kind), flattened(b, shape, kind), out.ravel())
+        return out
+
+    return op(forward, *rules, name=ufunc.__name__, native=True)
+
+
+def flattened(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
+    """An array or a number, broadcast to a shape and laid out in one dimension for a kernel."""
+    ready = type(x) is np.ndarray and x.shape == shape and x.flags.c_contiguous
+    return (x if ready else tape.full(shape, x, kind)).ravel()
+
+
 _ONE = 1  # tested by identity, which reads no tensor's value
 
 _add = binary(np.add, lambda g: g, lambda g: g)
 _sub = binary(np.subtract, lambda g: g, lambda g: -g, name="sub")
 _mul = binary(np.multiply, lambda g, b: g * b, lambda g, a: g * a, name="mul")
 _div = binary(np.divide, lambda g, b: g / b, lambda g, a, b: -g * (a / b) / b, name="div")
-_floor_divide = binary(np.floor_divide, zero_slope, zero_slope)
-_remainder = binary(np.remainder, lambda g: g, lambda g, a, b: -g * _floor(a / b))
-_fmod = binary(np.fmod, lambda g: g, lambda g, a, b: -g * _trunc(a / b))
+_floor_divide = vectorized(np.floor_divide, pairs.floor_divide, zero_slope, zero_slope)
+_remainder = vectorized(
+    np.remainder, pairs.remainder, lambda g: g, lambda g, a, b: -g * _floor_divide(a, b)
+)
+_fmod = vectorized(np.fmod, pairs.fmod, lambda g: g, lambda g, a, b: -g * _trunc(a / b))
 
 
 def _slope_in_base(g: Any, a: Any, b: Any) -> Any:
@@ -115,8 +142,10 @@ def _are_floats(a: Any, b: Any) -> bool:
 
 def _for_division(input: Operand, other: Operand) -> tuple[Any, Any]:
     a, b = promote(input, other)
-    if not _are_floats(a, b):
-        tape.call_python(_refuse_zero, b._array) if isinstance(b, Variable) else _refuse_zero(b)
+    if not _are_floats(a, b) and isinstance(b, Variable):
+        tape.call_python(_refuse_zero, b._array)  # a replay checks its own divisors
+    elif not _are_floats(a, b):
+        _refuse_zero(b)
     return a, b
 
 

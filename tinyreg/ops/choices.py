@@ -12,7 +12,7 @@ from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
 from tinyreg.kernels import pointwise, rows
 from tinyreg.ops import Op
-from tinyreg.ops.arithmetic import binary
+from tinyreg.ops.arithmetic import binary, flattened
 from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
 from tinyreg.ops.pointwise import by_kernel
 from tinyreg.ops.shapes import broadcast_shapes
@@ -40,6 +40,8 @@ def _chosen(condition: np.ndarray, a: Any, b: Any) -> np.ndarray:
     for x in (a, b):
         if type(x) is np.ndarray and x.shape != shape and x.ndim:
             shape = broadcast_shapes(shape, x.shape)
+    if math.prod(shape) < 512 and not tape.recorders:  # NumPy starts sooner, but runs slower
+        return np.asarray(np.where(condition, a, b), kind, "C")
     if kind == np.float16:
         return tape.call_python(np.where, condition, a, b)
     out = tape.empty(shape, kind)
@@ -52,8 +54,7 @@ def _flat(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
     """An operand of the kernel: one element for each of the result's, or one for all."""
     if type(x) is not np.ndarray:
         return np.array([x], kind)
-    ready = x.size == 1 or (x.shape == shape and x.flags.c_contiguous)
-    return (x if ready else tape.full(shape, x, kind)).ravel()
+    return x.ravel() if x.size == 1 else flattened(x, shape, kind)
 
 
 def _share(g: Any, a: Any, b: Any, loses: Any) -> Any:

@@ -47,6 +47,20 @@ def unary(ufunc: np.ufunc, rule: Rule | None = None, name: str = "") -> Callable
     return op(lambda x: tape.apply(ufunc, x), rule, name=name or ufunc.__name__, native=True)
 
 
+def by_kernel(kernel: Kernel, x: np.ndarray, *settings: float) -> np.ndarray:
+    """Run a kernel that takes flat arrays."""
+    if x.dtype.char == "e":  # kernels know no float16
+        return tape.copy(by_kernel(kernel, tape.copy(x, np.float32), *settings), x.dtype)
+    out = tape.empty(x.shape, x.dtype)
+    tape.run(kernel, (x if x.flags.c_contiguous else tape.copy(x)).ravel(), *settings, out.ravel())
+    return out
+
+
+def from_kernel(kernel: Kernel, rule: Rule) -> Callable[..., Any]:
+    """An op from a kernel that takes flat arrays. Its rule calls the operand `x`."""
+    return op(lambda x: by_kernel(kernel, x), rule, name=kernel.py_func.__name__, native=True)
+
+
 def _relu_forward(x: np.ndarray) -> np.ndarray:
     out = tape.empty(x.shape, x.dtype)
     tape.in_parts(kernels.relu, WORK_PER_ELEMENT * x.size)(x, out)
@@ -56,15 +70,6 @@ def _relu_forward(x: np.ndarray) -> np.ndarray:
 def _where_positive_forward(values: np.ndarray, gate: np.ndarray) -> np.ndarray:
     out = tape.empty(gate.shape, values.dtype)
     tape.in_parts(kernels.where_positive, WORK_PER_ELEMENT * out.size)(values, gate, out)
-    return out
-
-
-def by_kernel(kernel: Kernel, x: np.ndarray, *settings: float) -> np.ndarray:
-    """Run a kernel that takes flat arrays."""
-    if x.dtype.char == "e":  # kernels know no float16
-        return tape.copy(by_kernel(kernel, tape.copy(x, np.float32), *settings), x.dtype)
-    out = tape.empty(x.shape, x.dtype)
-    tape.run(kernel, (x if x.flags.c_contiguous else tape.copy(x)).ravel(), *settings, out.ravel())
     return out
 
 
@@ -85,9 +90,10 @@ def zero_slope(g: Any) -> Any:
 _zeros_like = op(lambda x: tape.full(x.shape, 0, x.dtype), name="zeros", native=True)
 _clone = op(_cloned, lambda g: g, name="clone", native=True)
 _neg = unary(np.negative, lambda g: -g, "neg")
-_sign = op(lambda x: by_kernel(kernels.sign, x), zero_slope, name="sign", native=True)
+_sign = from_kernel(kernels.sign, zero_slope)
 _floor, _ceil = unary(np.floor, zero_slope), unary(np.ceil, zero_slope)
 _round, _trunc = unary(np.rint, zero_slope, "round"), unary(np.trunc, zero_slope)
+_frac = op(lambda x: tape.apply(np.subtract, x, _trunc(x)), lambda g: g, name="frac", native=True)
 _square = unary(np.square, lambda g, x: g * (x + x), "pow")
 _reciprocal = unary(np.reciprocal, lambda g, out: -g * (out * out))
 _expm1 = unary(np.expm1, lambda g, out: g * (out + 1))
@@ -103,12 +109,7 @@ _rsqrt = op(
     native=True,
 )
 _tanh = unary(np.tanh, lambda g, out: g * (1 - out * out))
-_sigmoid = op(
-    lambda x: by_kernel(kernels.sigmoid, x),
-    lambda g, out: g * (1 - out) * out,
-    name="sigmoid",
-    native=True,
-)
+_sigmoid = from_kernel(kernels.sigmoid, lambda g, out: g * (1 - out) * out)
 _relu = op(_relu_forward, lambda g, out: _where_positive(g, out), name="relu", native=True)
 _where_positive: Op = op(
     _where_positive_forward, lambda g, gate: _where_positive(g, gate), native=True
@@ -215,7 +216,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
 
 def frac(input: Tensor) -> Tensor:
     """What `trunc` cuts off."""
-    return input - trunc(input)
+    return _frac(require_tensor(input))
 
 
 def _whole(rounding: Callable[..., Tensor], input: Tensor) -> Tensor:

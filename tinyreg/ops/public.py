@@ -50,6 +50,7 @@ from tinyreg.ops.softmax import *
 from tinyreg.ops.special import *
 from tinyreg.ops.statistics import *
 from tinyreg.ops.streams import *
+from tinyreg.ops.trigonometry import *
 from tinyreg.ops.views import *
 
 globals()["add"] = _scale_first(add, 1, "alpha")

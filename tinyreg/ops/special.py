@@ -1,7 +1,8 @@
-"""Trigonometric and special functions of each element."""
+"""Special functions of each element, and the less common logarithms."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import math
 from collections.abc import Callable
@@ -11,46 +12,35 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import Rule, op
+from tinyreg.kernels import error_function
 from tinyreg.kernels import pointwise as kernels
+from tinyreg.kernels.compiler import Kernel
+from tinyreg.kernels.error_function import BELL
 from tinyreg.ops import Op
-from tinyreg.ops.arithmetic import _add, _sub, binary
+from tinyreg.ops.arithmetic import _add, _div, _sub
 from tinyreg.ops.choices import _maximum, _where
 from tinyreg.ops.dtypes import Operand, floating, promote
-from tinyreg.ops.pointwise import _exp, _sigmoid, _sqrt, by_kernel, unary
+from tinyreg.ops.pointwise import _exp, _log, _sigmoid, by_kernel, from_kernel, unary
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 __all__ = [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "cos",
-    "cosh",
-    "deg2rad",
     "digamma",
     "erf",
     "erfc",
     "erfinv",
     "exp2",
-    "hypot",
     "lgamma",
     "log10",
     "log2",
     "logaddexp",
     "logit",
-    "rad2deg",
-    "sin",
-    "sinh",
-    "tan",
     "xlogy",
 ]
 
 
+@functools.cache
 def _scipy() -> Any:
     return importlib.import_module("scipy.special")  # too slow to load on every start
 
@@ -60,8 +50,13 @@ def _scipy_ufunc(name: str, *operands: Any) -> np.ndarray:
     return out if out.dtype == kind else tape.copy(out, kind)  # SciPy has no float16 loops
 
 
-def _from_scipy(name: str, rule: Rule) -> Callable[..., Any]:
-    return op(lambda x: _scipy_ufunc(name, x), rule, name=name, native=True)
+def _from_scipy(name: str, rule: Rule, in_float32: Kernel | None = None) -> Callable[..., Any]:
+    """An op from one of SciPy's ufuncs, for which a faster kernel may stand in below float64."""
+
+    def forward(x: np.ndarray) -> np.ndarray:
+        return by_kernel(in_float32, x) if in_float32 and x.itemsize < 8 else _scipy_ufunc(name, x)
+
+    return op(forward, rule, name=name, native=True)
 
 
 def _log_of_sum(a: Any, b: Any) -> np.ndarray:
@@ -69,41 +64,23 @@ def _log_of_sum(a: Any, b: Any) -> np.ndarray:
     return _add(_maximum(a, b), by_kernel(kernels.log_sum_excess, _sub(a, b)))
 
 
-_BELL = 2 / math.sqrt(math.pi)
-
-_sin = unary(np.sin, lambda g, x: g * _cos(x))
-_cos: Op = unary(np.cos, lambda g, x: -g * _sin(x))
-_tan = unary(np.tan, lambda g, out: g * (1 + out * out))
-_asin = unary(np.asin, lambda g, x: g / _sqrt(1 - x * x))
-_acos = unary(np.acos, lambda g, x: -g / _sqrt(1 - x * x))
-_atan = unary(np.atan, lambda g, x: g / (1 + x * x))
-_sinh = unary(np.sinh, lambda g, x: g * _cosh(x))
-_cosh: Op = unary(np.cosh, lambda g, x: g * _sinh(x))
-_asinh = unary(np.asinh, lambda g, x: g / _sqrt(x * x + 1))
-_acosh = unary(np.acosh, lambda g, x: g / _sqrt(x * x - 1))
-_atanh = unary(np.atanh, lambda g, x: g / (1 - x * x))
 _exp2 = unary(np.exp2, lambda g, out: g * out * math.log(2))
 _log2 = unary(np.log2, lambda g, x: g / (x * math.log(2)))
 _log10 = unary(np.log10, lambda g, x: g / (x * math.log(10)))
-_erf = op(
-    lambda x: by_kernel(kernels.erf, x),
-    lambda g, x: g * _BELL * _exp(-(x * x)),
-    name="erf",
-    native=True,
+_logit = op(
+    lambda p: _log(_div(p, _sub(1, p))), lambda g, p: g / (p * (1 - p)), name="logit", native=True
 )
-_erfc = _from_scipy("erfc", lambda g, x: g * -_BELL * _exp(-(x * x)))
-_erfinv = _from_scipy("erfinv", lambda g, out: g / _BELL * _exp(out * out))
+_erf = _from_scipy("erf", lambda g, x: g * BELL * _exp(-(x * x)), error_function.erf)
+_erfc = _from_scipy("erfc", lambda g, x: g * -BELL * _exp(-(x * x)), error_function.erfc)
+_erfinv = _from_scipy("erfinv", lambda g, out: g / BELL * _exp(out * out), error_function.erfinv)
 _lgamma = _from_scipy("gammaln", lambda g, x: g * _digamma(x))
-_digamma: Op = _from_scipy("psi", lambda g, x: g * _polygamma(x, 1))
+_digamma: Op = _from_scipy("psi", lambda g, x: g * _trigamma(x))
+_trigamma: Op = from_kernel(kernels.trigamma, lambda g, x: g * _polygamma(x, 2))
 _polygamma: Op = op(
     lambda x, order: _scipy().polygamma(order, x).astype(x.dtype),
     lambda g, x, order: g * _polygamma(x, order + 1),
     name="polygamma",
 )
-_atan2 = binary(
-    np.atan2, lambda g, a, b: g * b / (a * a + b * b), lambda g, a, b: -g * a / (a * a + b * b)
-)
-_hypot = binary(np.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out)
 _logaddexp = op(
     _log_of_sum,
     lambda g, a, b: g * _sigmoid(a - b),
@@ -118,61 +95,6 @@ _xlogy: Op = op(
     name="xlogy",
     native=True,
 )
-
-
-def sin(input: Tensor) -> Tensor:
-    """The sine."""
-    return _sin(floating(input))
-
-
-def cos(input: Tensor) -> Tensor:
-    """The cosine."""
-    return _cos(floating(input))
-
-
-def tan(input: Tensor) -> Tensor:
-    """The tangent."""
-    return _tan(floating(input))
-
-
-def asin(input: Tensor) -> Tensor:
-    """The inverse sine."""
-    return _asin(floating(input))
-
-
-def acos(input: Tensor) -> Tensor:
-    """The inverse cosine."""
-    return _acos(floating(input))
-
-
-def atan(input: Tensor) -> Tensor:
-    """The inverse tangent."""
-    return _atan(floating(input))
-
-
-def sinh(input: Tensor) -> Tensor:
-    """The hyperbolic sine."""
-    return _sinh(floating(input))
-
-
-def cosh(input: Tensor) -> Tensor:
-    """The hyperbolic cosine."""
-    return _cosh(floating(input))
-
-
-def asinh(input: Tensor) -> Tensor:
-    """The inverse hyperbolic sine."""
-    return _asinh(floating(input))
-
-
-def acosh(input: Tensor) -> Tensor:
-    """The inverse hyperbolic cosine."""
-    return _acosh(floating(input))
-
-
-def atanh(input: Tensor) -> Tensor:
-    """The inverse hyperbolic tangent."""
-    return _atanh(floating(input))
 
 
 def exp2(input: Tensor) -> Tensor:
@@ -215,35 +137,14 @@ def digamma(input: Tensor) -> Tensor:
     return _digamma(floating(input))
 
 
-def atan2(input: Tensor, other: Tensor) -> Tensor:
-    """The angle of the point (other, input)."""
-    return _atan2(*promote(input, other, to_float=True))
-
-
-def hypot(input: Tensor, other: Tensor) -> Tensor:
-    """√(input² + other²)."""
-    return _hypot(*promote(input, other, to_float=True))
-
-
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """log(e^input + e^other), without overflow."""
     return _logaddexp(*promote(input, other, to_float=True))
 
 
-def deg2rad(input: Tensor) -> Tensor:
-    """Degrees as radians."""
-    return input * (math.pi / 180)
-
-
-def rad2deg(input: Tensor) -> Tensor:
-    """Radians as degrees."""
-    return input * (180 / math.pi)
-
-
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`, of probabilities kept `eps` away from 0 and 1."""
-    p = input if eps is None else input.clamp(eps, 1 - eps)
-    return (p / (1 - p)).log()
+    return _logit(floating(input if eps is None else input.clamp(eps, 1 - eps)))
 
 
 def xlogy(input: Operand, other: Operand) -> Tensor:

@@ -1,0 +1,67 @@
+"""What the table's small, smooth cases miss: long arrays, extreme values, zeros and ties."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import tinyreg
+
+FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def pairs(dtype):
+    """Near multiples, small numbers, numbers of every magnitude, and all pairs of special ones."""
+    random, limits = np.random.default_rng(0), np.finfo(dtype)
+    a, b = random.normal(size=(2, 3000)).astype(dtype)
+    yield b * random.integers(-1000, 1000, 3000).astype(dtype), b
+    yield a, np.array([[0.1], [-3]], dtype)
+    yield a * 1e-30, -1e20
+    yield (random.normal(size=(2, 3000)) * 10 ** random.uniform(-30, 30, (2, 3000))).astype(dtype)
+    edges = [0, 1, 0.1, 3, math.inf, math.nan, limits.max, limits.tiny, limits.smallest_subnormal]
+    yield np.meshgrid(*[np.array(3 * (edges + [-x for x in edges]), dtype)] * 2)
+
+
+@FLOATS
+@pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod", "hypot"])
+def test_kernels_of_pairs_agree_with_numpy(name, dtype):
+    tolerance = 2 * np.finfo(dtype).eps if name == "hypot" else 0
+    for a, b in pairs(dtype):
+        ours = getattr(tinyreg, name)(tinyreg.tensor(a), b).numpy()
+        with np.errstate(all="ignore"):
+            assert_allclose(ours, getattr(np, name)(a, b), tolerance, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "tolerance"),
+    [
+        ("erf", np.linspace(-5, 5, 9999), 1e-6),
+        ("erfc", np.linspace(-5, 9, 9999), 2e-5),
+        ("erfinv", np.linspace(-1, 1, 9999), 1e-6),
+        ("erfinv", [1 - np.logspace(-7, -1, 99), np.logspace(-30, -1, 99)], 1e-6),
+    ],
+)
+def test_error_functions_in_float32(name, values, tolerance):
+    x = np.append(values, [0, -2, math.inf, -math.inf, math.nan]).astype(np.float32)
+    exact = getattr(special, name)(x.astype(float))
+    assert_allclose(getattr(tinyreg, name)(tinyreg.tensor(x)).numpy(), exact, tolerance)
+
+
+@FLOATS
+def test_the_slope_of_digamma(dtype):
+    values = np.append(np.logspace(-5, 6, 99), [-0.3, -2.5, -40.9]).astype(dtype)
+    x = tinyreg.tensor(values, requires_grad=True)
+    x.digamma().sum().backward()
+    exact = special.polygamma(1, values.astype(float))
+    assert_allclose(x.grad.numpy(), exact, 1e-6 if dtype == np.float32 else 1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, bool])
+def test_where_gives_the_same_on_short_and_long_arrays(dtype):
+    x = np.random.default_rng(0).integers(3, size=(40, 30)).astype(dtype)
+    for part in (x, x.T, x[:3], x[:3].T):
+        ours, theirs = (T.tensor(part).masked_fill(T.tensor(part > 0), 1) for T in (tinyreg, torch))
+        assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)
