@@ -25,25 +25,51 @@ from tinyreg.kernels.scalar import exp
 SIZES = st.sampled_from([0, 1, 2, 5, 7, 13, 16, 17, 33, 63, 64, 65, 129, 300])
 
 
-@settings(max_examples=200)
+@settings(max_examples=400)
 @given(
     st.tuples(SIZES, SIZES, SIZES),
     st.tuples(*[st.sampled_from(LAYOUTS)] * 2),
     st.sampled_from([np.float32, np.float64]),
     st.integers(1, 3),
+    st.sampled_from([0.0, 0.2, 0.5, 1.0]),
 )
-def test_products_of_any_size_and_layout_stay_in_bounds(sizes, layouts, dtype, parts):
+def test_products_of_any_size_and_layout_stay_in_bounds(sizes, layouts, dtype, parts, density):
     (m, k, n), random = sizes, np.random.default_rng(0)
-    a, b = (
-        laid_out(random.normal(size=s).astype(dtype), x)
-        for s, x in zip([(m, k), (k, n)], layouts, strict=True)
-    )
+    a = random.normal(size=(m, k)) * (random.random((m, k)) < density)
+    a, b = map(laid_out, (a.astype(dtype), random.normal(size=(k, n)).astype(dtype)), layouts)
     bias, guarded = random.normal(size=n).astype(dtype), np.full(m * n + 128, np.nan, dtype)
     out = guarded[64:-64].reshape(m, n)
     for part in range(parts):
         products.matmul(part, parts, a, b, bias, out)
     assert_allclose(out, a.astype(float) @ b + bias, atol=1000 * np.finfo(dtype).eps)
     assert np.isnan(guarded[:64]).all() and np.isnan(guarded[-64:]).all()
+
+
+def product_of(a, b):
+    out = np.empty((len(a), b.shape[1]), a.dtype)
+    products.matmul(0, 1, a, b, out[0, :0], out)
+    return out
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [64, 100, 128, 300])
+def test_skipping_zeros_changes_no_bit(order, width):
+    random = np.random.default_rng(0)
+    a = np.asarray(random.normal(size=(270, 150)) * (random.random((270, 150)) < 0.2), "f", order)
+    b = tape.aligned_empty((150, width), np.float32)
+    b[...] = random.normal(size=b.shape)
+    spaced = np.repeat(np.repeat(a, 2, 0), 2, 1)[::2, ::2]  # without a dense axis, none is skipped
+    assert_array_equal(product_of(a, b), product_of(spaced, b.copy(order="F")))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_skipping_zeros_hides_no_nan(order, value):
+    a, b = np.zeros((20, 100), np.float32, order), np.ones((100, 200), np.float32)
+    b[70, 150] = a[13, 5] = value
+    expected = np.zeros((20, 200))
+    expected[13], expected[:, 150] = value, np.nan
+    assert_array_equal(product_of(a, b), expected)
 
 
 @kernel

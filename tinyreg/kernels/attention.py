@@ -30,7 +30,7 @@ def products(part: int, parts: int, a: Strided, b: Strided, out: Rows) -> None:
         for head in range(out.shape[1]):
             target, stride, _ = _matrix(out, i, head)
             left, right = _matrix(a, i, head), _matrix(b, i, head)
-            product(left, right, (target, -1), (target, stride), size, 0, 1)
+            product(left, right, (target, -1), (target, stride), size)
 
 
 @kernel

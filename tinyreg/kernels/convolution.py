@@ -8,11 +8,11 @@ matrix that `product` reads through two tables, and they are never copied out.
 from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
+from tinyreg.kernels.packing import transpose
 from tinyreg.kernels.products import product
 from tinyreg.kernels.runs import add_products, aligned, clear, sum_products
 from tinyreg.kernels.scalar import add_in_any_order, like, share
 from tinyreg.kernels.simd import advance, lanes, pointer
-from tinyreg.kernels.tile import transpose
 
 # Which of the three arrays is computed from the other two. One kernel does all, to compile once.
 OUTPUT, INPUT, WEIGHT = range(3)
@@ -35,7 +35,7 @@ def multiply(task: int, arrays: Any, tables: Any, sizes: Any, bias: Any) -> None
     else:  # patches = rows @ weight
         left, right, start = (rows, row_starts, counting), (kernels, depth, 1), (rows, -1)
         out, size = (patches, depth), (pixels, depth, filters)
-    product(left, right, start, out, size, 0, 1)
+    product(left, right, start, out, size)
 
 
 @helper

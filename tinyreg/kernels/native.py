@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tinyreg.kernels.simd import INT32, INT64
+from tinyreg.kernels.simd import INT32, INT64, emit_cases
 
 # A call is a row of 64-bit cells: these three, its floats, then its other arguments as words.
 ADDRESS, PARTS, WORD_COUNT, FLOATS = range(4)
@@ -49,17 +49,10 @@ def call_row(typing: Any, row: Any, first_word: Any) -> Any:
             result, exception, status = (builder.alloca(kind) for kind in (INT64, INT64, INT32))
         floats = [builder.bitcast(cell(FLOATS + i), ir.DoubleType()) for i in range(MAX_FLOATS)]
         builder.store(INT32(1), status)
-        done = builder.append_basic_block()
-        counts = builder.switch(cell(WORD_COUNT), done)
-        for count in WORD_COUNTS:
-            block = builder.append_basic_block()
-            counts.add_case(INT64(count), block)
-            builder.position_at_end(block)
+        for count in emit_cases(builder, cell(WORD_COUNT), WORD_COUNTS):
             words = [args[1], *(cell(WORDS + i) for i in range(1, count))]
             arguments = [result, exception, *words, *floats]
             builder.store(_call(builder, cell(ADDRESS), arguments), status)
-            builder.branch(done)
-        builder.position_at_end(done)
         return builder.load(status)
 
     return types.int32(row, types.int64), emit

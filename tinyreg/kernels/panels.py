@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tinyreg.kernels.compiler import Out, Strided, helper, kernel
-from tinyreg.kernels.products import ROW_BYTES, factor, pack
+from tinyreg.kernels.packing import corner, pack
+from tinyreg.kernels.products import ROW_BYTES, factor
 from tinyreg.kernels.scalar import share
 from tinyreg.kernels.simd import VECTOR_BYTES, advance, lanes, pointer
 from tinyreg.kernels.tile import TILE_ROWS, TILE_VECTORS, multiply_tile
@@ -30,14 +31,8 @@ def pack_panels(matrix: Strided, panels: Out) -> None:
     """Lay out a right factor for `multiply`."""
     (depth, width), stride = matrix.shape, ROW_BYTES // matrix.itemsize
     for first in range(0, width, stride):
-        pack(
-            factor(matrix),
-            0,
-            depth,
-            first,
-            min(stride, width - first),
-            _panel(panels, depth, first),
-        )
+        columns, panel = min(stride, width - first), _panel(panels, depth, first)
+        pack(corner(factor(matrix), 0, first), depth, columns, panel, stride)
 
 
 @helper

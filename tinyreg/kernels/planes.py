@@ -8,10 +8,10 @@ row per part, each a vector for every position of the input and of the results.
 from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
+from tinyreg.kernels.packing import transpose
 from tinyreg.kernels.runs import add_products, aligned, clear, largest
 from tinyreg.kernels.scalar import share
 from tinyreg.kernels.simd import advance, lanes, pointer
-from tinyreg.kernels.tile import transpose
 
 
 @helper

@@ -96,12 +96,12 @@ def strided_loop(
 
     `a`, `b` and `c` are the addresses of its operands, and `strides` has a row of three per axis.
     """
-    operands, index = scratch(pointer(sizes), 24), scratch(pointer(sizes), 512)
+    operands, index = scratch(sizes, 24), scratch(sizes, 512)
     operands[0], operands[1], operands[2] = a, b, c
     for axis in range(sizes.size):
         index[axis] = 0
     steps = address_of(pointer(strides))
-    lent = scratch(pointer(sizes), 24)  # SciPy's loops advance the pointers that they are given
+    lent = scratch(sizes, 24)  # SciPy's loops advance the pointers that they are given
     arguments = (context, address_of(lent), address_of(pointer(sizes)), steps, extra)
     while True:
         lent[0], lent[1], lent[2] = operands[0], operands[1], operands[2]

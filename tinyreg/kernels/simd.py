@@ -1,7 +1,7 @@
 """Pointers and vectors, in portable LLVM, for loops that the compiler cannot vectorize alone."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -39,14 +39,15 @@ def advance(typing: Any, start: Any, elements: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def scratch(typing: Any, like: Any, size: Any) -> Any:
-    """`size` bytes (a constant) of aligned stack memory, as a pointer of the type of `like`."""
+    """`size` bytes (a constant) of aligned stack memory, for numbers or elements like `like`."""
+    kind = types.CPointer(getattr(like, "dtype", like))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         memory = cgutils.alloca_once(builder, ir.IntType(8), size=size.literal_value)
         memory.align = 64
-        return builder.bitcast(memory, args[0].type)
+        return builder.bitcast(memory, context.get_value_type(kind))
 
-    return like(like, size), emit
+    return kind(like, size), emit
 
 
 @intrinsic
@@ -59,31 +60,23 @@ def lanes(typing: Any, start: Any) -> Any:
     return types.int64(start), emit
 
 
-@intrinsic
-def offset(typing: Any, offsets: Any, index: Any) -> Any:
-    """Where entry `index` of an axis lies. `offsets` is its stride, or a pointer to a table."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_offset(builder, *args)
-
-    return types.int64(offsets, types.int64), emit
-
-
-@intrinsic
-def is_dense(typing: Any, offsets: Any) -> Any:
-    """Whether an axis has stride one."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        is_stride = isinstance(offsets, types.Integer)
-        return builder.icmp_signed("==", args[0], INT64(1)) if is_stride else cgutils.false_bit
-
-    return types.boolean(offsets), emit
-
-
 def emit_offset(builder: Any, offsets: Any, index: Any) -> Any:
+    """Where entry `index` of an axis lies. `offsets` is its stride, or a pointer to a table."""
     if offsets.type == INT64:
         return builder.mul(offsets, index)
     return builder.load(builder.gep(offsets, [index]))
+
+
+def emit_cases(builder: Any, value: Any, cases: Iterable[int]) -> Iterator[int]:
+    """A switch: what the caller emits for each case runs when `value` equals it."""
+    done = builder.append_basic_block()
+    switch = builder.switch(value, done)
+    for case in cases:
+        builder.position_at_end(block := builder.append_basic_block())
+        switch.add_case(INT64(case), block)
+        yield case
+        builder.branch(done)
+    builder.position_at_end(done)
 
 
 class Vectors:
@@ -111,6 +104,12 @@ class Vectors:
         return self.builder.icmp_signed(
             "<", positions, self.splat(self.builder.trunc(count, INT32))
         )
+
+    def split(self, width: Any) -> tuple[Any, Any]:
+        """How many vectors of a row come before its last one, and the mask of that one."""
+        builder, count = self.builder, INT64(self.lanes)
+        whole = builder.udiv(builder.sub(width, INT64(1)), count)
+        return whole, self.first(builder.sub(width, builder.mul(whole, count)))
 
     def load(self, start: Any, index: int = 0, mask: Any = None) -> Any:
         address = self._address(start, index)

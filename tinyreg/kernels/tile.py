@@ -1,4 +1,4 @@
-"""The innermost pieces of a matrix product, written out vector by vector."""
+"""The innermost piece of a matrix product, written out vector by vector."""
 
 from typing import Any
 
@@ -6,8 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tinyreg.kernels.compiler import helper
-from tinyreg.kernels.simd import INT64, REGISTERS, Vectors, advance, emit_offset, lanes
+from tinyreg.kernels.simd import INT64, REGISTERS, Vectors, emit_cases, emit_offset
 
 # The sums of a tile, a row of the right factor and one broadcast value all stay in registers.
 TILE_ROWS, TILE_VECTORS = 6, REGISTERS // 8
@@ -25,18 +24,11 @@ def multiply_tile(typing: Any, left: Any, right: Any, start: Any, out: Any, size
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         *matrices, (height, width, depth) = (cgutils.unpack_tuple(builder, arg) for arg in args)
         vectors = Vectors(context, builder, out[0].dtype)
-        whole = builder.udiv(builder.sub(width, INT64(1)), INT64(vectors.lanes))
-        mask = vectors.first(builder.sub(width, builder.mul(whole, INT64(vectors.lanes))))
-        done = builder.append_basic_block()
-        shapes = builder.switch(builder.add(builder.mul(height, INT64(TILE_VECTORS)), whole), done)
-        for rows in range(1, TILE_ROWS + 1):
-            for unmasked in range(TILE_VECTORS):
-                block = builder.append_basic_block()
-                shapes.add_case(INT64(rows * TILE_VECTORS + unmasked), block)
-                builder.position_at_end(block)
-                _emit_tile(vectors, matrices, rows, [None] * unmasked + [mask], depth)
-                builder.branch(done)
-        builder.position_at_end(done)
+        whole, mask = vectors.split(width)
+        shape = builder.add(builder.mul(height, INT64(TILE_VECTORS)), whole)
+        for case in emit_cases(builder, shape, range(TILE_VECTORS, (TILE_ROWS + 1) * TILE_VECTORS)):
+            rows, unmasked = divmod(case, TILE_VECTORS)
+            _emit_tile(vectors, matrices, rows, [None] * unmasked + [mask], depth)
 
     return types.void(left, right, start, out, size), emit
 
@@ -64,63 +56,3 @@ def _emit_tile(vectors: Vectors, matrices: Any, height: int, masks: list[Any], d
                 builder.store(total, sums[i, j])
     for i, j in cells:
         vectors.store(builder.load(sums[i, j]), row(out, INT64(i)), j, masks[j])
-
-
-@intrinsic
-def copy_vector(typing: Any, source: Any, count: Any, target: Any) -> Any:
-    """Write one whole vector: up to `count` elements of `source`, then zeros."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vectors = Vectors(context, builder, source.dtype)
-        vectors.store(vectors.load(args[0], mask=vectors.first(args[1])), args[2])
-
-    return types.void(source, types.int64, target), emit
-
-
-@intrinsic
-def transpose_block(typing: Any, source: Any, size: Any, target: Any) -> Any:
-    """Transpose up to a vector's worth of rows and columns.
-
-    `source` and `target` are (pointer, row offsets, first row). `size` is the rows and columns
-    that may be read, then those that may be written.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        reader, (height, width, rows_out, columns_out), writer = (
-            cgutils.unpack_tuple(builder, arg) for arg in args
-        )
-
-        def row(matrix: Any, i: int, limit: Any) -> Any:
-            index = builder.select(builder.icmp_signed("<", INT64(i), limit), INT64(i), INT64(0))
-            place = emit_offset(builder, matrix[1], builder.add(matrix[2], index))
-            return builder.gep(matrix[0], [place])
-
-        vectors = Vectors(context, builder, source[0].dtype)
-        count, read, written = vectors.lanes, vectors.first(width), vectors.first(columns_out)
-        rows = [vectors.load(row(reader, i, height), mask=read) for i in range(count)]
-        # Each round swaps the off-diagonal blocks of one size: 1, 2, 4, ...
-        for block in (2**power for power in range(count.bit_length() - 1)):
-            upper = [j - block + count if j & block else j for j in range(count)]
-            lower = [j + count if j & block else j + block for j in range(count)]
-            rows = [
-                vectors.shuffle(rows[i & ~block], rows[i | block], lower if i & block else upper)
-                for i in range(count)
-            ]
-        for i in reversed(range(count)):  # surplus rows land on the first, which is written last
-            vectors.store(rows[i], row(writer, i, rows_out), mask=written)
-
-    return types.void(source, size, target), emit
-
-
-@helper
-def transpose(source: Any, height: int, width: int, target: Any) -> None:
-    """Transpose a matrix of any size. Both matrices are (pointer, row offsets, first row)."""
-    count = lanes(source[0])
-    for i in range(0, height, count):
-        for j in range(0, width, count):
-            block = (advance(source[0], j), source[1], source[2] + i)
-            mirror = (advance(target[0], i), target[1], target[2] + j)
-            if i + count <= height and j + count <= width:  # constants remove the masks
-                transpose_block(block, (count, count, count, count), mirror)
-            else:
-                transpose_block(block, (height - i, width - j, width - j, height - i), mirror)
