@@ -112,8 +112,9 @@ class View:
     __slots__ = ("_array", "_parent", "args", "take", "time")
 
     def __init__(self, take: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.take, self._parent, self.args = take, args[0], args[1:]
-        self._array, self.time = args[0]._array, args[0]._version[0]
+        self.take, self.args = take, args[1:]
+        self._parent = parent = args[0]
+        self._array, self.time = parent._array, parent._version[0]
 
     @property
     def parent(self) -> Any:
@@ -145,18 +146,9 @@ class View:
                 graph.move(tensor, self.take(self.parent, *self.args)._node)
 
 
-def _link_view(result: Variable, take: Callable[..., Any], args: tuple[Any, ...]) -> None:
-    out, array = result._array, args[0]._array
-    owner = array if array.base is None else array.base
-    if out is array or out.base is owner or np.may_share_memory(out, array):
-        result._version = args[0]._version
-        if mode.enabled:
-            result._view = View(take, args)
-
-
 def node_of(tensor: Variable) -> Node | None:
     """A tensor's place in the graph, brought up to date if it is a view."""
-    if tensor._view is not None:
+    if tensor._view is not None and tensor._view.time != tensor._version[0]:
         tensor._view.refresh(tensor)
     return tensor._node
 
@@ -174,7 +166,7 @@ def is_leaf(tensor: Variable) -> bool:
 
 # The names that the code of `unrolled` uses.
 _SHARED = {
-    **{item.__name__: item for item in (ndarray, np.asarray, OpNode)},
+    **{item.__name__: item for item in (ndarray, np.asarray, np.may_share_memory, OpNode, View)},
     **{"tensor_types": graph.tensor_types, "scalar_types": set(np.sctypeDict.values())},
-    **{"new": object.__new__, "mode": mode, "tick": graph.tick, "link_view": _link_view},
+    **{"new": object.__new__, "mode": mode, "tick": graph.tick},
 }

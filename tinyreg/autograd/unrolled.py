@@ -9,7 +9,7 @@ from types import CodeType
 # Argument i comes in as xi. ai is its array, ni its node and vi its version.
 _ARGUMENT = """
     if type(x{i}) in tensor_types:
-        if x{i}._view is not None:
+        if x{i}._view is not None and x{i}._view.time != x{i}._version[0]:
             x{i}._view.refresh(x{i})
         a{i}, n{i}, v{i} = x{i}._array, x{i}._node, x{i}._version
     else:
@@ -45,6 +45,13 @@ def derive(node, g, wanted, lift, retain):
         node.saved = None
     {shortcut}
     return {gradients}
+"""
+
+_VIEW = """
+    if out.base is (a0 if a0.base is None else a0.base) or out is a0 or may_share_memory(out, a0):
+        result._version = v0
+        if mode.enabled:
+            result._view = View(call, ({}))
 """
 
 _SHORTCUT = "if type(g) is ndarray and (found := {}): return found"
@@ -93,7 +100,7 @@ class Layout:
             results=", ".join(["out", *extras]),
             arrays=_listed(f"a{i}" for i in positions),
             no_tensors=" and ".join(f"v{i} is None" for i in positions),
-            view_link=f"link_view(result, call, ({inputs}))" if view else "",
+            view_link=_VIEW.format(inputs) if view else "",
             tracked=" or ".join(f"{edge} is not None" for edge in edges if edge != "None") or False,
             edges=_listed(edges),
             saved=_listed(values[name] for name in self.saved),

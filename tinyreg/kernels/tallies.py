@@ -54,7 +54,9 @@ def add_binary_hits(totals: Out, scores: Array, targets: Array, threshold: float
 
 
 @kernel
-def put_rows(rows: Array, values: Array, out: Out) -> None:
-    for i in range(rows.size):
-        for j in range(out.shape[1]):
-            out[rows[i], j] = values[i, j]
+def append(values: Array, cursor: Out, out: Out) -> None:
+    """Write at the cursor, which returns to the start once `out` is full."""
+    place = out[cursor[0] : cursor[0] + values.size]
+    for i in range(place.size):
+        place[i] = values[i]
+    cursor[0] = (cursor[0] + place.size) % max(out.size, 1)

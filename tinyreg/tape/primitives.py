@@ -124,8 +124,11 @@ def assign(target: np.ndarray, source: Any) -> None:
         if isinstance(source, np.ndarray) and np.may_share_memory(source, target):
             source = copy(source)
         _log_assignment(recorder, target, source)
+    # These two cannot overflow, and are quicker.
     if type(source) is np.ndarray and source.dtype is target.dtype:
-        target[...] = source  # nothing can overflow, and this is quicker
+        target[...] = source
+    elif type(source) in (int, float, bool) and 0 <= source < 128:
+        target.fill(source)
     else:
         _QUIET.copy().run(np.copyto, target, source, "unsafe")
 
@@ -139,12 +142,17 @@ def add_to(total: np.ndarray, term: np.ndarray) -> None:
 
 def copy(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A contiguous copy, converted if a dtype is given."""
+    if dtype is None and not recorders:
+        return array.copy()
     out = empty(array.shape, dtype or array.dtype)
     assign(out, array)
     return out
 
 
 def full(shape: tuple[int, ...], value: Any, dtype: Any) -> np.ndarray:
+    """An array of one number, or of an array that broadcasts."""
+    if type(value) is int and value == 0 and not recorders:
+        return np.zeros(shape, dtype)
     out = empty(shape, dtype)
     assign(out, value)
     return out

@@ -27,17 +27,15 @@ class Rows:
         self.arrays, self.size, self.smallest = arrays, size, smallest
         self.shuffle: Callable[[], None] | None = None
         self.cursor = np.zeros(1, np.int64)
-        self.use_order(np.arange(len(arrays[0])))
+        self._use_order(np.arange(len(arrays[0])))
 
-    def use_order(self, order: np.ndarray) -> None:
+    def _use_order(self, order: np.ndarray) -> None:
         """Set the rows of a pass. A leftover under `smallest` joins the last whole batch."""
         self.order = order
         whole, left = divmod(len(order), self.size)
         if whole and 0 < left < self.smallest:
             whole, left = whole - 1, left + self.size
-        self.runs = [
-            (size, times) for size, times in ((self.size, whole), (left, 1)) if size and times
-        ]
+        self.runs = [(self.size, whole)] * (whole > 0) + [(left, 1)] * (left > 0)
 
     def follow(self, draw_order: Callable[[], np.ndarray], generator: Generator) -> None:
         """Take the rows of each pass from a loader's sampler."""
@@ -48,15 +46,17 @@ class Rows:
             if not len(order):
                 raise ValueError(NO_BATCHES)
             if len(order) != len(self.order):  # only before the first pass
-                self.use_order(order.copy())
+                self._use_order(order.copy())
             self.order[:] = order
 
         self.shuffle = shuffle
-        self.use_order(self.order[:0])
+        self._use_order(self.order[:0])
 
     def run(self, step: Step, repeater: Repeater) -> None:
         if self.shuffle:
             self.shuffle()
+        elif self.size >= len(self.order):
+            return repeater.run(self.size, 1, _on_copies, step, self.arrays)
         for size, times in self.runs:
             repeater.run(size, times, self._gather, step, size)
 
@@ -115,7 +115,7 @@ class Stream:
 
 
 def _on_copies(step: Step, arrays: Sequence[np.ndarray]) -> None:
-    step(*(wrap(tape.copy(array)) for array in arrays))  # a model may edit or keep its input
+    step(*map(wrap, map(tape.copy, arrays)))  # a model may edit or keep its input
 
 
 def source(
@@ -145,7 +145,7 @@ def source(
             return rows
 
     def convert(batch: Any) -> Sequence[np.ndarray]:
-        if not isinstance(batch, tuple | list) or len(batch) != 2:
+        if not _has_two(batch):
             raise TypeError(
                 f"each {name} batch must be a pair (x, y), not this {type(batch).__name__}"
             )
@@ -170,12 +170,16 @@ def batched(data: Any, name: str, batch_size: int | None, shuffle: bool = False)
 
 def is_pair(data: Any) -> bool:
     """Whether this is (x, y), rather than two batches."""
-    return isinstance(data, tuple | list) and len(data) == 2 and not all(map(is_batch, data))
+    return _has_two(data) and not (is_batch(data[0]) and is_batch(data[1]))
 
 
 def is_batch(item: Any) -> bool:
     """Whether this is a pair that begins with an array of rows, rather than two rows."""
-    return isinstance(item, tuple | list) and len(item) == 2 and getattr(item[0], "ndim", 0) > 1
+    return _has_two(item) and getattr(item[0], "ndim", 0) > 1
+
+
+def _has_two(data: Any) -> bool:
+    return isinstance(data, (tuple, list)) and len(data) == 2
 
 
 def roomy_batch(inputs: np.ndarray) -> int:

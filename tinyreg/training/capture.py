@@ -132,12 +132,7 @@ def fingerprint(participants: list[Any]) -> list[Any]:
         elif isinstance(participant, Optimizer):
             facts += map(_fact, vars(participant).values())
             for group in participant.param_groups:
-                if isinstance(participant, FusedOptimizer):
-                    # It reads its numbers afresh, but a zero may pick its kernel.
-                    facts += (
-                        bool(group.get(name)) for name in participant.defaults if name != "lr"
-                    )
-                else:
+                if not isinstance(participant, FusedOptimizer):  # that one reads them afresh
                     facts += (value for name, value in group.items() if name != "params")
                 for parameter in group["params"]:
                     facts += map(_fact, (parameter, *participant.state.get(parameter, {}).values()))

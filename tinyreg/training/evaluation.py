@@ -8,8 +8,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels.rows import next_rows
-from tinyreg.kernels.tallies import put_rows
+from tinyreg.kernels.tallies import append
 from tinyreg.nn import Module
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.training.arrays import Converter
@@ -19,6 +18,7 @@ from tinyreg.training.scoring import Scorer
 from tinyreg.utils.data import DataLoader, Dataset
 
 Metrics = Mapping[str, Callable[[Tensor, Tensor], Any]]
+_BATCHED = (Dataset, DataLoader, Iterator)
 
 WORTH_RECORDING = 16  # a recording costs about as much as it saves on this many batches
 
@@ -47,13 +47,11 @@ def predict(
     """The model's outputs in evaluation mode, for rows `x` or for a loader's batches."""
     converter, size = Converter(model), positive("batch_size", batch_size)
     batches: Rows | Stream
-    if isinstance(x, Dataset | DataLoader | Iterator) or (
-        type(x) is list and any(map(is_batch, x[:1]))
-    ):
 
-        def convert(batch: Any) -> list[np.ndarray]:
-            return [converter.inputs(batch[0] if isinstance(batch, tuple | list) else batch)]
+    def convert(batch: Any) -> list[np.ndarray]:
+        return [converter.inputs(batch[0] if isinstance(batch, tuple | list) else batch)]
 
+    if isinstance(x, _BATCHED) or (type(x) is list and any(map(is_batch, x[:1]))):
         batches = Stream(batched(x, "input", size), convert, None)
     elif type(x) is tuple and is_batch(x):
         raise TypeError("predict takes the inputs alone, not a pair (x, y)")
@@ -79,14 +77,15 @@ class Evaluation:
         capture: bool | None,
         warm_up: int,
     ) -> None:
-        if not isinstance(metrics or {}, Mapping) or "loss" in (metrics or {}):
+        if metrics and (not isinstance(metrics, Mapping) or "loss" in metrics):
             raise ValueError(
                 f'metrics must map names other than "loss" to functions, not {metrics}'
             )
         self.model, self.batches, self.metrics = model, batches, metrics or {}
         self.scorer = Scorer(loss, {"evaluation": batches})
-        self.outputs, self.targets = Collector(batches), Collector(batches)
-        replayable = self.outputs.replayable or not metrics
+        if metrics:
+            self.outputs, self.targets = Collector(batches), Collector(batches)
+        replayable = not metrics or self.outputs.replayable
         self.repeater = Repeater(capture if replayable else False, [model, loss], warm_up)
 
     def __call__(self) -> dict[str, float]:
@@ -126,16 +125,11 @@ class Collector:
         if not isinstance(self.batches, Rows):
             return self.pieces.append(array.copy())
         if not self.pieces:
-            self.places = np.arange(len(self.batches.order))
-            self.pieces.append(np.empty((len(self.places), *array.shape[1:]), array.dtype))
+            self.pieces.append(np.empty((len(self.batches.order), *array.shape[1:]), array.dtype))
         whole = self.pieces[0]
-        if array.shape[1:] != whole.shape[1:] or all(len(array) != n for n, _ in self.batches.runs):
+        if array.shape[1:] != whole.shape[1:] or len(array) not in dict(self.batches.runs):
             raise ValueError(f"an output of shape {array.shape} does not have one row per example")
-        rows = tape.empty((len(array),), np.int64)
-        tape.run(next_rows, self.places, self.cursor, rows)
-        tape.run(
-            put_rows, rows, tape.reshape(array, (len(array), -1)), whole.reshape(len(whole), -1)
-        )
+        tape.run(append, tape.reshape(array, (-1,)), self.cursor, whole.reshape(-1))
 
     def take(self) -> Tensor:
         if self.replayable:

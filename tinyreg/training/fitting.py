@@ -10,7 +10,7 @@ from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import BatchNorm
 from tinyreg.ops import streams
 from tinyreg.optim import Optimizer
-from tinyreg.regularizers import attach
+from tinyreg.regularizers import Attachment
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import Rows, Stream, is_pair, source
 from tinyreg.training.checkpoints import Checkpoint
@@ -73,7 +73,7 @@ def fit(
     if validation is not None:
         scored["validation"] = source(validation, converter, "validation")
         _check_widths(batches, scored["validation"], converter)
-    active = attach(model, optimizer, regularizers, seed=used_seed)
+    active = Attachment(model, optimizer, regularizers, used_seed)
     run = Run(active, loss, batches, scored, metrics, capture)
     run.schedule(scheduler, scheduler_step)
     if checkpoint is not None:

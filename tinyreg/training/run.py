@@ -38,7 +38,6 @@ class Run:
         self.active, self.batches, self.history = active, batches, History()
         self.checkpoint: Checkpoint | None = None
         self.stopped = False
-        self._with_momentum: list[bool] = []
         model, recipe = active.model, [site.regularizer for site in active.sites]
         for regularizer in recipe:
             if regularizer.needs_validation and "validation" not in scored:
@@ -139,10 +138,7 @@ class Run:
         """Tell the tapes of everything that Python may have changed since the last step."""
         optimizer = self.active.optimizer
         if isinstance(optimizer, FusedOptimizer):
-            optimizer.refresh()
-            with_momentum = [bool(group.get("momentum")) for group in optimizer.param_groups]
-            check |= with_momentum != self._with_momentum  # without it, another kernel runs
-            self._with_momentum = with_momentum
+            check |= optimizer.refresh()
         elif self.repeater.tapes:
             check = True  # its learning rate is part of the recording
         self.active.refresh()
