@@ -10,7 +10,7 @@ from typing import Any
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.packing import transpose
 from tinyreg.kernels.runs import add_products, aligned, clear, largest
-from tinyreg.kernels.scalar import share
+from tinyreg.kernels.scalar import like, share
 from tinyreg.kernels.simd import advance, lanes, pointer
 
 
@@ -39,6 +39,13 @@ def mix(
     sums = advance(given, size * width)
     for first in blocks:
         planes = min(width, count - first)
+        if (planes - 1) * weights.size < size + out.shape[1]:  # too little work to transpose for
+            for plane in range(first, first + planes):
+                source, target = pointer(x[plane]), pointer(out[plane])
+                clear(target, out.shape[1])
+                for i in range(weights.size):
+                    target[targets[i]] += source[sources[i]] * like(out, weights[i])
+            continue
         transpose((pointer(x), size, first), planes, size, (given, width, 0))
         clear(sums, out.shape[1] * width)
         for i in range(weights.size):

@@ -154,11 +154,11 @@ _pick: Callable[..., Any] = op(
 )
 
 
-def _in_floats(function: Any, input: Tensor, table: Any) -> Tensor:
+def _in_floats(function: Any, input: Tensor, *tables: Any) -> Tensor:
     kind = input._array.dtype
     if kind.char in "fd":
-        return function(input, table)
-    return cast(function(cast(input, np.dtype(np.float64)), table), kind)
+        return function(input, *tables)
+    return cast(function(cast(input, np.dtype(np.float64)), *tables), kind)
 
 
 def mix(input: Tensor, mixing: Mixing) -> Tensor:
@@ -168,8 +168,9 @@ def mix(input: Tensor, mixing: Mixing) -> Tensor:
 
 def window_maxima(input: Tensor, windows: Windows, return_indices: bool) -> Any:
     """The maximum of each window and, if asked, where it lies in its flattened plane."""
-    output = _in_floats(_max, input, windows)
     if not return_indices:
-        return output
-    _, winners = _maxima(tape.copy(input._array, np.float64), windows)
-    return output, wrap(winners.reshape(output.shape))
+        return _in_floats(_max, input, windows)
+    x = input._array
+    maxima, winners = _maxima(x if x.dtype.char in "fd" else tape.copy(x, np.float64), windows)
+    output = _in_floats(_pick, input, winners, maxima.shape, len(windows.size))
+    return output, wrap(tape.copy(winners.reshape(maxima.shape), np.int64))

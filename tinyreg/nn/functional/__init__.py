@@ -2,6 +2,7 @@
 
 from tinyreg.nn.functional.activations import *
 from tinyreg.nn.functional.attention import *
+from tinyreg.nn.functional.axiswise import *
 from tinyreg.nn.functional.binary import *
 from tinyreg.nn.functional.classification import *
 from tinyreg.nn.functional.convolution import *
@@ -12,6 +13,7 @@ from tinyreg.nn.functional.margins import *
 from tinyreg.nn.functional.normalization import *
 from tinyreg.nn.functional.pooling import *
 from tinyreg.nn.functional.regression import *
+from tinyreg.nn.functional.shuffles import *
 from tinyreg.nn.functional.spatial import *
 from tinyreg.nn.functional.vectors import *
 from tinyreg.ops.linear import linear

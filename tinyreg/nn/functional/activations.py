@@ -1,4 +1,4 @@
-"""Activation functions. The common ones are kernels, and the others are composed."""
+"""Elementwise activations. The common ones are kernels, and the others are composed."""
 
 import math
 from collections.abc import Callable
@@ -14,16 +14,18 @@ from tinyreg.kernels import activations as kernels
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import pointwise
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.arithmetic import _mul
+from tinyreg.ops.choices import _where
+from tinyreg.ops.dtypes import promote, require_tensor
 from tinyreg.ops.edits import in_place
 from tinyreg.ops.pointwise import _where_positive, sigmoid, tanh
+from tinyreg.ops.views import _reshape
 
 __all__ = [
-    "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid",
-    "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_softmax", "logsigmoid",
-    "mish", "prelu", "relu", "relu6", "relu_", "rrelu", "selu", "selu_", "sigmoid", "silu",
-    "softmax", "softmin", "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
-    "threshold_",
+    "celu", "celu_", "elu", "elu_", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
+    "hardtanh_", "leaky_relu", "leaky_relu_", "logsigmoid", "mish", "prelu", "relu", "relu6",
+    "relu_", "rrelu", "selu", "selu_", "sigmoid", "silu", "softplus", "softshrink", "softsign",
+    "tanh", "tanhshrink", "threshold", "threshold_",
 ]  # fmt: skip
 
 SELU_SCALE, SELU_DEPTH = 1.0507009873554805, 1.7580993408473766
@@ -70,6 +72,11 @@ def _softplus_slope(x: Tensor, beta: float, threshold: float) -> Tensor:
     return ops.where(beta * x > threshold, 1.0, sigmoid(beta * x))
 
 
+def _mish_slope(x: Tensor) -> Tensor:
+    gate = tanh(softplus(x))
+    return gate + x * (1 - gate * gate) * sigmoid(x)
+
+
 _leaky_relu = _fused(kernels.leaky_relu, lambda g, slope: g * slope, "leaky_relu")
 _hardtanh = _fused(kernels.hardtanh, lambda g, slope: _where_positive(g, slope), "hardtanh")
 _shrink = _fused(kernels.shrink, lambda g, slope: _where_positive(g, slope), "shrink")
@@ -79,6 +86,14 @@ _elu = _fused(kernels.elu, _curved(_elu_slope), "elu")
 _gelu = _fused(kernels.gelu, _curved(_gelu_slope), "gelu")
 _gated = _fused(kernels.gated, _curved(_gated_slope), "silu")
 _softplus = _fused(kernels.smooth_relu, _curved(_softplus_slope), "softplus")
+_mish = _fused(kernels.mish, _curved(_mish_slope), "mish")
+_prelu = op(
+    lambda x, weight: _mul(x, _where(tape.apply(np.greater, x, 0), 1.0, weight)),
+    lambda g, x, weight: _where(x > 0, g, g * weight),
+    lambda g, x: _where(x > 0, 0.0, g * x),
+    name="prelu",
+    native=True,
+)
 
 
 def _edited(function: Callable[..., Tensor], input: Tensor, *settings: Any) -> Tensor:
@@ -104,8 +119,8 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     if slopes not in ((), (1,), (channels,)):
         raise RuntimeError(f"prelu needs 1 or {channels} slopes, not shape {slopes}")
     if len(shape) not in (1, 2):
-        weight = weight.reshape((-1, *[1] * (len(shape) - 2)) if shape else ())
-    return input * ops.where(input > 0, 1.0, weight)
+        weight = _reshape(weight, (-1, *[1] * (len(shape) - 2)) if shape else ())
+    return _prelu(*promote(input, weight, to_float=True))
 
 
 def rrelu(
@@ -210,7 +225,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """input · tanh(softplus(input))."""
-    return _edited(mish, input) if inplace else input * tanh(softplus(input))
+    return _edited(mish, input) if inplace else _mish(input, ())
 
 
 def softsign(input: Tensor) -> Tensor:
@@ -221,44 +236,6 @@ def softsign(input: Tensor) -> Tensor:
 def tanhshrink(input: Tensor) -> Tensor:
     """input − tanh(input)."""
     return input - tanh(input)
-
-
-def glu(input: Tensor, dim: int = -1) -> Tensor:
-    """The first half along `dim`, times the sigmoid of the second."""
-    if input.size(dim) % 2:
-        raise RuntimeError(f"glu halves dimension {dim}, which is odd in {tuple(input.shape)}")
-    values, gates = input.chunk(2, dim)
-    return values * sigmoid(gates)
-
-
-def _class_dim(input: Tensor, dim: int | None) -> int:
-    return dim if dim is not None else 0 if input.ndim in (0, 1, 3) else 1  # PyTorch's guess
-
-
-def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """e^input, scaled to sum to 1 along `dim`."""
-    return ops.softmax(input, _class_dim(input, dim), dtype=dtype)
-
-
-def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """log(softmax(input)), without overflow."""
-    return ops.log_softmax(input, _class_dim(input, dim), dtype=dtype)
-
-
-def softmin(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """softmax(−input)."""
-    return softmax(-input, dim, dtype=dtype)
-
-
-def gumbel_softmax(
-    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
-) -> Tensor:
-    """A differentiable draw of a class. With `hard` it is one-hot, with the soft one's gradient."""
-    soft = softmax((logits - (-(ops.rand_like(logits) + eps).log()).log()) / tau, dim)
-    if not hard:
-        return soft
-    chosen = ops.zeros_like(soft).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
-    return chosen + (soft - soft.detach())
 
 
 relu_ = Tensor.relu_

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.op import op
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, spatial_shape
+from tinyreg.ops import Op
 from tinyreg.ops.convolution import Plan, Sizes, convolve, convolve_transposed
 from tinyreg.ops.floats import kernel_dtype
+from tinyreg.ops.views import _reshape
 
 __all__ = [
     "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
@@ -72,20 +75,29 @@ def _plan(
     return convolve, Plan((result, shape, weight), stride, before, dilation, groups)
 
 
+_mirror: Op = op(
+    lambda weight: weight.swapaxes(0, 1)[(..., *[slice(None, None, -1)] * (weight.ndim - 2))],
+    lambda g: _mirror(g),
+    name="flip",
+    view=True,
+)
+
+
 def _convolve_mirrored(input: Tensor, weight: Tensor, bias: Tensor | None, plan: Plan) -> Tensor:
     """With few filters most lanes would idle. The equal transposed convolution fills them."""
-    flipped = weight.flip(tuple(range(2, weight.ndim))).transpose(0, 1)
-    return convolve_transposed(input, flipped, bias, plan)
+    return convolve_transposed(input, _mirror(weight), bias, plan)
 
 
 def _apply(rank: int, input: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
     kernel_dtype("a convolution", input, weight, bias)
     shape, biases = input._array.shape, None if bias is None else bias._array.shape
-    if len(shape) != rank + 2:
-        spatial_shape(input, rank, f"a {rank}-d convolution")
-        return _apply(rank, input[None], weight, bias, *settings)[0]
-    function, plan = _plan(shape, weight._array.shape, biases, *settings)
-    return function(input, weight, bias, plan)
+    if len(shape) == rank + 2:
+        function, plan = _plan(shape, weight._array.shape, biases, *settings)
+        return function(input, weight, bias, plan)
+    spatial_shape(input, rank, f"a {rank}-d convolution")
+    function, plan = _plan((1, *shape), weight._array.shape, biases, *settings)
+    out = function(_reshape(input, (1, *shape)), weight, bias, plan)
+    return _reshape(out, out._array.shape[1:])
 
 
 def _family(rank: int) -> list[Callable[..., Tensor]]:

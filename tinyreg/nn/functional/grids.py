@@ -1,39 +1,96 @@
 """Warping images by a grid of positions, on which −1 and 1 are the edges."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.ops import public as ops
+from tinyreg.autograd.op import op
+from tinyreg.kernels import grids
+from tinyreg.kernels.grids import GRID, IMAGES, PADDINGS, VALUES
+from tinyreg.ops import Op
+from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.floats import flat, kernel_dtype
+from tinyreg.ops.planes import Sizes
+from tinyreg.ops.products import _mm
+from tinyreg.ops.views import _reshape
 
 __all__ = ["affine_grid", "grid_sample"]
 
-_CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]]).reshape(2, 1, 4, 1)  # steps in x, then in y
+
+@functools.lru_cache(4)
+def _affine_basis(height: int, width: int, corners: bool, kind: np.dtype) -> np.ndarray:
+    """The flattened grid that each of a matrix's six entries makes alone."""
+    y, x = ((2 * np.arange(n) + 1 - n) / (max(n - 1, 1) if corners else n) for n in (height, width))
+    basis = np.zeros((2, 3, height, width, 2), kind)
+    for row in range(2):
+        basis[row, ..., row] = np.broadcast_arrays(x, y[:, None], 1)
+    return basis.reshape(6, -1)
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The positions (N, H, W, 2) to which matrices (N, 2, 3) send the pixels of (N, C, H, W)."""
-    if len(size) != 4 or theta.shape != (size[0], 2, 3):
-        raise ValueError(f"theta must be (N, 2, 3) for (N, C, H, W), not {theta.shape} for {size}")
-    if not theta.dtype.is_floating_point:
+    shape, kind = require_tensor(theta)._array.shape, theta._array.dtype
+    if len(size) != 4 or shape != (size[0], 2, 3) or min(size[2:]) < 1:
+        raise ValueError(f"theta must be (N, 2, 3) for (N, C, H, W), not {shape} for {size}")
+    if kind.kind != "f":
         raise ValueError(f"theta must be floating-point, not {theta.dtype}: call .float()")
-    y, x = ((2 * np.arange(n) + 1 - n) / (max(n - 1, 1) if align_corners else n) for n in size[2:])
-    pixels = np.ones((len(y), len(x), 3), theta._array.dtype)
-    pixels[..., 0], pixels[..., 1] = x, y[:, None]
-    return (wrap(pixels.reshape(-1, 3)) @ theta.mT).reshape(size[0], *size[2:], 2)
+    count, _, height, width = map(int, size)
+    basis = wrap(_affine_basis(height, width, bool(align_corners), kind))
+    return _reshape(_mm(_reshape(theta, (count, 6)), basis), (count, height, width, 2))
 
 
-def _places(grid: Tensor, sizes: Tensor, padding_mode: str, align_corners: bool | None) -> Tensor:
-    """The grid in pixels, as (x or y, N, 1, positions)."""
-    share, last = (grid.flatten(1, 2).permute(2, 0, 1)[:, :, None].clone() + 1) / 2, sizes - 1
-    if padding_mode == "reflection":
-        share = 1 - (share % 2 - 1).abs()
-    place = share * last if align_corners else share * sizes - 0.5
-    if padding_mode == "zeros":
-        return place
-    return ops.where(place >= last, last, place.relu())  # on the border itself the slope is 0
+class _Reading(NamedTuple):
+    """How images are read, and how often that is differentiated in x and in y."""
+
+    shapes: tuple[Sizes, Sizes, Sizes]  # of the values, images and grid, as the tasks are numbered
+    style: tuple[int, int, int]
+    x: int = 0
+    y: int = 0
+
+    def run(self, task: int, images: Any, grid: np.ndarray, values: Any) -> np.ndarray:
+        kind = grid.dtype
+        out = tape.full(self.shapes[task], 0, kind)
+        given = flat(images, kind), flat(grid, kind), flat(values, kind)
+        settings = *self.style, self.x, self.y
+        tape.run(grids.sample, task, *given, *settings, out.ravel(), *self.shapes[IMAGES])
+        return out
+
+    def along(self, steps: Any) -> list[tuple[Any, "_Reading"]]:
+        """For x and for y, the grid's steps as (N, 1, H', W'), and the derivative they multiply."""
+        further = self._replace(x=self.x + 1), self._replace(y=self.y + 1)
+        return [(steps[:, None, :, :, axis], reading) for axis, reading in enumerate(further)]
+
+
+# The three gradients of Σ values · (images read at the grid) are each other's derivatives.
+_read: Op = op(
+    lambda images, grid, how: how.run(VALUES, images, grid, None),
+    lambda g, grid, how: _spread(g, grid, how),
+    lambda g, images, grid, how: _slopes(images, grid, g, how),
+    name="grid_sample",
+    native=True,
+)
+_spread: Op = op(
+    lambda values, grid, how: how.run(IMAGES, None, grid, values),
+    lambda g, grid, how: _read(g, grid, how),
+    lambda g, values, grid, how: _slopes(g, grid, values, how),
+    name="grid_sample_images",
+    native=True,
+)
+_slopes: Op = op(
+    lambda images, grid, values, how: how.run(GRID, images, grid, values),
+    lambda g, grid, values, how: sum(_spread(values * s, grid, d) for s, d in how.along(g)),
+    lambda g, images, grid, values, how: sum(
+        _slopes(images, grid, values * s, d) for s, d in how.along(g)
+    ),
+    lambda g, images, grid, how: sum(_read(images, grid, d) * s for s, d in how.along(g)),
+    name="grid_sample_grid",
+    native=True,
+)
 
 
 def grid_sample(
@@ -46,22 +103,11 @@ def grid_sample(
     """Images (N, C, H, W) read at the (x, y) positions in `grid`, of shape (N, H', W', 2)."""
     if mode not in ("bilinear", "nearest"):
         raise ValueError(f"mode must be 'bilinear' or 'nearest', not {mode!r}")
-    if padding_mode not in (known := ("zeros", "border", "reflection")):
-        raise ValueError(f"padding_mode must be one of {known}, not {padding_mode!r}")
-    if input.ndim != 4 or grid.ndim != 4 or grid.shape[::3] != (len(input), 2):
-        raise RuntimeError(
-            f"expected (N, C, H, W) and (N, H', W', 2), not {input.shape} and {grid.shape}"
-        )
-    (count, channels, height, width), kind = input.shape, grid._array.dtype
-    sizes = wrap(np.array([width, height], kind).reshape(2, 1, 1, 1))
-    place = _places(grid, sizes, padding_mode, align_corners)
-    if mode == "nearest":
-        taps, shares = place.detach().round(), 1 + 0 * place
-    else:
-        steps, low = _CORNERS.astype(kind), place.detach().floor()
-        taps, shares = low + wrap(steps), (place - low) * wrap(2 * steps - 1) + wrap(1 - steps)
-    inside = (taps >= 0) & (taps < sizes)
-    (column, row), (across, down) = ops.where(inside, taps, 0.0).long(), shares * inside
-    pixels = (row * width + column).flatten(1)[:, None].expand(-1, channels, -1)
-    values = input.flatten(2).gather(2, pixels).reshape(count, channels, *row.shape[1:])
-    return (values * (across * down)[:, None]).sum(2).unflatten(2, grid.shape[1:3])
+    if padding_mode not in PADDINGS:
+        raise ValueError(f"padding_mode must be one of {PADDINGS}, not {padding_mode!r}")
+    kernel_dtype("grid_sample", input, grid)
+    images, points = input._array.shape, grid._array.shape
+    if len(images) != 4 or 0 in images[2:] or len(points) != 4 or points[::3] != (images[0], 2):
+        raise RuntimeError(f"expected (N, C, H, W) and (N, H', W', 2), not {images} and {points}")
+    style = mode == "nearest", PADDINGS.index(padding_mode), bool(align_corners)
+    return _read(input, grid, _Reading((images[:2] + points[1:3], images, points), style))

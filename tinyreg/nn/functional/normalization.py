@@ -10,11 +10,12 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels.normalization import GIVEN, MEASURED, UNCENTRED, track
-from tinyreg.nn.functional.pooling import avg_pool1d
-from tinyreg.nn.functional.spatial import pad
+from tinyreg.nn.functional.geometry import remembered
+from tinyreg.nn.functional.shuffles import channel_rows, shuffle
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.floats import flat, kernel_dtype
 from tinyreg.ops.normalization import normalize
+from tinyreg.ops.planes import Mixing, mix
 
 __all__ = [
     "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm",
@@ -141,9 +142,18 @@ def local_response_norm(
     """input / (k + alpha · the mean square of `size` neighbouring channels) ** beta."""
     if require_tensor(input).ndim < 3:
         raise ValueError(f"local_response_norm needs (N, C, L, ...), not {input._array.shape}")
-    squares = (input * input).flatten(2).transpose(1, 2)
-    means = avg_pool1d(pad(squares, (size // 2, (size - 1) // 2)), size, 1)
-    return input / (means.transpose(1, 2).clone().reshape(input.shape) * alpha + k) ** beta
+    count, channels, area = _by_channel("local_response_norm", input)
+    energies = mix(channel_rows(input.square()), _neighbours(channels, size, alpha))
+    energies = shuffle(energies, (count, area, channels), (0, 2, 1), input._array.shape)
+    return input * (energies + k) ** -beta
+
+
+@remembered
+def _neighbours(channels: int, size: int, alpha: float) -> Mixing:
+    if size < 1:
+        raise RuntimeError(f"local_response_norm needs a size of at least 1, not {size}")
+    table = np.arange(channels)[:, None] + np.arange(size) - size // 2
+    return Mixing.separable((channels,), [(table, alpha / size)])
 
 
 def _over_last_dimensions(

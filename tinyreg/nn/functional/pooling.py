@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, sliding, spatial_shape
+from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.floats import kernel_dtype
 from tinyreg.ops.planes import Mixing, Sizes, Windows, mix, window_maxima
+from tinyreg.ops.views import _reshape
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
@@ -18,13 +22,17 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _window(rank: int, kernel: Any, stride: Any, padding: Any) -> tuple[Sizes, Sizes, Sizes]:
+    kernel = per_axis(kernel, rank, "kernel_size", 1)
+    stride = kernel if stride in (None, ()) else per_axis(stride, rank, "stride", 1)
+    return kernel, stride, per_axis(padding, rank, "padding", 0)
+
+
 def _tables(
     size: Sizes, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> list[np.ndarray]:
     rank = len(size)
-    kernel = per_axis(kernel, rank, "kernel_size", 1)
-    stride = kernel if stride in (None, ()) else per_axis(stride, rank, "stride", 1)
-    padding = per_axis(padding, rank, "padding", 0)
+    kernel, stride, padding = _window(rank, kernel, stride, padding)
     if any(2 * p > k for p, k in zip(padding, kernel, strict=True)):
         raise RuntimeError(f"padding {padding} must be at most half of kernel_size {kernel}")
     axes = zip(size, kernel, stride, padding, per_axis(dilation, rank, "dilation", 1), strict=True)
@@ -76,6 +84,12 @@ def _means(size: Sizes, kernel: Any, stride: Any, padding: Any, *options: Any) -
 @remembered
 def adaptive_means(size: Sizes, output_size: Any) -> Mixing:
     return Mixing.separable(size, list(map(_mean_over, _cells(size, output_size), size)))
+
+
+@remembered
+def _unpooled_size(size: Sizes, kernel: Any, stride: Any, padding: Any) -> Sizes:
+    axes = zip(size, *_window(len(size), kernel, stride, padding), strict=True)
+    return tuple((n - 1) * step + width - 2 * margin for n, width, step, margin in axes)
 
 
 def _family(rank: int) -> list[Callable[..., Any]]:
@@ -131,19 +145,14 @@ def _family(rank: int) -> list[Callable[..., Any]]:
     ) -> Tensor:
         """Put maxima back at the `indices` that max pooling took them from, among zeros."""
         size = spatial_shape(input, rank, "unpooling")
-        if indices.shape != input.shape:
-            raise RuntimeError(f"the indices have shape {indices.shape}, not {input.shape}")
-        if output_size is None:
-            given = {
-                "kernel_size": kernel_size,
-                "stride": stride or kernel_size,
-                "padding": padding,
-            }
-            axes = zip(size, *(per_axis(v, rank, name) for name, v in given.items()), strict=True)
-            output_size = [(n - 1) * step + kernel - 2 * margin for n, kernel, step, margin in axes]
-        size = tuple(output_size[-rank:])
-        planes = input.new_zeros(*input.shape[:-rank], math.prod(size))
-        return planes.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, size)
+        shape, places = input._array.shape, require_tensor(indices)._array
+        if places.shape != shape:
+            raise RuntimeError(f"the indices have shape {places.shape}, not {shape}")
+        out = tuple((output_size or _unpooled_size(size, kernel_size, stride, padding))[-rank:])
+        planes = math.prod(shape[:-rank]), math.prod(size)
+        zeros = wrap(tape.full((planes[0], math.prod(out)), 0, input._array.dtype))
+        filled = zeros.scatter(1, _reshape(indices, planes), _reshape(input, planes))
+        return _reshape(filled, shape[:-rank] + out)
 
     family = max_pool, avg_pool, adaptive_max_pool, adaptive_avg_pool, max_unpool
     return [named(function, rank) for function in family]

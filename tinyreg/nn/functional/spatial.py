@@ -1,4 +1,4 @@
-"""Padding, resizing and rearranging the positions of signals and images."""
+"""Padding signals and images, resizing them, and cutting them into patches."""
 
 import math
 import operator
@@ -16,7 +16,7 @@ from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.floats import kernel_dtype
 from tinyreg.ops.planes import Mixing, Sizes, flat_positions, mix
 
-__all__ = ["fold", "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "unfold", "upsample"]
+__all__ = ["fold", "interpolate", "pad", "unfold", "upsample"]
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -194,27 +194,3 @@ def fold(
     if spatial_shape(input, 1, "fold") != (count,) or shape[-2] % area:
         raise RuntimeError(f"fold needs an input of shape (N, C · {area}, {count}), not {shape}")
     return mix(input.reshape(*shape[:-2], shape[-2] // area, area, count), patches.transposed())
-
-
-def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
-    """Rearrange (..., C·r², H, W) into (..., C, H·r, W·r)."""
-    shape, r = require_tensor(input)._array.shape, upscale_factor
-    if len(shape) < 3 or r < 1 or shape[-3] % r**2:
-        raise RuntimeError(f"pixel_shuffle by {r} needs (..., C · {r * r}, H, W), not {shape}")
-    *batch, channels, height, width = shape
-    blocks = input.reshape(math.prod(shape[:-2]) // r**2, r, r, height, width)
-    return (
-        blocks.permute(0, 3, 1, 4, 2)
-        .clone()
-        .reshape(*batch, channels // r**2, height * r, width * r)
-    )
-
-
-def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
-    """Rearrange (..., C, H·r, W·r) into (..., C·r², H, W)."""
-    shape, r = require_tensor(input)._array.shape, downscale_factor
-    if len(shape) < 3 or r < 1 or shape[-2] % r or shape[-1] % r:
-        raise RuntimeError(f"pixel_unshuffle by {r} needs (..., C, H · {r}, W · {r}), not {shape}")
-    batch, channels, height, width = shape[:-3], shape[-3], shape[-2] // r, shape[-1] // r
-    blocks = input.reshape(math.prod(shape[:-2]), height, r, width, r)
-    return blocks.permute(0, 2, 4, 1, 3).clone().reshape(*batch, channels * r**2, height, width)

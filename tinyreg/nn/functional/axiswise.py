@@ -1,0 +1,76 @@
+"""Activations that work along a dimension."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import op
+from tinyreg.kernels import activations as kernels
+from tinyreg.ops import public as ops
+from tinyreg.ops.dtypes import require_floats
+from tinyreg.ops.shapes import axis
+
+__all__ = ["glu", "gumbel_softmax", "log_softmax", "softmax", "softmin"]
+
+
+def _gate_halves(x: np.ndarray, dim: int, g: np.ndarray | None) -> np.ndarray:
+    """`glu` of x or, given the gradient `g` of that, the gradient of x."""
+    before, half, after = x.shape[:dim], x.shape[dim] // 2, x.shape[dim + 1 :]
+    out = tape.empty((*before, half, *after) if g is None else x.shape, x.dtype)
+    halves = tape.reshape(x, (math.prod(before), 2, half * math.prod(after)))
+    tape.run(kernels.glu, halves, g if g is None else tape.reshape(g, (-1,)), out.ravel())
+    return out
+
+
+def _glu_gradient(g: Any, x: Any, dim: int) -> Any:
+    if not mode.enabled:
+        return _glu(x, dim, g)
+    values, gates = x.chunk(2, dim)  # the kernel's gradient has no derivative
+    for_values = g * gates.sigmoid()
+    return ops.cat([for_values, for_values * values * (-gates).sigmoid()], dim)
+
+
+_glu = op(_gate_halves, _glu_gradient, name="glu", native=True)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second."""
+    shape = require_floats(input, "glu")._array.shape
+    if not shape or shape[axis(dim, len(shape))] % 2:
+        raise RuntimeError(f"glu halves dimension {dim}, which is odd in {shape}")
+    return _glu(input, dim % len(shape), None)
+
+
+def _class_dim(input: Tensor, dim: int | None) -> int:
+    return dim if dim is not None else 0 if input.ndim in (0, 1, 3) else 1  # PyTorch's guess
+
+
+def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """e^input, scaled to sum to 1 along `dim`."""
+    return ops.softmax(input, _class_dim(input, dim), dtype=dtype)
+
+
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """log(softmax(input)), without overflow."""
+    return ops.log_softmax(input, _class_dim(input, dim), dtype=dtype)
+
+
+def softmin(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """softmax(−input)."""
+    return softmax(-input, dim, dtype=dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A differentiable draw of a class. With `hard` it is one-hot, with the soft one's gradient."""
+    waits = -(ops.rand_like(logits) + eps).log()  # exponential draws
+    soft = ops.softmax((logits - waits.log()) / tau, dim)
+    if not hard:
+        return soft
+    chosen = ops.zeros_like(soft).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
+    return chosen + (soft - soft.detach())
