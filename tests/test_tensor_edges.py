@@ -110,6 +110,14 @@ bad.logaddexp(bad), bad.logaddexp(bad[:, None]), x.logaddexp(x * 100), s.logadde
 slope(T.digamma, 1e-3, 0.5, 7, 1e4, -0.3, -2.5), x.tensor_split(5, 1), x.tensor_split([-1], 1)
 bad.topk(1, largest=False), bad.topk(1), put(s, s > 0, 1), x.clone().lerp_(x * 2, x)
 x.t()[x.t() > 0], x.t()[m], x[:0][x[:0] > 0]
+put(x.half(), [1], 2), x.half().scatter(1, n[None].abs() % 3, 7)
+x.t().index_add(0, n[:2], x[:, :2]), x.t().take(n), s.take(n[0] - 1)
+put(x[None], (0, slice(None), m), 1), x[None][[0], :, [2]], x[None][:, x > 0], x[None][[0], x > 0]
+x[True, [0]], s[s > 0], s.masked_select(s > 0), s.index_select(0, n[:1] - 1), x.masked_select(m)
+x.index_fill(1, n[2:], s), x.masked_scatter(m, -x), x.t().masked_scatter(m[:2], -w.detach())
+x.take_along_dim(n[None, :2], 1), x[:1].take_along_dim(n[:2, None], -1)
+x.scatter_reduce(1, n[None, :2] * 0, x, "amin", include_self=False), x.half().gather(1, n[None, :2])
+n.scatter_reduce(0, n * 0, n, "mean"), n.scatter_reduce(0, n % 2, n, "amax", include_self=False)
 x.take(n[0]), x.index_select(1, n[:0]), put(x[None], (0, [[0], [1]], [0, 2]), x[0, :2])
 """
 
@@ -215,6 +223,16 @@ x.gather(1, x)
 x.scatter(1, n[None] + 9, 1)
 x.scatter(1, n[None].abs() % 3, n[None])
 x.index_select(0, n.abs() + 2)
+n.index_select(0, n)
+n.index_add(0, n, n)
+x.index_add(1, n[:2], x)
+x.index_copy(1, n[:2], x[:, :2].double())
+x.masked_scatter(m, x[0])
+x.take_along_dim(n, 1)
+x[None][:, [0], [3]]
+x[:, x > 0]
+x[0].copy_(x[:1])
+x.clone().addcmul_(x, None)
 x @ x
 x @ x.t().double()
 x @ s

@@ -42,10 +42,12 @@ from tinyreg.ops import (
     special,
     statistics,
     trigonometry,
+    updates,
     views,
 )
 from tinyreg.ops.arithmetic import scale_first
-from tinyreg.ops.edits import in_place, reshaping, updating
+from tinyreg.ops.edits import in_place, reshaping
+from tinyreg.ops.updates import updating
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -243,11 +245,11 @@ class Tensor(graph.Variable):
     pow = __pow__ = arithmetic.pow
     pow_ = __ipow__ = in_place(pow)
     addcmul = scale_first(arithmetic.addcmul, 2, "value")
-    addcmul_ = scale_first(edits.addcmul_, 2, "value")
+    addcmul_ = scale_first(updates.addcmul_, 2, "value")
     addcdiv = scale_first(arithmetic.addcdiv, 2, "value")
-    addcdiv_ = scale_first(edits.addcdiv_, 2, "value")
+    addcdiv_ = scale_first(updates.addcdiv_, 2, "value")
     lerp = arithmetic.lerp
-    lerp_ = edits.lerp_
+    lerp_ = updates.lerp_
 
     # Comparisons and choices
     eq = comparisons.eq
@@ -287,7 +289,7 @@ class Tensor(graph.Variable):
     isneginf = comparisons.isneginf
     isposinf = comparisons.isposinf
     clamp = clip = choices.clamp
-    clamp_ = clip_ = edits.clamp_
+    clamp_ = clip_ = updates.clamp_
     clamp_max = choices.clamp_max
     clamp_max_ = in_place(clamp_max)
     clamp_min = choices.clamp_min
@@ -325,7 +327,7 @@ class Tensor(graph.Variable):
     reciprocal = pointwise.reciprocal
     reciprocal_ = in_place(reciprocal, reads_input=False)
     relu = pointwise.relu
-    relu_ = edits.relu_
+    relu_ = updates.relu_
     round = pointwise.round
     round_ = in_place(round, reads_input=False)
     rsqrt = pointwise.rsqrt
@@ -420,9 +422,9 @@ class Tensor(graph.Variable):
 
     # Indexing
     index_put = indexing.index_put
-    index_put_ = in_place(index_put, reads_input=False)
+    index_put_ = indexing.index_put_
     masked_scatter = indexing.masked_scatter
-    masked_scatter_ = in_place(masked_scatter, reads_input=False)
+    masked_scatter_ = indexing.masked_scatter_
     masked_select = indexing.masked_select
     argwhere = slicing.argwhere
     narrow = slicing.narrow
@@ -430,16 +432,16 @@ class Tensor(graph.Variable):
     select = slicing.select
     gather = gathering.gather
     index_add = gathering.index_add
-    index_add_ = in_place(index_add, reads_input=False)
+    index_add_ = gathering.index_add_
     index_copy = gathering.index_copy
-    index_copy_ = in_place(index_copy, reads_input=False)
-    index_fill = indexing.index_fill
-    index_fill_ = in_place(index_fill, reads_input=False)
-    index_select = indexing.index_select
+    index_copy_ = gathering.index_copy_
+    index_fill = gathering.index_fill
+    index_fill_ = gathering.index_fill_
+    index_select = gathering.index_select
     scatter = gathering.scatter
-    scatter_ = in_place(scatter, reads_input=False)
+    scatter_ = gathering.scatter_
     scatter_add = gathering.scatter_add
-    scatter_add_ = in_place(scatter_add, reads_input=False)
+    scatter_add_ = gathering.scatter_add_
     scatter_reduce = gathering.scatter_reduce
     scatter_reduce_ = in_place(scatter_reduce, reads_input=False)
     take = gathering.take

@@ -2,32 +2,8 @@
 
 from typing import Any
 
-from tinyreg.kernels.compiler import Array, Out, Strided, helper, kernel
+from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import add_in_any_order, like
-
-
-@kernel
-def gather(source: Array, index: Strided, out: Out) -> None:
-    for i in range(index.shape[0]):
-        for j in range(index.shape[1]):
-            for k in range(index.shape[2]):
-                if not 0 <= index[i, j, k] < source.shape[1]:
-                    raise IndexError("an index is out of range")
-                out[i, j, k] = source[i, index[i, j, k], k]
-
-
-@kernel
-def scatter(source: Array, index: Strided, add: int, out: Out) -> None:
-    for i in range(index.shape[0]):
-        for j in range(index.shape[1]):
-            for k in range(index.shape[2]):
-                place = index[i, j, k]
-                if not 0 <= place < out.shape[1]:
-                    raise IndexError("an index is out of range")
-                if add:
-                    out[i, place, k] += source[i, j, k]
-                else:
-                    out[i, place, k] = source[i, j, k]
 
 
 @helper

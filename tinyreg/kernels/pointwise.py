@@ -56,12 +56,6 @@ def log_sum_excess(gap: Array, out: Out) -> None:
         out[i] = softplus(-abs(gap[i])) if gap[i] == gap[i] else like(out, 0)
 
 
-@kernel
-def add_scaled(term: Array, scale: float, out: Out) -> None:
-    for i in range(out.size):
-        out[i] += like(out, scale) * term[i]
-
-
 @helper
 def _clamped(x: Any, low: float, high: float) -> Any:
     raised = like(x, low) if x < like(x, low) else x

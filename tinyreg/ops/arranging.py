@@ -12,14 +12,13 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
-from tinyreg.ops.creation import from_numpy, shape_of
+from tinyreg.ops.creation import from_numpy
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.gathering import require_indices
-from tinyreg.ops.indexing import index_select
+from tinyreg.ops.gathering import index_select, require_indices
 from tinyreg.ops.joining import cat, stack
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _clone
-from tinyreg.ops.shapes import Ints, axes_of, axis, sizes
+from tinyreg.ops.shapes import Ints, axes_of, axis, shape_of, sizes
 from tinyreg.ops.views import _expand, _reshape
 
 if TYPE_CHECKING:

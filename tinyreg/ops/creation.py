@@ -13,7 +13,7 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, wrap
 from tinyreg.ops import dtypes
 from tinyreg.ops.dtypes import Device, Operand, check_device, operand, require_tensor
-from tinyreg.ops.shapes import Ints, sizes
+from tinyreg.ops.shapes import Ints, shape_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -62,15 +62,6 @@ def make(
         check_device(device)
     result = wrap(fill(dtypes.to_numpy(dtype, kind)))
     return result.requires_grad_() if requires_grad else result
-
-
-def shape_of(given: tuple[Any, ...], size: Sequence[int] | None = None) -> tuple[int, ...]:
-    """The shape of a new tensor, from its sizes one by one, as a sequence or as `size=`."""
-    shape = sizes(given if size is None else (size, *given))
-    for length in shape:
-        if length < 0:
-            raise RuntimeError(f"a tensor cannot have a negative size: {list(shape)}")
-    return shape
 
 
 def like(input: Tensor, options: Options) -> Options:

@@ -1,7 +1,8 @@
-"""In-place edits. Each computes its result apart, then takes the old value's place in the graph."""
+"""In-place edits. Each writes into a tensor's memory, then gives it a new place in the graph."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
@@ -12,13 +13,11 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, Variable, mark_edited, move, wrap
 from tinyreg.autograd.modes import enable_grad, mode
 from tinyreg.autograd.op import node_of, op
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.kernels.pointwise import add_scaled, clamp_in_place
+from tinyreg.ops import Op
 from tinyreg.ops.access import set_data
-from tinyreg.ops.choices import clamp, plain_bounds
 from tinyreg.ops.dtypes import Operand, can_hold, operand
-from tinyreg.ops.pointwise import _where_positive, relu, zero_slope
-from tinyreg.ops.shapes import Ints, sizes
+from tinyreg.ops.pointwise import clone, zero_slope
+from tinyreg.ops.shapes import Ints, shape_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -26,70 +25,110 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-def _outside(g: Any, take: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """A gradient with zeros where a view lies."""
-    gate = np.ones(g.shape, np.int8)
-    take(gate, *args)[...] = 0
-    return _where_positive(g, wrap(gate) if isinstance(g, Variable) else gate)
+def _without_view(x: np.ndarray, take: Op, args: tuple[Any, ...]) -> np.ndarray:
+    """A copy with zeros where a view lies."""
+    out = tape.copy(x)
+    tape.assign(take(out, *args), 0)
+    return out
 
+
+_outside: Op = op(_without_view, lambda g, take, args: _outside(g, take, args), native=True)
 
 # Both return memory that is already written: they only tell the graph where its values came from.
 _overwritten = op(lambda old, new: old, zero_slope, lambda g: g, name="copy", native=True)
 _patched = op(
     lambda parent, part, take, args: parent,
-    _outside,
+    lambda g, take, args: _outside(g, take, args),
     lambda g, take, args: take(g, *args),
     name="copy_slices",
     native=True,
 )
 
 
-def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
-    """Overwrite the elements with those of `src`, broadcast and converted."""
-    return overwrite(self, operand(src), False)
+def is_tracked(*values: Any) -> bool:
+    """Whether an operation on these would join the graph."""
+    if mode.enabled:
+        for value in values:
+            if isinstance(value, Variable) and node_of(value) is not None:
+                return True
+    return False
 
 
-def overwrite(self: Tensor, source: Any, derived: bool = True) -> Tensor:
-    """`derived`: the source is a temporary of the same shape, computed from the old values.
+def overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays may share memory."""
+    return a is b if a.base is None and b.base is None else np.may_share_memory(a, b)
 
-    Its gradient then reaches those anyway, so it can hand over its own place in the graph.
-    """
-    values = source._array if isinstance(source, Variable) else source
-    tracked = self._array.dtype.kind == "f" and _tracked(self, source)
-    chain = [self]
-    while tracked and chain[-1]._view is not None:
-        chain.append(chain[-1]._view.parent)
-    if tracked and type(chain[-1]._node) is Leaf:
-        raise _leaf_error()
+
+def _begin(self: Tensor, source: Any) -> list[Tensor] | None:
+    """Refuse a forbidden edit. For one that joins the graph, list the tensor and its parents."""
     if not self._array.flags.writeable:
         raise RuntimeError("cannot write to read-only or expanded memory: clone() it first")
+    if not is_tracked(self, source) or self._array.dtype.kind != "f":
+        return None
+    lineage = [self]
+    while lineage[-1]._view is not None:
+        lineage.append(lineage[-1]._view.parent)
+    if type(lineage[-1]._node) is Leaf:
+        raise _leaf_error()
+    return lineage
+
+
+def _relink(lineage: list[Tensor], part: Any) -> None:
+    """Pass an edit on to the tensor that owns the memory. Its views follow when next used."""
+    for tensor in lineage[:-1]:
+        view = tensor._view  # the parent's node must not hold it, or they would form a cycle
+        part = _patched(view.parent, part, view.take, view.args)
+    move(lineage[-1], part._node)
+
+
+def edit_by(write: Op, self: Tensor, source: Any, *settings: Any) -> Tensor:
+    """Edit a tensor by an op that writes into its first argument and returns it."""
+    lineage = _begin(self, source)
+    result = write(self, source, *settings)
+    if lineage:
+        _relink(lineage, result)
+    mark_edited(self)
+    return self
+
+
+def overwrite(self: Tensor, source: Any, derived: bool = False) -> Tensor:
+    """Write a tensor or a number over all elements.
+
+    `derived`: the source is a temporary of the same shape, computed from the old values. Its
+    gradient then reaches those anyway, so it can hand over its own place in the graph.
+    """
+    lineage = _begin(self, source)
+    values = source._array if isinstance(source, Variable) else source
     try:
         tape.assign(self._array, values)
     except ValueError:
-        raise RuntimeError(
-            f"cannot write shape {np.shape(values)} into shape {self._array.shape}"
-        ) from None
-    if tracked:
-        direct = derived and node_of(source) and values.dtype is self._array.dtype
-        part = source if direct else _overwritten(self, source)
-        for tensor in chain[:-1]:
-            view = tensor._view  # the parent's node must not hold it, or they would form a cycle
-            part = _patched(view.parent, part, view.take, view.args)
-        move(chain[-1], part._node)  # the views follow when they are next used
+        raise _shape_error(values.shape, self) from None
+    if lineage:
+        is_view = len(lineage) > 1
+        direct = is_view or (derived and node_of(source) and values.dtype is self._array.dtype)
+        _relink(lineage, source if direct else _overwritten(self, source))
     mark_edited(self)
     return self
+
+
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Overwrite the elements with those of `src`, broadcast and converted."""
+    source = operand(src)
+    if isinstance(source, Variable) and source._array.ndim > self._array.ndim:
+        raise _shape_error(source._array.shape, self)
+    return overwrite(self, source)
 
 
 def fill_(self: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`."""
     if isinstance(value, Variable) and value._array.ndim:
         raise RuntimeError(f"fill_ takes a single value, not shape {value.shape}: use copy_")
-    return copy_(self, value)
+    return overwrite(self, operand(value))
 
 
 def zero_(self: Tensor) -> Tensor:
     """Set every element to 0."""
-    return overwrite(self, 0, False)
+    return overwrite(self, 0)
 
 
 def in_place(
@@ -98,70 +137,35 @@ def in_place(
     """The in-place form of a function. `reads_input`: its gradient needs the overwritten values."""
 
     def edit(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
-        old = self
-        if reads_input and _tracked(self, *args, *kwargs.values()):
+        old, array = self, self._array
+        if reads_input and is_tracked(self, *args, *kwargs.values()):
             old = self.clone()
-            args = tuple(old if x is self else x for x in args)  # type: ignore[assignment]
+            args = tuple([old if x is self else x for x in args])  # type: ignore[assignment]
         result = function(old, *args, **kwargs)
-        if not can_hold(self._array.dtype, result._array.dtype):
+        values = result._array
+        if values.dtype is not array.dtype and not can_hold(array.dtype, values.dtype):
             raise RuntimeError(
                 f"a result of {result.dtype} cannot be stored in a tensor of {self.dtype}"
             )
-        if result._array.shape != self._array.shape:
-            raise RuntimeError(
-                f"a result of {result.shape} cannot be stored in a tensor of {self.shape}"
-            )
-        return overwrite(self, result)
+        if values.shape != array.shape:
+            raise _shape_error(values.shape, self)
+        return overwrite(self, result, True)
 
-    return _named_after(function, edit)
+    return named_after(function, edit)
 
 
-def updating(
-    function: Callable[..., Tensor], ufunc: np.ufunc, sign: int = 0
-) -> Callable[..., Tensor]:
-    """`in_place` for arithmetic. Outside a graph, as in optimizers, it needs no copy.
+def on_a_copy(
+    edit: Callable[Concatenate[Tensor, P], Tensor],
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The reverse of `in_place`, for an edit that writes to only some of the elements."""
 
-    `sign` is that of `alpha`, for a function that takes it.
-    """
-    general = in_place(function, reads_input=not sign)
+    def function(input: Tensor, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        return edit(clone(input), *args, **kwargs)
 
-    def edit(self: Tensor, other: Operand, **options: Any) -> Tensor:
-        array = self._array
-        values: Any = other._array if isinstance(other, Variable) else other
-        alike = values is not other and values.dtype is array.dtype and values.shape == array.shape
-        if options:
-            alpha: Any = options.get("alpha") if sign and len(options) == 1 else None
-            apart = alike and not np.may_share_memory(array, values)
-            if apart and type(alpha) in (float, int) and _suits_kernel(self, other):
-                return _edited(self, add_scaled, tape.reshape(values, (-1,)), float(sign * alpha))
-            return general(self, other, **options)
-        fits = (alike or type(other) in (float, int)) and array.dtype.kind == "f"
-        if not (fits and array.flags.writeable) or tape.recorders or _tracked(self, other):
-            return general(self, other)
-        tape.apply(ufunc, array, values, array)
-        mark_edited(self)
-        return self
-
-    return _named_after(function, edit)
-
-
-def _suits_kernel(self: Tensor, other: Any = None) -> bool:
-    return self._array.dtype.char in "fd" and self._array.flags.carray and not _tracked(self, other)
-
-
-def _edited(self: Tensor, kernel: Kernel, *args: Any) -> Tensor:
-    tape.run(kernel, *args, self._array.ravel())
-    mark_edited(self)
-    return self
-
-
-def _tracked(*values: Any) -> bool:
-    """Whether an operation on these would join the graph."""
-    if mode.enabled:
-        for value in values:
-            if isinstance(value, Variable) and node_of(value) is not None:
-                return True
-    return False
+    functools.update_wrapper(function, edit)
+    function.__name__ = function.__qualname__ = edit.__name__.removesuffix("_")
+    function.__doc__ = f"{edit.__doc__} This edits a copy, and returns it."
+    return function
 
 
 def reshaping(
@@ -184,11 +188,12 @@ def reshaping(
                 move(self, view._node)
         return self
 
-    return _named_after(function, edit)
+    return named_after(function, edit)
 
 
-def _named_after(function: Callable[..., Any], edit: Any) -> Any:
-    edit.__name__ = f"{function.__name__}_"
+def named_after(function: Callable[..., Any], edit: Any) -> Any:
+    """Give an in-place form the name, the signature and a docstring from its function."""
+    edit.__name__, edit.__wrapped__ = f"{function.__name__}_", function
     edit.__doc__ = f"`{function.__name__}`, in place."
     return edit
 
@@ -200,40 +205,15 @@ def _leaf_error() -> RuntimeError:
     )
 
 
-_clamp_, _relu_ = in_place(clamp), in_place(relu, reads_input=False)
-
-
-def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """`clamp`, in place."""
-    bounds = _suits_kernel(self) and plain_bounds(min, max)
-    return _edited(self, clamp_in_place, *bounds) if bounds else _clamp_(self, min, max)
-
-
-def relu_(self: Tensor) -> Tensor:
-    """`relu`, in place."""
-    return _edited(self, clamp_in_place, 0.0, math.inf) if _suits_kernel(self) else _relu_(self)
-
-
-def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
-    """`addcmul`, in place."""
-    return self.add_(tensor1 * tensor2, alpha=value)
-
-
-def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
-    """`addcdiv`, in place."""
-    return self.add_(tensor1 / tensor2, alpha=value)
-
-
-def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
-    """`lerp`, in place."""
-    return self.add_(end - self, alpha=weight)
+def _shape_error(shape: tuple[int, ...], tensor: Tensor) -> RuntimeError:
+    return RuntimeError(f"cannot write shape {shape} into shape {tensor._array.shape}")
 
 
 def resize_(self: Tensor, *size: Ints) -> Tensor:
     """Change the shape, and keep as many of the elements as fit, in order. New ones are 0."""
     if node_of(self) is not None:
         raise RuntimeError("cannot resize a tensor that requires grad: use reshape()")
-    shape, flat = sizes(size), self.flatten()
+    shape, flat = shape_of(size), self.flatten()
     if (missing := math.prod(shape) - len(flat)) > 0:
         flat = self.new_zeros(len(flat) + missing)
         flat[:-missing] = self.flatten()

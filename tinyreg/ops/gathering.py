@@ -10,13 +10,12 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import axes
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.ops import Op
+from tinyreg.kernels.lookups import check_range
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
+from tinyreg.ops.edits import edit_by, on_a_copy
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.pointwise import zero_slope
-from tinyreg.ops.shapes import around, axis, broadcast_shapes
+from tinyreg.ops.lookups import Span, elements, range_message, slices
+from tinyreg.ops.shapes import axis, broadcast_shapes
 from tinyreg.ops.views import _expand
 
 if TYPE_CHECKING:
@@ -26,6 +25,8 @@ __all__ = [
     "gather",
     "index_add",
     "index_copy",
+    "index_fill",
+    "index_select",
     "scatter",
     "scatter_add",
     "scatter_reduce",
@@ -33,56 +34,7 @@ __all__ = [
     "take_along_dim",
 ]
 
-
-def _run(kernel: Kernel, size: int, source: np.ndarray, index: np.ndarray, *rest: Any) -> None:
-    try:
-        tape.run(kernel, source, index, *rest)
-    except IndexError:
-        wrong = index[(index < 0) | (index >= size)][0]
-        raise RuntimeError(
-            f"index {wrong} is out of bounds for a dimension of size {size}"
-        ) from None
-
-
-def _gathered(x: np.ndarray, axis: int, index: np.ndarray) -> np.ndarray:
-    if x.dtype.char == "e":  # kernels know no float16, but can move its bits
-        return _gathered(x.view(np.int16), axis, index).view(x.dtype)
-    out, source = tape.empty(index.shape, x.dtype), around(x, axis)
-    places = around(index, axis)
-    _run(axes.gather, source.shape[1], source, places, out.reshape(places.shape))
-    return out
-
-
-def _scatter_into(
-    out: np.ndarray, source: np.ndarray, axis: int, index: np.ndarray, add: bool
-) -> np.ndarray:
-    target = around(out, axis)
-    _run(axes.scatter, target.shape[1], around(source, axis), around(index, axis), add, target)
-    return out
-
-
-# The index has the shape of the other tensors, except along the axis.
-_gather = op(
-    _gathered,
-    lambda g, shape, axis, index: _add_to_zeros(g, shape, axis, index),
-    name="gather",
-    native=True,
-)
-_add_to_zeros: Op = op(
-    lambda x, size, axis, index: _scatter_into(tape.full(size, 0, x.dtype), x, axis, index, True),
-    lambda g, axis, index: _gather(g, axis, index),
-    name="scatter",
-    native=True,
-)
-_scatter: Op = op(
-    lambda x, source, axis, index, add: _scatter_into(tape.copy(x), source, axis, index, add),
-    lambda g, axis, index, add: (
-        g if add else _scatter(g, zero_slope(_gather(g, axis, index)), axis, index, False)
-    ),
-    lambda g, axis, index: _gather(g, axis, index),
-    name="scatter",
-    native=True,
-)
+_gather = elements.take
 
 
 def require_indices(index: Tensor) -> Tensor:
@@ -103,6 +55,12 @@ def _corner(x: Tensor, index: Tensor, whole: int | None) -> Tensor:
     return x[tuple(map(slice, need))]
 
 
+def _source_for(input: Tensor, source: Any) -> Tensor:
+    if require_tensor(source)._array.dtype != input._array.dtype:
+        raise RuntimeError(f"cannot write {source.dtype} into {input.dtype}: convert one")
+    return source
+
+
 @numpy_keywords
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The elements that `index` names along `dim`: out[i][j] = input[i][index[i][j]] for dim 1."""
@@ -110,7 +68,25 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return _gather(_corner(input, require_indices(index), place), place, index)
 
 
-def scatter(
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other dimensions broadcast."""
+    if dim is None:
+        return take(input, indices.flatten())
+    shapes, place = (input._array.shape, indices._array.shape), axis(dim, input._array.ndim)
+    if len(shapes[0]) != len(shapes[1]):
+        raise RuntimeError(f"indices of shape {shapes[1]} do not fit shape {shapes[0]}")
+    batch = tuple(broadcast_shapes(*[shape[:place] + shape[place + 1 :] for shape in shapes]))
+    wide = [batch[:place] + shape[place : place + 1] + batch[place:] for shape in shapes]
+    x = input if wide[0] == shapes[0] else _expand(input, wide[0])
+    return _gather(x, place, _expand(require_indices(indices), wide[1]))
+
+
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at these places of the flattened tensor."""
+    return slices.take(input, (0, require_tensor(input)._array.ndim), require_indices(index))
+
+
+def scatter_(
     input: Tensor,
     dim: int,
     index: Tensor,
@@ -119,16 +95,71 @@ def scatter(
     value: float | None = None,
     reduce: str | None = None,
 ) -> Tensor:
-    """A copy with `src` written where `gather` would read."""
+    """Write `src` where `gather` would read."""
     if reduce not in (None, "add"):
         raise RuntimeError(f"reduce must be None or 'add', not {reduce!r}")
     source, place = operand(value if src is None else src), axis(dim, input._array.ndim)
-    if not isinstance(source, Variable):
-        source = wrap(tape.full(require_tensor(index)._array.shape, source, input._array.dtype))
-    if source._array.dtype != input._array.dtype:
-        raise RuntimeError(f"cannot scatter {source.dtype} into {input.dtype}: convert one")
+    target = _corner(input, require_indices(index), place)
+    if isinstance(source, Variable):
+        source = _corner(_source_for(input, source), index, None)
+    edit_by(elements.put_, target, source, place, index, reduce == "add")
+    return input
+
+
+def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """Add `src` where `gather` would read."""
+    return scatter_(input, dim, index, src, reduce="add")
+
+
+def _extremes(x: Any, src: Any, place: int, index: Any, largest: bool, include_self: bool) -> Any:
+    """The result of "amax" or "amin", and each value's share of its gradient. Ties split it."""
+    any_sent = elements.put(x, src, place, index, False)  # which also checks the index
+    out = x.copy() if include_self else any_sent
+    places = list(np.indices(index.shape, sparse=True))
+    places[place] = index
+    (np.maximum if largest else np.minimum).at(out, tuple(places), src)
+    kept, won = x == out, src == _gather(out, place, index)
+    ties = elements.put_(kept.astype(x.dtype), won, place, index, True)
+    own = kept / ties if include_self else elements.put_(kept / ties, 0, place, index, False)
+    return out, own, won / _gather(ties, place, index)
+
+
+_scatter_extreme = op(
+    _extremes,
+    lambda g, own: g * own,
+    lambda g, place, index, sent: _gather(g, place, index) * sent,
+    name="scatter_reduce",
+    extras=("own", "sent"),
+)
+
+
+def _scatter_total(
+    x: Tensor, src: Tensor, place: int, index: Tensor, mean: bool, include_self: bool
+) -> Tensor:
+    start = x if include_self else elements.put(x, 0, place, index, False)
+    totals = elements.put(start, src, place, index, True)
+    if not mean:
+        return totals
+    counts = tape.full(x._array.shape, 1, x._array.dtype)
+    if not include_self:
+        elements.put_(counts, 0, place, index._array, False)
+    divisor = wrap(elements.put_(counts, 1, place, index._array, True))
+    return totals / divisor if counts.dtype.kind == "f" else totals // divisor
+
+
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """A copy with the "sum", "mean", "amax" or "amin" of what `scatter` sends to each place."""
+    place = axis(dim, require_tensor(input)._array.ndim)
     corner = _corner(input, require_indices(index), place)
-    result = _scatter(corner, _corner(source, index, None), place, index, reduce == "add")
+    operands = corner, _corner(_source_for(input, src), index, None), place, index
+    if reduce in ("sum", "mean"):
+        result = _scatter_total(*operands, reduce == "mean", include_self)
+    elif reduce in ("amax", "amin"):
+        result = _scatter_extreme(*operands, reduce == "amax", include_self)
+    else:
+        raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
     if corner is input:
         return result
     whole = input.clone()
@@ -136,93 +167,55 @@ def scatter(
     return whole
 
 
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """A copy with `src` added where `gather` would read."""
-    return scatter(input, dim, index, src, reduce="add")
-
-
-def scatter_reduce(
-    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
-) -> Tensor:
-    """A copy with the "sum", "mean", "amax" or "amin" of what `scatter` sends to each place."""
-    if reduce in ("amax", "amin"):
-        return _scatter_extreme(input, dim, index, src, reduce == "amax", include_self)
-    if reduce not in ("sum", "mean"):
-        raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
-    totals = scatter_add(input if include_self else scatter(input, dim, index, 0), dim, index, src)
-    if reduce == "sum":
-        return totals
-    counts = scatter(input.new_full(input.shape, include_self), dim, index, 1, reduce="add")
-    return totals.div(
-        counts.clamp_min(1), rounding_mode=None if input.is_floating_point() else "floor"
-    )
-
-
-def _extremes(start: Any, dim: int, index: Any, src: Any, largest: bool) -> np.ndarray:
-    out, places = start.copy(), list(np.indices(index.shape, sparse=True))
-    places[dim] = index
-    with np.errstate(invalid="ignore"):
-        (np.maximum if largest else np.minimum).at(out, tuple(places), src)
-    return out
-
-
-# The values of the first argument, with the gradient of the second.
-_valued_as = op(lambda values, path: tape.copy(values), None, lambda g: g, native=True)
-
-
-def _scatter_extreme(
-    input: Tensor, dim: int, index: Tensor, src: Tensor, largest: bool, include_self: bool
-) -> Tensor:
-    src = _corner(src, index, None)
-    any_sent = scatter(input.detach(), dim, index, src.detach())  # which also checks the arguments
-    start = input if include_self else any_sent
-    best = wrap(tape.call_python(_extremes, start._array, dim, index._array, src._array, largest))
-    kept, won = input == best, src == gather(best, dim, index)
-    ties = scatter_add(kept.to(src.dtype), dim, index, won.to(src.dtype))
-    winners = scatter_reduce(input * kept, dim, index, src * won, "sum", include_self=include_self)
-    return _valued_as(best, winners / ties)
-
-
-def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """`gather`, with the other dimensions broadcast."""
-    if dim is None:
-        return take(input, indices.flatten())
-    x, index = input.movedim(dim, -1), indices.movedim(dim, -1)
-    batch = broadcast_shapes(x.shape[:-1], index.shape[:-1])
-    return gather(x.expand(*batch, -1), -1, index.expand(*batch, -1)).movedim(-1, dim).contiguous()
-
-
-def take(input: Tensor, index: Tensor) -> Tensor:
-    """The elements at these places of the flattened tensor."""
-    flat = input.flatten()
-    return flat[index] if require_indices(index).ndim else flat[index.flatten()].reshape(())
-
-
-def as_vector(index: Tensor) -> Tensor:
-    if require_indices(index)._array.ndim > 1:
-        raise IndexError(f"the index must be a vector, not of shape {index._array.shape}")
-    return index if index._array.ndim else index.reshape(1)
-
-
-def _slices(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    """An index of whole slices along `dim`, as one of the single elements of `source`."""
-    vector, shape = as_vector(index)._array, list(input._array.shape)
+def _along(input: Tensor, dim: int, index: Tensor, wraps: bool = False) -> tuple[Span, Tensor]:
+    """How `slices` names those along `dim`. `wraps`: negative indices count from the end."""
+    shape, vector = require_tensor(input)._array.shape, require_indices(index)._array
+    if vector.ndim > 1:
+        raise IndexError(f"the index must be a vector, not of shape {vector.shape}")
     place = axis(dim, len(shape))
-    shape[place] = len(vector)
-    if require_tensor(source)._array.shape != tuple(shape):
-        raise RuntimeError(f"the source has shape {source.shape} where {shape} is needed")
-    column = vector[(..., *[None] * (len(shape) - place - 1))]
-    return wrap(_expand(column, tuple(shape)), None, index._version)
+    if not vector.ndim:
+        index = index.reshape(1)
+    if not wraps:
+        size = shape[place] if shape else 1
+        try:
+            tape.run(check_range, index._array, size)
+        except IndexError:
+            raise IndexError(range_message(index._array, 0, size)) from None
+    return (place, place + bool(shape)), index
 
 
-def index_add(
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices along `dim` that a vector of indices names."""
+    result = slices.take(input, *_along(input, dim, index))
+    return result if input._array.ndim else result.reshape(())
+
+
+def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """Write `value` into the slices that `index` names."""
+    return edit_by(slices.put_, input, operand(value), *_along(input, dim, index, True), False)
+
+
+def _write_slices(input: Tensor, dim: int, index: Tensor, source: Tensor, add: bool) -> Tensor:
+    span, vector = _along(input, dim, index)
+    shape = input._array.shape
+    needed = shape[: span[0]] + vector._array.shape + shape[span[1] :]
+    if _source_for(input, source)._array.shape != needed:
+        raise RuntimeError(f"the source has shape {source._array.shape} where {needed} is needed")
+    return edit_by(slices.put_, input, source, span, vector, add)
+
+
+def index_add_(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
-    """A copy with alpha · source added to the slices that `index` names."""
-    places = _slices(input, dim, index, source)
-    return scatter_add(input, dim, places, source if alpha == 1 else source * alpha)
+    """Add alpha · source to the slices that `index` names."""
+    return _write_slices(input, dim, index, source if alpha == 1 else source * alpha, True)
 
 
-def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    """A copy with `source` in the slices that `index` names."""
-    return scatter(input, dim, _slices(input, dim, index, source), source)
+def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Write `source` into the slices that `index` names."""
+    return _write_slices(input, dim, index, source, False)
+
+
+scatter, scatter_add = on_a_copy(scatter_), on_a_copy(scatter_add_)
+index_add, index_copy = on_a_copy(index_add_), on_a_copy(index_copy_)
+index_fill = on_a_copy(index_fill_)

@@ -15,10 +15,10 @@ from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.kernels import random
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import dtypes
-from tinyreg.ops.creation import Options, like, make, shape_of
+from tinyreg.ops.creation import Options, like, make
 from tinyreg.ops.dtypes import Operand, operand, require_floats
 from tinyreg.ops.edits import copy_
-from tinyreg.ops.shapes import Ints, broadcast_shapes
+from tinyreg.ops.shapes import Ints, broadcast_shapes, shape_of
 from tinyreg.ops.streams import Generator, state_of
 
 if TYPE_CHECKING:

@@ -50,6 +50,18 @@ def sizes(given: tuple[Any, ...]) -> tuple[int, ...]:
     return given
 
 
+def shape_of(given: tuple[Any, ...], size: Any = None, least: int = 0) -> tuple[int, ...]:
+    """A shape, from its sizes one by one, as a sequence or as `size=`. Views allow down to −1."""
+    shape = given if size is None else (size, *given)
+    for length in shape:
+        if type(length) is not int or length < least:
+            shape = sizes(shape)
+            if shape and min(shape) < least:
+                raise RuntimeError(f"a shape cannot have a size below {least}: {list(shape)}")
+            break
+    return shape
+
+
 def axis(dim: int, ndim: int) -> int:
     """A dimension counted from the front. A 0-d tensor answers to 0 and −1."""
     if type(dim) is int and -ndim <= dim < ndim:

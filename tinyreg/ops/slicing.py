@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["argwhere", "narrow", "nonzero", "select", "unravel_index"]
 
 _ALL = slice(None)
-Indices = dict[int, "Tensor"]  # index tensors, by the axis that each applies to
+Pick = tuple[int, int, "Tensor"]  # the start and end of some axes, and an index or mask for them
 
 
 def _placed(g: np.ndarray, size: tuple[int, ...], key: tuple[Any, ...]) -> np.ndarray:
@@ -39,54 +39,42 @@ _slice = op(
 _place: Op = op(_placed, lambda g, key: _slice(g, key), native=True)
 
 
-def is_index(part: Any) -> bool:
-    return isinstance(part, Variable) and part._array.dtype.kind == "i" and part._array.ndim > 0
-
-
-def resolve(x: Tensor, key: Any) -> tuple[Tensor, Indices]:
-    """The view that a key's integers and slices select, and the index tensors for its axes."""
+def resolve(x: Tensor, key: Any) -> tuple[Tensor, list[Pick]]:
+    """The view that a key's integers and slices select, and what its tensors pick from that."""
     if type(key) is list and len(key) < 32 and any(type(k) in (slice, list, tuple) for k in key):
         key = tuple(key)  # an old spelling that PyTorch still reads
-    parts, tensors, masks = [], 0, 0
+    parts, has_tensors = [], False
     for part in key if isinstance(key, tuple) else (key,):
-        if not (type(part) is int or part is None or part is ...):
-            if type(part) is slice:
-                part = _fixed(part)
-            elif is_index(part):
-                tensors += 1
-            elif type(part := _part(part)) is not int:
-                tensors, masks = tensors + 1, masks + (not is_index(part))
+        if type(part) is slice:
+            part = _fixed(part)
+        elif not (type(part) is int or part is None or part is ...):
+            part = _index(part)
+            has_tensors |= type(part) is not int
         parts.append(part)
-    if not tensors:
-        return _slice(x, tuple(parts) if ... in parts else (*parts, ...)), {}
-    if not masks and tensors == len(parts) <= x._array.ndim:
-        return x, dict(enumerate(parts))
-    return _resolve_mixed(x, parts)
+    if has_tensors:
+        return _resolve_tensors(x, parts)
+    return _slice(x, tuple(parts) if ... in parts else (*parts, ...)), []
 
 
-def _resolve_mixed(x: Tensor, parts: list[Any]) -> tuple[Tensor, Indices]:
-    spanned = x._array.ndim - sum([_width(part) for part in parts])
+def _resolve_tensors(x: Tensor, parts: list[Any]) -> tuple[Tensor, list[Pick]]:
     basic: list[Any] = []
-    indices: Indices = {}
-    masks, position = [], 0
+    picks: list[Any] = []
+    place, whole, spare = 0, True, None  # `spare`: the axes that an ellipsis stands for
     for part in parts:
-        if not isinstance(part, Variable):
+        if isinstance(part, Variable):
+            width = _width(part)
+            basic += [_ALL] * width or [None]  # a 0-d mask adds an axis to pick from
+            picks.append((place, place := place + (width or 1), part))
+            whole &= width > 0
+        elif part is not ...:
             basic.append(part)
-            position += spanned if part is ... else type(part) is not int
-            continue
-        found: Any = (part,)
-        if part._array.dtype.kind == "b":
-            masks.append((position, part._array.shape or (1,)))
-            found = nonzero(part, as_tuple=True)  # type: ignore[arg-type]
-        basic += [_ALL] * len(found) if part._array.ndim else [None]
-        indices.update(enumerate(found, position))
-        position += len(found)
-    whole = spanned >= 0 and basic.count(_ALL) + basic.count(...) == len(basic)
-    view = x if whole else _slice(x, tuple(basic))
-    for start, shape in masks:
-        if view._array.shape[start : start + len(shape)] != shape:
-            raise IndexError(f"a mask of shape {shape} does not fit shape {x._array.shape}")
-    return view, indices
+            place += type(part) is not int
+            whole &= part == _ALL
+        elif spare is None:
+            spare = [_ALL] * (x._array.ndim - sum(map(_width, parts)))
+            basic += spare
+            place += len(spare)
+    return x if whole and place <= x._array.ndim else _slice(x, tuple(basic)), picks
 
 
 def _fixed(part: slice) -> slice:
@@ -99,17 +87,17 @@ def _fixed(part: slice) -> slice:
     return part
 
 
-def _part(part: Any) -> Any:
+def _index(part: Any) -> Any:
     """An integer, a mask or a tensor of indices."""
     if isinstance(part, np.integer):
         return int(part)
     index: Any = part if isinstance(part, Variable) else tensor(part)
     kind = index._array.dtype.kind
+    if kind == "i":
+        return index if index._array.ndim else read(index).item()
     if kind == "f" and index._array.size:
         raise IndexError(f"indices must be integers or booleans, not {index.dtype}: call .long()")
-    if kind in "bu":
-        return index if kind == "b" else index.bool()
-    return index.long() if index._array.ndim else int(index)
+    return index.long() if kind == "f" else index.bool()  # an empty list has the default dtype
 
 
 def _width(part: Any) -> int:
@@ -133,9 +121,14 @@ def argwhere(input: Tensor) -> Tensor:
     return nonzero(input)
 
 
+def along(dim: int, input: Tensor, part: int | slice) -> tuple[Any, ...]:
+    """The key that applies an integer or a slice to one dimension."""
+    return (_ALL,) * axis(dim, input._array.ndim) + (part, ...)
+
+
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The view at one index along `dim`."""
-    return _slice(input, (*[_ALL] * axis(dim, input.ndim), operator.index(index), ...))
+    return _slice(input, along(dim, input, operator.index(index)))
 
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
@@ -144,7 +137,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     first = int(start) + size if start < 0 else int(start)
     if not 0 <= first <= first + length <= size:
         raise RuntimeError(f"{length} slices from {start} do not fit a dimension of size {size}")
-    return _slice(input, (*[_ALL] * axis(dim, input.ndim), slice(first, first + length), ...))
+    return _slice(input, along(dim, input, slice(first, first + length)))
 
 
 def unravel_index(indices: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:

@@ -11,8 +11,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import noise
+from tinyreg.kernels.lookups import take_rows
 from tinyreg.kernels.random import permutation
-from tinyreg.kernels.rows import take_rows
 from tinyreg.ops.choices import where
 from tinyreg.regularizers.protocol import Batch, Regularizer, Strength, UpTo
 from tinyreg.regularizers.site import Site

@@ -8,8 +8,9 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
+from tinyreg.kernels.lookups import take_rows
 from tinyreg.kernels.random import permutation
-from tinyreg.kernels.rows import next_rows, take_rows
+from tinyreg.kernels.rows import next_rows
 from tinyreg.ops.streams import Generator, drawing_from
 from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import Repeater
