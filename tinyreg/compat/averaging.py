@@ -8,7 +8,7 @@ from typing import Any
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.nn import Module
-from tinyreg.nn.layers.normalization import BatchNorm
+from tinyreg.nn.layers.batch_norm import BatchNorm
 from tinyreg.ops import public as ops
 from tinyreg.optim.lr_scheduler import LRScheduler
 

@@ -8,7 +8,7 @@ from typing import Any
 import tinyreg
 from tinyreg import autograd, nn
 from tinyreg.compat import averaging, derivatives, pure, stubs, utilities
-from tinyreg.nn.layers import convolution, dropout, losses, normalization
+from tinyreg.nn.layers import batch_norm, convolution, dropout, losses
 from tinyreg.ops import streams
 
 _PACKAGES = (
@@ -34,10 +34,10 @@ _FUNCTIONAL = ("celu", "conv1d", "conv2d", "layer_norm", "max_pool1d", "max_pool
 _METHODS = ("clamp_", "relu_", "sigmoid_", "tanh_", "zero_")
 _FOR_EACH = ("add_", "copy_", "div_", "lerp_", "mul_", "norm", "sub_")
 _PRIVATE = {  # in PyTorch's `nn.modules`, from where scripts take them all the same
-    "_BatchNorm": normalization.BatchNorm,
+    "_BatchNorm": batch_norm.BatchNorm,
     "_ConvNd": convolution.Convolution,
     "_DropoutNd": dropout._Dropout,
-    "_InstanceNorm": normalization._InstanceNorm,
+    "_InstanceNorm": batch_norm._InstanceNorm,
     "_Loss": losses._Loss,
     "_WeightedLoss": losses._WeightedLoss,
     "_single": utilities.repeater(1),

@@ -65,11 +65,8 @@ def sample(
 
     All are flat. The reading is differentiated `order_x` and `order_y` times in the position first.
     """
-    style, points, area = (
-        (nearest, padding, corners),
-        grid.size // max(2 * count, 1),
-        height * width,
-    )
+    style, area = (nearest, padding, corners), height * width
+    points = grid.size // max(2 * count, 1)
     for n in range(count):
         for p in range(points):
             point = 2 * (n * points + p)

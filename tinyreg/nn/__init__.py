@@ -3,6 +3,8 @@
 from tinyreg.nn import functional, init, parameter, utils
 from tinyreg.nn.layers.activations import *
 from tinyreg.nn.layers.attention import *
+from tinyreg.nn.layers.batch_norm import *
+from tinyreg.nn.layers.cells import *
 from tinyreg.nn.layers.containers import *
 from tinyreg.nn.layers.convolution import *
 from tinyreg.nn.layers.dropout import *
@@ -14,5 +16,6 @@ from tinyreg.nn.layers.pooling import *
 from tinyreg.nn.layers.recurrent import *
 from tinyreg.nn.layers.spatial import *
 from tinyreg.nn.layers.transformer import *
+from tinyreg.nn.layers.transformer_layers import *
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Buffer, Parameter, UninitializedParameter

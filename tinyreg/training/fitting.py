@@ -7,7 +7,7 @@ from typing import Any, Literal
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad
 from tinyreg.nn import Module
-from tinyreg.nn.layers.normalization import BatchNorm
+from tinyreg.nn.layers.batch_norm import BatchNorm
 from tinyreg.ops import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Attachment

@@ -8,53 +8,70 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.autograd.op import Rule, op
+from tinyreg.autograd.op import op
 from tinyreg.kernels import attention
 from tinyreg.nn.functional.dropouts import dropout
-from tinyreg.ops import public as ops
-from tinyreg.ops.softmax import _softmax, _softmax_slope
-from tinyreg.ops.views import _permute
+from tinyreg.ops import Op
+from tinyreg.ops.choices import _where
+from tinyreg.ops.dtypes import cast, require_tensor
+from tinyreg.ops.shapes import broadcast_shapes, remembered
+from tinyreg.ops.softmax import _softmax_slope
+from tinyreg.ops.views import _expand, _reshape
 
 __all__ = ["scaled_dot_product_attention"]
 
-_FLIP = (0, 1, 3, 2)
+
+def _in_four(x: np.ndarray) -> np.ndarray:
+    return x if x.ndim == 4 else x[(None,) * (4 - x.ndim)]
+
+
+def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """`a` has the batch dimensions of `out`, and `b` broadcasts to them."""
+    work = 2 * out.size * a.shape[-1]  # such thin products run at half the speed of square ones
+    tape.in_parts(attention.products, work)(_in_four(a), _in_four(b), _in_four(out))
+    return out
 
 
 def _scores_forward(query: np.ndarray, key: np.ndarray) -> np.ndarray:
-    out = tape.empty((*query.shape[:3], key.shape[2]), query.dtype)
-    tape.in_parts(attention.products, out.size * key.shape[3])(query, key.swapaxes(2, 3), out)
-    return out
+    out = tape.empty((*query.shape[:-1], key.shape[-2]), query.dtype)
+    return _multiply(query, key.swapaxes(-1, -2), out)
 
 
 def _mix_forward(weights: np.ndarray, value: np.ndarray) -> np.ndarray:
-    # In memory the heads lie side by side, so merging them afterwards copies nothing.
-    (batch, heads, length, _), width = weights.shape, value.shape[3]
-    out = tape.empty((batch, length, heads, width), value.dtype).swapaxes(1, 2)
-    tape.in_parts(attention.products, weights.size * width)(weights, value, out)
-    return out
+    shape = (*weights.shape[:-1], value.shape[-1])
+    if len(shape) < 4 or value.flags.c_contiguous:
+        return _multiply(weights, value, tape.empty(shape, value.dtype))
+    # Heads that were cut from one array lie side by side again, so merging them copies nothing.
+    out = tape.empty((shape[0], shape[2], shape[1], shape[3]), value.dtype)
+    return _multiply(weights, value, out.swapaxes(1, 2))
 
 
-def _masked_softmax_forward(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    out = tape.empty(scores.shape, scores.dtype)
+def _masked_softmax_forward(scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    out, keys = tape.empty(scores.shape, scores.dtype), scores.shape[-1]
     if out.size:
-        tape.in_parts(attention.masked_softmax, 40 * out.size)(scores, mask, out)
+        mask = np.zeros((1, 1, 1, keys), scores.dtype) if mask is None else _in_four(mask)
+        mask = mask if mask.shape[3] == keys else _expand(mask, (*mask.shape[:3], keys))
+        tape.in_parts(attention.masked_softmax, 40 * out.size)(
+            _in_four(scores), mask, _in_four(out)
+        )
     return out
 
 
 def _logit_gradient(g: Any, out: Any) -> Any:
-    return _softmax_slope(g, out, 3)
+    return _softmax_slope(g, out, out.ndim - 1)
 
 
+_flip: Op = op(lambda x: x.swapaxes(-1, -2), lambda g: _flip(g), name="transpose", view=True)
 _scores = op(
     _scores_forward,
     lambda g, key: _mix(g, key),
-    lambda g, query: _mix(_permute(g, _FLIP), query),
+    lambda g, query: _mix(_flip(g), query),
     native=True,
 )
-_mix: Rule = op(
+_mix: Op = op(
     _mix_forward,
     lambda g, value: _scores(g, value),
-    lambda g, weights: _mix(_permute(weights, _FLIP), g),
+    lambda g, weights: _mix(_flip(weights), g),
     name="attention",
     native=True,
 )
@@ -63,11 +80,13 @@ _masked_softmax = op(_masked_softmax_forward, _logit_gradient, _logit_gradient, 
 
 def additive(mask: Tensor, like: Tensor, hides: bool) -> Tensor:
     """A mask as numbers to add to the scores. Of booleans, the value `hides` becomes −∞."""
-    if mask.dtype is ops.bool:
-        return like.new_zeros(()).masked_fill(mask if hides else ~mask, -math.inf)
-    if not mask.dtype.is_floating_point:
+    given, kind = require_tensor(mask)._array, like._array.dtype
+    if given.dtype.kind == "b":
+        shown, hidden = np.zeros((), kind), -math.inf
+        return wrap(_where(given, hidden, shown) if hides else _where(given, shown, hidden))
+    if given.dtype.kind != "f":
         raise RuntimeError(f"a mask must be boolean or floating, not {mask.dtype}: use .bool()")
-    return mask.to(like.dtype)
+    return cast(mask, kind)
 
 
 def causal_mask(queries: int, keys: int, dtype: Any) -> Tensor:
@@ -76,27 +95,34 @@ def causal_mask(queries: int, keys: int, dtype: Any) -> Tensor:
     return wrap(np.where(later, -np.inf, 0)).to(dtype)
 
 
+@remembered
+def _check_shapes(query: Any, key: Any, value: Any, mask: Any) -> None:
+    def fits(shape: Any, full: Any) -> bool:
+        sizes = zip(shape[::-1], full[::-1], strict=False)
+        return len(shape) <= len(full) and all(own in (1, size) for own, size in sizes)
+
+    batches_fit = fits(key[:-2], query[:-2]) and fits(value[:-2], query[:-2])
+    if not batches_fit or key[-2] != value[-2] or query[-1] != key[-1]:
+        raise RuntimeError(
+            f"queries {query}, keys {key} and values {value} "
+            "do not fit together as (batch, heads, positions, features)"
+        )
+    if not fits(mask, scores := (*query[:-1], key[-2])):
+        raise RuntimeError(f"a mask of shape {mask} does not fit scores {scores}")
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, scale: float
 ) -> tuple[Tensor, Tensor]:
-    """The output and the weights, for tensors of (batch, heads, positions, features)."""
+    """The output and the weights, for tensors of (batch, heads, positions, features).
+
+    The first two dimensions may be absent, and the other tensors broadcast to the query's.
+    """
     q, k, v = query._array, key._array, value._array
-    if k.shape[:3] != v.shape[:3] or (*q.shape[:2], q.shape[3]) != (*k.shape[:2], k.shape[3]):
-        raise RuntimeError(
-            f"queries {q.shape}, keys {k.shape} and values {v.shape} "
-            "do not fit together as (batch, heads, positions, features)"
-        )
+    _check_shapes(q.shape, k.shape, v.shape, () if mask is None else mask._array.shape)
     if not q.dtype == k.dtype == v.dtype or q.dtype.kind != "f":
         raise RuntimeError(f"attention needs one float dtype, not {q.dtype}, {k.dtype}, {v.dtype}")
-    scores = _scores(query * scale, key)
-    if mask is None:
-        weights = _softmax(scores, 3)
-    else:
-        shape = (1,) * (4 - mask.ndim) + mask._array.shape
-        if any(size not in (1, full) for size, full in zip(shape, scores.shape, strict=True)):
-            raise RuntimeError(f"a mask of shape {shape} does not fit scores {tuple(scores.shape)}")
-        weights = _masked_softmax(scores, mask.expand(*shape[:3], k.shape[2]))
-    weights = dropout(weights, p, True)
+    weights = dropout(_masked_softmax(_scores(query * scale, key), mask), p, True)
     return _mix(weights, value), weights
 
 
@@ -114,30 +140,28 @@ def scaled_dot_product_attention(
 
     Dropout applies whenever `dropout_p` is above 0. A query with no key to attend to gives zeros.
     """
-    if min(query.ndim, key.ndim, value.ndim) < 2 + enable_gqa:
+    q, k, v = (require_tensor(x)._array.shape for x in (query, key, value))
+    if min(len(q), len(k), len(v)) < 2 + enable_gqa:
         raise RuntimeError(f"query, key and value need at least {2 + enable_gqa} dimensions")
     mask = None if attn_mask is None else additive(attn_mask, query, hides=False)
     if is_causal:
-        causal = causal_mask(query.shape[-2], key.shape[-2], query.dtype)
+        causal = causal_mask(q[-2], k[-2], query.dtype)
         mask = causal if mask is None else mask + causal
     if enable_gqa:
-        key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
-    tensors, batch = [query, key, value], query.shape[:-2]
-    if len(batch) == 2 and batch == key.shape[:-2] == value.shape[:-2] and _fits(mask, 4):
-        out = attend(query, key, value, mask, dropout_p, scale)[0]
-        return out.contiguous() if query.is_contiguous() else out
-    batch = ops.broadcast_shapes(*(x.shape[:-2] for x in tensors))
-    query, key, value = (_one_head(x, batch) for x in tensors)
-    if mask is not None and not _fits(mask, 2):
-        mask = _one_head(mask, batch)
-    out = attend(query, key, value, mask, dropout_p, scale)[0]
-    return out.reshape(*batch, *out.shape[2:])
+        key, value = (x.repeat_interleave(q[-3] // x.size(-3), -3) for x in (key, value))
+    scale = max(q[-1], 1) ** -0.5 if scale is None else scale
+    batch = tuple(broadcast_shapes(q[:-2], key._array.shape[:-2], value._array.shape[:-2]))
+    if len(batch) > 2:
+        mask = mask if mask is None or mask.ndim <= 2 else _flat_batch(mask, batch)
+        query, key, value = (_flat_batch(x, batch) for x in (query, key, value))
+        return _reshape(
+            attend(query, key, value, mask, dropout_p, scale)[0], (*batch, q[-2], v[-1])
+        )
+    full = query if q[:-2] == batch else _expand(query, batch + q[-2:])
+    out = attend(full, key, value, mask, dropout_p, scale)[0]
+    return out.contiguous() if query._array.flags.c_contiguous else out
 
 
-def _fits(mask: Tensor | None, ndim: int) -> bool:
-    return mask is None or mask.ndim <= ndim
-
-
-def _one_head(x: Tensor, batch: tuple[int, ...]) -> Tensor:
-    return x.expand(*batch, *x.shape[-2:]).reshape(math.prod(batch), 1, *x.shape[-2:])
+def _flat_batch(x: Tensor, batch: tuple[int, ...]) -> Tensor:
+    matrix = x._array.shape[-2:]
+    return _reshape(_expand(x, batch + matrix), (math.prod(batch), *matrix))

@@ -1,14 +1,16 @@
 """Losses for yes-or-no targets."""
 
+import math
 from typing import Any
 
-from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
 from tinyreg.kernels import losses
-from tinyreg.nn.functional.activations import logsigmoid
+from tinyreg.nn.functional.activations import _softplus
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
-from tinyreg.ops.dtypes import promote, require_tensor
+from tinyreg.ops.choices import _between
+from tinyreg.ops.dtypes import cast, promote, require_floats, require_tensor
+from tinyreg.ops.pointwise import _log, _log1p
+from tinyreg.ops.views import _expand
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "multilabel_soft_margin_loss",
@@ -16,12 +18,13 @@ __all__ = [
 ]  # fmt: skip
 
 LOG_FLOOR = -100.0  # keeps the loss finite at probabilities of exactly 0 and 1
+_EXACT = (1.0, math.inf)  # the settings of a softplus that is never cut off
 
 _probabilities = fused(
     losses.binary_cross_entropy,
     "binary_cross_entropy",
     lambda x, y, floor: (x - y) / (x * (1 - x)).clamp(min=1e-12),
-    lambda x, y, floor: (-x).log1p().clamp(min=floor) - x.log().clamp(min=floor),
+    lambda x, y, floor: _between(_log1p(-x), floor, math.inf) - _between(_log(x), floor, math.inf),
 )
 
 
@@ -29,8 +32,8 @@ def _logit_slope(x: Tensor, y: Tensor, pos_weight: Any) -> Tensor:
     return (1 - y) * x.sigmoid() - (y if pos_weight is None else y * pos_weight) * (-x).sigmoid()
 
 
-def _target_slope(x: Tensor, y: Tensor, pos_weight: Any) -> Tensor:
-    return -x if pos_weight is None else logsigmoid(-x) - pos_weight * logsigmoid(x)
+def _target_slope(x: Any, y: Any, pos_weight: Any) -> Any:
+    return -x if pos_weight is None else (pos_weight - 1) * _softplus(-x, _EXACT) - x
 
 
 _logits = fused(losses.logistic, "binary_cross_entropy_with_logits", _logit_slope, _target_slope)
@@ -50,13 +53,19 @@ def _check(input: Tensor, target: Tensor) -> None:
         )
 
 
+def _like(input: Tensor, other: Tensor) -> Tensor:
+    """`other` in the shape and dtype of `input`."""
+    shape, other = input._array.shape, cast(require_tensor(other), input._array.dtype)
+    return other if other._array.shape == shape else _expand(other, shape)
+
+
 def _weighted(
     loss: Any, input: Tensor, target: Tensor, setting: Any, weight: Tensor | None, reduction: str
 ) -> Tensor:
     if weight is None:
         return loss(input, target, setting, 1.0, reduction)
     each = loss(input, target, setting, 1.0, "none")
-    return reduced(each * weight.expand(each.shape)._cast(each._array.dtype), reduction)
+    return reduced(each * _like(each, weight), reduction)
 
 
 def binary_cross_entropy(
@@ -100,7 +109,7 @@ def binary_cross_entropy_with_logits(
     if pos_weight is not None:
         if require_tensor(pos_weight).requires_grad:
             raise RuntimeError("pos_weight gets no gradient: pass pos_weight.detach()")
-        pos_weight = wrap(tape.copy(pos_weight.expand(input.shape)._array, input._array.dtype))
+        pos_weight = _like(input, pos_weight).contiguous()
     reduction = chosen(reduction, size_average, reduce)
     return _weighted(_logits, input, target, pos_weight, weight, reduction)
 
@@ -113,7 +122,8 @@ def soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """log(1 + e^(−target · input)), for targets of ±1."""
-    return reduced(-logsigmoid(input * target.expand(input.shape)), reduction, size_average, reduce)
+    each = _softplus(input * -_like(require_floats(input, "soft_margin_loss"), target), _EXACT)
+    return reduced(each, reduction, size_average, reduce)
 
 
 def multilabel_soft_margin_loss(

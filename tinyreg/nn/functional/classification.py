@@ -11,11 +11,13 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import losses
+from tinyreg.kernels import classification as kernels
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
-from tinyreg.ops.dtypes import promote, require_tensor
+from tinyreg.nn.functional.shuffles import channel_rows
+from tinyreg.ops.dtypes import cast, promote, require_tensor
 from tinyreg.ops.reductions import _sum
 from tinyreg.ops.softmax import _log_softmax, _softmax
+from tinyreg.ops.views import _reshape
 
 __all__ = ["cross_entropy", "kl_div", "nll_loss", "one_hot"]
 
@@ -43,7 +45,7 @@ def _indexed_forward(
     slope, mass = tape.empty(logits.shape, kind), tape.empty((count,), kind)
     settings = (weight, smoothing, ignored, reduction == "mean")
     try:
-        tape.run(losses.cross_entropy, logits, labels, *settings, out.ravel(), slope, mass)
+        tape.run(kernels.cross_entropy, logits, labels, *settings, out.ravel(), slope, mass)
     except IndexError:
         raise IndexError(out_of_range(labels, classes, ignored)) from None
     return out, slope, mass
@@ -57,7 +59,7 @@ def _picked_forward(
     layout = (*scores.shape[:2], math.prod(scores.shape[2:]))
     given = tape.reshape(scores, layout), tape.reshape(labels, (-1,)), *settings
     try:
-        tape.run(losses.negative_log_likelihood, *given, out.ravel(), slope.reshape(layout))
+        tape.run(kernels.negative_log_likelihood, *given, out.ravel(), slope.reshape(layout))
     except IndexError:
         raise IndexError(out_of_range(labels, scores.shape[1], ignored)) from None
     return out, slope
@@ -65,7 +67,7 @@ def _picked_forward(
 
 def _soft_forward(logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     out, slope = tape.empty(logits.shape[:1], logits.dtype), tape.empty(logits.shape, logits.dtype)
-    tape.run(losses.soft_cross_entropy, logits, targets, out, slope)
+    tape.run(kernels.soft_cross_entropy, logits, targets, out, slope)
     return out, slope
 
 
@@ -104,7 +106,7 @@ _soft = op(
 _picked = op(_picked_forward, _by_rows, name="nll_loss", native=True, extras=("slope",))
 
 
-def _class_dim(input: Tensor, weight: Tensor | None) -> int:
+def class_dim(input: Tensor, weight: Tensor | None) -> int:
     """Where the classes lie, after checking the scores and the class weights."""
     scores = input._array
     if scores.dtype.kind != "f" or not scores.ndim:
@@ -114,7 +116,7 @@ def _class_dim(input: Tensor, weight: Tensor | None) -> int:
         )
     dim = min(1, scores.ndim - 1)
     wanted = (scores.shape[dim],), scores.dtype
-    if weight is not None and (require_tensor(weight).shape, weight._array.dtype) != wanted:
+    if weight is not None and (require_tensor(weight)._array.shape, weight._array.dtype) != wanted:
         raise RuntimeError(
             f"the class weights need shape {wanted[0]} and {input.dtype}, like the scores, "
             f"not {tuple(weight.shape)} and {weight.dtype}"
@@ -122,16 +124,28 @@ def _class_dim(input: Tensor, weight: Tensor | None) -> int:
     return dim
 
 
+def require_constant(weight: Tensor | None) -> None:
+    if weight is not None and weight.requires_grad:
+        raise RuntimeError("class weights get no gradient: pass weight.detach()")
+
+
 def _in_planes(scores: Tensor) -> bool:
     """Whether each class has a plane of its own in memory, so that rows would take a transpose."""
     return scores._array.ndim > 2 and scores._array.flags.c_contiguous
+
+
+def _rows(scores: Tensor) -> Tensor:
+    """Scores of any rank as (examples, classes)."""
+    if scores._array.ndim > 2:
+        return channel_rows(scores)
+    return scores if scores._array.ndim == 2 else _reshape(scores, (1, -1))
 
 
 def _on_rows(
     loss: Callable[..., Tensor], input: Tensor, target: Tensor, weight: Any, *settings: Any
 ) -> Tensor:
     """Check class indices, and call a loss of (N, C) scores on any other shape."""
-    dim, shape, labels = _class_dim(input, weight), input._array.shape, target._array
+    dim, shape, labels = class_dim(input, weight), input._array.shape, target._array
     wanted = shape[:dim] + shape[dim + 1 :]
     if labels.shape != wanted and (dim or labels.shape != (1,)):
         error = ValueError if dim and labels.shape[:1] != shape[:1] else RuntimeError
@@ -141,13 +155,11 @@ def _on_rows(
         )
     if labels.dtype not in (_INT64, np.uint8):
         raise RuntimeError(f"class labels must be int64 (Long), not {target.dtype}: call .long()")
-    if weight is not None and weight.requires_grad:
-        raise RuntimeError("class weights get no gradient: pass weight.detach()")
+    require_constant(weight)
     if len(shape) == 2 or (loss is _picked and _in_planes(input)):
-        return loss(input, target._cast(_INT64), weight, *settings)
-    rows = input.movedim(dim, -1).reshape(labels.size, shape[dim])
-    out = loss(rows, target._cast(_INT64).reshape(-1), weight, *settings)
-    return out.reshape(wanted) if out.ndim else out
+        return loss(input, cast(target, _INT64), weight, *settings)
+    out = loss(_rows(input), tape.reshape(cast(target, _INT64)._array, (-1,)), weight, *settings)
+    return _reshape(out, wanted) if out._array.ndim else out
 
 
 def cross_entropy(
@@ -171,7 +183,7 @@ def cross_entropy(
     plain = len(shape) == 2 and shape[1] > 1 and weight is None and logits.dtype.kind == "f"
     if plain and labels.dtype is _INT64 and labels.shape == shape[:1]:
         return _indexed(input, target, None, ignore_index, reduction, label_smoothing)
-    dim = _class_dim(input, weight)
+    dim = class_dim(input, weight)
     if shape[dim] < 2:
         raise RuntimeError(
             f"logits of shape {shape} have {shape[dim]} class, so their cross-entropy is always 0: "
@@ -190,11 +202,11 @@ def cross_entropy(
     if label_smoothing:
         target = target * (1 - label_smoothing) + label_smoothing / shape[dim]
     if weight is not None:
-        target = target * weight.reshape(-1, *[1] * (len(shape) - 2))
-    if len(shape) == 2:
-        return reduced(_soft(*promote(input, target)), reduction)
-    each = _soft(*(x.movedim(dim, -1).reshape(-1, shape[dim]) for x in promote(input, target)))
-    return reduced(each.reshape(shape[:dim] + shape[dim + 1 :]), reduction)
+        target = target * _reshape(weight, (-1, *[1] * (len(shape) - 2)))
+    each = _soft(*map(_rows, promote(input, target)))
+    if reduction == "none" and len(shape) != 2:
+        return _reshape(each, shape[:dim] + shape[dim + 1 :])
+    return reduced(each, reduction)
 
 
 def nll_loss(
@@ -240,7 +252,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError(f"one_hot needs num_classes of at least 1, not {num_classes}")
     out = tape.empty((labels.size, int(num_classes)), _INT64)
     try:
-        tape.run(losses.one_hot, tape.reshape(labels, (-1,)), out)
+        tape.run(kernels.one_hot, tape.reshape(labels, (-1,)), out)
     except IndexError:
         raise RuntimeError(out_of_range(labels, num_classes)) from None
     return wrap(out.reshape(*labels.shape, out.shape[1]))

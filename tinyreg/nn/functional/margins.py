@@ -1,20 +1,24 @@
 """Losses that ask for a margin between scores or distances."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import losses
-from tinyreg.nn.functional.classification import out_of_range
+from tinyreg.kernels import classification as kernels
+from tinyreg.nn.functional.classification import class_dim, out_of_range, require_constant
 from tinyreg.nn.functional.normalization import rms_norm
-from tinyreg.nn.functional.reduction import Flag, chosen, reduced
+from tinyreg.nn.functional.reduction import Flag, chosen, reduced, share_of_each
 from tinyreg.nn.functional.vectors import pairwise_distance
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import promote
+from tinyreg.ops.dtypes import promote, require_tensor
+from tinyreg.ops.floats import flat
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",
@@ -125,29 +129,36 @@ def triplet_margin_loss(
     )
 
 
-def _hinges_forward(scores: Any, labels: Any, lowest: int, margin: float, p: int) -> Any:
-    if scores.dtype.kind != "f" or labels.dtype != "int64":
+def _hinges_forward(
+    scores: Any, labels: Any, weight: Any, lowest: int, margin: float, p: int, reduction: str
+) -> Any:
+    """`lowest` is −1 for lists of labels, and 0 for one label to a row."""
+    shape, kind = scores.shape, scores.dtype
+    if kind.kind != "f" or labels.dtype != np.int64:
         raise RuntimeError(
-            f"this loss needs float scores and int64 labels, not {scores.dtype} and {labels.dtype}"
+            f"this loss needs float scores and int64 labels, not {kind} and {labels.dtype}"
         )
-    out, slope = (tape.empty(shape, scores.dtype) for shape in (scores.shape[:-1], scores.shape))
-    rows, classes = out.size, scores.shape[-1]
+    rows, classes = math.prod(shape[:-1]), shape[-1]
+    scale = share_of_each(reduction, rows) / max(classes, 1)
+    each = shape[:-1] if lowest else labels.shape
+    out, slope = tape.empty(each if reduction == "none" else (), kind), tape.empty(shape, kind)
     lists = tape.reshape(labels, (rows, classes if lowest else 1))
-    results = out.ravel(), slope.reshape(rows, classes), tape.empty((classes,), scores.dtype)
+    given = tape.reshape(scores, (rows, classes)), lists, flat(weight, kind)
+    results = out.ravel(), slope.reshape(rows, classes), tape.empty((classes,), kind)
     try:
-        given = tape.reshape(scores, (rows, classes)), lists, lowest, margin, p
-        tape.run(losses.hinges, *given, *results)
+        tape.run(kernels.hinges, *given, lowest, margin, p, scale, *results)
     except IndexError:
         raise RuntimeError(out_of_range(labels, classes, -1 if lowest else None)) from None
     return out, slope
 
 
 def _hinges_gradient(g: Any, scores: Any, labels: Any, margin: float, p: int, slope: Any) -> Any:
-    if p == 2 and mode.enabled:  # the kernel's slope has no derivative
+    if p == 2 and mode.enabled:  # the kernel's slope is in proportion to each gap, but is constant
         own = labels.reshape(*scores.shape[:-1], 1)
-        rise = (margin - scores.gather(-1, own) + scores) * (slope > 0) * (2 / scores.shape[-1])
+        gaps = (margin - scores.gather(-1, own) + scores).scatter(-1, own, 0.0)
+        rise = gaps * ops.where(gaps > 0, slope / gaps.detach(), 0.0)
         slope = rise.scatter(-1, own, -rise.sum(-1, keepdim=True))
-    return g[..., None] * slope
+    return slope * (g[..., None] if 0 < g.ndim < slope.ndim else g)
 
 
 _hinges = op(_hinges_forward, _hinges_gradient, name="margin_loss", native=True, extras=("slope",))
@@ -166,15 +177,13 @@ def multi_margin_loss(
     """Σ max(0, margin − the label's score + another score)^p, divided by the number of classes."""
     if p not in (1, 2):
         raise ValueError(f"p must be 1 or 2, not {p}")
-    shape = input.shape
-    if len(shape) not in (1, 2) or target.shape not in (shape[:-1], shape[:-1] or (1,)):
-        raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {shape}")
-    if weight is not None and weight.shape != shape[-1:]:
-        raise RuntimeError(f"weights of shape {weight.shape} do not fit scores of {shape}")
-    scores = input[None] if target.ndim == len(shape) else input
-    each = _hinges(scores, target, 0, float(margin), int(p))
-    each = each if weight is None else each * weight[target]
-    return reduced(each, reduction, size_average, reduce)
+    shape, labels = require_tensor(input)._array.shape, require_tensor(target)._array.shape
+    if len(shape) not in (1, 2) or labels not in (shape[:-1], shape[:-1] or (1,)):
+        raise RuntimeError(f"labels of shape {labels} do not fit scores of {shape}")
+    class_dim(input, weight)
+    require_constant(weight)
+    reduction = chosen(reduction, size_average, reduce)
+    return _hinges(input, target, weight, 0, float(margin), int(p), reduction)
 
 
 def multilabel_margin_loss(
@@ -187,4 +196,4 @@ def multilabel_margin_loss(
     """`multi_margin_loss` for several labels to an example, listed up to the first −1."""
     if target.shape != input.shape or not input.ndim:
         raise RuntimeError(f"labels of shape {target.shape} do not fit scores of {input.shape}")
-    return reduced(_hinges(input, target, -1, 1.0, 1), reduction, size_average, reduce)
+    return _hinges(input, target, None, -1, 1.0, 1, chosen(reduction, size_average, reduce))

@@ -1,7 +1,7 @@
 """One direction of one recurrent layer, over rows packed by time."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from tinyreg.nn.functional.fusion import Fusion
 from tinyreg.ops import public as ops
 from tinyreg.ops.linear import linear
 from tinyreg.ops.products import _mm, _sum_rows
+
+_MEMOS = {LSTM: 2, GRU: 1}  # values per unit that the backward pass needs besides the gates
 
 
 def _panels(matrix: np.ndarray) -> np.ndarray:
@@ -30,18 +32,16 @@ class Scan(Fusion):
     """
 
     def __init__(self, kind: int, sizes: Sequence[int], reverse: bool = False) -> None:
-        self.kind, self.reverse = kind, reverse
+        self.kind, self.sizes, self.reverse = kind, sizes, reverse
         self.starts = np.array([0, *accumulate(sizes)])
 
     def forward(self, *arrays: Any) -> Sequence[np.ndarray]:
         x, weight, bias, h, c = arrays
         (rows, size), dtype = (len(x), h.shape[1]), x.dtype
-        memo = tape.empty((rows, size * {LSTM: 2, GRU: 1}.get(self.kind, 0)), dtype)
+        memo = tape.empty((rows, size * _MEMOS.get(self.kind, 0)), dtype)
         self.saved = (tape.empty(x.shape, dtype), memo, tape.empty((rows, size), dtype))
-        results = [
-            tape.empty((rows, size), dtype),
-            *(tape.copy(s) for s in (h, c) if s is not None),
-        ]
+        results = [tape.empty((rows, size), dtype), tape.copy(h)]
+        results += [] if c is None else [tape.copy(c)]
         bias = np.zeros(len(weight), dtype) if bias is None else bias
         operands = (x, _panels(weight.T), bias, results[1], results[-1], results[0], *self.saved)
         self._run(recurrent.scan, x.size * size, operands)
@@ -52,15 +52,8 @@ class Scan(Fusion):
         dh, dx = tape.copy(grads[1]), tape.empty(x.shape, x.dtype)
         dc = None if c is None else tape.copy(grads[2])
         dgates = tape.empty(x.shape, x.dtype) if self.kind == GRU else dx
-        operands = (
-            _panels(weight),
-            *self.saved,
-            grads[0],
-            dh,
-            dh if dc is None else dc,
-            dx,
-            dgates,
-        )
+        carried = dh, dh if dc is None else dc
+        operands = (_panels(weight), *self.saved, grads[0], *carried, dx, dgates)
         self._run(recurrent.scan_back, x.size * dh.shape[1], operands)
         return dx, _mm(dgates.T, self.saved[2]), None if bias is None else _sum_rows(dgates), dh, dc
 
@@ -70,13 +63,16 @@ class Scan(Fusion):
     def composed(self, *tensors: Any, projection: Tensor | None = None) -> Sequence[Tensor]:
         x, weight, bias, *states = (*tensors[:4], *tensors[4:] * (self.kind == LSTM))
         order, outputs = -1 if self.reverse else 1, []
-        for start, stop in list(pairwise(self.starts.tolist()))[::order]:
-            running = [state[: stop - start] for state in states]
-            new = self._step(x[start:stop], linear(running[0], weight, bias), *running)
+        for rows in x.split(self.sizes)[::order]:
+            partial = len(rows) < len(states[0])
+            running = [state[: len(rows)] for state in states] if partial else states
+            new = self._step(rows, linear(running[0], weight, bias), *running)
             if projection is not None:
                 new[0] = linear(new[0], projection)
             outputs.append(new[0])
-            states = [ops.cat([a, b[len(a) :]]) for a, b in zip(new, states, strict=True)]
+            if partial:
+                new = [ops.cat([a, b[len(a) :]]) for a, b in zip(new, states, strict=True)]
+            states = new
         return ops.cat(outputs[::order]), *states
 
     def _step(self, x: Tensor, hidden: Tensor, h: Tensor, c: Any = None) -> list[Tensor]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.kernels.compiler import Kernel
@@ -33,34 +32,36 @@ def reduced(
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
+def share_of_each(reduction: str, count: int) -> float:
+    """What a reduction multiplies each of `count` losses by."""
+    return 1.0 if reduction != "mean" else 1 / count if count else math.nan
+
+
 def fused(
     kernel: Kernel, name: str, in_x: Callable[..., Any], in_y: Callable[..., Any]
 ) -> Callable[..., Tensor]:
     """An elementwise loss of (x, y, setting, factor, reduction) for x and y of one shape and dtype.
 
     `in_x` and `in_y` give one element's derivatives from (x, y, setting). The kernel writes the
-    first too, and its version serves unless the gradient is to be differentiated.
+    first too, and its version serves unless the gradient is to be differentiated. So `in_x` gets
+    tensors only, while `in_y` must work on bare arrays as well.
     """
 
     def forward(x: Any, y: Any, setting: Any, factor: float, reduction: str) -> tuple[Any, ...]:
-        scale = factor if reduction != "mean" else factor / x.size if x.size else math.nan
+        scale = factor * share_of_each(reduction, x.size)
         total, slope = tape.empty((), x.dtype), tape.empty(x.shape, x.dtype)
         each = tape.empty(x.shape, x.dtype) if reduction == "none" else None
         if type(setting) is np.ndarray:
             setting = setting.ravel()
         inputs = tape.reshape(x, (-1,)), tape.reshape(y, (-1,)), setting, scale
-        tape.run(
-            kernel, *inputs, each if each is None else each.ravel(), total.ravel(), slope.ravel()
-        )
+        results = each if each is None else each.ravel(), total.ravel(), slope.ravel()
+        tape.run(kernel, *inputs, *results)
         return total if each is None else each, slope, scale
 
     def x_rule(g: Any, x: Any, y: Any, setting: Any, slope: Any, scale: float) -> Any:
         return g * scale * in_x(x, y, setting) if mode.enabled else g * slope
 
     def y_rule(g: Any, x: Any, y: Any, setting: Any, scale: float) -> Any:
-        if type(g) is np.ndarray:  # the formulas are written for tensors
-            x, y, setting = (wrap(v) if type(v) is np.ndarray else v for v in (x, y, setting))
-            return g * scale * in_y(x, y, setting)._array
         return g * scale * in_y(x, y, setting)
 
     return op(forward, x_rule, y_rule, name=name, native=True, extras=("slope", "scale"))

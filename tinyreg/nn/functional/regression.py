@@ -11,7 +11,9 @@ from tinyreg._tensor import Tensor
 from tinyreg.kernels import losses
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
 from tinyreg.ops import public as ops
+from tinyreg.ops.choices import _between
 from tinyreg.ops.dtypes import promote, require_tensor
+from tinyreg.ops.pointwise import _sign
 
 __all__ = [
     "gaussian_nll_loss", "huber_loss", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss",
@@ -40,8 +42,8 @@ def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return promote(input, target, to_float=True)
 
 
-def _huber_slope(x: Tensor, y: Tensor, delta: float) -> Tensor:
-    return (x - y).clamp(-delta, delta) if delta else (x - y).sign()
+def _huber_slope(x: Any, y: Any, delta: float) -> Any:
+    return _between(x - y, -delta, delta) if delta else _sign(x - y)
 
 
 # Squared and absolute errors are the two ends of this family: see the kernel.
@@ -49,7 +51,7 @@ _huber = fused(losses.huber, "huber_loss", _huber_slope, lambda x, y, d: _huber_
 
 
 def _weighted(each: Tensor, weight: Tensor, reduction: str) -> Tensor:
-    if weight.shape != each.shape:
+    if require_tensor(weight)._array.shape != each._array.shape:
         raise ValueError(f"weights of shape {weight.shape} do not fit losses of shape {each.shape}")
     if reduction == "mean":
         return (each * weight).sum() / weight.sum()
@@ -97,9 +99,8 @@ def huber_loss(
     if not delta > 0:
         raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
     if weight is not None:
-        return reduced(
-            _weighted(huber_loss(input, target, "none", delta), weight, "none"), reduction
-        )
+        each = _weighted(huber_loss(input, target, "none", delta), weight, "none")
+        return reduced(each, reduction)  # unlike the others, its mean ignores the total weight
     return _huber(*_paired(input, target), delta, 1.0, chosen(reduction))
 
 

@@ -10,7 +10,7 @@ from tinyreg.autograd.op import op
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.planes import Sizes
-from tinyreg.ops.views import _inverse
+from tinyreg.ops.views import _inverse, _permute, _reshape
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle"]
 
@@ -32,8 +32,10 @@ shuffle: Op = op(
 
 def channel_rows(input: Tensor) -> Tensor:
     """(N, C, ...) as a matrix with a row of C values for each position."""
-    count, channels, *size = input._array.shape
-    area = math.prod(size)
+    x = input._array
+    count, channels, area = *x.shape[:2], math.prod(x.shape[2:])
+    if x.strides[1] == x.itemsize:  # the rows are there already, as in logits.transpose(1, 2)
+        return _reshape(_permute(input, (0, *range(2, x.ndim), 1)), (count * area, channels))
     return shuffle(input, (count, channels, area), (0, 2, 1), (count * area, channels))
 
 

@@ -1,5 +1,6 @@
 """Attention with several heads."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from tinyreg._tensor import Tensor
@@ -10,6 +11,7 @@ from tinyreg.nn.layers.linear import Linear
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import blank_parameter
 from tinyreg.ops import public as ops
+from tinyreg.ops.views import _permute, _reshape
 
 __all__ = ["MultiheadAttention"]
 
@@ -86,15 +88,20 @@ class MultiheadAttention(Module):
                 "is_causal only describes attn_mask: "
                 "pass nn.Transformer.generate_square_subsequent_mask(length) as well"
             )
-        q, k, v = self._heads(query, key, value)
+        q, k, v = map(self._split, self._projected(query, key, value))
+        if not len(q) == len(k) == len(v):
+            raise RuntimeError(
+                f"query, key and value have batches of {len(q)}, {len(k)} and {len(v)}, "
+                f"with batch_first={self.batch_first}"
+            )
         mask = self._mask(attn_mask, key_padding_mask, q, k.shape[2], query.ndim == 3)
         if self.bias_k is not None:
             k, v, mask = _with_key(k, v, mask, self._split(self.bias_k), self._split(self.bias_v))
         if self.add_zero_attn:
             k, v, mask = _with_key(k, v, mask, k.new_zeros(()), v.new_zeros(()))
         out, weights = attend(q, k, v, mask, self.dropout * self.training, self.head_dim**-0.5)
-        out = out.transpose(1, 2) if self.batch_first else out.permute(2, 0, 1, 3)
-        out = out.reshape(*query.shape[:-1], self.embed_dim)
+        out = _permute(out, (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
+        out = _reshape(out, (*query._array.shape[:-1], self.embed_dim))
         # Called as a function, like the other projections, so that hooks on layers pass it by.
         out = F.linear(out, self.out_proj.weight, self.out_proj.bias)
         if not need_weights:
@@ -102,19 +109,20 @@ class MultiheadAttention(Module):
         weights = weights.mean(1) if average_attn_weights else weights
         return out, weights if query.ndim == 3 else weights[0]
 
-    def _heads(self, *inputs: Tensor) -> list[Tensor]:
+    def _projected(self, query: Tensor, key: Tensor, value: Tensor) -> Iterable[Tensor]:
+        if query is key is value and self.in_proj_weight is not None:
+            return F.linear(query, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
         separate = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
         weights = separate if self.in_proj_weight is None else self.in_proj_weight.chunk(3)
         biases = [None] * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
-        return list(map(self._split, map(F.linear, inputs, weights, biases)))
+        return map(F.linear, (query, key, value), weights, biases)
 
     def _split(self, x: Tensor) -> Tensor:
         """A view of (batch, heads, positions, features)."""
         *leading, _ = x._array.shape
-        if len(leading) == 1:
-            return x.reshape(1, *leading, self.num_heads, self.head_dim).transpose(1, 2)
-        heads = x.reshape(*leading, self.num_heads, self.head_dim)
-        return heads.permute((0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3))
+        batch_first = self.batch_first or len(leading) == 1
+        heads = _reshape(x, (1, *leading, self.num_heads, self.head_dim)[-4:])
+        return _permute(heads, (0, 2, 1, 3) if batch_first else (1, 2, 0, 3))
 
     def _mask(self, pairs: Any, padding: Any, q: Tensor, keys: int, batched: bool) -> Any:
         batch, heads, length, _ = q._array.shape

@@ -9,6 +9,8 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import public as ops
+from tinyreg.ops.dtypes import cast, require_tensor
+from tinyreg.ops.joining import _join
 
 __all__ = [
     "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",
@@ -65,12 +67,17 @@ def pad_sequence(
         raise RuntimeError("pad_sequence needs at least one sequence")
     if padding_side not in ("left", "right"):
         raise RuntimeError(f"padding_side must be 'left' or 'right', not {padding_side!r}")
-    longest, first = max(map(len, sequences)), sequences[0]
-    filler = first.new_full((longest, *first.shape[1:]), padding_value)
-    order = 1 if padding_side == "right" else -1
-    parts = [part for s in sequences for part in (s, filler[len(s) :])[::order]]
-    padded = ops.cat(parts).to(first.dtype).reshape(len(sequences), *filler.shape)
-    return padded if batch_first else padded.transpose(0, 1).contiguous()
+    shapes = [require_tensor(sequence)._array.shape for sequence in sequences]
+    if () in shapes or len({shape[1:] for shape in shapes}) > 1:
+        raise RuntimeError(f"sequences may differ in their first dimension only, not as {shapes}")
+    longest, kind = max(shapes)[0], sequences[0]._array.dtype
+    places: list[Any] = [(...,)]  # the padding goes everywhere first
+    for i, shape in enumerate(shapes):
+        steps = slice(shape[0]) if padding_side == "right" else slice(longest - shape[0], None)
+        places.append((i, steps) if batch_first else (steps, i))
+    leading = (len(shapes), longest) if batch_first else (longest, len(shapes))
+    parts = [sequences[0].new_full((), padding_value), *sequences]
+    return cast(_join(parts, places, leading + shapes[0][1:]), kind)
 
 
 def unpad_sequence(
