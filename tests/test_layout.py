@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,12 @@ def test_imports_point_down():
             if top == "torch" or (top == "tinyreg" and layer and layer not in allowed):
                 wrong.append(f"{path.relative_to(PACKAGE)} imports {name}")
     assert not wrong
+
+
+def test_kernels_import_one_another_in_the_one_way_that_their_cache_follows():
+    for path in (PACKAGE / "kernels").glob("*.py"):
+        lines = re.findall(r"^\s*(?:from|import) (?:tinyreg|\.).*", path.read_text("utf-8"), re.M)
+        assert all(re.match(r"from tinyreg\.kernels\.\w+ import", line) for line in lines), path
 
 
 def test_importing_tinyreg_loads_nothing_heavy():

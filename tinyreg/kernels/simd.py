@@ -1,5 +1,6 @@
 """Pointers and vectors, in portable LLVM, for loops that the compiler cannot vectorize alone."""
 
+import contextlib
 import platform
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -65,6 +66,17 @@ def emit_offset(builder: Any, offsets: Any, index: Any) -> Any:
     if offsets.type == INT64:
         return builder.mul(offsets, index)
     return builder.load(builder.gep(offsets, [index]))
+
+
+@contextlib.contextmanager
+def emit_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """A loop over an index, kept rolled: unrolled, it compiles slower and runs no faster."""
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+        last, module = builder.block, builder.module
+    hints = ir.MDValue(module, [], str(len(module.metadata)))
+    hints.operands = (hints, module.add_metadata(["llvm.loop.unroll.disable"]))  # LLVM's format
+    last.terminator.set_metadata("llvm.loop", hints)
 
 
 def emit_cases(builder: Any, value: Any, cases: Iterable[int]) -> Iterator[int]:

@@ -13,7 +13,16 @@ from numba.extending import intrinsic
 
 from tinyreg.kernels.compiler import helper
 from tinyreg.kernels.packing import as_panel, corner
-from tinyreg.kernels.simd import INT64, VECTOR_BYTES, Vectors, advance, emit_cases, lanes, scratch
+from tinyreg.kernels.simd import (
+    INT64,
+    VECTOR_BYTES,
+    Vectors,
+    advance,
+    emit_cases,
+    emit_loop,
+    lanes,
+    scratch,
+)
 
 DEPTH = 64  # rows in a panel: one word has a bit for each
 VECTORS = 8  # in a panel's row: so many separate sums keep the multipliers busy
@@ -129,11 +138,8 @@ def _emit_row(vectors: Vectors, masks: list[Any], *args: Any) -> None:
     panel, stride = cgutils.unpack_tuple(builder, pair)
     sums = [cgutils.alloca_once_value(builder, vectors.load(start, *x)) for x in enumerate(masks)]
     remaining = cgutils.alloca_once_value(builder, word)
-    # A counted loop would be unrolled, and its leftover turns would be mispredicted too.
-    builder.branch(loop := builder.append_basic_block())
-    builder.position_at_end(loop)
-    bits = builder.load(remaining)
-    with builder.if_then(builder.icmp_unsigned("!=", bits, INT64(0))):
+    with emit_loop(builder, builder.ctpop(word)):
+        bits = builder.load(remaining)
         builder.store(builder.and_(bits, builder.sub(bits, INT64(1))), remaining)
         k = builder.cttz(bits, cgutils.true_bit)
         value = vectors.splat(builder.load(builder.gep(row, [builder.mul(k, step)])))
@@ -141,6 +147,5 @@ def _emit_row(vectors: Vectors, masks: list[Any], *args: Any) -> None:
         for j, total in enumerate(sums):
             term = vectors.multiply_add(value, vectors.load(line, j), builder.load(total))
             builder.store(term, total)
-        builder.branch(loop)
     for j, total in enumerate(sums):
         vectors.store(builder.load(total), out, j, masks[j])

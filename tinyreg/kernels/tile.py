@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tinyreg.kernels.simd import INT64, REGISTERS, Vectors, emit_cases, emit_offset
+from tinyreg.kernels.simd import INT64, REGISTERS, Vectors, emit_cases, emit_loop, emit_offset
 
 # The sums of a tile, a row of the right factor and one broadcast value all stay in registers.
 TILE_ROWS, TILE_VECTORS = 6, REGISTERS // 8
@@ -45,10 +45,10 @@ def _emit_tile(vectors: Vectors, matrices: Any, height: int, masks: list[Any], d
     for i, j in cells:
         builder.store(vectors.load(row(start, INT64(i)), j, masks[j]), sums[i, j])
     left_rows = [row((left, rows), builder.add(first_row, INT64(i))) for i in range(height)]
-    with cgutils.for_range(builder, depth) as loop:
-        right_row = row(right, loop.index)
+    with emit_loop(builder, depth) as k:
+        right_row = row(right, k)
         factors = [vectors.load(right_row, j) for j in range(len(masks))]
-        column = emit_offset(builder, inner, builder.add(first_inner, loop.index))
+        column = emit_offset(builder, inner, builder.add(first_inner, k))
         for i in range(height):
             value = vectors.splat(builder.load(builder.gep(left_rows[i], [column])))
             for j, factor in enumerate(factors):
