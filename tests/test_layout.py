@@ -41,7 +41,7 @@ def test_imports_point_down():
 
 def test_kernels_import_one_another_in_the_one_way_that_their_cache_follows():
     for path in (PACKAGE / "kernels").glob("*.py"):
-        lines = re.findall(r"^\s*(?:from|import) (?:tinyreg|\.).*", path.read_text("utf-8"), re.M)
+        lines = re.findall(r"^ *(?:from|import) (?:tinyreg|\.).*", path.read_text("utf-8"), re.M)
         assert all(re.match(r"from tinyreg\.kernels\.\w+ import", line) for line in lines), path
 
 
