@@ -2,6 +2,8 @@
 
 The small case is the largest of a few shapes that the row draws. The large one doubles each size
 until PyTorch takes 0.3 ms or an input has 100,000 elements; rows with fixed sizes have none.
+
+By default a row runs as in a plain loop. `fit` replays it, and `predict` runs it forward only.
 """
 
 import argparse
@@ -33,47 +35,54 @@ def small_shapes(row):
     return max(drawn, key=lambda shapes: sum(map(math.prod, shapes)))
 
 
-def measure(T, row, shapes):
+def measure(T, row, shapes, options):
     inputs = leaves(T, row.arrays(shapes, 0, np.float32))
     seeds = [T.ones_like(y) for y in flat(row.call(T, *inputs)) if y.requires_grad]
 
-    def step():
+    def forward():
+        row.call(T, *inputs)
+
+    def both():
         outputs = [y for y in flat(row.call(T, *inputs)) if y.requires_grad]
         if outputs:
             T.autograd.backward(outputs, seeds)
         for x in inputs:
             x.grad = None
 
-    return harness.best_time(step, seconds=0.001, rounds=3)
+    step = forward if options.forward else both
+    with T.set_grad_enabled(not options.forward):
+        if options.replay and T.__name__ == "tinyreg":
+            step = getattr(T.tape.record(step), "play", step)  # what cannot be recorded stays eager
+        return harness.best_time(step, seconds=0.001, rounds=3)
 
 
-def pytorch_cases(rows):
+def pytorch_cases(rows, options):
     """For each case, its shapes and PyTorch's time."""
     torch, cases = harness.framework("torch:1"), {"small": {}, "large": {}}
     for name, row in rows.items():
         shapes = small_shapes(row)
-        cases["small"][name] = shapes, (seconds := measure(torch, row, shapes))
+        cases["small"][name] = shapes, (seconds := measure(torch, row, shapes, options))
         with contextlib.suppress(RuntimeError, ValueError, IndexError, AssertionError):
             while seconds < 3e-4 and 1 < max(map(math.prod, shapes), default=0) < 100_000:
                 shapes = [tuple(2 * size for size in shape) for shape in shapes]
-                seconds = measure(torch, row, shapes)
+                seconds = measure(torch, row, shapes, options)
             if max(map(math.prod, shapes), default=0) > 1000:
                 cases["large"][name] = shapes, seconds
     return cases
 
 
-def report(size, cases, rows, everything):
+def report(size, cases, rows, options):
     tinyreg, limit = harness.framework("tinyreg:1"), LIMITS[size]
     ratios = {}
     for name, (shapes, seconds) in cases.items():
         try:
-            ratios[name] = measure(tinyreg, rows[name], list(map(tuple, shapes))) / seconds
+            ratios[name] = measure(tinyreg, rows[name], list(map(tuple, shapes)), options) / seconds
         except ValueError as error:  # doubling can give an image 48 channels
             print(f"Left out {size} {name}: {error}")
     mean = statistics.geometric_mean(ratios.values())
     misses = sum(ratio > limit for ratio in ratios.values())
     print(f"{len(ratios)} {size} cases: {mean:.2f} of PyTorch's time, {misses} over {limit}")
-    for name in sorted(ratios, key=ratios.get, reverse=True)[: None if everything else misses]:
+    for name in sorted(ratios, key=ratios.get, reverse=True)[: None if options.all else misses]:
         shapes, seconds = cases[name]
         print(f"{ratios[name]:7.2f}  {name} on {shapes}: PyTorch takes {seconds * 1e6:.0f} µs")
 
@@ -82,22 +91,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for the names of the rows")
     parser.add_argument("--all", action="store_true", help="also list the rows within the limits")
-    parser.add_argument("--keep", type=Path, help="a file that keeps PyTorch's times between runs")
+    parser.add_argument("--replay", action="store_true", help="replay each row from a tape")
+    parser.add_argument("--forward", action="store_true", help="build no graph, and skip backward")
     parser.add_argument("--torch", action="store_true", help="print PyTorch's times as JSON")
     options = parser.parse_args()
     rows = {row.name: row for row in ROWS if re.search(options.only, row.name)}
     if options.torch:
-        print(json.dumps(pytorch_cases(rows)))
+        print(json.dumps(pytorch_cases(rows, options)))
         return
-    if options.keep and options.keep.exists():
-        times = options.keep.read_bytes()
-    else:
-        times = subprocess.check_output([sys.executable, __file__, options.only, "--torch"])
-        if options.keep:
-            options.keep.write_bytes(times)
+    times = subprocess.check_output([sys.executable, *sys.argv, "--torch"])
     for size, cases in json.loads(times).items():
-        if chosen := {name: case for name, case in cases.items() if name in rows}:
-            report(size, chosen, rows, options.all)
+        if cases:
+            report(size, cases, rows, options)
 
 
 if __name__ == "__main__":
