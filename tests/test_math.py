@@ -65,3 +65,16 @@ def test_where_gives_the_same_on_short_and_long_arrays(dtype):
     for part in (x, x.T, x[:3], x[:3].T):
         ours, theirs = (T.tensor(part).masked_fill(T.tensor(part > 0), 1) for T in (tinyreg, torch))
         assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)
+
+
+def test_a_factorization_survives_edits_of_its_results_and_is_freed():
+    def slope(edit):
+        a = tinyreg.tensor([[2.0, 1], [0, 3]], requires_grad=True)
+        u, s, _ = tinyreg.linalg.svd(a)
+        edit(u.detach())
+        s.sum().backward()
+        with pytest.raises(RuntimeError, match="second time"):
+            s.sum().backward()
+        return a.grad.tolist()
+
+    assert slope(tinyreg.Tensor.zero_) == slope(tinyreg.clone)

@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import math
 from collections import namedtuple
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinyreg import tape
-from tinyreg.autograd.function import Function
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import contractions, dtypes, norms
 from tinyreg.ops.creation import eye
-from tinyreg.ops.dtypes import as_dtype, require_floats
+from tinyreg.ops.dtypes import as_dtype, require_floats, require_tensor
+from tinyreg.ops.factorizations import LinAlgError as LinAlgError
+from tinyreg.ops.factorizations import (
+    _cholesky,
+    _det,
+    _inv,
+    _pinv,
+    _solve,
+    lapack,
+    log_determinant,
+    singular_values,
+    symmetric_eigen,
+    thin_qr,
+    thin_svd,
+)
 from tinyreg.ops.joining import cat
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.reductions import kept
 from tinyreg.ops.shapes import Ints, axes_of
+from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -29,96 +41,6 @@ QR = namedtuple("QR", "Q R")
 Eigen = namedtuple("Eigen", "eigenvalues eigenvectors")
 LogDeterminant = namedtuple("LogDeterminant", "sign logabsdet")
 LeastSquares = namedtuple("LeastSquares", "solution residuals rank singular_values")
-
-
-class LinAlgError(RuntimeError):
-    """A matrix is singular, is not positive definite, or has a shape that does not fit."""
-
-
-def _routine(
-    name: str, compute: Callable[..., Any], slope: Callable[..., Any]
-) -> Callable[..., Any]:
-    """`slope` takes the results' gradients, then the inputs, then the results."""
-
-    def forward(ctx: Any, *inputs: Tensor) -> Any:
-        arrays = [require_floats(x, name)._array for x in inputs]
-        if len({array.dtype for array in arrays}) > 1:
-            raise RuntimeError(f"{name} needs one dtype, not {[x.dtype for x in inputs]}")
-        try:
-            found = tape.call_python(compute, *arrays)
-        except ValueError as error:
-            raise LinAlgError(f"{name} of shapes {[a.shape for a in arrays]}: {error}") from None
-        results = tuple(map(wrap, found if isinstance(found, tuple) else [found]))
-        ctx.save_for_backward(*inputs, *results)
-        return results if len(results) > 1 else results[0]
-
-    def backward(ctx: Any, *grads: Tensor) -> Any:
-        return slope(*grads, *ctx.saved_tensors)
-
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return type(f"Linalg{name.title()}", (Function,), methods).apply  # type: ignore[attr-defined]
-
-
-def _identity(a: Tensor) -> Tensor:
-    return eye(a.shape[-1], dtype=a.dtype)
-
-
-def _over_gaps(matrix: Tensor, values: Tensor) -> Tensor:
-    """matrix[i, j] / (values[j] − values[i]). Equal values matter only if their vectors do."""
-    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
-    return (matrix - matrix.mT) / (gaps + ((gaps == 0) & (matrix == matrix.mT)))
-
-
-def _svd_slope(
-    gu: Tensor, gs: Tensor, gvh: Tensor, a: Tensor, u: Tensor, s: Tensor, vh: Tensor
-) -> Tensor:
-    row, column = s.unsqueeze(-2), s.unsqueeze(-1)
-    left, right = u.mT @ gu, vh @ gvh.mT
-    core = _over_gaps(left, s * s) * row + column * _over_gaps(right, s * s) + gs.diag_embed()
-    outside_u, outside_v = (
-        (gu - u @ left) / (row + (row == 0)),
-        (gvh - right.mT @ vh) / (column + (column == 0)),
-    )
-    return (u @ core + outside_u) @ vh + u @ outside_v
-
-
-def _eigh_slope(gw: Tensor, gv: Tensor, a: Tensor, w: Tensor, v: Tensor) -> Tensor:
-    return v @ (_over_gaps(v.mT @ gv, w) / 2 + gw.diag_embed()) @ v.mT
-
-
-def _qr_slope(gq: Tensor, gr: Tensor, a: Tensor, q: Tensor, r: Tensor) -> Tensor:
-    if a.shape[-2] < a.shape[-1]:
-        raise RuntimeError(f"qr has no gradient for a matrix that is wider than tall: {a.shape}")
-    lower = (r @ gr.mT - gq.mT @ q).tril()
-    return _solve(r, (gq + q @ (lower + lower.tril(-1).mT)).mT).mT
-
-
-def _cholesky_slope(g: Tensor, a: Tensor, factor: Tensor) -> Tensor:
-    lower, inverse = (factor.mT @ g).tril(), _inv(factor)
-    return inverse.mT @ (lower + lower.tril(-1).mT) @ inverse / 2
-
-
-def _solve_slope(g: Tensor, a: Tensor, b: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    for_b = _solve(a.mT, g)
-    return -for_b @ x.mT, for_b
-
-
-def _pinv_slope(g: Tensor, a: Tensor, cutoff: Tensor, p: Tensor) -> tuple[Tensor, None]:
-    left, right = g.mT @ p @ p.mT, p.mT @ p @ g.mT
-    return left - a @ (p @ left) + right - right @ p @ a - p.mT @ g @ p.mT, None
-
-
-_svd = _routine("svd", lambda a: np.linalg.svd(a, full_matrices=False), _svd_slope)
-_eigh = _routine("eigh", np.linalg.eigh, _eigh_slope)
-_qr = _routine("qr", np.linalg.qr, _qr_slope)
-_cholesky = _routine("cholesky", np.linalg.cholesky, _cholesky_slope)
-_solve = _routine("solve", np.linalg.solve, _solve_slope)
-_inv = _routine("inv", np.linalg.inv, lambda g, a, out: -out.mT @ g @ out.mT)
-_pinv = _routine("pinv", np.linalg.pinv, _pinv_slope)
-_det = _routine("det", np.linalg.det, lambda g, a, out: (g * out)[..., None, None] * _inv(a).mT)
-_slogdet = _routine(
-    "slogdet", np.linalg.slogdet, lambda _, g, a, *out: g[..., None, None] * _inv(a).mT
-)
 
 
 @numpy_keywords
@@ -142,17 +64,17 @@ def matrix_norm(
     *,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
-    """ "fro", "nuc", or an extreme singular value (±2), column sum (±1) or row sum (±inf)."""
-    axes = axes_of(dim, input.ndim)
+    """By `ord`: "fro", "nuc", an extreme singular value (±2), column sum (±1) or row sum (±inf)."""
+    axes = axes_of(dim, require_tensor(input)._array.ndim)
     if len(axes) != 2 or ord not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise RuntimeError(f"there is no matrix norm of order {ord!r} over dimensions {dim}")
-    a = as_dtype(input, dtype).movedim(axes, (-2, -1))
+    a = as_dtype(input, dtype)
     if isinstance(ord, str):
-        result = norms.norm(a, 2, (-2, -1)) if ord == "fro" else svdvals(a).sum(-1)
-    else:
-        sizes = svdvals(a) if abs(ord) == 2 else norms.norm(a, 1, -2 if abs(ord) == 1 else -1)
-        result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
-    return result.reshape(kept(input.shape, axes)) if keepdim else result
+        return norms.norm(a, ord, axes, keepdim)
+    matrices = norms.moved_last(a, axes)
+    sizes = svdvals(matrices) if abs(ord) == 2 else matrices.norm(1, -2 if abs(ord) == 1 else -1)
+    result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+    return _reshape(result, kept(a._array.shape, axes)) if keepdim else result
 
 
 @numpy_keywords
@@ -173,7 +95,7 @@ def norm(
 
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     """U, S and Vh with A = U · diag(S) · Vh. What `full_matrices` adds has no gradient."""
-    u, s, vh = _svd(A)
+    u, s, vh = thin_svd(A)
     if full_matrices and A.shape[-2] != A.shape[-1]:
         u, vh = _completed(u), _completed(vh.mT).mT
     return SVD(u, s, vh)
@@ -187,20 +109,20 @@ def svd_with_v(input: Tensor, some: bool = True) -> TransposedSVD:
 
 def _completed(columns: Tensor) -> Tensor:
     """Orthonormal columns, and more of them to make a square."""
-    basis = wrap(tape.call_python(lambda a: np.linalg.qr(a, "complete").Q, columns._array))
+    basis = wrap(lapack(np.linalg.qr, columns._array, "complete")[0])
     return cat([columns, basis[..., columns.shape[-1] :]], -1)
 
 
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first."""
-    return _svd(A)[1]
+    return singular_values(A)
 
 
 def qr(A: Tensor, mode: str = "reduced") -> QR:
     """Q with orthonormal columns and upper triangular R, with A = Q · R."""
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
-    q, r = _qr(A)
+    q, r = thin_qr(A)
     if mode == "complete":
         q, r = _completed(q), cat([r, A.new_zeros(A[..., r.shape[-2] :, :].shape)], -2)
     return QR(A.new_empty(0) if mode == "r" else q, r)
@@ -210,7 +132,7 @@ def eigh(A: Tensor, UPLO: str = "L") -> Eigen:
     """The rising eigenvalues and the eigenvectors of a symmetric matrix, from one triangle."""
     if UPLO not in ("L", "U"):
         raise RuntimeError(f"UPLO must be 'L' or 'U', not {UPLO!r}")
-    return Eigen(*_eigh(A if UPLO == "L" else A.mT))
+    return Eigen(*symmetric_eigen(A if UPLO == "L" else A.mT))
 
 
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
@@ -220,15 +142,22 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
 
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with A = L · Lᵀ, or its transpose."""
-    return _cholesky(A.mT).mT if upper else _cholesky(A)
+    return _cholesky(A.mT).mT if upper else _cholesky(require_tensor(A))
 
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """X with A · X = B, or with X · A = B."""
+    a, b = require_tensor(A)._array, require_tensor(B)._array
+    if a.dtype != b.dtype:
+        raise RuntimeError(f"solve needs one dtype, not {A.dtype} and {B.dtype}: convert one")
     if not left:
         return _solve(A.mT, B.mT).mT
-    vectors = B.ndim == 1 or B.shape == A.shape[:-1]
+    vectors = b.ndim == 1 or b.shape == a.shape[:-1]
     return _solve(A, B.unsqueeze(-1)).squeeze(-1) if vectors else _solve(A, B)
+
+
+def _identity(a: Tensor) -> Tensor:
+    return eye(a.shape[-1], dtype=a.dtype)
 
 
 def solve_triangular(
@@ -241,16 +170,17 @@ def solve_triangular(
 
 def inv(A: Tensor) -> Tensor:
     """The inverse."""
-    return _inv(A)
+    return _inv(require_tensor(A))
 
 
 def _cutoff(A: Tensor, rtol: float | None) -> float:
-    return float(np.finfo(A._array.dtype).eps) * max(A.shape[-2:]) if rtol is None else rtol
+    a = require_floats(A, "a matrix's rank")._array
+    return float(np.finfo(a.dtype).eps * max(a.shape[-2:]) if rtol is None else rtol)
 
 
 def pinv(A: Tensor, rcond: float | None = None, *, rtol: float | None = None) -> Tensor:
     """The pseudoinverse, for which singular values below `rtol` times the largest count as 0."""
-    return _pinv(A, A.new_tensor(_cutoff(A, rcond if rtol is None else rtol)))
+    return _pinv(A, _cutoff(A, rcond if rtol is None else rtol))
 
 
 def matrix_rank(A: Tensor, *, atol: float = 0.0, rtol: float | None = None) -> Tensor:
@@ -269,27 +199,29 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> LeastSquares:
 
 def det(A: Tensor) -> Tensor:
     """The determinant. Its gradient needs an invertible matrix."""
-    return _det(A)
+    return _det(require_tensor(A))
 
 
 def slogdet(A: Tensor) -> LogDeterminant:
     """The determinant's sign, and the logarithm of its magnitude."""
-    return LogDeterminant(*_slogdet(A))
+    return LogDeterminant(*log_determinant(A))
 
 
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant, and NaN if that is negative."""
-    sign, magnitude = _slogdet(input)
+    sign, magnitude = log_determinant(input)
     return magnitude.masked_fill(sign < 0, math.nan)
 
 
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """A multiplied by itself `n` times, or its inverse −n times."""
+    if require_tensor(A).ndim < 2 or A.shape[-1] != A.shape[-2]:
+        raise RuntimeError(f"matrix_power needs square matrices, not shape {A._array.shape}")
     if n <= 0:
         return matrix_power(inv(A), -n) if n else _identity(A).expand_as(A).clone()
     if n == 1:
         return A.clone()
-    even = matrix_power(A @ A, n // 2)
+    even = A @ A if n < 4 else matrix_power(A @ A, n // 2)
     return even @ A if n % 2 else even
 
 

@@ -54,6 +54,8 @@ ROWS = [
     einsum("...i,...i", "abi", "1i"),
     einsum("ii,ij,k->kj", "ii", "ij", "k"),
     einsum("iji", "iji"),
+    einsum("bi,ij,bj->b", "bi", "ij", "bj"),
+    einsum("iii,ji->j", "iii", "j1"),
     Row("cross", lambda T, a, b: T.linalg.cross(a, b), sized("n3", "n3")),
     linalg(
         "norms", lambda L, a: [L.norm(a, p) for p in (None, "fro", "nuc", 1, 2, -2, math.inf)], TALL

@@ -30,6 +30,11 @@ ROWS = [
     ),
     Row("renorm", lambda T, x: x.renorm(2, 0, 1.0), CUBE),
     Row("cdist", lambda T, a, b: (T.cdist(a, b), T.cdist(a, b, 1)), sized("2ak", "bk")),
+    Row(
+        "cdist-many-rows",
+        lambda T, a, b: [T.cdist(a * T.arange(1, 27).view(26, 1), b, p).mean(-2) for p in (1, 2)],
+        sized("21k", "bk", high=2),
+    ),
     Row("softmax-dims", lambda T, x: (x.softmax(0), x.softmax(-1))),
     Row("log-softmax-dims", lambda T, x: (x.log_softmax(0), x.log_softmax(-1))),
     Row("logsumexp", lambda T, x: (x.logsumexp(1), x.logsumexp((0, 2), True)), CUBE),

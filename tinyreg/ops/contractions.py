@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 import operator
 import re
@@ -10,21 +10,26 @@ import string
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tinyreg.ops.dtypes import require_tensor
+import numpy as np
+
+from tinyreg.autograd.op import op
+from tinyreg.ops import Op
+from tinyreg.ops.arithmetic import mul
+from tinyreg.ops.diagonals import diagonal
+from tinyreg.ops.dtypes import promote, require_tensor
 from tinyreg.ops.products import matmul
-from tinyreg.ops.views import _permute, _reshape
+from tinyreg.ops.reductions import sum as sum_over
+from tinyreg.ops.shapes import broadcast_shapes, remembered
+from tinyreg.ops.views import _expand, _permute, _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 __all__ = ["cross", "einsum", "kron", "tensordot"]
 
-Term = tuple["Tensor", str]  # a tensor, and a letter for each of its dimensions
-
 _SPARE = "0123456789"  # letters for the dimensions under an ellipsis
 
 
-@functools.lru_cache(256)
 def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
     """The letters of each operand and of the result, with ellipses spelled out."""
     left, arrow, right = equation.replace(" ", "").partition("->")
@@ -46,65 +51,95 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
     return inputs, output
 
 
-def _arranged(x: Tensor, letters: str, order: str) -> Tensor:
-    return x if letters == order else _permute(x, tuple(map(letters.index, order)))
+class _Term:
+    """The steps that an operand or a product goes through, worked out from its letters alone."""
+
+    def __init__(self, letters: str, shape: tuple[int, ...], size: dict[str, int]) -> None:
+        self.letters, self.shape, self.size = letters, shape, size
+        self.steps: list[tuple[Any, ...]] = []
+
+    def __call__(self, x: Tensor) -> Tensor:
+        for function, *args in self.steps:
+            x = function(x, *args)
+        return x
+
+    def fit(self, view: Op, groups: Sequence[str]) -> _Term:
+        """Expand or reshape to one dimension for each group of letters."""
+        if (shape := self._sizes(groups)) != self.shape:
+            self.steps.append((view, shape))
+            self.shape = shape
+        return self
+
+    def keep_only(self, needed: str) -> None:
+        """Take the diagonals of repeated letters, and sum over those that are not needed."""
+        while twice := next((c for c in self.letters if self.letters.count(c) > 1), ""):
+            places = self.letters.index(twice), self.letters.rindex(twice)
+            others = [c for i, c in enumerate(self.letters) if i not in places]
+            self._step([*others, twice], diagonal, 0, *places)
+        if spare := [i for i, c in enumerate(self.letters) if c not in needed]:
+            self._step([c for c in self.letters if c in needed], sum_over, spare)
+
+    def arrange(self, groups: Sequence[str]) -> None:
+        """Put the letters in the order of the groups, and make a dimension of each group."""
+        if (order := "".join(groups)) != self.letters:
+            self._step(order, _permute, tuple(map(self.letters.index, order)))
+        self.fit(_reshape, groups)
+
+    def _step(self, letters: Sequence[str], *call: Any) -> None:
+        self.steps.append(call)
+        self.letters, self.shape = "".join(letters), self._sizes(letters)
+
+    def _sizes(self, groups: Sequence[str]) -> tuple[int, ...]:
+        return tuple(math.prod(self.size[c] for c in group) for group in groups)
 
 
-def _only(x: Tensor, letters: str, needed: str) -> Term:
-    """Take the diagonals of repeated letters, and sum over those that are not needed."""
-    while len(set(letters)) < len(letters):
-        twice = next(c for c in letters if letters.count(c) > 1)
-        first = letters.index(twice)
-        x = x.diagonal(0, first, letters.index(twice, first + 1))
-        letters = letters.replace(twice, "", 2) + twice
-    if spare := [i for i, c in enumerate(letters) if c not in needed]:
-        return x.sum(spare), "".join(c for c in letters if c in needed)
-    return x, letters
+def _contract(a: _Term, b: _Term, needed: str) -> tuple[Op, _Term]:
+    """Prepare two terms for a product. Returns which product, and the term that it makes."""
+    a.keep_only(needed + b.letters)
+    b.keep_only(needed + a.letters)
+    rows = "".join(c for c in a.letters if c not in b.letters)
+    columns = "".join(c for c in b.letters if c not in a.letters)
+    if not rows and not columns:  # a matrix product is slow at making single numbers
+        b.arrange(a.letters)
+        return mul, _Term(a.letters, a.shape, a.size)
+    batch = "".join(c for c in a.letters if c in b.letters and c in needed)
+    inner = "".join(c for c in a.letters if c in b.letters and c not in needed)
+    leading = [batch] if batch else []
+    a.arrange([*leading, rows, inner])
+    b.arrange([*leading, inner, columns])
+    product = _Term(batch + rows + columns, a.shape[:-1] + b.shape[-1:], a.size)
+    return matmul if inner else mul, product.fit(_reshape, product.letters)
 
 
-def _contract(first: Term, second: Term, needed: str, size: dict[str, int]) -> Term:
-    (a, left), (b, right) = _only(*first, needed + second[1]), _only(*second, needed + first[1])
-    batch = "".join([c for c in left if c in right and c in needed])
-    inner = "".join([c for c in left if c in right and c not in needed])
-    rows, columns = (
-        "".join([c for c in left if c not in right]),
-        "".join([c for c in right if c not in left]),
-    )
-
-    def matrices(x: Tensor, letters: str, *groups: str) -> Tensor:
-        shape = [math.prod([size[c] for c in group]) for group in groups]
-        return _reshape(
-            _arranged(x, letters, "".join(groups)), tuple(shape if batch else shape[1:])
-        )
-
-    a, b = matrices(a, left, batch, rows, inner), matrices(b, right, batch, inner, columns)
-    letters = batch + rows + columns
-    return _reshape(matmul(a, b) if inner else a * b, tuple([size[c] for c in letters])), letters
+@remembered
+def _plan(equation: str, *shapes: tuple[int, ...]) -> tuple[list[_Term], list[tuple[Op, _Term]]]:
+    """A term for each operand, and the products that join them from left to right."""
+    inputs, output = _parse(equation, tuple(map(len, shapes)))
+    size: dict[str, int] = {}
+    for letter, length in zip("".join(inputs), itertools.chain(*shapes), strict=True):
+        if size.get(letter, 1) == 1:
+            size[letter] = length
+        elif length not in (1, size[letter]):
+            raise RuntimeError(f"in {equation!r}, {letter} has sizes {size[letter]} and {length}")
+    terms = [_Term(own, shapes[i], size).fit(_expand, own) for i, own in enumerate(inputs)]
+    result, products = terms[0], []
+    for i in range(1, len(terms)):
+        products.append(_contract(result, terms[i], output + "".join(inputs[i + 1 :])))
+        result = products[-1][1]
+    result.keep_only(output)
+    result.arrange(output)
+    return terms, products
 
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply the operands, from left to right, and sum over the letters that the result lacks."""
-    tensors: Any = (
-        operands[0] if len(operands) == 1 and isinstance(operands[0], tuple | list) else operands
-    )
-    inputs, output = _parse(equation, tuple([require_tensor(x)._array.ndim for x in tensors]))
-    size: dict[str, int] = {}
-    for x, letters in zip(tensors, inputs, strict=True):
-        for letter, length in zip(letters, x._array.shape, strict=True):
-            if size.get(letter, 1) == 1:
-                size[letter] = length
-            elif length not in (1, size[letter]):
-                raise RuntimeError(
-                    f"in {equation!r}, {letter} has sizes {size[letter]} and {length}"
-                )
-    terms = []
-    for x, letters in zip(tensors, inputs, strict=True):
-        shape = tuple([size[c] for c in letters])
-        terms.append((x if x._array.shape == shape else x.expand(shape), letters))
-    result = terms[0]
-    for i in range(1, len(terms)):
-        result = _contract(result, terms[i], output + "".join(inputs[i + 1 :]), size)
-    return _arranged(*_only(*result, output), output).contiguous()
+    listed = len(operands) == 1 and isinstance(operands[0], (tuple, list))
+    tensors: Any = operands[0] if listed else operands
+    terms, products = _plan(equation, *[require_tensor(x)._array.shape for x in tensors])
+    result = terms[0](tensors[0])
+    for i, (multiply, finish) in enumerate(products, 1):
+        result = finish(multiply(result, terms[i](tensors[i])))
+    return result.contiguous()
 
 
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
@@ -121,16 +156,32 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     """The Kronecker product: a copy of `other` scaled by each element of `input`."""
     ndim = max(input.ndim, other.ndim)
     outer, inner = ((1,) * (ndim - x.ndim) + x._array.shape for x in (input, other))
-    product = input.reshape([k for n in outer for k in (n, 1)]) * other.reshape(
-        [k for n in inner for k in (1, n)]
-    )
-    return product.reshape(list(map(operator.mul, outer, inner)))
+    blocks = _reshape(input, tuple([k for n in outer for k in (n, 1)]))
+    within = _reshape(other, tuple([k for n in inner for k in (1, n)]))
+    return _reshape(blocks * within, tuple(map(operator.mul, outer, inner)))
+
+
+_NEXT = np.array([1, 2, 0])
+
+
+def _crossed(a: np.ndarray, b: np.ndarray, axis: int) -> np.ndarray:
+    return (a * b.take(_NEXT, axis) - a.take(_NEXT, axis) * b).take(_NEXT, axis)
+
+
+_cross: Op = op(
+    _crossed,
+    lambda g, b, axis: _cross(b, g, axis),
+    lambda g, a, axis: _cross(g, a, axis),
+    name="cross",
+)
 
 
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """The cross product along `dim`, or along the first dimension of size 3."""
+    left, right = require_tensor(input)._array.shape, require_tensor(other)._array.shape
     if dim is None:
-        dim = input.shape.index(3) if 3 in input.shape else -1
-    if not input.size(dim) == other.size(dim) == 3:
-        raise RuntimeError(f"shapes {input.shape} and {other.shape} need size 3 in dimension {dim}")
-    return (input * other.roll(-1, dim) - input.roll(-1, dim) * other).roll(-1, dim)
+        dim = left.index(3) if 3 in left else -1
+    if not input.size(dim) == other.size(dim) == 3 or (dim >= 0 and len(left) != len(right)):
+        raise RuntimeError(f"shapes {left} and {right} need size 3 in dimension {dim}")
+    broadcast_shapes(left, right)  # it raises if they do not fit
+    return _cross(*promote(input, other), dim)

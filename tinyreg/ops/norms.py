@@ -10,20 +10,37 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.ops import dtypes
+from tinyreg.ops.arithmetic import _add, _div, _pow
 from tinyreg.ops.choices import _where
-from tinyreg.ops.dtypes import as_dtype, require_floats
+from tinyreg.ops.comparisons import _lt
+from tinyreg.ops.dtypes import as_dtype, require_floats, require_tensor
+from tinyreg.ops.extremes import amax, amin
+from tinyreg.ops.factorizations import singular_values
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, kept, total
+from tinyreg.ops.pointwise import _abs, _sign
+from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, kept, mean, total
 from tinyreg.ops.shapes import axes_of, axis
+from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["cdist", "dist", "norm", "renorm", "std", "std_mean", "var", "var_mean"]
+__all__ = ["dist", "norm", "renorm", "std", "std_mean", "var", "var_mean"]
 
 
 def _length_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
     return x * _aligned(g / (out + (out == 0)), x.shape, axes)  # and so 0 at the origin
+
+
+def _p_norm_forward(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, p: float) -> np.ndarray:
+    return _pow(total(_pow(_abs(x), p), axes, keepdim), 1 / p)
+
+
+def _p_norm_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...], p: float) -> Any:
+    """sign(x) · (|x| / out)ᵖ⁻¹, and 0 where an element or the norm is 0."""
+    vanished = out == 0
+    shares = _abs(x) / _aligned(out + vanished, x.shape, axes) + (x == 0)
+    return _sign(x) * shares ** (p - 1) * _aligned(g * ~vanished, x.shape, axes)
 
 
 def _variance(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, freedom: float) -> np.ndarray:
@@ -34,6 +51,19 @@ _norm = op(
     lambda x, axes, keepdim: tape.apply(np.sqrt, total(x, axes, keepdim, squares=True)),
     _length_slope,
     name="norm",
+    native=True,
+)
+_sum_of_magnitudes = op(
+    lambda x, axes, keepdim: total(_abs(x), axes, keepdim),
+    lambda g, x, axes: _sign(x) * _aligned(g, x.shape, axes),
+    name="norm",
+    native=True,
+)
+_p_norm = op(_p_norm_forward, _p_norm_slope, name="norm", native=True)
+_shrinkage = op(
+    lambda norms, limit: _where(_lt(limit, norms), _div(limit, _add(norms, 1e-7)), 1),
+    lambda g, norms, limit, out: _where(norms > limit, -g * out / (norms + 1e-7), 0),
+    name="renorm",
     native=True,
 )
 _var = op(
@@ -55,7 +85,11 @@ _std = op(
 
 
 def _settings(
-    input: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, correction: float | None
+    input: Tensor,
+    dim: Any,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    correction: float | None = None,
 ) -> tuple[tuple[int, ...], bool, float]:
     """The axes of a variance, `keepdim`, and the degrees of freedom."""
     if isinstance(dim, bool):
@@ -92,18 +126,18 @@ def std(
     return _std(input, *_settings(input, dim, unbiased, keepdim, correction))
 
 
+@numpy_keywords
 def var_mean(input: Tensor, dim: Dims = None, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
     """`var` and the mean."""
-    return _with_mean(var(input, dim, *args, **options), input, dim)
+    axes, keepdim, freedom = _settings(input, dim, *args, **options)
+    return _var(input, axes, keepdim, freedom), mean(input, axes, keepdim)
 
 
+@numpy_keywords
 def std_mean(input: Tensor, dim: Dims = None, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
     """`std` and the mean."""
-    return _with_mean(std(input, dim, *args, **options), input, dim)
-
-
-def _with_mean(spread: Tensor, input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
-    return spread, input.mean(None if isinstance(dim, bool) else dim).reshape_as(spread)
+    axes, keepdim, freedom = _settings(input, dim, *args, **options)
+    return _std(input, axes, keepdim, freedom), mean(input, axes, keepdim)
 
 
 @numpy_keywords
@@ -121,23 +155,23 @@ def norm(
     if p in (2, "fro", None):
         return _norm(x, axes, keepdim)
     if p == "nuc" and len(axes) == 2:
-        nuclear = x.movedim(axes, (-2, -1)).svd().S.sum(-1)
-        return nuclear.reshape(kept(x.shape, axes)) if keepdim else nuclear
+        nuclear = singular_values(moved_last(x, axes)).sum(-1)
+        return _reshape(nuclear, kept(x._array.shape, axes)) if keepdim else nuclear
     if isinstance(p, str) or p is None:
         raise RuntimeError(f"p must be a number, 'fro', or 'nuc' over two dimensions, not {p!r}")
     if p == 0:
-        return _sum(x.sign().abs(), axes, keepdim)
+        return _sum(_where(x != x, 1, x.sign().abs()), axes, keepdim)
     if p == 1:
-        return _sum(x.abs(), axes, keepdim)
+        return _sum_of_magnitudes(x, axes, keepdim)
     if math.isinf(p):
-        return (x.abs().amax if p > 0 else x.abs().amin)(axes, keepdim)
-    return _power(_sum(_power(x.abs(), p), axes, keepdim), 1 / p)
+        return (amax if p > 0 else amin)(_abs(x), axes, keepdim)
+    return _p_norm(x, axes, keepdim, float(p))
 
 
-def _power(x: Tensor, p: float) -> Tensor:
-    """xᵖ, with no slope at 0."""
-    zero = x == 0
-    return _where(zero, 0 if p > 0 else math.inf, (x + zero) ** p)
+def moved_last(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """The matrices that two axes span, as the last two dimensions."""
+    ndim = x._array.ndim
+    return x if axes == (ndim - 2, ndim - 1) else x.movedim(axes, (-2, -1))
 
 
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
@@ -145,22 +179,13 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return norm(input - other, p)
 
 
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
-    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
-        raise RuntimeError(f"cdist needs rows of one length, not shapes {x1.shape} and {x2.shape}")
-    if p != 2 or max(x1.shape[-2], x2.shape[-2]) <= 25:
-        return norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
-    # Less exact near 0, but it needs no memory for the differences of all pairs.
-    squares = x1.square().sum(-1, True) + x2.square().sum(-1).unsqueeze(-2) - (2 * x1) @ x2.mT
-    return squares.clamp_min(1e-30).sqrt()
-
-
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Shrink each slice along `dim` whose p-norm exceeds `maxnorm`."""
-    if input.ndim < 2 or p <= 0 or maxnorm < 0:
+    ndim = require_tensor(input)._array.ndim
+    if ndim < 2 or p <= 0 or maxnorm < 0:
         raise RuntimeError(
-            f"renorm needs ndim > 1, p > 0 and maxnorm >= 0, not {input.ndim}, {p} and {maxnorm}"
+            f"renorm needs ndim > 1, p > 0 and maxnorm >= 0, not {ndim}, {p} and {maxnorm}"
         )
-    norms = norm(input, p, [i for i in range(input.ndim) if i != axis(dim, input.ndim)], True)
-    return input * _where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
+    place = axis(dim, ndim)
+    norms = norm(input, p, (*range(place), *range(place + 1, ndim)), True)
+    return input * _shrinkage(norms, maxnorm)

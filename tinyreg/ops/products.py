@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import products
+from tinyreg.kernels.axes import dot_rows
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.shapes import broadcast_shapes
-from tinyreg.ops.views import _expand, _permute, _reshape
+from tinyreg.ops.views import _expand, _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -46,6 +47,24 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
     return out
 
 
+def _rows(x: Any) -> Any:
+    """The vectors along the last axis, as the rows of a matrix."""
+    return x if x.ndim == 2 else _reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def _times_matrix(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return _product(_rows(a), b, None).reshape(*a.shape[:-1], b.shape[1])
+
+
+def _times_vector(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    rows = _rows(a)
+    if not (rows.flags.c_contiguous and a.dtype in _NO_BIAS):
+        return _product(b[None], rows.T, None).reshape(a.shape[:-1])
+    out = tape.empty(a.shape[:-1], a.dtype)
+    tape.run(dot_rows, rows, b, out.ravel())
+    return out
+
+
 def _batched_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype not in _NO_BIAS:
         return tape.call_python(np.matmul, a, b)
@@ -67,11 +86,26 @@ _mm: Op = op(
     name="mm",
     native=True,
 )
+# In these two, `a` may have any number of dimensions.
+_by_matrix: Op = op(
+    _times_matrix,
+    lambda g, b: _by_matrix(g, b.T),
+    lambda g, a: _mm(_rows(a).T, _rows(g)),
+    name="mm",
+    native=True,
+)
+_by_vector = op(
+    _times_vector,
+    lambda g, b: g[..., None] * b,
+    lambda g, a: g * a if a.ndim == 1 else _by_matrix(_reshape(g, (-1,)), _rows(a)),
+    name="mv",
+    native=True,
+)
 _sum_rows = op(_sum_rows_forward, lambda g, shape: _expand(g, shape), native=True)
 _bmm: Op = op(
     _batched_product,
-    lambda g, b: _bmm(g, _permute(b, (0, 2, 1))),
-    lambda g, a: _bmm(_permute(a, (0, 2, 1)), g),
+    lambda g, b: _bmm(g, b.mT),
+    lambda g, a: _bmm(a.mT, g),
     name="bmm",
     native=True,
 )
@@ -87,20 +121,18 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return _mm(input, other)
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise RuntimeError(f"shapes {left} and {right} cannot be multiplied")
-    if len(right) <= 2:
-        rows = input if len(left) == 2 else _reshape(input, (math.prod(left[:-1]), left[-1]))
-        columns = other if len(right) == 2 else _reshape(other, (*right, 1))
-        return _reshape(_mm(rows, columns), left[:-1] + right[1:])
-    if len(left) == 1:
-        return matmul(input.unsqueeze(0), other).squeeze(-2)
     if input._array.dtype != other._array.dtype:
         raise _dtype_error(input._array.dtype, other._array.dtype)
+    if len(right) <= 2:
+        return (_by_matrix if len(right) == 2 else _by_vector)(input, other)
+    if len(left) == 1:
+        return _by_vector(other.mT, input)
     batch = left[:-2] if left[:-2] == right[:-2] else broadcast_shapes(left[:-2], right[:-2])
-    product = _bmm(_stacked(input, batch), _stacked(other, batch))
+    product = _bmm(stacked(input, batch), stacked(other, batch))
     return product if len(batch) == 1 else _reshape(product, (*batch, left[-2], right[-1]))
 
 
-def _stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:
+def stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:
     """Matrices broadcast to a batch shape, which is then flattened."""
     shape = x._array.shape
     x = x if shape[:-2] == batch else _expand(x, (*batch, *shape[-2:]))
@@ -127,9 +159,10 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long batches of matrices."""
+    _of_ranks("bmm", input, mat2, 3, 3)
     if len(input) != len(mat2):
         raise RuntimeError(f"bmm needs equal batches, not of {len(input)} and {len(mat2)} matrices")
-    return matmul(*_of_ranks("bmm", input, mat2, 3, 3))
+    return matmul(input, mat2)
 
 
 def mv(input: Tensor, vec: Tensor) -> Tensor:
@@ -144,10 +177,11 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
 
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The dot products of all pairs of vectors along the last dimensions."""
-    if not input.ndim or not other.ndim:
+    left, right = require_tensor(input)._array.shape, require_tensor(other)._array.shape
+    if not left or not right:
         return input * other
-    rows = other.reshape(math.prod(other.shape[:-1]), other.shape[-1])
-    return matmul(input, rows.t()).reshape(input.shape[:-1] + other.shape[:-1])
+    pairs = matmul(input, _rows(other).T)
+    return pairs if len(right) == 2 else _reshape(pairs, left[:-1] + right[:-1])
 
 
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
@@ -175,5 +209,8 @@ def baddbmm(
 
 
 def _blend(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    shape, own = product._array.shape, require_tensor(input)._array.shape
+    if broadcast_shapes(own, shape) != shape:
+        raise RuntimeError(f"shape {own} cannot be added to a product of shape {shape}")
     scaled = product if alpha == 1 else product * alpha
-    return scaled.add(input.expand_as(product), alpha=beta) if beta else scaled
+    return scaled + (input if beta == 1 else input * beta) if beta else scaled

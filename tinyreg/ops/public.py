@@ -14,6 +14,7 @@ from tinyreg.ops.contractions import *
 from tinyreg.ops.conversion import *
 from tinyreg.ops.creation import *
 from tinyreg.ops.diagonals import *
+from tinyreg.ops.distances import *
 from tinyreg.ops.dtypes import (
     bool,
     device,

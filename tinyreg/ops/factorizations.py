@@ -1,0 +1,202 @@
+"""LAPACK's routines as ops, for matrices and batches of them. `linalg` is their public face."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyreg import tape
+from tinyreg.autograd.graph import NO_VALUE, Bundle, Node, Port, freed_error, wrap
+from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import Rule, node_of, op
+from tinyreg.ops import Op
+from tinyreg.ops.choices import _where
+from tinyreg.ops.dtypes import require_tensor
+
+if TYPE_CHECKING:
+    from tinyreg._tensor import Tensor
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is singular, is not positive definite, or has a shape that does not fit."""
+
+
+def lapack(routine: Callable[..., Any], a: np.ndarray, *more: Any) -> Any:
+    """Call a function of `np.linalg`, with PyTorch's kinds of errors."""
+    name = routine.__name__.strip("_")
+    if a.dtype.char not in "fd":
+        raise RuntimeError(f"{name} needs float32 or float64, not {a.dtype}: call .float()")
+    try:
+        return tape.call_python(routine, a, *more)
+    except ValueError as error:
+        shapes = " and ".join(str(x.shape) for x in (a, *more) if type(x) is np.ndarray)
+        raise LinAlgError(f"{name} of {shapes}: {error}") from None
+
+
+class _Factors(Node):
+    """The several results of a factorization. Its rule gets the gradients of those in use."""
+
+    __slots__ = ("arrays", "rule")
+
+    def __init__(self, arrays: Sequence[np.ndarray], rule: Rule, source: Node) -> None:
+        super().__init__(NO_VALUE, (source,))
+        self.arrays, self.rule = arrays, rule
+
+    def results(self) -> list[Tensor]:
+        """Copies, so that no edit can spoil what the rule reads."""
+        return [wrap(tape.copy(x), Port(x, self, i)) for i, x in enumerate(self.arrays)]
+
+    def backward(self, grad: Bundle, wanted: Sequence[Node | None], lift: bool) -> list[Any]:
+        if not self.arrays:
+            raise freed_error("a factorization")
+        return [self.rule(grad, *(self.results() if lift else self.arrays))]
+
+    def release(self) -> None:
+        self.arrays = ()
+
+    def __repr__(self) -> str:
+        return "<LinalgBackward0>"
+
+
+def _source(a: Tensor) -> Node | None:
+    return node_of(require_tensor(a)) if mode.enabled else None
+
+
+def _factorize(a: Tensor, rule: Rule, routine: Callable[..., Any], *options: Any) -> list[Tensor]:
+    arrays = lapack(routine, require_tensor(a)._array, *options)
+    if source := _source(a):
+        return _Factors(arrays, rule, source).results()
+    return [wrap(x) for x in arrays]
+
+
+def _total(terms: list[Any]) -> Any:
+    return functools.reduce(operator.add, terms)
+
+
+def _over_gaps(matrix: Any, values: Any) -> Any:
+    """matrix[i, j] / (values[j] − values[i]). Equal values matter only if their vectors do."""
+    gaps, skew = values[..., None, :] - values[..., None], matrix - matrix.mT
+    return skew / (gaps + ((gaps == 0) & (skew == 0)))
+
+
+def _mirrored(matrix: Any) -> Any:
+    """The symmetric matrix with the same lower triangle."""
+    return _tril(matrix, 0) + _tril(matrix, -1).mT
+
+
+def _through_left_vectors(g: Any, u: Any, s: Any, vh: Any) -> Any:
+    row, within = s[..., None, :], u.mT @ g
+    slope = u @ (_over_gaps(within, s * s) * row)
+    if u.shape[-2] > u.shape[-1]:  # the vectors can also turn out of their span
+        slope = slope + (g - u @ within) / (row + (row == 0))
+    return slope @ vh
+
+
+def _svd_slope(grads: Bundle, u: Any, s: Any, vh: Any) -> Any:
+    rules: list[Rule] = [
+        lambda g: _through_left_vectors(g, u, s, vh),
+        lambda g: (u * g[..., None, :]) @ vh,
+        lambda g: _through_left_vectors(g.mT, vh.mT, s, u.mT).mT,
+    ]
+    return _total([rules[i](g) for i, g in grads.items()])
+
+
+def _eigh_slope(grads: Bundle, values: Any, vectors: Any) -> Any:
+    rules: list[Rule] = [
+        lambda g: vectors * g[..., None, :],
+        lambda g: vectors @ _over_gaps(vectors.mT @ g, values) / 2,
+    ]
+    return _total([rules[i](g) for i, g in grads.items()]) @ vectors.mT
+
+
+def _qr_slope(grads: Bundle, q: Any, r: Any) -> Any:
+    if r.shape[-2] < r.shape[-1]:
+        raise RuntimeError(f"qr has no gradient for a matrix that is wider than tall: {r.shape}")
+    rules: list[Rule] = [lambda g: -g.mT @ q, lambda g: r @ g.mT]
+    slope = q @ _mirrored(_total([rules[i](g) for i, g in grads.items()]))
+    return (slope + grads[0] if 0 in grads else slope) @ _inv(r).mT
+
+
+def _cholesky_slope(g: Any, out: Any) -> Any:
+    inverse = _inv(out)
+    return inverse.mT @ _mirrored(out.mT @ g) @ inverse / 2
+
+
+def _solve_slopes(g: Any, a: Any, out: Any, wanted: Any) -> tuple[Any, Any]:
+    of_b = _solve(a.mT, g)
+    return wanted[0] and -of_b @ out.mT, of_b
+
+
+def _pseudoinverse(a: np.ndarray, cutoff: float) -> np.ndarray:
+    u, s, vh = np.linalg.svd(a, False)
+    return (vh.mT * np.where(s > cutoff * s[..., :1], 1 / s, 0)[..., None, :]) @ u.mT
+
+
+def _pinv_slope(g: Any, a: Any, out: Any) -> Any:
+    left, right = g.mT @ out @ out.mT, out.mT @ out @ g.mT
+    return left - a @ (out @ left) + right - right @ out @ a - out.mT @ g @ out.mT
+
+
+def _log_magnitude_slope(g: Any, a: Any) -> Any:
+    return g[..., None, None] * _inv(a).mT
+
+
+def _of_one_matrix(routine: Callable[..., Any], rule: Rule) -> Op:
+    return op(lambda a: lapack(routine, a), rule, name=f"linalg_{routine.__name__}", native=True)
+
+
+_lower = functools.lru_cache(16)(functools.partial(np.tri, dtype=bool))
+_tril: Op = op(
+    lambda x, offset: _where(_lower(*x.shape[-2:], offset), x, 0),
+    lambda g, offset: _tril(g, offset),
+    native=True,
+)
+_inv: Op = _of_one_matrix(np.linalg.inv, lambda g, out: -out.mT @ g @ out.mT)
+_cholesky = _of_one_matrix(np.linalg.cholesky, _cholesky_slope)
+_det = _of_one_matrix(np.linalg.det, lambda g, a, out: _log_magnitude_slope(g * out, a))
+_log_magnitude = op(lambda a, known: known, _log_magnitude_slope, name="slogdet", native=True)
+_solve: Op = op(
+    lambda a, b: lapack(np.linalg.solve, a, b),
+    _solve_slopes,
+    name="linalg_solve",
+    native=True,
+    joint=2,
+)
+_pinv = op(
+    lambda a, cutoff: lapack(_pseudoinverse, a, cutoff),
+    _pinv_slope,
+    name="linalg_pinv",
+    native=True,
+)
+
+
+def thin_svd(a: Tensor) -> list[Tensor]:
+    """U, S and Vh, with as many vectors as there are values."""
+    return _factorize(a, _svd_slope, np.linalg.svd, False)
+
+
+def singular_values(a: Tensor) -> Tensor:
+    """S alone, which is much cheaper unless a gradient needs the vectors."""
+    return (
+        thin_svd(a)[1] if _source(a) else wrap(lapack(np.linalg.svdvals, require_tensor(a)._array))
+    )
+
+
+def thin_qr(a: Tensor) -> list[Tensor]:
+    """Q and R, where Q has no more columns than `a`."""
+    return _factorize(a, _qr_slope, np.linalg.qr)
+
+
+def symmetric_eigen(a: Tensor) -> list[Tensor]:
+    """The eigenvalues and eigenvectors, from the lower triangle."""
+    return _factorize(a, _eigh_slope, np.linalg.eigh)
+
+
+def log_determinant(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The determinant's sign, and the logarithm of its magnitude."""
+    sign, magnitude = lapack(np.linalg.slogdet, require_tensor(a)._array)
+    return wrap(sign), _log_magnitude(a, magnitude)
