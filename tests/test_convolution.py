@@ -130,6 +130,13 @@ def test_grid_sample_on_and_beyond_the_border(mode, padding, corners):
     )
 
 
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_grid_sample_stays_in_bounds_at_any_position(padding):
+    grid = tinyreg.tensor([np.nan, np.inf, -np.inf, 1e30, -1e30, 0]).view(1, 1, 6, 1)
+    out = F.grid_sample(tinyreg.ones(1, 1, 2, 2), grid.repeat(1, 1, 1, 2), padding_mode=padding)
+    assert out.flatten().tolist() == [padding != "zeros"] * 5 + [1]
+
+
 def test_integers_keep_their_dtype():
     x = np.arange(32).reshape(2, 4, 4) * 7 % 11
     assert_as_in_pytorch(lambda F, x: (F.max_pool2d(x, 2), F.pad(x, (1, 2), value=9)), x)

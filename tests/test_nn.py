@@ -343,3 +343,37 @@ def test_margin_losses_refuse_bad_labels(loss, labels, message):
 def test_cosine_similarity_takes_counts_beside_floats():
     counts, floats = tinyreg.tensor([[3, 4]]), tinyreg.tensor([[1.0, 0.0]])
     assert F.cosine_similarity(counts, floats).item() == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+@pytest.mark.parametrize("rows", [1, 40])
+def test_pdist_is_exact_for_near_and_equal_rows(p, rows):
+    points = 100 + np.random.default_rng(0).integers(-2, 3, (rows, 3)) / 64
+    assert_accurate(lambda T, x: T.nn.functional.pdist(x, p), points, 1e-4)
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_glu_along_any_dimension(dim):
+    values = 10 * np.random.default_rng(0).normal(size=(4, 6, 38))
+    assert_accurate(lambda T, x: T.nn.functional.glu(x, dim), values, 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_prelu_with_one_slope_for_all(shape):
+    def function(T, x):
+        return T.nn.functional.prelu(-x, x.flatten()[:1] / 4)
+
+    assert_accurate(function, 1 - np.arange(math.prod(shape)).reshape(shape), 0)
+
+
+def test_cross_entropy_of_sequences_whose_classes_were_moved_forward():
+    def loss(T, x):
+        labels = T.arange(10).view(2, 5) % 3
+        return T.nn.functional.cross_entropy(x.transpose(1, 2), labels, reduction="none")
+
+    assert_accurate(loss, np.random.default_rng(0).normal(size=(2, 5, 3)), 1e-6)
+
+
+def test_the_mean_margin_of_no_rows_is_nan_and_their_sum_is_zero():
+    batch = tinyreg.zeros(0, 3), tinyreg.zeros(0).long()
+    assert F.multi_margin_loss(*batch).isnan() and F.multi_margin_loss(*batch, reduction="sum") == 0

@@ -178,6 +178,8 @@ X, INDICES = tinyreg.ones(3, 2, 4), tinyreg.tensor([0, 1, 2])
         (RuntimeError, "from 1 to 3", lambda: rnn.pack_padded_sequence(X, [4, 2])),
         (RuntimeError, "do not fit", lambda: F.scaled_dot_product_attention(X, X, X[:, :1])),
         (RuntimeError, "mask", lambda: F.scaled_dot_product_attention(X, X, X, X[0])),
+        (RuntimeError, "batches of 2, 1", lambda: nn.MultiheadAttention(4, 2)(X, *[X[:, :1]] * 2)),
+        (RuntimeError, "first dimension", lambda: rnn.pad_sequence([X, X[:, :1]])),
         (AssertionError, "key_padding", lambda: nn.MultiheadAttention(4, 2)(X, X, X, X[..., 0])),
         (RuntimeError, "attn_mask", lambda: nn.TransformerEncoderLayer(4, 2)(X, is_causal=True)),
     ],
@@ -201,3 +203,32 @@ def test_a_step_replays_without_python(name):
 def _backward(output, layer):
     flat(output)[0].sum().backward()
     layer.zero_grad()
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(5, 4), (2, 3, 6, 4), (3, 6, 2)],
+        [(2, 3, 5, 4), (6, 4), (2, 1, 6, 2), (3, 5, 1)],
+        [(2, 1, 3, 5, 4), (2, 3, 6, 4), (6, 2), (2, 1, 1, 1, 6)],
+        [(0, 2, 5, 4), (1, 2, 6, 4), (1, 2, 6, 4)],
+    ],
+)
+def test_attention_broadcasts_over_any_batch_dimensions(shapes):
+    def run(T):
+        inputs = [noise(T, *shape).requires_grad_() for shape in shapes]
+        return with_gradients(T, [T.nn.functional.scaled_dot_product_attention(*inputs)], inputs)
+
+    for ours, theirs in zip(run(tinyreg), run(torch), strict=True):
+        assert_allclose(ours.detach().numpy(), theirs.detach().numpy(), 1e-4, 1e-5, strict=True)
+
+
+def test_a_custom_encoder_and_decoder_get_their_masks_by_keyword():
+    class Part(nn.Module):
+        def forward(self, x, memory=None, **masks):
+            self.given = {name for name, mask in masks.items() if mask is X}
+            return x
+
+    model = nn.Transformer(custom_encoder=Part(), custom_decoder=Part())
+    model(X, X, src_mask=X, memory_key_padding_mask=X)
+    assert (model.encoder.given, model.decoder.given) == ({"mask"}, {"memory_key_padding_mask"})

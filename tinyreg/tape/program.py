@@ -96,6 +96,8 @@ def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
     recorders[get_ident()] = recorder = Recorder(strict)
     try:
         step()
+        for finish in recorder.at_end.values():
+            finish()
     finally:
         del recorders[get_ident()]
     if recorder.obstacle:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from threading import get_ident
 from typing import Any, NamedTuple
@@ -50,6 +50,7 @@ class Recorder:
         self.calls: list[Call] = []
         self.buffers: list[Buffer] = []
         self.obstacle: str | None = None
+        self.at_end: dict[Hashable, Callable[[], None]] = {}  # calls that are recorded last
         self._by_owner: dict[int, Buffer] = {}
 
     def adopt(self, array: np.ndarray) -> np.ndarray:

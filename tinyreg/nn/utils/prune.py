@@ -15,7 +15,7 @@ L1Unstructured, RandomUnstructured = ops.abs, ops.rand_like  # each scores the w
 
 
 class _Masking(_Recompute):
-    def value(self, module: Module) -> Tensor:
+    def value(self, module: Module, training: bool = False) -> Tensor:
         return getattr(module, f"{self.name}_orig") * getattr(module, f"{self.name}_mask")
 
 
@@ -62,9 +62,8 @@ def global_unstructured(
     masks = [_mask(*place) for place in places]
     scores = ops.cat([pruning_method(getattr(*place)).flatten() for place in places])
     kept = _survivors(scores, ops.cat([mask.flatten() for mask in masks]), amount)
-    for place, mask, part in zip(
-        places, masks, kept.split([m.numel() for m in masks]), strict=True
-    ):
+    parts = kept.split([mask.numel() for mask in masks])
+    for place, mask, part in zip(places, masks, parts, strict=True):
         custom_from_mask(*place, part.view_as(mask))
 
 

@@ -1,8 +1,10 @@
 """Weights that are computed from other parameters before each call of their layer."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.vectors import normalize
 from tinyreg.nn.module import Module
@@ -19,11 +21,22 @@ class _Recompute:
     name: str
     dim: Any
 
-    def value(self, module: Module) -> Tensor:
+    def value(self, module: Module, training: bool = False) -> Tensor:
         raise NotImplementedError
 
     def __call__(self, module: Module, args: Any) -> None:
-        setattr(module, self.name, self.value(module))
+        if (recorder := tape.recording()) and (earlier := vars(module).get(self.name)) is not None:
+            settle = partial(self._settle, module, earlier)
+            recorder.at_end.setdefault((id(module), self.name), settle)
+        setattr(module, self.name, self.value(module, module.training))
+
+    def _settle(self, module: Module, earlier: Tensor) -> None:
+        """Leave the last value in the tensor from before the step, which may keep no new one."""
+        latest, home = getattr(module, self.name)._array, earlier._array
+        is_free = all(home is not parameter._array for parameter in module.parameters())
+        if is_free and (home.shape, home.dtype) == (latest.shape, latest.dtype):
+            tape.assign(home, latest)
+            setattr(module, self.name, earlier)
 
     def install(self, module: M) -> M:
         delattr(module, self.name)
@@ -74,7 +87,7 @@ def largest_singular_value(
 
 
 class _WeightNorm(_Recompute):
-    def value(self, module: Module) -> Tensor:
+    def value(self, module: Module, training: bool = False) -> Tensor:
         length, direction = (getattr(module, f"{self.name}_{part}") for part in "gv")
         return direction * (length / lengths(direction, self.dim))
 
@@ -84,13 +97,10 @@ class _SpectralNorm(_Recompute):
     iterations: int
     eps: float
 
-    def value(self, module: Module, iterations: int = 0) -> Tensor:
+    def value(self, module: Module, training: bool = False) -> Tensor:
         weight, u, v = (getattr(module, f"{self.name}_{part}") for part in ("orig", "u", "v"))
         matrix = weight.movedim(self.dim, 0).reshape(len(u), len(v))
-        return weight / largest_singular_value(matrix, u, v, iterations, self.eps)
-
-    def __call__(self, module: Module, args: Any) -> None:
-        setattr(module, self.name, self.value(module, self.iterations if module.training else 0))
+        return weight / largest_singular_value(matrix, u, v, self.iterations * training, self.eps)
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
