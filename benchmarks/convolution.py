@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-import harness
+import classifiers
 import numpy as np
 
 CLASSES = 10
@@ -60,26 +60,13 @@ WORKLOADS = {  # the layers before a linear one, and the shape of a batch
 }
 
 
-def training_step(T, workload):
+def classifier(T, workload, random):
     build, shape = workload
-    random = np.random.default_rng(0)
     x = T.from_numpy(random.standard_normal(shape, np.float32))
-    y = T.from_numpy(random.integers(CLASSES, size=len(x)))
     body = T.nn.Sequential(*build(T.nn), T.nn.Flatten())
     model = T.nn.Sequential(*body, T.nn.Linear(body(x).shape[1], CLASSES))
-    optimizer = T.optim.Adam(model.parameters(), lr=1e-5)
-
-    def step():
-        optimizer.zero_grad()
-        T.nn.functional.cross_entropy(model(x), y).backward()
-        optimizer.step()
-
-    return step
-
-
-def measure(contestant, workload):
-    return harness.best_time(training_step(harness.framework(contestant), workload), 0.04, 4)
+    return model, lambda: model(x)
 
 
 if __name__ == "__main__":
-    harness.main(measure, WORKLOADS, {"PyTorch": harness.TORCH})
+    classifiers.main(WORKLOADS, classifier)

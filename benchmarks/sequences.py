@@ -1,7 +1,6 @@
 """One training step of embedding, recurrent and attention models, in a plain loop with Adam."""
 
-import harness
-import numpy as np
+import classifiers
 
 WORDS, CLASSES = 1000, 4
 
@@ -68,25 +67,13 @@ WORKLOADS = {  # the model, its width, the batch size and the length
 }
 
 
-def training_step(T, workload):
+def classifier(T, workload, random):
     build, size, batch, length = workload
     layers, run = build(T, size)
-    head, random = T.nn.Linear(size, CLASSES), np.random.default_rng(0)
-    optimizer = T.optim.Adam(T.nn.ModuleList([*layers, head]).parameters(), lr=1e-5)
+    head = T.nn.Linear(size, CLASSES)
     x = T.from_numpy(random.integers(WORDS, size=(batch, length)))
-    y = T.from_numpy(random.integers(CLASSES, size=batch))
-
-    def step():
-        optimizer.zero_grad()
-        T.nn.functional.cross_entropy(head(run(x, *layers)), y).backward()
-        optimizer.step()
-
-    return step
-
-
-def measure(contestant, workload):
-    return harness.best_time(training_step(harness.framework(contestant), workload), 0.04, 4)
+    return [*layers, head], lambda: head(run(x, *layers))
 
 
 if __name__ == "__main__":
-    harness.main(measure, WORKLOADS, {"PyTorch": harness.TORCH})
+    classifiers.main(WORKLOADS, classifier)
