@@ -88,16 +88,7 @@ def test_an_average_takes_in_an_unfrozen_weight():
     assert_allclose(values(model[0].weight), (3 * before + last) / 4)
 
 
-class TestWarnsOfAPartThatIsOff:
-    def test_a_layer_whose_weights_are_used_without_it(self):
-        with pytest.warns(UserWarning, match=r"does not reach \['attention.out_proj'\]"):
-            train(Tagger(), reg.Dropout(on=["attention.out_proj", "head"]), x=TOKENS)
-
-    def test_an_input_rate_that_meets_no_input(self):
-        with pytest.warns(UserWarning, match="dropped no inputs"):
-            train(Tagger(), reg.Dropout(0.5, inputs=0.2), x=TOKENS)
-        train(mlp(), reg.Dropout(0.5, inputs=0.2))
-
+class TestWarnsOfAPartThatMayBeOff:
     @pytest.mark.parametrize("kind", [reg.WeightDecay, reg.GroupLasso, reg.MaxNorm])
     def test_weights_of_another_optimizer(self, kind):
         model = mlp()
@@ -113,17 +104,14 @@ class TestWarnsOfAPartThatIsOff:
         with attached(mlp(), regularizer):
             pass
 
-    def test_stepping_another_optimizer(self):
+    def test_updating_the_weights_by_hand(self):
         with attached(mlp(), reg.WeightDecay(0.1)) as active:
             active.loss(LOSS, X, Y).backward()
-            optim.Adam(active.model.parameters()).step()
-            with pytest.warns(UserWarning, match="something else updates"):
+            with tinyreg.no_grad():
+                active.model[0].weight -= active.model[0].weight.grad
+            with pytest.warns(UserWarning, match="something else"):
                 active.end_epoch()
             step(active)
-
-    def test_mixing_batches_of_one(self):
-        with pytest.warns(UserWarning, match="mixed nothing"):
-            train(mlp(), reg.Mixup(1), x=X[:1], y=Y[:1])
 
     def test_normalizing_training_batches_alone(self):
         both = transforms.Compose([transforms.RandomShift(1), transforms.Normalize(0.5, 0.2)])

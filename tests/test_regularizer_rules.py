@@ -436,8 +436,9 @@ class TestPlugIns:
         with pytest.raises(ValueError, match="at least 0"):
             Power(-1)
 
-    def test_a_penalty_without_a_gradient(self):
-        class Detached(reg.Penalty):
+    @pytest.mark.parametrize("base", [reg.Penalty, reg.ActivationPenalty])
+    def test_a_penalty_without_a_gradient(self, base):
+        class Detached(base):
             def value(self, weight):
                 return weight.data.sum()
 
@@ -453,6 +454,36 @@ class TestPlugIns:
     )
     def test_the_checker_passes_sound_layers(self, sound):
         reg.check(sound, X)
+
+    @pytest.mark.parametrize(
+        ("recipe", "batch"),
+        [
+            ([reg.ChannelDropout(0.2), reg.CutMix(1), reg.Augment(transforms.RandomShift(1))], ()),
+            (reg.ChannelDropout(0.2), (X.reshape(24, 1, 4),)),
+            (reg.Dropout(0.2), (Y.reshape(6, 4), tinyreg.arange(6))),
+        ],
+    )
+    def test_the_checker_finds_a_model_that_suits(self, recipe, batch):
+        reg.check(recipe, *batch)
+        with pytest.raises(ValueError, match="pass model="):
+            reg.check([recipe, reg.L2(1, on="encoder")], *batch)
+
+    @pytest.mark.parametrize("size", [0.1, tinyreg.tensor(0.1, dtype=X.dtype), "each"])
+    def test_an_optimizer_of_ones_own_may_report_its_step_size(self, size):
+        class Descent(optim.Optimizer):
+            @tinyreg.no_grad()
+            def step(self):
+                for weight in self.param_groups[0]["params"]:
+                    weight -= 0.1 * weight.grad
+
+            def step_size(self, parameter, index):
+                each = isinstance(size, str)
+                return optim.StepSize(tinyreg.full_like(parameter, 0.1) if each else size, 9)
+
+        model, recipe = mlp(), [reg.ElasticNet(0.5), reg.GroupLasso(0.5)]
+        with reg.attach(model, Descent(model.parameters(), {}), recipe) as active:
+            step(active)
+        assert_allclose(flat(model), flat(train(mlp(), recipe)), atol=1e-12)
 
     @pytest.mark.parametrize(
         ("broken", "word"),

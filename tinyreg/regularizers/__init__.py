@@ -22,7 +22,8 @@ from tinyreg.regularizers.noise import (
     StochasticDepth,
 )
 from tinyreg.regularizers.penalties import L1, L2, L2SP, Orthogonality, Penalty
-from tinyreg.regularizers.protocol import Batch, Compose, InactiveError, Pass, Regularizer, UpTo
+from tinyreg.regularizers.protocol import Batch, Compose, InactiveError, Pass, Regularizer
+from tinyreg.regularizers.settings import UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.regularizers.steps import ElasticNet, GroupLasso, ProximalL1, WeightDecay
 from tinyreg.regularizers.stopping import EarlyStopping

@@ -9,8 +9,10 @@ from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.regularizers.noise import WEIGHTED
 from tinyreg.regularizers.origins import Origins
-from tinyreg.regularizers.protocol import Pass, Regularizer, Strength, leading
+from tinyreg.regularizers.penalties import checked_value
+from tinyreg.regularizers.protocol import Pass, Regularizer, leading
 from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
 from tinyreg.regularizers.sums import power_sum, total
 
@@ -44,22 +46,22 @@ class ActivationPenalty(Regularizer):
             site.select_blocks(self.on)
 
     def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
-        if site.derived.is_input(layer, input):
-            return None
-        self._note(site, input)
-        return input
+        hidden = not site.derived.is_input(layer, input)
+        return input if hidden and self._note(site, input) else None
 
     def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Any:
-        self._note(site, leading(output).clone())  # the next layer may work in place
-        return output
+        # A copy, as the next layer may work in place.
+        return output if self._note(site, leading(output).clone()) else None
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         return total(site.notes) * site.levels["strength"].tensor if site.notes else None
 
-    def _note(self, site: Site, activations: Tensor) -> None:
+    def _note(self, site: Site, activations: Tensor) -> bool:
+        """Keep a term for `penalty`, and tell whether training can change it."""
         if mode.enabled and not site.attachment.passes.repeating:
             rows = site.derived.rows or len(activations)  # a layer may get time steps first
-            site.notes.append(self.value(activations) / max(1, rows))
+            site.notes.append(checked_value(self, activations) / max(1, rows))
+        return activations._node is not None
 
 
 class ActivationL1(ActivationPenalty):

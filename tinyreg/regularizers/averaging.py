@@ -14,8 +14,9 @@ from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.parameter import aligned_copy
-from tinyreg.regularizers.protocol import Regularizer, Strength, require_count
+from tinyreg.regularizers.protocol import Regularizer
 from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.settings import Strength, require_count
 from tinyreg.regularizers.site import Site
 
 STORED_ROWS, STORED_VALUES = 1024, 2**22  # the most of the inputs to keep for batch norm

@@ -14,7 +14,8 @@ from tinyreg.kernels import noise
 from tinyreg.kernels.lookups import take_rows
 from tinyreg.kernels.random import permutation
 from tinyreg.ops.choices import where
-from tinyreg.regularizers.protocol import Batch, Regularizer, Strength, UpTo
+from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
+from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform
 from tinyreg.transforms.containers import on_batch
@@ -178,9 +179,11 @@ class _Mixing(Regularizer):
     def start(self, site: Site) -> None:
         site.derived = set()  # the sizes of the batches
 
-    def finish(self, site: Site) -> None:
+    def verify(self, site: Site) -> None:
         if site.derived == {1}:
-            site.warn("mixed nothing, as each batch had one example: use larger batches")
+            raise InactiveError(
+                f"{self} mixed nothing, as each batch had one example: use larger batches"
+            )
 
     def batch(self, site: Site, batch: Batch) -> Batch:
         input, target, criterion = batch

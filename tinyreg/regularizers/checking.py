@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-import functools
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,10 +46,27 @@ def check(
     - A recorded step replays what eager steps do. `capture=False` skips this.
 
     A layer needs an example `input`. A regularizer runs by default on a small classifier of 16
-    features; give `model`, `input`, `target` and `loss` for another problem.
+    features, or of 4 × 4 images if it needs those. Give `model`, `input`, `target` and `loss` for
+    another problem.
     """
+    if model is not None or isinstance(subject, nn.Module):
+        if input is None:
+            raise ValueError("check needs an example input for this model: check(subject, input)")
+        return _check(subject, capture, lambda: (model, input, target, loss))
+    errors = []
+    for convolves in (False, True):
+        try:
+            problem = partial(_classification, input, target, loss, convolves)
+            return _check(subject, capture, problem)
+        except ValueError as error:
+            errors.append(error)
+    errors[0].add_note("This is check's own small model. For yours, pass model= and an input.")
+    raise errors[0]
+
+
+def _check(subject: Any, capture: bool, problem: Callable[[], tuple[Any, ...]]) -> None:
     with streams.drawing_from(streams.stream(0, "check")), enable_grad():
-        trial = _Trial(subject, input, target, model, loss)
+        trial = _Trial(subject, *problem())
         trial.check_evaluation()
         trial.check_training()
         if all(regularizer.exact_gradient for regularizer in trial.recipe):
@@ -60,18 +77,28 @@ def check(
             trial.check_capture()
 
 
+def _classification(input: Any, target: Any, loss: Any, convolves: bool) -> tuple[Any, ...]:
+    """A small model, with whichever of the input, the target and the loss were not given."""
+    input = _double(randn((6, 1, 4, 4) if convolves else (6, 16)) if input is None else input)
+    first: list[nn.Module] = []
+    if not input.is_floating_point():
+        first = [nn.Embedding(int(input.max()) + 1, 2)]
+    elif convolves and input.ndim in (3, 4):
+        kind = nn.Conv1d if input.ndim == 3 else nn.Conv2d
+        first = [kind(input.shape[1], 2, 3, padding=1), nn.Tanh(), kind(2, 2, 1)]
+    features = nn.Sequential(*first, nn.Flatten()).double()
+    hidden = nn.Linear(features(input).shape[1], 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh()
+    classes = 3 if target is None or loss else max(3, int(_double(target).max()) + 1)
+    model = nn.Sequential(features, *hidden, nn.Linear(8, classes))
+    target = randint(3, (len(input),)) if target is None else target
+    return model, input, target, loss or nn.CrossEntropyLoss()
+
+
 class _Trial:
-    def __init__(self, subject: Any, input: Any, target: Any, model: Any, loss: Any) -> None:
+    def __init__(self, subject: Any, model: Any, input: Any, target: Any, loss: Any) -> None:
         is_layer = isinstance(subject, nn.Module)
         self.name, self.recipe = repr(subject), [] if is_layer else list(flatten(subject))
-        if input is None and (is_layer or model is not None):
-            raise ValueError("check needs an example input for this model: check(subject, input)")
-        self.input = _double(randn(6, 16) if input is None else input)
-        if model is None and not is_layer:
-            hidden = nn.Linear(self.input[0].numel(), 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh()
-            model = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(8, 3))
-            target = randint(3, (len(self.input),)) if target is None else target
-            loss = loss or nn.CrossEntropyLoss()
+        self.input = _double(input)
         if (target is None) != (loss is None):
             raise ValueError("check needs both target and loss, or neither")
         self.model = copy.deepcopy(_Probe(subject) if is_layer else model).double()
@@ -155,7 +182,7 @@ class _Trial:
         """Five epochs of one step, on the rows in another order each time."""
         input, target = self.input.clone(), self.target.clone()
         with self._attached() as active:
-            step: Callable[[], None] = functools.partial(self._step, active, input, target)
+            step: Callable[[], None] = partial(self._step, active, input, target)
             later = prepare(step)  # after one step, in which state takes shape
             for epoch, run in enumerate([step, later, later, later, later]):
                 batch = [np.roll(x._array, epoch, 0) for x in (self.input, self.target)]

@@ -12,8 +12,9 @@ from tinyreg.nn.layers.embedding import Table
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops.random import randn
 from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
-from tinyreg.regularizers.protocol import Regularizer, Strength, UpTo
+from tinyreg.regularizers.protocol import Regularizer
 from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 
 

@@ -19,8 +19,9 @@ from tinyreg.ops.creation import as_tensor
 from tinyreg.optim import SGD
 from tinyreg.regularizers.attachment import attach
 from tinyreg.regularizers.noise import WEIGHTED, Dropout
-from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten, follows_schedule
+from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
 from tinyreg.regularizers.selectors import select_layers
+from tinyreg.regularizers.settings import follows_schedule
 from tinyreg.regularizers.site import model_dtype
 
 MAX_UNITS = 16  # 65,536 subnetworks

@@ -12,8 +12,9 @@ from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
 from tinyreg.regularizers.batches import blend, require_floats
-from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer, Strength, UpTo
+from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
 from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.regularizers.sums import power_sum
 

@@ -1,36 +1,94 @@
-"""The stages that run inside the model, as hooks on its layers."""
+"""An attachment's hooks on its model, and the stages that run in them."""
 
-import contextlib
+from __future__ import annotations
+
+import functools
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import Hook
 from tinyreg.nn import Module
+from tinyreg.regularizers.origins import Origins, uses
+from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
-from tinyreg.regularizers.site import Site
+from tinyreg.regularizers.site import Site, Watcher
+
+if TYPE_CHECKING:
+    from tinyreg.regularizers.attachment import Attachment
 
 
-class Transient:
+class Transient(functools.partial[Any]):
     """A hook that does nothing in a copy or a pickle of its model."""
 
-    __slots__ = ("hook",)
-
-    def __init__(self, hook: Callable[..., Any] | None = None) -> None:
-        self.hook = hook
-
-    def __call__(self, *args: Any) -> Any:
-        return self.hook and self.hook(*args)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Transient, ()
+        return Transient, (_nothing,)
 
 
-def register_watchers(site: Site, handles: contextlib.ExitStack) -> None:
-    for module, *hooks in site.watchers:
-        registrars = module.register_forward_pre_hook, module.register_forward_hook
-        for register, hook in zip(registrars, hooks, strict=True):
-            if hook:
-                handles.enter_context(register(Transient(hook), with_kwargs=True))
+def _nothing(*call: Any) -> None:
+    pass
+
+
+class ModelHooks:
+    """Keeps the hooks and the selections in step with the model's layers."""
+
+    def __init__(self, attachment: Attachment) -> None:
+        self.attachment, self.model, sites = attachment, attachment.model, attachment.stages.sites
+        in_layers = dict.fromkeys(sites["layer_input"] + sites["layer_output"])
+        self.in_layers = [LayerStages(site) for site in in_layers]
+        self.outline = Outline(self.model)
+        self._handles: list[Hook] = []
+
+    def register(self) -> None:
+        watchers = [watcher for site in self.attachment.sites for watcher in site.watchers]
+        watchers += [watcher for stages in self.in_layers for watcher in stages.watchers()]
+        if self.in_layers:
+            watchers.append((self.model, self._before_call, self._after_call))
+        for module, *hooks in watchers:
+            registrars = module.register_forward_pre_hook, module.register_forward_hook
+            for register, hook in zip(registrars, hooks, strict=True):
+                if hook:
+                    self._handles.append(register(Transient(hook), with_kwargs=True))
+
+    def remove(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def follow_model(self) -> None:
+        """Take in the layers and parameters that were added, replaced or thawed."""
+        if self.outline.holds():
+            return
+        old, new, sites = self.outline, Outline(self.model), self.attachment.sites
+        if old.parameters != new.parameters:
+            self.attachment.disregard_past()
+        if changed := old.difference(new):
+            for site in sites:
+                site.restart(changed)
+            if self._handles:
+                self.remove()
+                self.register()
+        if old.thawed():
+            for site in sites:
+                site.admit_unfrozen()
+        self.outline = new
+
+    def check_reach(self, result: Any) -> None:
+        """Raise if a result came from the weights of a selected layer without a call of it."""
+        for stages in self.in_layers:
+            if stages.uncalled:
+                stages.check_reach(result)
+
+    def _before_call(self, model: Module, args: Any, kwargs: Any) -> None:
+        """For a loop that calls the model itself."""
+        if model.training and not self.attachment.passes.running:
+            # Other parameters alone do not count here: `functional_call` swaps them for a while.
+            same = self.outline.holds() or set(model.modules()) == self.outline.layers
+            self.attachment.start_epoch(follow=not same)
+
+    def _after_call(self, model: Module, args: Any, kwargs: Any, output: Any) -> None:
+        if not self.attachment.passes.running:
+            self.check_reach(output)
 
 
 class LayerStages:
@@ -38,82 +96,108 @@ class LayerStages:
 
     def __init__(self, site: Site) -> None:
         self.site, self.regularizer = site, site.regularizer
-        self.called: set[Module] = set()
-        self.acted = self.ever_acted = False
-        before = self._before if self.regularizer.acts_at("layer_input") else None
-        after = self._after if self.regularizer.acts_at("layer_output") else None
+        self.uncalled: dict[Module, set[Tensor]] = {}  # each with the weights that it alone has
+        self.called = self.acted = self.ever_acted = self.saw_graph = False
         if not site.layers:
             raise InactiveError(
                 f"{self.regularizer} has no layers to act on: call site.select_layers() in start()"
             )
-        for layer in site.layers.values():
-            site.watch(layer, before, after)
+
+    def watchers(self) -> list[tuple[Module, Watcher, Watcher]]:
+        layers, modules = self.site.layers.values(), self.site.model.modules()
+        owners = Counter(p for module in modules for p in module.parameters(recurse=False))
+        self.uncalled = {m: {p for p in m.parameters() if owners[p] == 1} for m in layers}
+        before = self._before if self.regularizer.acts_at("layer_input") else None
+        after = self._after if self.regularizer.acts_at("layer_output") else None
+        return [(layer, before, after) for layer in layers]
+
+    def check_reach(self, result: Any) -> None:
+        if self._is_zero() or not any(layer.training for layer in self.uncalled):
+            return
+        used, origins = {leaf for leaf, _ in uses(result)}, self.site.derived
+        bypassed, self.saw_graph = self._uncalled_with(used.__contains__), True
+        if bypassed and isinstance(origins, Origins) and self.regularizer.acts_at("layer_input"):
+            first = origins.first_matrix(result)  # nothing hidden enters that one's layer
+            self.uncalled = {m: own for m, own in self.uncalled.items() if first not in own}
+            bypassed = self._uncalled_with(used.__contains__)
+        if bypassed:
+            raise InactiveError(f"{self.regularizer} {_bypassing(bypassed)}")
 
     def check_step(self) -> None:
         """Raise if a step is about to be taken without the regularizer."""
         acted, self.acted = self.acted, False
         if acted and not self.ever_acted:
             self.ever_acted = True
-            self._warn_of_bypassed_layers()
-        regularizer, layers = self.regularizer, self.site.layers
+            # A gradient may also come from a penalty, so it proves less than `check_reach` does.
+            suspects = self._uncalled_with(lambda weight: weight._grad is not None)
+            if suspects and not (self.saw_graph and self.site.attachment.stages["penalty"]):
+                self.site.warn(_bypassing(suspects))
         if acted or (self.ever_acted and self.site.model.training):  # a branch may sit a step out
             return
-        strengths = [getattr(regularizer, name) for name in regularizer.strengths]
-        if strengths and not any(strengths):
+        if self._is_zero():
             return
+        layers = self.site.layers
         if self.ever_acted or not any(layer.training for layer in layers.values()):
             advice = "they are in evaluation mode, so call model.train()"
         elif self.called:
             advice = (
                 "none of their calls was one for it. The model's own input is not a hidden "
-                "activation, so set its rate (such as Dropout's inputs=), or change on="
+                "activation, and a penalty cannot change a frozen one, so set the input's rate "
+                "(such as Dropout's inputs=), or change on="
             )
         else:
             advice = "none was called as a module, so set on= to layers that forward() calls"
-        raise InactiveError(f"{regularizer} had no effect on the layers {list(layers)}: {advice}")
+        raise InactiveError(
+            f"{self.regularizer} had no effect on the layers {list(layers)}: {advice}"
+        )
 
-    def _warn_of_bypassed_layers(self) -> None:
-        bypassed = [
+    def _is_zero(self) -> bool:
+        strengths = [getattr(self.regularizer, name) for name in self.regularizer.strengths]
+        return bool(strengths) and not any(strengths)
+
+    def _uncalled_with(self, is_used: Callable[[Tensor], bool]) -> list[str]:
+        return [
             name
             for name, layer in self.site.layers.items()
-            if layer.training
-            and layer not in self.called
-            and any(p._grad is not None for p in layer.parameters())
+            if layer.training and any(map(is_used, self.uncalled.get(layer, ())))
         ]
-        if bypassed:
-            self.site.warn(
-                f"does not reach {bypassed}, whose weights are used without a call of the layer: "
-                "write layer(x) in forward(), or leave them out with on="
-            )
 
     def _before(self, layer: Module, args: Any, kwargs: Any) -> Any:
         if not layer.training:
             return None
-        input = _first(args, kwargs)
+        input = args[0] if args else next(iter(kwargs.values()), None)
         if not isinstance(input, Tensor):
             raise TypeError(
                 f"{self.regularizer} needs a tensor as the first argument of "
                 f"{type(layer).__name__}, not a {type(input).__name__}: leave it out with on="
             )
         changed = self._run(self.regularizer.layer_input, layer, input)
-        if changed is None:
+        if changed is None or changed is input:
             return None
+        if len(args) == 1 and not kwargs:
+            return (changed,), kwargs
         # Self-attention takes the same tensor three times.
-        kwargs = kwargs and {k: changed if v is input else v for k, v in kwargs.items()}
-        return tuple([changed if value is input else value for value in args]), kwargs
+        kwargs = {name: changed if value is input else value for name, value in kwargs.items()}
+        return tuple(changed if value is input else value for value in args), kwargs
 
     def _after(self, layer: Module, args: Any, kwargs: Any, output: Any) -> Any:
         if not layer.training:
             return None
-        return self._run(self.regularizer.layer_output, layer, _first(args, kwargs), output)
+        input = args[0] if args else next(iter(kwargs.values()), None)
+        return self._run(self.regularizer.layer_output, layer, input, output)
 
     def _run(self, stage: Callable[..., Any], layer: Module, *args: Any) -> Any:
-        self.site.attachment.start_epoch()
+        self.site.attachment.start_epoch(follow=False)
         changed = self.site.run(stage, layer, *args)
-        self.called.add(layer)
+        if self.uncalled:
+            self.called = True
+            self.uncalled.pop(layer, None)
         self.acted |= changed is not None
         return changed
 
 
-def _first(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return args[0] if args else next(iter(kwargs.values()), None)
+def _bypassing(names: list[str]) -> str:
+    return (
+        f"does not reach {names}, whose weights are used without a call of the layer: "
+        "write layer(x) in forward(), or leave them out with on="
+    )

@@ -16,8 +16,9 @@ from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.ops.dropout import _dropout
 from tinyreg.regularizers.batches import require_floats
 from tinyreg.regularizers.origins import Origins
-from tinyreg.regularizers.protocol import Batch, Regularizer, Strength, require_choice
+from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
 from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.settings import Strength, require_choice
 from tinyreg.regularizers.site import Site
 
 WEIGHTED = (Linear, Convolution)
@@ -63,10 +64,10 @@ class Dropout(Regularizer):
             return None
         return self._dropped(site, layer, input, site.levels[name].array)
 
-    def finish(self, site: Site) -> None:
+    def verify(self, site: Site) -> None:
         if self.inputs != 0 and site.derived.saw_input is False:
-            site.warn(
-                f"dropped no inputs, as none of {list(site.layers)} takes the model's own: "
+            raise InactiveError(
+                f"{self} dropped no inputs, as none of {list(site.layers)} takes the model's own: "
                 "add the first layer to on=, or set inputs=0"
             )
 

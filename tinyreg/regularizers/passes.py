@@ -1,23 +1,72 @@
-"""Forward passes with other values in the place of weights, and passes that repeat the last."""
+"""The stages of a training pass, passes with stand-ins for the weights, and repeated passes."""
+
+from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.nn import Module
+from tinyreg.autograd.modes import mode
+from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops import streams
+from tinyreg.regularizers import sums
+from tinyreg.regularizers.protocol import Batch, Criterion, Pass
+from tinyreg.regularizers.site import model_dtype
+
+if TYPE_CHECKING:
+    from tinyreg.regularizers.attachment import Attachment
 
 
 class Passes:
     """Nothing here edits a weight's memory, so no interruption can leave noise in it."""
 
-    def __init__(self, model: Module) -> None:
-        self.model = model
-        self.repeating = False
+    def __init__(self, attachment: Attachment) -> None:
+        self.attachment, self.model, self.stages = attachment, attachment.model, attachment.stages
+        self.running = False  # whether a call of the model comes from `run`
+        self.repeating = False  # whether it is an extra pass
         self._originals: list[tuple[Tensor, Any, Any, Any]] = []
+
+    def run(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, Any, Tensor]:
+        """The changed input, the targets as lined up, and what to descend."""
+        stages, training = self.stages, self.model.training
+        if training:
+            for change in stages["targets"]:
+                criterion = change(criterion)
+            for change in stages["batch"]:
+                input, target, criterion = change(Batch(input, target, criterion))
+        try:
+            self.running = True
+            if training and stages["objective"] and mode.enabled:
+                return self._with_objectives(criterion, input, target)
+            return input, self._first(criterion, input, target), self.attachment.data_loss
+        finally:
+            self.running = False
+
+    def forward(self, input: Any) -> Any:
+        if not (self.stages["weight"] and self.model.training):
+            return self.model(input)
+        with self.substituting(
+            (weight, site.run(site.regularizer.weight, weight))
+            for site in self.stages.sites["weight"]
+            for weight in site.weights.values()
+            if not is_lazy(weight)  # it has no values until this pass
+        ):
+            return self.model(input)
+
+    def penalty(self, forward: Pass | None) -> tuple[Tensor, bool]:
+        """The sum of the penalties, and whether each had a term."""
+        stages = self.stages["penalty"]
+        terms = [term for stage in stages if (term := stage(forward)) is not None]
+        for site in self.attachment.sites:
+            site.notes.clear()
+        penalty = sums.total(terms or [wrap(np.zeros((), model_dtype(self.model)))])
+        return penalty, len(terms) == len(stages)
 
     @contextlib.contextmanager
     def substituting(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> Iterator[None]:
@@ -38,12 +87,34 @@ class Passes:
             tensor._array, tensor._node, tensor._version = fields
             self._originals.pop()  # last, so that an interrupted undo can be done again
 
-    def mark(self, generators: Iterable[streams.Generator]) -> list[tuple[Any, Any]]:
-        """Where the random streams stand, for `again`."""
-        return [(g.state, tape.copy(g.state)) for g in (streams.current.generator, *generators)]
+    def _first(self, criterion: Criterion, input: Any, target: Any) -> Any:
+        """Make the pass that the attachment reports, and return the targets as lined up."""
+        attachment = self.attachment
+        attachment.output = output = self.forward(input)
+        target = attachment.line_up(output, target) if attachment.line_up else target
+        attachment.data_loss = criterion(output, target)
+        return target
+
+    def _with_objectives(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, ...]:
+        generators = streams.current.generator, *(site.generator for site in self.attachment.sites)
+        mark = [(generator.state, tape.copy(generator.state)) for generator in generators]
+
+        def loss_at(input: Any) -> Any:
+            nonlocal target
+            if self.attachment.data_loss is None:
+                target = self._first(criterion, input, target)
+                return self.attachment.data_loss
+            with self._again(mark):
+                return criterion(self.forward(input), target)
+
+        objective: Callable[[Any], Tensor] = loss_at
+        for site in self.stages.sites["objective"]:
+            objective = functools.partial(site.regularizer.objective, site, objective)
+        total = objective(input)
+        return input, target, total
 
     @contextlib.contextmanager
-    def again(self, mark: list[tuple[Any, Any]]) -> Iterator[None]:
+    def _again(self, mark: list[tuple[Any, Any]]) -> Iterator[None]:
         """For a pass that draws what was drawn after `mark`, and updates copies of the buffers."""
         for state, position in mark:
             tape.assign(state, position)

@@ -9,16 +9,26 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.nn.parameter import NOT_YET, is_lazy
-from tinyreg.regularizers.protocol import (
-    InactiveError,
-    Pass,
-    Regularizer,
-    Strength,
-    follows_schedule,
-)
+from tinyreg.regularizers.protocol import InactiveError, Pass, Regularizer
 from tinyreg.regularizers.selectors import Selector, select_weights
+from tinyreg.regularizers.settings import Strength, follows_schedule
 from tinyreg.regularizers.site import Site
 from tinyreg.regularizers.sums import off_orthogonal, power_sum, total
+
+
+def checked_value(penalty: Any, tensor: Tensor) -> Tensor:
+    """`penalty.value(tensor)`, which must be a scalar with a gradient."""
+    term, kind = penalty.value(tensor), type(penalty).__name__
+    if not isinstance(term, Tensor) or term._array.ndim:
+        raise ValueError(
+            f"{kind}.value must return a scalar tensor: end it with .sum(), and not with .item()"
+        )
+    if term._node is None and tensor._node is not None and mode.enabled:
+        raise InactiveError(
+            f"{kind}.value has no gradient: compute it from its argument with tensor operations, "
+            "without .data, .detach() or NumPy"
+        )
+    return term
 
 
 class OnWeights(Regularizer):
@@ -58,19 +68,7 @@ class Penalty(OnWeights):
         return self._total(site.weights, site.levels["strength"].tensor)
 
     def _total(self, weights: dict[str, Any], strength: Tensor | float) -> Tensor:
-        terms = [self.value(weight) for weight in weights.values()]
-        for term, weight in zip(terms, weights.values(), strict=True):
-            if not isinstance(term, Tensor) or term._array.ndim:
-                raise ValueError(
-                    f"{type(self).__name__}.value must return a scalar tensor: "
-                    "end it with .sum(), and not with .item()"
-                )
-            if term._node is None and weight._node is not None and mode.enabled:
-                raise InactiveError(
-                    f"{type(self).__name__}.value has no gradient: compute it from the weight "
-                    "with tensor operations, without .data, .detach() or NumPy"
-                )
-        return total(terms) * strength
+        return total([checked_value(self, weight) for weight in weights.values()]) * strength
 
 
 class _Power(Penalty):

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, dataclass_transform
 
-import numpy as np
-
 from tinyreg._tensor import Tensor
-from tinyreg.nn import Module, Parameter
+from tinyreg.nn import Module
+from tinyreg.regularizers.settings import Settings
 from tinyreg.regularizers.sums import total
 
 if TYPE_CHECKING:
     from tinyreg.optim.optimizer import StepSize
     from tinyreg.regularizers.site import Site
 
-Strength = float | Callable[[int], float]  # a number, or a schedule over epochs counted from 0
 Criterion = Callable[[Any, Any], Tensor]
-
-
-class UpTo(float):
-    """A bound that a strength may also reach."""
 
 
 class InactiveError(ValueError, RuntimeError):
@@ -47,7 +39,7 @@ class Pass(NamedTuple):
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-class Regularizer:
+class Regularizer(Settings):
     """Declare settings as annotated fields, and override the stages that you need.
 
     Stages run in the order below, whatever the order of the recipe. Those from `targets` to
@@ -55,8 +47,6 @@ class Regularizer:
     which holds the state of one attachment. Random draws come from the site's own stream.
     """
 
-    # The fields that are strengths, each with the bound that it must stay under.
-    strengths: ClassVar[dict[str, float]] = {}
     order: ClassVar[int] = 0  # within a stage, lower goes first, and then the recipe decides
     sole_role: ClassVar[str] = ""  # what only one regularizer of a recipe can do
     needs_validation: ClassVar[bool] = False
@@ -68,13 +58,8 @@ class Regularizer:
         cls._own_init |= "__init__" in vars(cls)
         dataclasses.dataclass(cls, eq=False, repr=False, init=not cls._own_init)
 
-    def __post_init__(self) -> None:
-        for name in self.strengths:
-            if not callable(getattr(self, name)):
-                self.strength_at(name, 0)
-
     def start(self, site: Site) -> None:
-        """Select weights or layers, and set up state."""
+        """Select weights or layers, and set up state. It runs again if the layers change."""
 
     def start_epoch(self, site: Site) -> None:
         """Prepare for `site.epoch`. Edit arrays in place, as a replayed step reads them."""
@@ -126,6 +111,9 @@ class Regularizer:
     def present(self, site: Site) -> None:
         """Write into the model what validation should score and the user should get."""
 
+    def verify(self, site: Site) -> None:
+        """After each epoch and the last step: raise `InactiveError` if it could not act."""
+
     def end_epoch(self, site: Site, validation_loss: float | None) -> bool:
         """Look at a finished epoch. True stops training."""
         return False
@@ -140,48 +128,11 @@ class Regularizer:
         """Whether to run a stage: by default, if it is overridden."""
         return getattr(type(self), stage) is not getattr(Regularizer, stage)
 
-    def strength_at(self, name: str, epoch: int) -> float:
-        """The value of a strength in an epoch."""
-        if not hasattr(self, name):
-            raise TypeError(f"{type(self).__name__} has no {name}: call super().__init__({name})")
-        setting, bound = getattr(self, name), self.strengths[name]
-        value = setting(epoch) if callable(setting) else setting
-        number = float(value) if isinstance(value, numbers.Real) else math.nan
-        closed = isinstance(bound, UpTo)
-        if not (0 <= number < bound or (closed and number == bound)):
-            allowed = f"a number from 0 to {'' if closed else 'below '}{bound:g}"
-            if bound == math.inf:
-                allowed = f"a {'' if closed else 'finite '}number of at least 0"
-            when = f" in epoch {epoch}" if callable(setting) else ""
-            raise ValueError(
-                f"{type(self).__name__}: {name} must be {allowed}, not {value!r}{when}"
-            )
-        return number
-
     def __call__(self, model: Module) -> Tensor:
         raise TypeError(
             f"{self} is neither a layer nor a penalty on weights alone: "
             "give it to fit(..., regularizers=[...]) or attach()"
         )
-
-    def __eq__(self, other: object) -> bool:
-        if type(self) is not type(other) or vars(self).keys() != vars(other).keys():
-            return False
-        return all(_same(value, vars(other)[name]) for name, value in vars(self).items())
-
-    def __hash__(self) -> int:
-        return hash(type(self))
-
-    def __repr__(self) -> str:
-        """Python that makes it again, without the settings that are at their defaults."""
-        fields = {field.name: field for field in dataclasses.fields(self)}  # type: ignore[arg-type]
-        first = next((name for name, field in fields.items() if not field.kw_only), None)
-        shown = [_shown(vars(self)[first])] if first in vars(self) else []
-        for name, value in vars(self).items():
-            usual = name in fields and _same(value, fields[name].default)
-            if name != first and not usual and not name.startswith("_"):
-                shown.append(f"{name}={_shown(value)}")
-        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 class Compose(Regularizer):
@@ -222,40 +173,6 @@ def flatten(recipe: Any) -> Iterator[Regularizer]:
         )
 
 
-def follows_schedule(regularizer: Regularizer) -> bool:
-    """Whether one of its strengths changes with the epoch."""
-    return any(callable(getattr(regularizer, name, None)) for name in regularizer.strengths)
-
-
 def leading(output: Any) -> Any:
     """The first item of a tuple, such as an LSTM's outputs or a packed sequence's data."""
     return leading(output[0]) if isinstance(output, tuple | list) else output
-
-
-def require_choice(owner: Regularizer, name: str, *choices: str) -> None:
-    """Raise unless a setting is one of `choices`."""
-    if (value := getattr(owner, name)) not in choices:
-        raise ValueError(f"{type(owner).__name__}: {name} must be one of {choices}, not {value!r}")
-
-
-def require_count(owner: Regularizer, name: str, least: int) -> None:
-    """Raise unless a setting is a whole number of at least `least`."""
-    if not isinstance(value := getattr(owner, name), numbers.Integral) or int(value) < least:
-        raise ValueError(
-            f"{type(owner).__name__}: {name} must be a whole number of at least {least}, "
-            f"not {value!r}"
-        )
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, Tensor | np.ndarray) or isinstance(b, Tensor | np.ndarray):
-        return np.array_equal(getattr(a, "_array", a), getattr(b, "_array", b))
-    return bool(a == b)
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, Parameter):
-        return f"<parameter of shape {tuple(value.shape)}>"
-    if type(value) is list:
-        return f"[{', '.join(map(_shown, value))}]"
-    return value.__name__ if isinstance(value, type) else repr(value)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.ops import dtypes, streams
-from tinyreg.regularizers import selectors
+from tinyreg.regularizers import selectors, snapshots
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.selectors import Selector
 
@@ -52,6 +54,7 @@ class Site:
         self.notes: list[Tensor] = []
         self.derived: Any = None  # what `start` works out from the model, and nothing saves
         self.watchers: list[tuple[Module, Watcher, Watcher]] = []
+        self.stepped = False  # whether it reaches only weights that the optimizer updates
         self._on: Selector = None
         self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
         self.set_epoch(0)
@@ -97,12 +100,25 @@ class Site:
                 f"does not reach {others}, which the optimizer does not hold: "
                 "add them to it, freeze them, or leave them out with on="
             )
-        self.weights, self._on = picked, on
+        self.weights, self._on, self.stepped = picked, on, stepped
 
     def admit_unfrozen(self) -> None:
         """Add the weights that `on` would have picked if they had been trainable at the start."""
         if self.weights:
             self.weights |= selectors.select_weights(self.model, self._on, None, required=False)
+
+    def restart(self, changed: set[Any]) -> None:
+        """Select anew, as the model has gained or lost the layers and parameters in `changed`."""
+        site = copy.copy(self) if self.state else self  # state must last, so a copy tries it out
+        site.state, site.watchers = {}, []
+        site.run(self.regularizer.start)
+        if site is not self:
+            selections = self.weights, self.layers, site.weights, site.layers
+            if names := {name for s in selections for name in s if s[name] in changed}:
+                raise InactiveError(
+                    f"{self.regularizer} keeps state about the model, and {sorted(names)} have "
+                    "changed: end the `with` block before that, and attach the recipe anew"
+                )
 
     def select_parameters(self, on: Selector) -> None:
         """Like `select_weights`, but by default biases and normalization too."""
@@ -116,10 +132,6 @@ class Site:
         """Fill `layers` with the outermost modules that `on` picks."""
         self.layers = selectors.select_blocks(self.model, on, self.regularizer)
 
-    def name_of(self, layer: Module) -> str:
-        """The name of one of `layers`, by which to keep its state."""
-        return next(name for name, candidate in self.layers.items() if candidate is layer)
-
     def watch(self, module: Module, before: Watcher = None, after: Watcher = None) -> None:
         """While attached, call `before(module, args, kwargs)` and `after(..., output)` as hooks."""
         self.watchers.append((module, before, after))
@@ -127,14 +139,32 @@ class Site:
     def stepped_weights(self) -> Iterator[tuple[Parameter, np.ndarray]]:
         """The selected weights that this step updates, each with its learning rate in an array."""
         selected = set(self.weights.values())
-        for group, rate in zip(self.optimizer.param_groups, self.attachment.rates, strict=True):
+        for group, rate in zip(self.optimizer.param_groups, self.attachment.updates.rates):  # noqa: B905
             for weight in group["params"]:
                 if weight._grad is not None and weight in selected:
                     yield weight, rate
 
+    def state_dict(self) -> dict[str, Any]:
+        kind, state = type(self.regularizer).__name__, copy.deepcopy(self.state)
+        return {"kind": kind, "stream": self.generator.get_state(), "state": state}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.generator.set_state(state_dict["stream"])
+        snapshots.refilled(self.state, state_dict["state"])
+
     def __repr__(self) -> str:
         names = [name or "the model" for name in (*self.weights, *self.layers)]
         return f"{self.regularizer} on {', '.join(names)}" if names else repr(self.regularizer)
+
+
+def make_sites(recipe: Iterable[Regularizer], attachment: Attachment, seed: int) -> list[Site]:
+    """A stream follows from the seed, the class and its occurrence, not the place in the recipe."""
+    sites, seen = [], Counter[str]()
+    for regularizer in recipe:
+        kind = type(regularizer).__qualname__
+        sites.append(Site(regularizer, attachment, streams.stream(seed, kind, seen[kind])))
+        seen[kind] += 1
+    return sites
 
 
 def model_dtype(model: Module) -> np.dtype:

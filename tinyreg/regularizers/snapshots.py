@@ -1,6 +1,8 @@
 """Copies of state, and putting them back into the memory that tapes read."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,17 @@ def restore(model: Module, arrays: dict[str, np.ndarray]) -> None:
     for name, array in arrays.items():
         tensors[name]._array[...] = array
         mark_edited(tensors[name])
+
+
+@contextlib.contextmanager
+def preserved(model: Module) -> Iterator[None]:
+    """Put the values of the parameters and buffers back afterwards, as if never edited."""
+    copies = [(tensor._array, tensor._array.copy()) for tensor in tensors_of(model).values()]
+    try:
+        yield
+    finally:
+        for array, values in copies:
+            array[...] = values
 
 
 def refilled(live: Any, saved: Any) -> Any:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyreg.autograd.modes import mode
-from tinyreg.regularizers.protocol import InactiveError, Regularizer, follows_schedule
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.settings import follows_schedule
 from tinyreg.regularizers.site import Site
 
 STAGES = (
     "start_epoch", "targets", "batch", "weight", "layer_input", "layer_output", "objective",
-    "penalty", "before_step", "proximal_step", "after_step", "present", "end_epoch",
+    "penalty", "before_step", "proximal_step", "after_step", "present", "verify", "end_epoch",
     "disregard_past", "finish",
 )  # fmt: skip
 
@@ -43,10 +44,12 @@ class Stages(dict[str, list[Callable[..., Any]]]):
         finally:
             mode.enabled = enabled
 
-    def regularizers(self, *stages: str) -> list[Regularizer]:
+    def sites_at(self, *stages: str) -> list[Site]:
         """Those that act at any of these stages."""
-        sites = dict.fromkeys(site for stage in stages for site in self.sites[stage])
-        return [site.regularizer for site in sites]
+        return list(dict.fromkeys(site for stage in stages for site in self.sites[stage]))
+
+    def regularizers(self, *stages: str) -> list[Regularizer]:
+        return [site.regularizer for site in self.sites_at(*stages)]
 
 
 def _refuse_rivals(recipe: list[Regularizer]) -> None:

@@ -11,7 +11,7 @@ from tinyreg.kernels import groups, shrinkage
 from tinyreg.optim.optimizer import StepSize
 from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
 from tinyreg.regularizers.penalties import OnWeights
-from tinyreg.regularizers.protocol import require_choice
+from tinyreg.regularizers.settings import require_choice
 from tinyreg.regularizers.site import Site
 
 

@@ -4,7 +4,8 @@ import math
 from typing import ClassVar
 
 from tinyreg.regularizers import snapshots
-from tinyreg.regularizers.protocol import InactiveError, Regularizer, require_count
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.settings import require_count
 from tinyreg.regularizers.site import Site
 
 

@@ -11,16 +11,8 @@ from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
 from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
 from tinyreg.regularizers.batches import blend
-from tinyreg.regularizers.protocol import (
-    Criterion,
-    InactiveError,
-    Pass,
-    Regularizer,
-    Strength,
-    UpTo,
-    leading,
-    require_count,
-)
+from tinyreg.regularizers.protocol import Criterion, InactiveError, Pass, Regularizer, leading
+from tinyreg.regularizers.settings import Strength, UpTo, require_count
 from tinyreg.regularizers.site import Site
 
 _CROSS_ENTROPY = (F.cross_entropy, CrossEntropyLoss.forward)

@@ -6,14 +6,15 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import tick
+from tinyreg.autograd.modes import no_grad
 from tinyreg.autograd.op import op
-from tinyreg.optim import Optimizer
-from tinyreg.regularizers.hooks import LayerStages
+from tinyreg.optim.optimizer import Optimizer, StepSize, register_optimizer_step_pre_hook
 from tinyreg.regularizers.protocol import InactiveError
-from tinyreg.regularizers.stages import Stages
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
@@ -34,42 +35,88 @@ _witness = op(lambda x, missing, stages: x, _report, name="witness", native=True
 class Updates:
     """An attachment's hooks on its optimizer."""
 
-    def __init__(self, attachment: Attachment, stages: Stages) -> None:
-        self.attachment, self.stages = attachment, stages
-        in_layers = dict.fromkeys(stages.sites["layer_input"] + stages.sites["layer_output"])
-        self.in_layers = [LayerStages(site) for site in in_layers]
+    def __init__(self, attachment: Attachment) -> None:
+        self.attachment, self.optimizer = attachment, attachment.optimizer
+        self.stages = stages = attachment.stages
         self.in_loss = [stage for stage in (*PASS_STAGES, "penalty") if stages[stage]]
         self.missing = set(self.in_loss)
-        self.first_pass = 0  # when the first training pass since the last step began, if one has
-        kind = type(attachment.optimizer)
+        self.rates: list[np.ndarray] = []  # each group's learning rate, in memory that tapes read
+        self.judged = False  # whether `evaluating` has shown the latest weights
+        self._made = tick()
+        self._first_pass = 0  # when the first training pass since the last step began, if one has
+        self._stepped = self._other_stepped = False  # in this epoch
+        kind = type(self.optimizer)
         reports = getattr(kind, "step_size", Optimizer.step_size) is not Optimizer.step_size
         if stages["proximal_step"] and not reports:
             raise ValueError(
                 f"{stages.regularizers('proximal_step')} needs the optimizer's step size, which "
-                f"{kind.__name__} does not report: use SGD or Adam, or a penalty such as L1"
+                f"{kind.__name__} does not report: use SGD or Adam, or a penalty such as L1. "
+                "An optimizer of your own may define step_size()"
             )
 
     def register(self, handles: contextlib.ExitStack) -> None:
-        if self.in_loss or self.in_layers or any(map(self.stages.get, STEP_STAGES)):
-            optimizer = self.attachment.optimizer
-            handles.enter_context(optimizer.register_step_pre_hook(self._on_step))
-            handles.enter_context(optimizer.register_step_post_hook(self._after_update))
+        in_steps = any(map(self.stages.get, STEP_STAGES))
+        if self.in_loss or in_steps or self.attachment.hooks.in_layers:
+            handles.enter_context(self.optimizer.register_step_pre_hook(self._on_step))
+            handles.enter_context(self.optimizer.register_step_post_hook(self._after_update))
+            handles.enter_context(register_optimizer_step_pre_hook(self._on_any_step))
+
+    def read_rates(self) -> None:
+        if self.stages["before_step"] or self.stages["after_step"]:
+            groups = self.optimizer.param_groups
+            while len(self.rates) < len(groups):
+                self.rates.append(np.zeros(1))
+            for rate, group in zip(self.rates, groups):  # noqa: B905
+                rate[0] = group.get("lr", np.nan)
 
     def witnessed(self, loss: Tensor, passes: bool, penalties: bool) -> Tensor:
         """`loss`, whose backward pass will vouch for the stages of passes, or the penalties."""
-        if passes and not self.first_pass and loss._node is not None:
-            self.first_pass = tick()
+        if passes and not self._first_pass and loss._node is not None:
+            self._first_pass = tick()
         if not self.in_loss:
             return loss
         return _witness(loss, self.missing, PASS_STAGES * passes + ("penalty",) * penalties)
 
-    def warn_of_other_updates(self) -> None:
-        """Notice weights that have moved since a pass, without a step of the attached optimizer."""
-        for site in dict.fromkeys(s for stage in STEP_STAGES for s in self.stages.sites[stage]):
-            if any(0 < self.first_pass < w._version[0] for w in site.weights.values()):
-                site.warn(
-                    "acts in the attached optimizer's step(), but something else updates the "
-                    "weights: attach the recipe anew for another optimizer"
+    def verify(self, last: bool) -> None:
+        """Look for what was off in the epoch that ends, or in the `last` stretch of the block."""
+        replaced = self._other_stepped and not self._stepped
+        self._stepped = self._other_stepped = False
+        if replaced and (idle := self.stages.regularizers(*STEP_STAGES, *sorted(self.missing))):
+            raise InactiveError(
+                f"another optimizer than the attached one trained the model, without {idle}: "
+                "attach the recipe anew for that one"
+            )
+        self.stages.run("verify")
+        if self._first_pass:
+            for site in self.stages.sites_at(*STEP_STAGES):
+                if any(weight._version[0] > self._first_pass for weight in site.weights.values()):
+                    site.warn(
+                        "acts in the attached optimizer's step(), but something else has changed "
+                        "the weights: update them with that optimizer"
+                    )
+        if last and self.attachment.epoch == 0:
+            self._warn_of_missing_epochs()
+
+    def _warn_of_missing_epochs(self) -> None:
+        """This is no error, as a loop may break off in its first epoch."""
+        if any(p._version[0] > self._made for p in self.attachment.model.parameters()):
+            for site in self.attachment.sites:
+                if site in self.stages.scheduled or site.regularizer.needs_validation:
+                    site.warn("never saw an epoch end: call active.end_epoch() after each epoch")
+
+    def _on_any_step(self, other: Optimizer, args: Any, kwargs: Any) -> None:
+        """Refuse another optimizer's update of weights whose regularizer acts in this one's."""
+        if other is self.optimizer or self.optimizer._stepping:
+            return
+        own = set(map(id, self.optimizer.param_groups))  # a wrapper shares these
+        groups = (group for group in other.param_groups if id(group) not in own)
+        updated = {p for group in groups for p in group["params"] if p._grad is not None}
+        self._other_stepped |= not updated.isdisjoint(self.attachment.hooks.outline.parameters)
+        for site in self.attachment.sites:
+            if site.stepped and (names := [n for n, w in site.weights.items() if w in updated]):
+                raise InactiveError(
+                    f"{site.regularizer} acts in the attached optimizer's step(), but another "
+                    f"updates {names}: leave them out with on=, or attach the recipe for that one"
                 )
 
     def _on_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
@@ -92,7 +139,7 @@ class Updates:
         return wrapped
 
     def _before_update(self) -> None:
-        for layers in self.in_layers:
+        for layers in self.attachment.hooks.in_layers:
             layers.check_step()
         if self.missing:
             fix = "call backward() on active.loss(criterion, x, y) in training mode"
@@ -105,18 +152,31 @@ class Updates:
 
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.missing.update(self.in_loss)
-        self.attachment.judged, self.first_pass = False, 0
+        self.judged, self._first_pass, self._stepped = False, 0, True
         if self.stages["proximal_step"]:
-            self._proximal_steps(optimizer)
+            with no_grad():
+                self._proximal_steps()
         self.stages.run("after_step")
 
-    def _proximal_steps(self, optimizer: Optimizer) -> None:
+    def _proximal_steps(self) -> None:
         sites = [(site, set(site.weights.values())) for site in self.stages.sites["proximal_step"]]
-        with no_grad():
-            for index, group in enumerate(optimizer.param_groups):
-                for weight in group["params"]:
-                    takers = [site for site, selected in sites if weight in selected]
-                    if takers and weight._grad is not None:
-                        step = optimizer.step_size(weight, index)
-                        for site in takers:
-                            step = site.regularizer.proximal_step(site, weight, step)
+        for index, group in enumerate(self.optimizer.param_groups):
+            for weight in group["params"]:
+                step = None
+                for site, selected in sites:
+                    if weight in selected and weight._grad is not None:
+                        step = step or _in_arrays(self.optimizer.step_size(weight, index), weight)
+                        step = site.regularizer.proximal_step(site, weight, step)
+
+
+def _in_arrays(step: StepSize, weight: Tensor) -> StepSize:
+    """A step size as the kernels take it: flat arrays of one length."""
+    if not isinstance(step, StepSize):
+        raise TypeError(f"step_size() must return an optim.StepSize, not {step!r:.60}")
+    size, reach = step
+    if type(size) is np.ndarray and size.ndim == 1 and (reach is None or type(reach) is np.ndarray):
+        return step
+    parts = [np.asarray(getattr(part, "_array", part)) for part in step if part is not None]
+    shape = weight._array.shape if any(part.ndim for part in parts) else ()
+    spread = (tape.copy(np.broadcast_to(part, shape), weight._array.dtype) for part in parts)
+    return StepSize(*(part.reshape(-1) for part in spread))

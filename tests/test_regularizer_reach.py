@@ -1,0 +1,213 @@
+"""A regularizer reaches all that it selects, also as the model changes, or it raises."""
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import tinyreg
+from tests.test_regularizer_models import TOKENS, Tagger
+from tests.test_regularizer_rules import LOSS, Wired, X, Y, attached, flat, mlp, step, train
+from tinyreg import nn, optim
+from tinyreg import regularizers as reg
+from tinyreg.nn import functional as F
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def own_step(active):
+    active.optimizer.zero_grad()
+    (LOSS(active.model(X), Y) + active.penalty()).backward()
+    active.optimizer.step()
+
+
+def new_layer(inputs, outputs):
+    tinyreg.manual_seed(1)
+    return nn.Linear(inputs, outputs).double()
+
+
+def replace(model):
+    model[2] = new_layer(8, 3)
+    return model[2]
+
+
+def append(model):
+    return model.append(new_layer(3, 3))[-1]
+
+
+def change_during(active, change):
+    active.optimizer.add_param_group({"params": change(active.model).parameters()})
+
+
+class TestAChangeOfTheModel:
+    @pytest.mark.parametrize("change", [replace, append])
+    @pytest.mark.parametrize(
+        ("regularizer", "take_step"),
+        [
+            *((r, step) for r in (reg.DropConnect(0.3), reg.SAM(), reg.GroupLasso(0.5))),
+            *((r, own_step) for r in (reg.L2(1), reg.WeightDecay(1), reg.MaxNorm(0.1))),
+            *((r, s) for r in (reg.Dropout(), reg.ActivationL2(1)) for s in (step, own_step)),
+        ],
+    )
+    def test_is_followed_as_if_made_before(self, regularizer, take_step, change):
+        change(early := mlp())
+        with attached(early, regularizer) as expected, attached(mlp(), regularizer) as active:
+            change_during(active, change)
+            for each in (expected, active, expected, active):
+                take_step(each)
+            assert repr(active) == repr(expected)
+        assert_array_equal(flat(active.model), flat(early))
+        assert not any(layer._forward_pre_hooks for layer in active.model.modules())
+
+    def test_in_a_place_that_held_none(self):
+        model = Wired(lambda m, x: (m.head or nn.Identity())(m.a(x))).double()
+        model.head = None
+        with attached(model, reg.L2(1)) as active:
+            step(active)
+            model.head = new_layer(4, 3)
+            step(active)
+            assert "head.weight" in repr(active)
+
+    @pytest.mark.parametrize("capture", [False, True])
+    def test_between_the_epochs_of_fit(self, capture):
+        model = mlp()
+        optimizer = optim.SGD(model.parameters(), lr=0.5)
+
+        def grow(output, target):
+            if len(model) == 3:
+                optimizer.add_param_group({"params": append(model).parameters()})
+            return 0
+
+        tinyreg.fit(
+            model, (X, Y), loss=LOSS, optimizer=optimizer, regularizers=reg.MaxNorm(0.1),
+            epochs=2, batch_size=4, metrics={"grow": grow}, capture=capture,
+        )  # fmt: skip
+        assert model[3].weight.norm(dim=1).max() < 0.1001
+
+    @pytest.mark.parametrize("kind", [reg.EMA, reg.L2SP, reg.MagnitudePruning, reg.MaxSpectralNorm])
+    def test_is_refused_where_state_depends_on_it(self, kind):
+        with attached(mlp(), kind(0.5)) as active:
+            step(active)
+            change_during(active, replace)
+            for _ in range(2):
+                with pytest.raises(reg.InactiveError, match=r"2.weight.*anew"):
+                    step(active)
+        with attached(mlp(), kind(0.5, on="0")) as active:
+            step(active)
+            change_during(active, replace)
+            step(active)
+
+    def test_early_stopping_starts_afresh(self):
+        with attached(mlp(), reg.EarlyStopping()) as active:
+            active.end_epoch(0.1)
+            change_during(active, replace)
+            step(active)
+            active.end_epoch(0.5)
+            best = flat(active.model)
+            step(active)
+        assert_array_equal(flat(active.model), best)
+
+    def test_other_attributes_and_renamed_weights_are_no_change(self):
+        with attached(mlp(), [reg.EMA(), reg.L2(1, on="0.weight")]) as active:
+            step(active)
+            active.model.note = "pruned"
+            nn.utils.prune.l1_unstructured(active.model[0], "weight", 0.5)
+            step(active)
+            assert repr(active.sites[1]).endswith("on 0.weight")
+
+
+class TestALayerThatIsNotCalled:
+    @pytest.mark.parametrize("take_step", [step, own_step])
+    @pytest.mark.parametrize("recipe", [reg.Dropout(), [reg.ActivationL1(1), reg.L2(1)]], ids=repr)
+    @pytest.mark.parametrize("use", [F.linear, lambda h, w: h @ (2 * w).T])
+    def test_raises_if_its_weights_are_used(self, use, recipe, take_step):
+        model = Wired(lambda m, x: m.c(use(m.a(x), m.b.weight))).double()
+        with attached(model, recipe) as active, pytest.raises(reg.InactiveError, match=r"\['b'\]"):
+            take_step(active)
+        train(model, reg.Dropout(on=["a", "c"]))
+
+    def test_raises_in_a_later_step_too(self):
+        model = Wired(lambda m, x: m.c(m.a(x))).double()
+        with attached(model, reg.Dropout()) as active:
+            step(active)
+            model.wiring = lambda m, x: F.linear(m.a(x), m.b.weight)
+            with pytest.raises(reg.InactiveError, match="does not reach"):
+                step(active)
+
+    def test_raises_for_the_projection_of_attention(self):
+        with pytest.raises(reg.InactiveError, match=r"\['attention.out_proj'\]"):
+            train(Tagger(), reg.Dropout(on=["attention.out_proj", "head"]), x=TOKENS)
+
+    def test_is_fine_if_idle_or_tied_or_first(self):
+        model = Wired(lambda m, x: m.c(m.a(x))).double()
+        train(model, [reg.Dropout(), reg.L2(1)])
+        model.b.weight = model.a.weight
+        train(model, reg.Dropout())
+        model = Wired(lambda m, x: m.c(F.linear(x, m.a.weight, m.a.bias))).double()
+        train(model, reg.Dropout())
+
+    def test_a_transformer_calls_its_layers(self):
+        model = nn.Sequential(nn.TransformerEncoderLayer(4, 1, 4), nn.Linear(4, 3)).double()
+        train(model, reg.Dropout())
+
+
+class TestAnotherOptimizer:
+    @pytest.mark.parametrize("kind", [reg.WeightDecay, reg.ProximalL1, reg.MaxNorm])
+    def test_may_update_only_weights_that_are_left_out(self, kind):
+        model = mlp()
+        first, second = (optim.SGD(model[i].parameters(), lr=0.1) for i in (0, 2))
+        with reg.attach(model, first, [kind(0.1, on="0"), reg.EMA()]) as active:
+            step(active)
+            second.step()
+        with pytest.warns(UserWarning), reg.attach(model, first, kind(0.1)) as active:
+            step(active)
+            with pytest.raises(reg.InactiveError, match=r"another updates \['2.weight'\]"):
+                second.step()
+        second.step()
+
+    @pytest.mark.parametrize("regularizer", [reg.EMA(), reg.L2(1)], ids=repr)
+    def test_may_not_take_the_attached_ones_place(self, regularizer):
+        with attached(mlp(), regularizer) as active:
+            LOSS(active.model(X), Y).backward()
+            optim.Adam(active.model.parameters()).step()
+            with pytest.raises(reg.InactiveError, match="another optimizer"):
+                active.end_epoch()
+
+    def test_may_wrap_the_attached_one(self):
+        class Wrapper(optim.Optimizer):
+            def __init__(self, inner):
+                self.inner, self.param_groups = inner, inner.param_groups
+
+            def step(self):
+                self.inner.step()
+
+        with attached(mlp(), reg.WeightDecay(1)) as active:
+            active.loss(LOSS, X, Y).backward()
+            Wrapper(active.optimizer).step()
+        assert_array_equal(flat(active.model), flat(train(mlp(), reg.WeightDecay(1))))
+
+
+def test_attaching_without_entering_the_block():
+    model = mlp()
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+    assert repr(reg.attach(model, optimizer, reg.WeightDecay(1)))
+    optimizer.step()
+    reg.attach(model, optimizer, reg.WeightDecay(1))
+    with pytest.raises(reg.InactiveError, match="with attach"):
+        optimizer.step()
+
+
+def test_an_input_rate_that_meets_no_input():
+    with pytest.raises(reg.InactiveError, match="dropped no inputs"):
+        train(Tagger(), reg.Dropout(0.5, inputs=0.2), x=TOKENS)
+    train(mlp(), reg.Dropout(0.5, inputs=0.2))
+
+
+def test_mixing_batches_of_one():
+    with pytest.raises(reg.InactiveError, match="mixed nothing"):
+        train(mlp(), reg.Mixup(1), x=X[:1], y=Y[:1])
+
+
+def test_a_penalty_on_activations_that_training_cannot_change():
+    model = mlp()
+    model[0].requires_grad_(False)
+    with pytest.raises(reg.InactiveError, match="frozen"):
+        train(model, reg.ActivationL1(1))
