@@ -11,7 +11,16 @@ import numpy as np
 from numpy import ndarray
 
 from tinyreg import tape
-from tinyreg.autograd.graph import RETAIN, Bundle, Leaf, Node, Variable, mark_edited, wrap
+from tinyreg.autograd.graph import (
+    RETAIN,
+    Bundle,
+    Leaf,
+    Node,
+    Variable,
+    mark_edited,
+    tensor_types,
+    wrap,
+)
 from tinyreg.autograd.modes import mode, set_grad_enabled
 from tinyreg.autograd.op import as_view, node_of
 
@@ -204,17 +213,17 @@ def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
 
 def _conform(grad: Any, node: Node) -> Any:
     """Sum a gradient over the axes along which its value was broadcast, and cast it."""
-    if isinstance(grad, Variable):
-        tensor: Any = grad
-        summed = tensor if grad._array.shape == node.shape else tensor.sum_to_size(node.shape)
+    if type(grad) in tensor_types:
+        summed = grad if grad._array.shape == node.shape else grad.sum_to_size(node.shape)
         return summed if summed._array.dtype is node.dtype else summed._cast(node.dtype)
     grad = np.asarray(grad)
-    if grad.shape != node.shape:
-        axes, keepdims = _broadcast_axes(node.shape, grad.ndim)
-        grad = np.add.reduce(grad, axes, None, None, keepdims)
-        if grad.shape != node.shape:
-            grad = grad.reshape(node.shape)
-    return np.asarray(grad, node.dtype)
+    if grad.shape == node.shape:
+        return grad.astype(node.dtype, copy=False)
+    if grad.size >= 8192:  # the op costs more to call, but is quick over narrow axes too
+        return _conform(wrap(grad), node)._array
+    axes, keepdims = _broadcast_axes(node.shape, grad.ndim)
+    grad = np.asarray(np.add.reduce(grad, axes, keepdims=keepdims), node.dtype)
+    return grad if grad.shape == node.shape else grad.reshape(node.shape)
 
 
 @functools.lru_cache(1024)
