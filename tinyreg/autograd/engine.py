@@ -227,7 +227,7 @@ def _conform(grad: Any, node: Node) -> Any:
 
 
 @functools.lru_cache(1024)
-def _broadcast_axes(shape: tuple[int, ...], ndim: int) -> tuple[tuple[int, ...], bool]:
+def _broadcast_axes(shape: tuple[int, ...], ndim: int) -> tuple[tuple[int, ...], Any]:
     """What to sum to get back to a shape, and whether to keep those axes, which spares a view."""
     extra = ndim - len(shape)
     return (*range(extra), *(extra + i for i, size in enumerate(shape) if size == 1)), not extra
