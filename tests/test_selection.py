@@ -322,6 +322,29 @@ class TestWorkers:
         assert scores(select(**options)) == scores(study)
         assert tinyreg.get_num_threads() == threads
 
+    @pytest.mark.parametrize(
+        ("config", "capture", "here"),
+        [
+            ({"n_jobs": 1}, None, True),
+            ({"n_jobs": 2}, None, False),
+            ({"n_jobs": 2}, False, True),
+            ({"n_jobs": 2, "prefer": "threads"}, None, False),
+            ({"n_jobs": 2, "require": "sharedmem"}, False, True),
+            ({"n_jobs": 2, "backend": "threading"}, False, False),
+        ],
+    )
+    def test_joblib_may_be_configured(self, config, capture, here, monkeypatch):
+        threads, train = set(), Problem.train
+
+        def noted(*args):
+            threads.add(threading.current_thread())
+            return train(*args)
+
+        monkeypatch.setattr(Problem, "train", noted)
+        with joblib.parallel_config(**config):
+            select(epochs=1, capture=capture)
+        assert (threads == {threading.current_thread()}) == here
+
     @pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
     def test_by_default_trials_run_side_by_side(self, monkeypatch):
         meeting, train = threading.Barrier(2, timeout=20), Problem.train

@@ -29,6 +29,31 @@ class Seating:
                 os.sched_setaffinity(0, {self._free.pop()})
 
 
+def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Any, Seating | None]:
+    """A `joblib.Parallel` of threads, of processes or of the caller `alone`, and its seating.
+
+    A backend chosen with `joblib.parallel_config` overrides that wish.
+    """
+    import joblib  # slow to import
+
+    # joblib has no other way to read its configuration. A chosen backend ignores preferences.
+    (backend, configured), (if_threads, _) = (
+        joblib.parallel.get_active_backend(prefer=kind, require=None)
+        for kind in ("processes", "threads")
+    )
+    chosen = type(backend) is type(if_threads)
+    if n_jobs is None:
+        n_jobs = configured or -1
+    pool = joblib.Parallel(
+        1 if alone and not chosen else n_jobs,
+        return_as="generator_unordered" if backend.supports_return_generator else "list",
+        batch_size=1,
+        **{"prefer": "threads"} if threads else {},
+    )
+    count = joblib.cpu_count() + 1 + n_jobs if n_jobs < 0 else n_jobs
+    return pool, Seating(count) if threads and not chosen else None
+
+
 @functools.cache
 def _libraries() -> Any:
     from threadpoolctl import ThreadpoolController  # its look for libraries is slow

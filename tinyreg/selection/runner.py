@@ -11,7 +11,7 @@ from tinyreg.nn import Module
 from tinyreg.ops import streams
 from tinyreg.regularizers import Regularizer, Site
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.cores import ONE_THREAD_EACH, Seating
+from tinyreg.selection.cores import ONE_THREAD_EACH, Seating, workers
 from tinyreg.selection.folds import Fold, split
 from tinyreg.selection.storage import Store
 from tinyreg.selection.trials import Problem, Trial, build, isolated, own_copy
@@ -97,39 +97,24 @@ class Runner:
             self._bar.update(self._done, {})
 
     def _dispatch(self, jobs: dict[int, Job]) -> Generator[tuple[int, Trial], None, None]:
-        import joblib  # slow to import
+        from joblib import delayed  # slow to import
 
-        recipes = [candidate.regularizers for candidate, _ in jobs.values()]
+        candidates = [candidate for candidate, _ in jobs.values()]
         captured = self.problem.capture
         if captured is None:
-            captured = not any(foreign_code([self.specimen, self.problem.loss, recipes], True))
-        # Replayed steps release the interpreter's lock. Others need processes, or one worker.
-        prefer = "threads" if captured else "processes"
-        # Asked with a preference, joblib would answer with one job.
-        backend, configured = joblib.parallel.get_active_backend()
-        n_jobs = self.n_jobs if self.n_jobs is not None else configured or -1
-        seating = None
-        # joblib makes a new backend on each request, unless the user has configured one.
-        if backend is not joblib.parallel.get_active_backend()[0]:
-            for candidate, fold in jobs.values():
-                self._steps += candidate.epochs * len(fold.train) // (candidate.batch_size or 32)
-            if not captured and (self._steps < STEPS_WORTH_PROCESSES or len(jobs) < 2):
-                n_jobs = 1
-            elif captured:
-                seating = Seating(joblib.effective_n_jobs(n_jobs))
-        pool = joblib.Parallel(
-            n_jobs,
-            prefer=prefer,
-            return_as="generator_unordered" if backend.supports_return_generator else "list",
-            batch_size=1,
+            code = [self.specimen, self.problem.loss, [c.regularizers for c in candidates]]
+            captured = not any(foreign_code(code, per_step=True))
+        self._steps += sum(
+            c.epochs * len(f.train) // (c.batch_size or 32) for c, f in jobs.values()
         )
+        # Replayed steps release the interpreter's lock. Others need processes, or one worker.
+        brief = self._steps < STEPS_WORTH_PROCESSES or len(jobs) < 2
+        pool, seating = workers(self.n_jobs, threads=captured, alone=brief and not captured)
         halt = _Halt()
         problem = dataclasses.replace(self.problem, extras=[halt])
         with ONE_THREAD_EACH:
             try:
-                yield from pool(
-                    joblib.delayed(_work)(problem, seating, *item) for item in jobs.items()
-                )
+                yield from pool(delayed(_work)(problem, seating, *item) for item in jobs.items())
             finally:
                 halt.due = True
 
