@@ -21,7 +21,8 @@ import tinyreg
 from tinyreg import regularizers as reg
 from tinyreg import transforms
 from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending, plans
-from tinyreg.sklearn.encoding import MOST_TERMS, Encoder, Style
+from tinyreg.sklearn.columns import MOST_TERMS, Style
+from tinyreg.sklearn.encoding import Encoder
 from tinyreg.sklearn.splitting import folds
 
 QUICK = {"hidden_layer_sizes": (16,), "cv": 2, "max_iter": 30, "random_state": 0}
@@ -141,12 +142,71 @@ class TestRegression:
         found = MLPRegressor(random_state=0).fit(x[:300], y[:300]).predict(x[300:])
         assert (np.abs(found - y[300:]).mean(0) <= 0.15 * y.std(0)).all()
 
+    @pytest.mark.parametrize("scale", [1e-200, 1e200])
+    def test_the_units_of_targets_do_not_matter(self, scale):
+        x, y = IRIS
+        found = MLPRegressor(**QUICK).fit(x, y * scale).predict(x) / scale
+        np.testing.assert_allclose(found, MLPRegressor(**QUICK).fit(x, y).predict(x), atol=1e-4)
+
     def test_alpha_means_what_it_does_in_scikit_learn(self):
         x, y = datasets.make_regression(40, 3, n_targets=3, noise=5, random_state=0)
         model = MLPRegressor((), regularizers=[], cv=None, encode=False, alpha=20, random_state=0)
         model.set_params(learning_rate_init=0.05, max_iter=600)
         expected = Ridge(alpha=20).fit(x, y).predict(x)
         np.testing.assert_allclose(model.fit(x, y).predict(x), expected, atol=0.05)
+
+
+class TestWeights:
+    TIES = np.zeros((200, 1)), np.arange(200) % 2
+
+    @pytest.mark.parametrize("scale", [1, 0.1, 1000, 1e-300, 1e307])
+    @pytest.mark.parametrize(
+        "settings", [{}, {"cv": None}, {"early_stopping": True, "regularizers": []}], ids=str
+    )
+    def test_predictions_lean_as_the_weights_do(self, scale, settings):
+        x, y = self.TIES
+        options, weights = QUICK | {"max_iter": 100} | settings, scale * (1.0 + 3 * y)
+        classifier = MLPClassifier(**options).fit(x, y, weights)
+        assert classifier.predict_proba(x[:1])[0, 1] == pytest.approx(0.8, abs=0.04)
+        assert classifier.ensemble_.members[0].history.captured
+        regressor = MLPRegressor(**options).fit(x, y, weights)
+        assert regressor.predict(x[:1]) == pytest.approx(0.8, abs=0.04)
+
+    @pytest.mark.parametrize("weight", [1, 0.3])
+    def test_a_row_without_weight_has_no_effect(self, weight):
+        x, y = pd.DataFrame(IRIS[0]), IRIS[1]
+        kept = np.arange(150) % 3 > 0
+        weighted = MLPRegressor(**QUICK).fit(x, np.where(kept, y, 1e9), weight * kept)
+        expected = MLPRegressor(**QUICK).fit(x[kept], y[kept]).predict(x)
+        np.testing.assert_array_equal(weighted.predict(x), expected)
+
+    def test_copies_of_a_row_do_not_score_each_other(self):
+        random = np.random.default_rng(0)
+        x, y = random.normal(size=(600, 20)), random.integers(2, size=600)
+        model = MLPClassifier(regularizers=[], random_state=0).fit(x[:100], y[:100], 4)
+        assert log_loss(y[100:], model.predict_proba(x[100:])) < 0.75
+
+    def test_a_class_without_weight_keeps_its_column(self):
+        model = MLPClassifier(**QUICK).fit(*IRIS, IRIS[1] < 2)
+        assert model.predict_proba(IRIS[0]).shape == (150, 3) and 2 not in model.predict(IRIS[0])
+
+    @pytest.mark.parametrize("scale", [1, 0.7])
+    def test_alpha_is_set_against_the_total_weight(self, scale):
+        x, y = datasets.make_regression(40, 3, noise=5, random_state=0)
+        weights = scale * (1 + np.arange(40) % 3)
+        model = MLPRegressor((), regularizers=[], cv=None, encode=False, alpha=40, random_state=0)
+        model.set_params(learning_rate_init=0.01, max_iter=3000, batch_size=100).fit(x, y, weights)
+        expected = Ridge(alpha=40).fit(x, y, weights).predict(x)
+        np.testing.assert_allclose(model.predict(x), expected, atol=0.03 * y.std())
+
+    @pytest.mark.parametrize(
+        ("weights", "message"),
+        [([-1.0, 2], "negative"), ([np.nan, 1], "NaN"), ([1], "150 rows"), ([0, 1], "both sides")],
+    )
+    def test_bad_weights(self, weights, message):
+        even = np.arange(150) % 2 == 0
+        with pytest.raises(ValueError, match=message):
+            MLPClassifier(cv=[(even, ~even)]).fit(*IRIS, weights * 75)
 
 
 class TestTraining:
@@ -218,12 +278,25 @@ class TestTraining:
         model = MLPRegressor((8,), regularizers=[], max_iter=5, random_state=0).fit(x, x.a)
         assert len(model.ensemble_.members[0].networks) == 2
         assert model.score(x, x.a) > 0.99
+        with pytest.raises(ValueError, match="infinity at row 10000"):
+            model.predict(x.replace(1.0, np.inf))
 
     def test_splitters(self):
         x, y = IRIS
         for cv in TimeSeriesSplit(3), list(GroupKFold(3).split(x, y, np.arange(150) % 7)):
             model = MLPRegressor(**QUICK | {"cv": cv}).fit(x, y)
             assert len(model.ensemble_.members[0].networks) == 3
+
+    def test_a_splitter_sees_the_table_and_may_give_masks(self):
+        class ByGroup:
+            def get_n_splits(self):
+                return 2
+
+            def split(self, x, y):
+                return [(x.site != site, x.site == site) for site in "ab"]
+
+        x = pd.DataFrame({"site": list("ab") * 75, "size": IRIS[0][:, 3]})
+        assert MLPClassifier(**QUICK | {"cv": ByGroup()}).fit(x, IRIS[1]).score(x, IRIS[1]) > 0.9
 
     def test_a_grid_search_over_recipes_in_a_pipeline(self):
         grid = {"mlpclassifier__regularizers": [[reg.ProximalL1(10.0)], [reg.Dropout(0.1)]]}
@@ -259,13 +332,17 @@ class TestParts:
         random = np.random.default_rng(0)
         logits = 2 * random.normal(size=(5000, 3))
         labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-        assert blending.sharpness(4 * logits, labels) == pytest.approx(0.25, rel=0.06)
+        assert blending.sharpness(4 * logits, labels, np.ones(5000)) == pytest.approx(
+            0.25, rel=0.06
+        )
 
     def test_shares_follow_the_precision_of_independent_errors(self):
         random = np.random.default_rng(0)
         y = random.normal(size=(5000, 1))
         outputs = np.array([y + size * random.normal(size=y.shape) for size in (1, 2, 30)])
-        np.testing.assert_allclose(blending.shares(outputs, y), [0.8, 0.2, 0], atol=0.02)
+        np.testing.assert_allclose(
+            blending.shares(outputs, y, np.ones(5000)), [0.8, 0.2, 0], atol=0.02
+        )
 
 
 class TestErrors:
@@ -307,6 +384,10 @@ class TestErrors:
             model = MLPClassifier(**QUICK).fit(x.astype(str).replace("1.0", "?"), IRIS[1])
         with pytest.raises(ValueError, match="'size' holds no text, but held text"):
             model.predict(x)
+
+    def test_unencoded_numbers_must_be_finite(self):
+        with pytest.raises(ValueError, match="nan at row 1, column 2"):
+            MLPClassifier(encode=False, **QUICK).fit(*IRIS).predict([[1] * 4, [1, 1, np.nan, 1]])
 
     def test_bad_data(self):
         x = pd.DataFrame({"size": [1.0, 2, 3, 4]})

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.ops import dtypes, streams
 from tinyreg.optim import Optimizer, lr_scheduler
@@ -16,6 +17,7 @@ from tinyreg.regularizers import Regularizer
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.training import DivergenceError, History, fit, predict
+from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
 
 class Trial(NamedTuple):
@@ -38,7 +40,7 @@ class Problem:
     """All that a worker needs, beside a candidate and a fold.
 
     `curves` scores the held-out rows after every epoch, even if the recipe has no need of it.
-    `extras` join every recipe.
+    `extras` join every recipe. With `weights`, each epoch draws its rows in proportion to them.
     """
 
     make_model: Callable[[], Module]
@@ -48,6 +50,7 @@ class Problem:
     capture: bool | None = None
     curves: bool = False
     extras: Sequence[Regularizer] = ()
+    weights: np.ndarray | None = None
     default_dtype: Any = dataclasses.field(default_factory=dtypes.get_default_dtype)
 
     def set_up(self, candidate: Candidate, fold: Fold) -> tuple[Module, Optimizer, Any]:
@@ -58,31 +61,41 @@ class Problem:
 
     def train(self, candidate: Candidate, fold: Fold) -> Trial:
         """Run a trial, and let it raise."""
+        model, history = self.fit(candidate, fold)
+        outputs = np.empty(0)
+        if len(fold.held_out):
+            with streams.drawing_from(streams.stream(fold.seed, "prediction")):
+                outputs = predict(model, self.x[fold.held_out], capture=False).numpy()
+        if not (outputs < np.inf).all():  # a log probability may be −∞
+            raise DivergenceError("the outputs on the held-out rows are not finite")
+        return Trial(outputs, dict(model.state_dict()), history, fold.seed)
+
+    def fit(self, candidate: Candidate, fold: Fold) -> tuple[Module, History]:
+        """A newly trained model, and its history."""
         model, optimizer, scheduler = self.set_up(candidate, fold)
-        held_out = self.x[fold.held_out], self.y[fold.held_out]
+        data: Any = self.x[fold.train], self.y[fold.train]
+        size, judges = candidate.batch_size, fold.held_out
+        if self.weights is not None:
+            sampler = WeightedRandomSampler(self.weights[fold.train], len(fold.train))
+            data, size = DataLoader(TensorDataset(*map(wrap, data)), size, sampler=sampler), None
+            judges = _in_proportion(judges, self.weights[judges])
         watched = self.curves or candidate.needs_validation
         watched |= isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         history = fit(
             model,
-            (self.x[fold.train], self.y[fold.train]),
+            data,
             loss=own_copy(self.loss),
             optimizer=optimizer,
             epochs=candidate.epochs,
             regularizers=(*candidate.regularizers, *self.extras),
-            validation=held_out if watched and len(fold.held_out) else None,
-            batch_size=candidate.batch_size,
+            validation=(self.x[judges], self.y[judges]) if watched and len(judges) else None,
+            batch_size=size,
             scheduler=scheduler,
             seed=fold.seed,
             capture=self.capture,
             progress=False,
         )
-        outputs = np.empty(0)
-        if len(fold.held_out):
-            with streams.drawing_from(streams.stream(fold.seed, "prediction")):
-                outputs = predict(model, held_out[0], capture=False).numpy()
-        if not (outputs < np.inf).all():  # a log probability may be −∞
-            raise DivergenceError("the outputs on the held-out rows are not finite")
-        return Trial(outputs, dict(model.state_dict()), history, fold.seed)
+        return model, history
 
     def attempt(self, candidate: Candidate, fold: Fold) -> Trial:
         """Run a trial, perhaps in another process, and report a failure in place of raising."""
@@ -101,6 +114,12 @@ class Problem:
         model = build(candidate.make_model or self.make_model, trial.seed)
         model.load_state_dict(trial.state)
         return model.eval()
+
+
+def _in_proportion(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows, each about twice for a weight of the mean. They are the same in every epoch."""
+    ends = np.round(2 * len(rows) * weights.cumsum() / weights.sum()).astype(int)
+    return rows.repeat(np.diff(ends, prepend=0))
 
 
 def own_copy(loss: Any) -> Any:

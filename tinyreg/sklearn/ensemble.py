@@ -1,27 +1,29 @@
 """Trains plans on folds, and joins their networks into one predictor."""
 
+import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import gen_batches
 
 from tinyreg import nn
+from tinyreg.autograd import no_grad
+from tinyreg.autograd.graph import wrap
 from tinyreg.ops import streams
-from tinyreg.selection import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import Problem, Trial
-from tinyreg.sklearn import blending
-from tinyreg.sklearn.encoding import Encoder, Style, unencoded
+from tinyreg.selection.trials import Problem
+from tinyreg.sklearn import blending, tables
+from tinyreg.sklearn.columns import Style
+from tinyreg.sklearn.encoding import Encoder, Unencoded
 from tinyreg.sklearn.plans import Plan
 from tinyreg.sklearn.splitting import Split
-from tinyreg.training import History, predict
+from tinyreg.training import History
 
-ROWS_AT_ONCE = 8192  # in a prediction, since encoded rows are many times wider
+STEPS_WORTH_RECORDING = 16
 
 
 class Member(NamedTuple):
@@ -38,67 +40,75 @@ class Member(NamedTuple):
 
 
 class Ensemble(NamedTuple):
-    """Members, the weightiest first, and the encoders that they need."""
+    """Members, the weightiest first, the encoders that they need, and their number of outputs."""
 
     members: list[Member]
-    encoders: dict[Style | None, Any]
+    encoders: dict[Style | None, Encoder | Unencoded]
+    outputs: int
 
+    @no_grad()
     def __call__(self, table: Any) -> np.ndarray:
         """The logits, or the standardized predictions."""
-        blocks = gen_batches(table.shape[0], ROWS_AT_ONCE)
-        by_position = getattr(table, "iloc", table)
-        return np.concatenate([self._outputs(by_position[rows]) for rows in blocks])
-
-    def _outputs(self, table: Any) -> np.ndarray:
-        total: Any = 0
+        total = np.zeros((table.shape[0], self.outputs))
         for style, encoder in self.encoders.items():
-            inputs = encoder(table).astype(float)
-            for member in self.members:
-                if member.plan.style == style:
-                    outputs = sum(predict(network, inputs).numpy() for network in member.networks)
-                    total += member.weight * member.sharpness / len(member.networks) * outputs
+            members = [member for member in self.members if member.plan.style == style]
+            for rows, block in tables.blocks(table, encoder.width):
+                inputs = wrap(np.ascontiguousarray(encoder.encode(block, rows.start), float))
+                for _, networks, _, sharpness, weight in members:
+                    outputs = sum(network(inputs)._array for network in networks)
+                    total[rows] += weight * sharpness / len(networks) * outputs
         return total
 
 
+@dataclasses.dataclass
 class Trainer:
     """Trains on one table. Its targets are labels, or a column for each output."""
 
-    def __init__(
-        self,
-        table: Any,
-        targets: np.ndarray,
-        splits: list[Split],
-        seed: int,
-        n_jobs: int | None,
-        progress: bool,
-    ) -> None:
-        self.table, self.targets, self.splits = table, targets, splits
-        self.seed, self.n_jobs, self.progress = seed, n_jobs, progress
-        self.loss = nn.CrossEntropyLoss() if targets.ndim == 1 else nn.MSELoss()
-        self.outputs = int(targets.max()) + 1 if targets.ndim == 1 else targets.shape[1]
-        self.encoders: dict[Style | None, Any] = {}
+    table: Any
+    targets: np.ndarray
+    outputs: int
+    weights: np.ndarray | None
+    splits: list[Split]
+    seed: int
+    n_jobs: int | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        self.loss = nn.CrossEntropyLoss() if self.targets.ndim == 1 else nn.MSELoss()
+        self.encoders: dict[Style | None, Encoder | Unencoded] = {}
 
     def ensemble(self, plans: list[Plan]) -> Ensemble:
         """The blend of the plans that does best on held-out rows."""
-        if not self.splits:
-            return Ensemble([self._on_all_rows(plans[0])], self.encoders)
+        members = self._blend(plans) if self.splits else [self._on_all_rows(plans[0])]
+        for member in members:
+            for network in member.networks:
+                network.double()  # so that a row's prediction does not depend on the other rows
+        needed = {member.plan.style: self.encoders[member.plan.style] for member in members}
+        return Ensemble(members, needed, self.outputs)
+
+    def _blend(self, plans: list[Plan]) -> list[Member]:
         members, outputs = zip(*self._on_folds(plans), strict=True)
-        targets = self.targets[np.concatenate([held_out for _, held_out in self.splits])]
-        factors = [blending.sharpness(output, targets) for output in outputs]
-        weights = blending.shares(np.array(outputs) * np.array(factors)[:, None, None], targets)
-        kept = [
-            members[i]._replace(sharpness=factors[i], weight=float(weights[i]))
-            for i in np.argsort(-weights, kind="stable")
-            if weights[i]
+        rows = np.concatenate([held_out for _, held_out in self.splits])
+        truth = (
+            self.targets[rows],
+            np.ones(len(rows)) if self.weights is None else self.weights[rows],
+        )
+        factors = [blending.sharpness(output, *truth) for output in outputs]
+        shares = blending.shares(np.array(outputs) * np.array(factors)[:, None, None], *truth)
+        return [
+            members[i]._replace(sharpness=factors[i], weight=float(shares[i]))
+            for i in np.argsort(-shares, kind="stable")
+            if shares[i]
         ]
-        return Ensemble(kept, {m.plan.style: self.encoders[m.plan.style] for m in kept})
 
     def _on_all_rows(self, plan: Plan) -> Member:
         inputs, rows = self._encode(plan.style), np.arange(len(self.targets))
-        candidate = plan.candidate(self._maker(plan, inputs))
-        problem = Problem(self._maker(plan, inputs), inputs, self.targets, self.loss)
-        trial = problem.train(candidate, Fold(rows, rows[:0], self.seed))
-        return _member(plan, candidate, problem, [trial])
+        candidate = self._candidate(plan)
+        brief = plan.max_iter * len(rows) < STEPS_WORTH_RECORDING * min(plan.batch_size, len(rows))
+        problem = Problem(candidate.make_model, inputs, self.targets, self.loss)
+        problem.weights, problem.capture = self.weights, False if brief else None
+        network, history = problem.fit(candidate, Fold(rows, rows[:0], self.seed))
+        return Member(plan, [network], history)
 
     def _on_folds(self, plans: list[Plan]) -> Iterator[tuple[Member, np.ndarray]]:
         """Each plan that did not diverge, with its outputs on the held-out rows."""
@@ -106,12 +116,10 @@ class Trainer:
         for style in dict.fromkeys(plan.style for plan in plans):
             inputs = self._encode(style)
             group = {
-                index: plan.candidate(self._maker(plan, inputs))
-                for index, plan in enumerate(plans)
-                if plan.style == style
+                i: self._candidate(plan) for i, plan in enumerate(plans) if plan.style == style
             }
             runner = Runner(
-                self._maker(plans[min(group)], inputs),
+                group[min(group)].make_model,
                 (inputs, self.targets),
                 loss=self.loss,
                 cv=self.splits,
@@ -119,6 +127,7 @@ class Trainer:
                 n_jobs=self.n_jobs,
                 progress=self.progress,
             )
+            runner.problem.weights = self.weights
             # Unlike a comparison, a blend gains from networks that start apart.
             jobs = [
                 (candidate, fold._replace(seed=streams.stream(fold.seed, index).draw_seed()))
@@ -128,25 +137,23 @@ class Trainer:
             done = zip(jobs, runner.run_jobs(jobs), strict=True)
             for index, candidate in group.items():
                 own = [next(done) for _ in self.splits]
-                if failed := next((pair for pair in own if pair[1].failure), None):
-                    if (failures := failures + 1) == len(plans):
-                        runner.problem.train(*failed[0])  # here it raises its own exception
-                    message = f"{candidate.name} is left out, as it {failed[1].failure}"
-                    warnings.warn(message, FitFailedWarning, stacklevel=2)
-                    continue
-                trials = [trial for _, trial in own]
-                outputs = np.concatenate([trial.outputs for trial in trials])
-                yield _member(plans[index], candidate, runner.problem, trials), outputs
+                for job, trial in own:
+                    if trial.failure:
+                        if (failures := failures + 1) == len(plans):
+                            runner.problem.train(*job)  # here it raises its own exception
+                        message = f"{candidate.name} is left out, as it {trial.failure}"
+                        warnings.warn(message, FitFailedWarning, stacklevel=2)
+                        break
+                else:
+                    trials = [trial for _, trial in own]
+                    networks = [runner.problem.model(candidate, trial) for trial in trials]
+                    outputs = np.concatenate([trial.outputs for trial in trials])
+                    yield Member(plans[index], networks, trials[0].history), outputs
 
-    def _maker(self, plan: Plan, inputs: np.ndarray) -> Callable[[], nn.Module]:
-        return functools.partial(plan.network, inputs.shape[1], self.outputs)
+    def _candidate(self, plan: Plan) -> Any:
+        width = self.encoders[plan.style].width
+        return plan.candidate(functools.partial(plan.network, width, self.outputs))
 
     def _encode(self, style: Style | None) -> np.ndarray:
-        self.encoders[style] = unencoded if style is None else Encoder(self.table, style)
+        self.encoders[style] = Encoder(self.table, style) if style else Unencoded(self.table)
         return self.encoders[style](self.table)
-
-
-def _member(plan: Plan, candidate: Candidate, problem: Problem, trials: list[Trial]) -> Member:
-    # In double precision, a row's prediction does not depend on the rows that come with it.
-    networks = [problem.model(candidate, trial).double() for trial in trials]
-    return Member(plan, networks, trials[0].history)

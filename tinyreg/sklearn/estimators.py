@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tinyreg import regularizers as reg
+from tinyreg.autograd.graph import wrap
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.sklearn import plans, tables
-from tinyreg.sklearn.encoding import Encoder, Style
+from tinyreg.sklearn import plans, splitting, tables
+from tinyreg.sklearn.columns import Style
+from tinyreg.sklearn.encoding import Encoder
 from tinyreg.sklearn.ensemble import Trainer
 from tinyreg.sklearn.parameters import check_parameters
-from tinyreg.sklearn.splitting import folds, usual_folds
+from tinyreg.sklearn.weighting import Weights
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -65,8 +66,8 @@ class _MLP(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "ensemble_")
 
-    def _start(self, x: Any, y: Any) -> Any:
-        """Check the arguments of `fit`, forget any earlier fit, and return the table."""
+    def _start(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, Weights]:
+        """Check the arguments of `fit`, and forget any earlier fit."""
         check_parameters(self)
         if self.n_candidates != "auto" and self.regularizers != "search":
             raise ValueError('n_candidates belongs to a search: pass regularizers="search"')
@@ -74,32 +75,48 @@ class _MLP(BaseEstimator):
             raise ValueError("a search compares recipes on held-out rows: pass cv=5, not None")
         table = tables.as_table(x, self)
         self.__dict__.pop("ensemble_", None)
-        validate_data(self, table, y, skip_check_array=True)
+        validate_data(self, x if hasattr(x, "columns") else table, y, skip_check_array=True)
         tables.warn_of_numbers_as_text(table)
         self._columns = getattr(table, "columns", None)
-        return table
+        return table, Weights(sample_weight, table.shape[0])
 
-    def _fit(self, table: Any, targets: np.ndarray) -> Self:
-        check_consistent_length(table, targets)
+    def _fit(self, table: Any, targets: np.ndarray, outputs: int, weights: Weights) -> Self:
         seed = int(check_random_state(self.random_state).randint(2**31))
         given = self._given()
-        watched = self.early_stopping or any(
-            part.needs_validation for part in given.get("regularizers", ())
-        )
-        if isinstance(self.cv, str):
-            splits = usual_folds(targets, self.regularizers == "search", seed)
-        else:
-            splits = folds(self.cv, targets, self.validation_fraction if watched else 0, seed)
+        splits = weights.spread(self._splits(table, targets, weights.present, given, seed))
+        if (weights.copies != 1).any():
+            table, targets = tables.take(table, weights.rows), targets[weights.rows]
+        if not isinstance(self.cv, str | int | np.integer | None):
+            # Then a weight of 2 is the same as a second copy, wherever that stands in the table.
+            splits = splitting.by_content(splits, Encoder(table, Style(bins=0))(table), targets)
         rows = max((len(train) for train, _ in splits), default=len(targets))
         proposed = plans.propose(rows, targets.ndim == 1, self._count(table, rows), given)
-        trainer = Trainer(table, targets, splits, seed, self.n_jobs, bool(self.verbose))
+        trainer = Trainer(
+            table, targets, outputs, weights.ratios, splits, seed, self.n_jobs, bool(self.verbose)
+        )
         self.ensemble_ = trainer.ensemble(
-            [self._extended(plan, rows, targets) for plan in proposed]
+            [self._extended(plan, rows, targets, weights.unit) for plan in proposed]
         )
         best = self.ensemble_.members[0]
         self.regularizers_ = list(best.plan.regularizers)
         self.loss_curve_, self.n_iter_ = best.history["train_loss"], best.history.epochs
         return self
+
+    def _splits(
+        self, table: Any, targets: np.ndarray, rows: np.ndarray, given: dict[str, Any], seed: int
+    ) -> list[splitting.Split]:
+        """The user's splits of the table, or else folds of some of its `rows`."""
+        recipe = given.get("regularizers", ())
+        watched = self.early_stopping or any(part.needs_validation for part in recipe)
+        if self.cv is None and not watched:
+            return []
+        if isinstance(self.cv, str):
+            folds = splitting.usual_folds(targets[rows], self.regularizers == "search", seed)
+        elif isinstance(self.cv, int | np.integer | None):
+            folds = splitting.folds(self.cv, targets[rows], self.validation_fraction, seed)
+        else:
+            return splitting.given_folds(self.cv, table, targets)
+        return [(rows[train], rows[held_out]) for train, held_out in folds]
 
     def _count(self, table: Any, rows: int) -> int:
         if self.regularizers != "search":
@@ -112,7 +129,7 @@ class _MLP(BaseEstimator):
         """The settings of a plan that the parameters fix."""
         given = {
             name: value
-            for name, value in self.get_params(deep=False).items()
+            for name, value in vars(self).items()
             if name in plans.Plan._fields and not (isinstance(value, str) and value == "auto")
         }
         if self.regularizers in (None, "search"):
@@ -129,47 +146,59 @@ class _MLP(BaseEstimator):
             given["style"] = None
         return given
 
-    def _extended(self, plan: plans.Plan, rows: int, targets: np.ndarray) -> plans.Plan:
+    def _extended(
+        self, plan: plans.Plan, rows: int, targets: np.ndarray, unit: float
+    ) -> plans.Plan:
         """The plan, with the regularizers that scikit-learn's parameters stand for."""
         recipe = list(plan.regularizers)
         if self.alpha:
             # scikit-learn halves squared errors and sums over outputs, where MSELoss averages.
             scale = 1 if targets.ndim == 1 else 2 / targets.shape[1]
-            recipe.append(reg.L2(scale * self.alpha / min(plan.batch_size, rows)))
+            recipe.append(reg.L2(scale * self.alpha / unit / min(plan.batch_size, rows)))
         if self.early_stopping:
             recipe.append(reg.EarlyStopping(self.n_iter_no_change))
         return plan._replace(regularizers=tuple(recipe))
 
     def _outputs(self, x: Any) -> np.ndarray:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         table = tables.as_table(x, self)
-        validate_data(self, table, skip_check_array=True, reset=False)
-        columns = getattr(table, "columns", None)  # scikit-learn compares only names that are text
-        if columns is not None and self._columns is not None and not columns.equals(self._columns):
-            raise ValueError(
-                f"X has the columns {list(columns)}, not {list(self._columns)}: reorder them"
-            )
+        # scikit-learn's check takes longer than a small prediction, so it runs only when in doubt.
+        columns = getattr(table, "columns", None)
+        if columns is not None and self._columns is not None:
+            if not columns.equals(self._columns):
+                validate_data(self, table, skip_check_array=True, reset=False)
+                # It compares only names that are text.
+                raise ValueError(
+                    f"X has the columns {list(columns)}, not {list(self._columns)}: reorder them"
+                )
+        elif hasattr(x, "columns"):
+            validate_data(self, x, skip_check_array=True, reset=False)
+        elif hasattr(self, "feature_names_in_") or table.shape[1] != self.n_features_in_:
+            validate_data(self, table, skip_check_array=True, reset=False)
         return self.ensemble_(table)
 
 
 class MLPClassifier(ClassifierMixin, _MLP):
     __doc__ = f"Regularized networks that give calibrated class probabilities.\n\n{_MLP.__doc__}"
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a table and a label for each of its rows."""
-        table = self._start(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a table, with a label and perhaps a weight for each of its rows."""
+        table, weights = self._start(X, y, sample_weight)
         y = column_or_1d(y, warn=True)
-        if None in (labels := tables.values(y)):
+        check_consistent_length(table, y)
+        if y.dtype.kind not in "biuU" and None in (labels := tables.values(y)):
             raise ValueError(f"y is NaN or missing at row {labels.index(None)}: drop such rows")
         check_classification_targets(y)
         self.classes_, targets = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y holds only one class, {labels[0]!r}: a classifier needs two")
-        return self._fit(table, targets)
+        if not np.ptp(targets[weights.present]):
+            label = y[weights.present].tolist()[0]
+            raise ValueError(f"y gives weight to only one class, {label!r}: a classifier needs two")
+        return self._fit(table, targets, len(self.classes_), weights)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log of each class's probability, in the order of `classes_`."""
-        return log_softmax(self._outputs(X), 1)
+        return wrap(self._outputs(X)).log_softmax(1).numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
@@ -189,13 +218,16 @@ class MLPRegressor(RegressorMixin, _MLP):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from a table and its targets, of shape (rows,) or (rows, outputs)."""
-        table = self._start(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a table, targets of shape (rows,) or (rows, outputs), and perhaps weights."""
+        table, weights = self._start(X, y, sample_weight)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=self)
-        self._mean, self._deviation = y.mean(0), y.std(0)
+        check_consistent_length(table, y)
+        known = y[weights.rows]
+        unit = np.ldexp(1.0, np.frexp(np.abs(known).max(0))[1] - 1)  # so that no square overflows
+        self._mean, self._deviation = (known / unit).mean(0) * unit, (known / unit).std(0) * unit
         targets = (y - self._mean) / np.where(self._deviation > 0, self._deviation, 1)
-        return self._fit(table, targets.reshape(len(y), -1))
+        return self._fit(table, targets.reshape(len(y), -1), y[0].size, weights)
 
     def predict(self, X: Any) -> np.ndarray:
         """The predictions, shaped like the targets."""

@@ -14,7 +14,7 @@ from tinyreg.ops.creation import ones
 from tinyreg.ops.dtypes import float32
 from tinyreg.selection import Candidate
 from tinyreg.selection.space import rounded
-from tinyreg.sklearn.encoding import Style
+from tinyreg.sklearn.columns import Style
 
 ACTIVATIONS = {
     "gelu": nn.GELU,

@@ -1,4 +1,4 @@
-"""Reads a data frame, an array or a sparse matrix column by column."""
+"""Reads a data frame, an array or a sparse matrix."""
 
 import datetime
 import math
@@ -11,19 +11,23 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+BLOCK = 2**18  # inputs at once: encoded rows are many times wider than those of the table
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def as_table(x: Any, estimator: Any) -> Any:
-    """A pandas frame as it is, and anything else as an array or a matrix of sparse columns."""
-    if hasattr(x, "iloc") and x.ndim == 2 and x.size:
+    """A pandas frame as it is, and anything else as an array or a matrix of sparse rows."""
+    plain = type(x) is np.ndarray and x.dtype.kind in "biuf"
+    if (plain or hasattr(x, "iloc")) and x.ndim == 2 and all(x.shape):
         return x
     if isinstance(x, np.ma.MaskedArray):
         x = np.array(x.tolist(), object)  # with None where it is masked
+    elif hasattr(x, "iter_rows") and not all(dtype.is_numeric() for dtype in x.dtypes):
+        x = np.array(x.rows(), object)  # Polars makes no array of dates or text beside numbers
     elif isinstance(x, list | tuple) and np.asarray(x).dtype.kind == "U":
         x = np.array(x, object)  # or NaN and True would turn into words beside the text
     return check_array(
-        x, accept_sparse="csc", dtype=None, ensure_all_finite=False, estimator=estimator
+        x, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=estimator
     )
 
 
@@ -32,9 +36,30 @@ def columns(table: Any) -> Iterator[tuple[Any, Any]]:
     if hasattr(table, "iloc"):
         yield from table.items()
     elif sparse.issparse(table):
-        yield from ((i, table[:, [i]].toarray()[:, 0]) for i in range(table.shape[1]))
+        yield from enumerate(row.toarray().ravel() for row in table.T.tocsr())
     else:
         yield from enumerate(table.T)
+
+
+def column(block: Any, position: int) -> tuple[Any, Any]:
+    """One column of a frame or an array, with its name or number."""
+    if hasattr(block, "iloc"):
+        return block.columns[position], block.iloc[:, position]
+    return position, block[:, position]
+
+
+def take(table: Any, rows: Any) -> Any:
+    """Some rows, by position."""
+    return getattr(table, "iloc", table)[rows]
+
+
+def blocks(table: Any, width: int) -> Iterator[tuple[slice, Any]]:
+    """The table as frames or dense arrays of a few rows, if each will give `width` inputs."""
+    size = min(max(BLOCK // max(width, table.shape[1]), 64), 2048)
+    for start in range(0, table.shape[0], size):
+        rows = slice(start, start + size)
+        block = table if table.shape[0] <= size else take(table, rows)
+        yield rows, block.toarray() if sparse.issparse(block) else block
 
 
 def holds_text(column: Any) -> bool:
@@ -54,7 +79,7 @@ def holds_text(column: Any) -> bool:
 
 def warn_of_numbers_as_text(table: Any) -> None:
     """One "?" in a file makes text of a whole column, whose values then lose their order."""
-    for name, column in columns(table):
+    for name, column in () if _all_numeric(table) else columns(table):
         if column.dtype.name != "category" and holds_text(column):
             distinct = {value for value in values(column) if isinstance(value, str | float | int)}
             words = sorted(str(value) for value in distinct if not _NUMBER.fullmatch(str(value)))
@@ -72,7 +97,19 @@ def values(column: Any) -> list[Any]:
     return [None if _is_missing(value) else value for value in column.tolist()]
 
 
-def numbers(column: Any, name: Any) -> np.ndarray:
+def all_numbers(block: Any, positions: list[int], first_row: int) -> np.ndarray:
+    """A row of `numbers` for each of some columns."""
+    if _all_numeric(block):
+        floats = np.asarray(block, float).T[positions]
+        if not np.isinf(floats).any():
+            return floats
+    floats = np.empty((len(positions), len(block)))
+    for row, (name, cells) in enumerate(column(block, position) for position in positions):
+        floats[row] = numbers(cells, name, first_row)
+    return floats
+
+
+def numbers(column: Any, name: Any, first_row: int = 0) -> np.ndarray:
     """A column as floats, with NaN for a missing value. Times count in seconds."""
     kind = column.dtype.kind
     if kind in "mM":
@@ -80,17 +117,25 @@ def numbers(column: Any, name: Any) -> np.ndarray:
         return np.where(np.isnat(times), np.nan, times.view(np.int64) / 1e6)
     if kind == "c":
         raise ValueError(f"column {name!r} is complex: split it into its two parts")
-    plain = kind in "biuf" and isinstance(column.dtype, np.dtype)
     try:
-        floats = np.asarray(column, float) if plain else _floats(column)
+        floats = np.asarray(column, float) if _is_numeric(column.dtype) else _floats(column)
     except (TypeError, ValueError) as error:
         raise ValueError(f"column {name!r} must hold numbers: {error}") from None
     if np.isinf(floats).any():
         raise ValueError(
-            f"column {name!r} holds infinity at row {np.isinf(floats).argmax()}: "
+            f"column {name!r} holds infinity at row {first_row + np.isinf(floats).argmax()}: "
             "clip it, or mark it as missing with NaN"
         )
     return floats
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _all_numeric(table: Any) -> bool:
+    dtypes = set(table.dtypes.tolist()) if hasattr(table, "iloc") else [table.dtype]
+    return all(map(_is_numeric, dtypes))
 
 
 def _floats(column: Any) -> np.ndarray:
