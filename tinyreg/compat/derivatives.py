@@ -28,7 +28,7 @@ def _evaluate(func: Func, inputs: Any, create_graph: bool) -> tuple[list[Tensor]
     return varied, func(*varied)
 
 
-def _pull(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> Sequence[Tensor]:
+def pull(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> Sequence[Tensor]:
     """The gradients, with zeros for whatever is constant."""
     pairs = [(y, seed) for y, seed in zip(outputs, seeds, strict=True) if y.requires_grad]
     if not pairs:
@@ -37,7 +37,8 @@ def _pull(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> Sequence
     return grad(outputs, inputs, seeds, True, create_graph, materialize_grads=True)
 
 
-def _shown(output: Any, create_graph: bool) -> Any:
+def returned(output: Any, create_graph: bool) -> Any:
+    """A function's output as the caller gets it: without its graph, unless that is wanted."""
     return output if create_graph else _like(output, [y.detach() for y in _tuple(output)])
 
 
@@ -49,7 +50,7 @@ def jacobian(
     varied, output = _evaluate(func, inputs, create_graph)
     blocks = []
     for y in _tuple(output):
-        rows = [_pull([element], varied, [None], create_graph) for element in y.reshape(-1)]
+        rows = [pull([element], varied, [None], create_graph) for element in y.reshape(-1)]
         columns = zip(varied, *rows, strict=True)
         blocks.append(_like(inputs, [ops.stack(c).reshape(y.shape + x.shape) for x, *c in columns]))
     return _like(output, blocks)
@@ -59,7 +60,7 @@ def hessian(func: Func, inputs: Any, create_graph: bool = False, *, vectorize: b
     """The second derivatives of a function that returns one number."""
 
     def gradient(*varied: Tensor) -> Any:
-        return _like(inputs, _pull([func(*varied)], varied, [None], True))
+        return _like(inputs, pull([func(*varied)], varied, [None], True))
 
     return jacobian(gradient, inputs, create_graph)
 
@@ -68,8 +69,8 @@ def hessian(func: Func, inputs: Any, create_graph: bool = False, *, vectorize: b
 def hvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The output, which is one number, and the Hessian times `v`."""
     varied, output = _evaluate(func, inputs, create_graph)
-    product = _pull(_pull([output], varied, [None], True), varied, _tuple(v), create_graph)
-    return _shown(output, create_graph), _like(inputs, product)
+    product = pull(pull([output], varied, [None], True), varied, _tuple(v), create_graph)
+    return returned(output, create_graph), _like(inputs, product)
 
 
 vhp = hvp  # a Hessian is symmetric
@@ -79,8 +80,8 @@ vhp = hvp  # a Hessian is symmetric
 def vjp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The output, and `v` times the Jacobian."""
     varied, output = _evaluate(func, inputs, create_graph)
-    product = _pull(_tuple(output), varied, _tuple(v), create_graph)
-    return _shown(output, create_graph), _like(inputs, product)
+    product = pull(_tuple(output), varied, _tuple(v), create_graph)
+    return returned(output, create_graph), _like(inputs, product)
 
 
 @enable_grad()
@@ -89,5 +90,5 @@ def jvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> t
     varied, output = _evaluate(func, inputs, create_graph)
     # u ↦ u·J is linear, so its own gradient for the seed v is J·v, whatever u is.
     probes = [ops.zeros_like(y, requires_grad=True) for y in _tuple(output)]
-    product = _pull(_pull(_tuple(output), varied, probes, True), probes, _tuple(v), create_graph)
-    return _shown(output, create_graph), _like(output, product)
+    product = pull(pull(_tuple(output), varied, probes, True), probes, _tuple(v), create_graph)
+    return returned(output, create_graph), _like(output, product)

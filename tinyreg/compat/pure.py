@@ -7,7 +7,7 @@ from tinyreg import autograd, nn
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Leaf
 from tinyreg.autograd.op import node_of
-from tinyreg.compat.derivatives import Func, _pull, _shown
+from tinyreg.compat.derivatives import Func, pull, returned
 from tinyreg.ops import public as ops
 
 __all__ = ["functional_call", "grad", "grad_and_value", "vmap"]
@@ -79,8 +79,8 @@ def grad_and_value(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
             result = func(*varied, **kwargs)
         value, inputs = result[0] if has_aux else result, _leaves(chosen)
         lift = tracking and _depends_on_others(value, inputs)
-        slopes = dict(zip(inputs, _pull([value], inputs, [None], lift), strict=True))
-        return _map(slopes.get, chosen), _map(lambda y: _shown(y, lift), result)
+        slopes = dict(zip(inputs, pull([value], inputs, [None], lift), strict=True))
+        return _map(slopes.get, chosen), _map(lambda y: returned(y, lift), result)
 
     return both
 

@@ -24,9 +24,10 @@ class Budget(NamedTuple):
     @property
     def stages(self) -> list[tuple[int, int]]:
         """For each stage of successive halving, its number of recipes and their epochs."""
+        last = len(SHARES) - 1
         return [
-            (math.ceil(self.trials * share), math.ceil(self.epochs / STRETCH**later))
-            for later, share in reversed(list(enumerate(reversed(SHARES))))
+            (math.ceil(self.trials * share), math.ceil(self.epochs / STRETCH ** (last - stage)))
+            for stage, share in enumerate(SHARES)
         ]
 
 

@@ -53,18 +53,16 @@ def bias_variance(
     (trials,) = runner.run([candidate], [reseeded(whole, n)._replace(train=r) for n, r in draws])
     if failure := first_failure(trials):
         raise RuntimeError(f"one of the runs {failure}")
-    outputs, targets = (
-        np.stack([t.outputs for t in trials]).astype(float),
-        runner.splits.y[whole.held_out],
-    )
-    task = runner.converter.task
+    outputs = np.stack([trial.outputs for trial in trials]).astype(float)
+    targets, task = runner.splits.y[whole.held_out], runner.converter.task
     if task == "classes":
         outputs = np.moveaxis(wrap(outputs).softmax(2).numpy(), 2, -1)
-        soft = targets.size == outputs[0].size
-        if not soft:
+        if targets.size == outputs[0].size:  # probabilities
+            targets = np.moveaxis(targets, 1, -1)
+        else:
             counted = targets != option_of(runner.problem.loss, "ignore_index", -100)
-            outputs, targets = outputs[:, counted.reshape(outputs.shape[1:-1])], targets[counted]
-        targets = np.moveaxis(targets, 1, -1) if soft else np.eye(outputs.shape[-1])[targets]
+            outputs = outputs[:, counted.reshape(outputs.shape[1:-1])]
+            targets = targets[counted][:, None] == np.arange(outputs.shape[-1])
     elif task == "logits":
         outputs = wrap(outputs).sigmoid().numpy()
     if targets.size != outputs[0].size:

@@ -116,7 +116,7 @@ class Search(Study):
             elite = np.array([point for _, point in self._field[:ELITE]])
             self._visit(_near(elite, min(ROUND, count - done), self._random), epochs)
 
-    def _visit(self, points: Any, epochs: int) -> None:
+    def _visit(self, points: Any, epochs: int) -> list[Result]:
         results = self._try([self._space.candidate(point, epochs) for point in points])
         self._failures += [result for result in results if result.failure]
         entries = [*self._field, *zip(results, points, strict=True)]
@@ -125,6 +125,7 @@ class Search(Study):
         for result, point in sorted(entries, key=lambda entry: entry[0].rank):
             best.setdefault(point.tobytes(), (result, point))
         self._field = list(best.values())[: max(ELITE, math.ceil(self.budget.trials / 3))]
+        return results
 
     @property
     def code(self) -> str:

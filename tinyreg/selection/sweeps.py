@@ -59,9 +59,8 @@ class Path(Sweep):
 
     def __repr__(self) -> str:
         order = ", ".join(f"{name} ({strength:.3g})" for name, strength in self.dropped.items())
-        return super().__repr__() + f"\nFeatures in the order they are dropped: {order}" * bool(
-            order
-        )
+        table = super().__repr__()
+        return f"{table}\nFeatures in the order they are dropped: {order}" if order else table
 
 
 def path(
@@ -108,7 +107,7 @@ def path(
         if norms and not failure:
             unused = np.mean(np.equal(norms, 0), axis=0) > 0.5
             # Of those that go at one strength, the smallest at the last strength went first.
-            gone = [features[index] for index in np.argsort(sizes, kind="stable") if unused[index]]
+            gone = dict.fromkeys(features[i] for i in np.argsort(sizes, kind="stable") if unused[i])
             still = {name: since for name, since in result.dropped.items() if name in gone}
             result.dropped = still | {name: strength for name in gone if name not in still}
             sizes = np.mean(norms, axis=0)
