@@ -130,6 +130,11 @@ def test_grid_sample_on_and_beyond_the_border(mode, padding, corners):
     )
 
 
+def test_grid_sample_over_several_chunks_of_positions():
+    shapes = (2, 3, 5, 7), (2, 13, 21, 2)
+    assert_as_in_pytorch(lambda F, *args: F.grid_sample(*args, align_corners=False), *shapes)
+
+
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 def test_grid_sample_stays_in_bounds_at_any_position(padding):
     grid = tinyreg.tensor([np.nan, np.inf, -np.inf, 1e30, -1e30, 0]).view(1, 1, 6, 1)

@@ -36,8 +36,13 @@ def products(part: int, parts: int, a: Strided, b: Strided, out: Rows) -> None:
 
 
 @kernel
-def masked_softmax(part: int, parts: int, scores: Array, mask: Array, out: Out) -> None:
-    """softmax(scores + mask), or zeros where a row is all masked. The mask's rows broadcast."""
+def masked_softmax(
+    part: int, parts: int, scores: Array, mask: Array, causal: int, out: Out
+) -> None:
+    """softmax(scores + mask), or zeros where a row is all masked. The mask's rows broadcast.
+
+    With `causal`, row i sees only the keys up to i.
+    """
     heads, length, keys = out.shape[1:]
     first, last = share(len(out) * heads, part, parts)
     for matrix in range(first, last):
@@ -46,7 +51,7 @@ def masked_softmax(part: int, parts: int, scores: Array, mask: Array, out: Out) 
         for i in range(length):
             row = advance(added, min(i, mask.shape[2] - 1) * keys)
             for j in range(keys):
-                y[i, j] = x[i, j] + row[j]
+                y[i, j] = like(y, -math.inf) if causal and j > i else x[i, j] + row[j]
             top = largest(y, i)
             top = like(y, 0) if top == -math.inf else top
             for j in range(keys):

@@ -106,18 +106,23 @@ def negative_log_likelihood(
     losses: Out,
     slope: Out,
 ) -> None:
-    """As `cross_entropy`, for log-probabilities (examples, classes, positions) and flat labels."""
+    """As `cross_entropy`, for log-probabilities (examples, classes, positions) and flat labels.
+
+    `slope` is flat, and may be empty.
+    """
     examples, classes, positions = scores.shape
     divisor = _total_weight(labels, weight, ignored, classes)
     total, divisor = 0.0, divisor if mean else 1.0
     for i in range(slope.size):
-        slope.flat[i] = 0
+        slope[i] = 0
     for i in range(examples):
         for j in range(positions):
             label, loss = labels[i * positions + j], 0.0
             if label != ignored:
                 factor = -(1 if weight is None else weight[label]) / divisor
-                slope[i, label, j], loss = factor, factor * scores[i, label, j]
+                loss = factor * scores[i, label, j]
+                if slope.size:
+                    slope[(i * classes + label) * positions + j] = factor
             total += loss
             if losses.size > 1:
                 losses[i * positions + j] = loss

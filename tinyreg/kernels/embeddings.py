@@ -1,6 +1,7 @@
 """Looking up rows of a table, and adding them up by bag."""
 
 from tinyreg.kernels.compiler import Array, Out, kernel
+from tinyreg.kernels.runs import clear
 from tinyreg.kernels.simd import advance, pointer
 
 NO_ROW = -(2**62)  # an index that no user gives
@@ -19,9 +20,10 @@ def move_rows(
 ) -> None:
     """out[targets[i]] += scales[i] · source[origins[i]], from zero. None stands for i, or for 1."""
     width = out.shape[1]
-    for j in range(out.size):
-        out.flat[j] = 0
+    clear(pointer(out), 0 if targets is None else out.size)  # or row by row, while it is in cache
     for i in range(count):
+        if targets is None:
+            clear(pointer(out[i]), width)
         origin = i if origins is None else origins[i]
         target = i if targets is None else targets[i]
         if origin == skipped_origin or target == skipped_target:
@@ -76,10 +78,8 @@ def limit_norms(indices: Array, limit: float, power: float, table: Out) -> None:
         row, total, largest = indices[i], 0.0, 0.0
         for j in range(table.shape[1]):
             size = abs(table[row, j])
-            total, largest = (
-                total + (size * size if power == 2 else size**power),
-                max(largest, size),
-            )
+            total += size * size if power == 2 else size**power
+            largest = max(largest, size)
         norm = largest if power > 1e300 else total ** (1 / power)
         if norm > limit:
             for j in range(table.shape[1]):

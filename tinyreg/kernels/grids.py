@@ -6,11 +6,13 @@ import numpy as np
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.scalar import like
+from tinyreg.kernels.simd import advance, pointer
 
 # Of images (N, C, H, W), a grid (N, P, 2) and values (N, C, P), the one that is computed.
 VALUES, IMAGES, GRID = range(3)
 PADDINGS = ("zeros", "border", "reflection")
 ZEROS, BORDER, REFLECTION = range(len(PADDINGS))
+CHUNK = 128  # positions whose taps are found together, and then serve every channel
 
 
 @helper
@@ -44,6 +46,33 @@ def _axis(position: Any, size: int, style: Any, order: int) -> tuple[int, Any, A
     return int(low), (-slope, slope) if order == 1 else (zero, zero), (zero, zero)
 
 
+@helper
+def _find_taps(
+    x: Any, y: Any, size: Any, style: Any, orders: Any, pixels: Any, factors: Any
+) -> None:
+    """A position's four pixels (−1 outside), then their weights and slopes in x and in y."""
+    height, width = size
+    left, across, across_slope = _axis(x, width, style, orders[0])
+    top, down, down_slope = _axis(y, height, style, orders[1])
+    for i in range(2):
+        for j in range(2):
+            tap, inside = 2 * i + j, (0 <= top + i < height) & (0 <= left + j < width)
+            unused = style[0] and tap > 0  # the nearest pixel is the first
+            pixels[tap] = (top + i) * width + left + j if inside and not unused else -1
+            factors[tap] = down[i] * across[j]
+            factors[4 + tap] = down[i] * across_slope[j]
+            factors[8 + tap] = down_slope[i] * across[j]
+
+
+@helper
+def _blend(plane: Any, pixels: Any, weights: Any) -> Any:
+    total = like(weights[0], 0)
+    for tap in range(4):
+        if pixels[tap] >= 0:
+            total += weights[tap] * plane[pixels[tap]]
+    return total
+
+
 @kernel
 def sample(
     task: int,
@@ -56,6 +85,8 @@ def sample(
     order_x: int,
     order_y: int,
     out: Out,
+    pixels: Out,
+    factors: Out,
     count: int,
     channels: int,
     height: int,
@@ -64,29 +95,28 @@ def sample(
     """Add to `out` the gradient of Σ values · (images read at the grid) in one of the three.
 
     All are flat. The reading is differentiated `order_x` and `order_y` times in the position first.
+    `pixels` and `factors` have a row for each position of a chunk, which `_find_taps` fills.
     """
-    style, area = (nearest, padding, corners), height * width
-    points = grid.size // max(2 * count, 1)
+    style, orders = (nearest, padding, corners), (order_x, order_y)
+    points, area = grid.size // max(2 * count, 1), height * width
+    image = pointer(out) if task == IMAGES else pointer(images)
     for n in range(count):
-        for p in range(points):
-            point = 2 * (n * points + p)
-            left, across, across_slope = _axis(grid[point], width, style, order_x)
-            top, down, down_slope = _axis(grid[point + 1], height, style, order_y)
-            for i in range(2 - nearest):
-                for j in range(2 - nearest):
-                    if not (0 <= top + i < height and 0 <= left + j < width):
-                        continue
-                    pixel = n * channels * area + (top + i) * width + left + j
-                    value, weight = n * channels * points + p, down[i] * across[j]
+        for first in range(0, points, CHUNK):
+            start, length = 2 * (n * points + first), min(CHUNK, points - first)
+            for p in range(length):
+                x, y = grid[start + 2 * p], grid[start + 2 * p + 1]
+                _find_taps(x, y, (height, width), style, orders, pixels[p], factors[p])
+            for c in range(n * channels, (n + 1) * channels):
+                plane, row = advance(image, c * area), c * points + first
+                for p in range(length):
+                    taps, weights = pointer(pixels[p]), pointer(factors[p])
                     if task == VALUES:
-                        for c in range(channels):
-                            out[value + c * points] += weight * images[pixel + c * area]
-                    elif task == IMAGES:
-                        for c in range(channels):
-                            out[pixel + c * area] += weight * values[value + c * points]
+                        out[row + p] += _blend(plane, taps, weights)
+                    elif task == GRID:
+                        for axis in range(2):
+                            slope = _blend(plane, taps, advance(weights, 4 + 4 * axis))
+                            out[start + 2 * p + axis] += values[row + p] * slope
                     else:
-                        total = like(out, 0)
-                        for c in range(channels):
-                            total += values[value + c * points] * images[pixel + c * area]
-                        out[point] += total * down[i] * across_slope[j]
-                        out[point + 1] += total * down_slope[i] * across[j]
+                        for tap in range(4):
+                            if taps[tap] >= 0:
+                                plane[taps[tap]] += weights[tap] * values[row + p]

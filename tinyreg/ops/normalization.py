@@ -13,7 +13,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels import normalization as kernels
 from tinyreg.kernels.normalization import GIVEN, MEASURED
 from tinyreg.ops.dtypes import cast
-from tinyreg.ops.floats import WORK_PER_ELEMENT, flat, kernel_dtype
+from tinyreg.ops.floats import WORK_PER_ELEMENT, flat
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -33,9 +33,8 @@ def normalize(
     """Standardize, scale and shift each channel of `input`, seen as (outer, channels, inner).
 
     `moments`, a float64 array (2, channels), receives the means and variances or, if `source` is
-    GIVEN, holds them. The caller has checked that `weight` and `bias` have a value per channel.
+    GIVEN, holds them. The caller has checked the dtypes, and the sizes of `weight` and `bias`.
     """
-    kernel_dtype("normalization", input, weight, bias)
     if moments is None:
         moments = tape.empty((2, layout[1]), np.float64)
     if not input._array.size and source != GIVEN:  # there is nothing to measure

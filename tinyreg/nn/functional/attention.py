@@ -46,14 +46,15 @@ def _mix_forward(weights: np.ndarray, value: np.ndarray) -> np.ndarray:
     return _multiply(weights, value, out.swapaxes(1, 2))
 
 
-def _masked_softmax_forward(scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+def _masked_softmax_forward(
+    scores: np.ndarray, mask: np.ndarray | None, causal: bool
+) -> np.ndarray:
     out, keys = tape.empty(scores.shape, scores.dtype), scores.shape[-1]
     if out.size:
         mask = np.zeros((1, 1, 1, keys), scores.dtype) if mask is None else _in_four(mask)
         mask = mask if mask.shape[3] == keys else _expand(mask, (*mask.shape[:3], keys))
-        tape.in_parts(attention.masked_softmax, 40 * out.size)(
-            _in_four(scores), mask, _in_four(out)
-        )
+        run = tape.in_parts(attention.masked_softmax, 40 * out.size)
+        run(_in_four(scores), mask, causal, _in_four(out))
     return out
 
 
@@ -89,12 +90,6 @@ def additive(mask: Tensor, like: Tensor, hides: bool) -> Tensor:
     return cast(mask, kind)
 
 
-def causal_mask(queries: int, keys: int, dtype: Any) -> Tensor:
-    """−∞ wherever a key comes after the query, and 0 elsewhere."""
-    later = np.arange(keys) > np.arange(queries)[:, None]
-    return wrap(np.where(later, -np.inf, 0)).to(dtype)
-
-
 @remembered
 def _check_shapes(query: Any, key: Any, value: Any, mask: Any) -> None:
     def fits(shape: Any, full: Any) -> bool:
@@ -112,7 +107,13 @@ def _check_shapes(query: Any, key: Any, value: Any, mask: Any) -> None:
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, scale: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    p: float,
+    scale: float,
+    causal: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The output and the weights, for tensors of (batch, heads, positions, features).
 
@@ -122,7 +123,7 @@ def attend(
     _check_shapes(q.shape, k.shape, v.shape, () if mask is None else mask._array.shape)
     if not q.dtype == k.dtype == v.dtype or q.dtype.kind != "f":
         raise RuntimeError(f"attention needs one float dtype, not {q.dtype}, {k.dtype}, {v.dtype}")
-    weights = dropout(_masked_softmax(_scores(query * scale, key), mask), p, True)
+    weights = dropout(_masked_softmax(_scores(query * scale, key), mask, causal), p, True)
     return _mix(weights, value), weights
 
 
@@ -144,21 +145,16 @@ def scaled_dot_product_attention(
     if min(len(q), len(k), len(v)) < 2 + enable_gqa:
         raise RuntimeError(f"query, key and value need at least {2 + enable_gqa} dimensions")
     mask = None if attn_mask is None else additive(attn_mask, query, hides=False)
-    if is_causal:
-        causal = causal_mask(q[-2], k[-2], query.dtype)
-        mask = causal if mask is None else mask + causal
     if enable_gqa:
         key, value = (x.repeat_interleave(q[-3] // x.size(-3), -3) for x in (key, value))
-    scale = max(q[-1], 1) ** -0.5 if scale is None else scale
+    settings = dropout_p, max(q[-1], 1) ** -0.5 if scale is None else scale, bool(is_causal)
     batch = tuple(broadcast_shapes(q[:-2], key._array.shape[:-2], value._array.shape[:-2]))
     if len(batch) > 2:
         mask = mask if mask is None or mask.ndim <= 2 else _flat_batch(mask, batch)
         query, key, value = (_flat_batch(x, batch) for x in (query, key, value))
-        return _reshape(
-            attend(query, key, value, mask, dropout_p, scale)[0], (*batch, q[-2], v[-1])
-        )
+        return _reshape(attend(query, key, value, mask, *settings)[0], (*batch, q[-2], v[-1]))
     full = query if q[:-2] == batch else _expand(query, batch + q[-2:])
-    out = attend(full, key, value, mask, dropout_p, scale)[0]
+    out = attend(full, key, value, mask, *settings)[0]
     return out.contiguous() if query._array.flags.c_contiguous else out
 
 

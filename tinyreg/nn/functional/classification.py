@@ -55,11 +55,12 @@ def _picked_forward(
     scores: np.ndarray, labels: np.ndarray, weight: Any, ignored: int, reduction: str
 ) -> tuple[np.ndarray, ...]:
     out = tape.empty(labels.shape if reduction == "none" else (), scores.dtype)
-    slope, settings = tape.empty(scores.shape, scores.dtype), (weight, ignored, reduction == "mean")
     layout = (*scores.shape[:2], math.prod(scores.shape[2:]))
-    given = tape.reshape(scores, layout), tape.reshape(labels, (-1,)), *settings
+    slope = tape.empty(scores.shape if mode.enabled else (0,), scores.dtype)  # it dwarfs the rest
+    given = tape.reshape(scores, layout), tape.reshape(labels, (-1,)), weight, ignored
+    results = out.ravel(), slope.ravel()
     try:
-        tape.run(kernels.negative_log_likelihood, *given, out.ravel(), slope.reshape(layout))
+        tape.run(kernels.negative_log_likelihood, *given, reduction == "mean", *results)
     except IndexError:
         raise IndexError(out_of_range(labels, scores.shape[1], ignored)) from None
     return out, slope

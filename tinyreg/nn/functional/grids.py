@@ -11,7 +11,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import grids
-from tinyreg.kernels.grids import GRID, IMAGES, PADDINGS, VALUES
+from tinyreg.kernels.grids import CHUNK, GRID, IMAGES, PADDINGS, VALUES
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.floats import flat, kernel_dtype
@@ -56,8 +56,9 @@ class _Reading(NamedTuple):
         kind = grid.dtype
         out = tape.full(self.shapes[task], 0, kind)
         given = flat(images, kind), flat(grid, kind), flat(values, kind)
+        written = out.ravel(), tape.empty((CHUNK, 4), np.int64), tape.empty((CHUNK, 12), kind)
         settings = *self.style, self.x, self.y
-        tape.run(grids.sample, task, *given, *settings, out.ravel(), *self.shapes[IMAGES])
+        tape.run(grids.sample, task, *given, *settings, *written, *self.shapes[IMAGES])
         return out
 
     def along(self, steps: Any) -> list[tuple[Any, "_Reading"]]:

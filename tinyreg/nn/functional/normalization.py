@@ -159,11 +159,12 @@ def _neighbours(channels: int, size: int, alpha: float) -> Mixing:
 def _over_last_dimensions(
     input: Tensor, given: Sequence[int], weight: Any, bias: Any, eps: float, source: int
 ) -> Tensor:
-    shape, last = require_tensor(input)._array.shape, tuple(given)
+    kernel_dtype("normalization", input, weight, bias)
+    shape, last = input._array.shape, tuple(given)
     if not last or shape[-len(last) :] != last:
         raise RuntimeError(f"an input of shape {shape} does not end in normalized_shape {last}")
     for tensor in (weight, bias):
-        if tensor is not None and require_tensor(tensor)._array.shape != last:
+        if tensor is not None and tensor._array.shape != last:
             raise RuntimeError(f"weights of shape {tensor._array.shape} do not fit {last}")
     rows, size = math.prod(shape[: -len(last)]), math.prod(last)
     standard = normalize(input, (1, rows, size), None, None, eps, source)

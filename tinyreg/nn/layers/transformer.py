@@ -1,11 +1,11 @@
 """Stacks of encoder and decoder layers, and the Transformer that joins two of them."""
 
 import copy
+import math
 from typing import Any
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn import init
-from tinyreg.nn.functional.attention import causal_mask
 from tinyreg.nn.layers.containers import ModuleList
 from tinyreg.nn.layers.normalization import LayerNorm
 from tinyreg.nn.layers.transformer_layers import (
@@ -15,7 +15,7 @@ from tinyreg.nn.layers.transformer_layers import (
     TransformerEncoderLayer,
 )
 from tinyreg.nn.module import Module
-from tinyreg.ops.dtypes import get_default_dtype
+from tinyreg.ops import public as ops
 
 __all__ = ["Transformer", "TransformerDecoder", "TransformerEncoder"]
 
@@ -143,7 +143,7 @@ class Transformer(Module):
     @staticmethod
     def generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = None) -> Tensor:
         """The mask that hides later positions."""
-        return causal_mask(sz, sz, dtype or get_default_dtype()).to(device or "cpu")
+        return ops.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
 
     def extra_repr(self) -> str:
         return ""
