@@ -22,7 +22,7 @@ from tinyreg.kernels import products
 from tinyreg.kernels.compiler import Array, Out, kernel
 from tinyreg.kernels.scalar import exp
 
-SIZES = st.sampled_from([0, 1, 2, 5, 7, 13, 16, 17, 33, 63, 64, 65, 129, 300])
+SIZES = st.sampled_from([0, 1, 2, 3, 5, 7, 13, 16, 17, 33, 63, 64, 65, 129, 300])
 
 
 @settings(max_examples=400)

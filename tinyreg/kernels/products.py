@@ -4,10 +4,10 @@ from typing import Any
 
 from tinyreg.kernels.compiler import Array, Out, Strided, helper, kernel
 from tinyreg.kernels.packing import as_panel, corner
-from tinyreg.kernels.scalar import share
+from tinyreg.kernels.scalar import like, share
 from tinyreg.kernels.simd import VECTOR_BYTES, advance, lanes, pointer, scratch
 from tinyreg.kernels.sparse import has_many_zeros, sparse_product
-from tinyreg.kernels.tile import TILE_ROWS, TILE_VECTORS, multiply_tile
+from tinyreg.kernels.tile import TILE_ROWS, TILE_VECTORS, dot, multiply_tile
 
 DEPTH = 128  # rows of the right factor in a panel, which then fits the first-level cache
 ROW_BYTES = TILE_VECTORS * VECTOR_BYTES
@@ -47,6 +47,17 @@ def product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
 
 
 @helper
+def dot_products(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
+    """As `product`, for factors that are dense along the depth. `start` is at most a bias."""
+    height, width, depth = size
+    for j in range(width):
+        bias = like(out[0], 0) if start[1] < 0 else start[0][j]
+        for i in range(height):
+            row, column = advance(left[0], i * left[1]), advance(right[0], j * right[2])
+            out[0][i * out[1] + j] = bias + dot(row, column, depth)
+
+
+@helper
 def factor(array: Any) -> Any:
     """The last two axes of an array, as `product` takes them."""
     return pointer(array), array.strides[-2] // array.itemsize, array.strides[-1] // array.itemsize
@@ -70,7 +81,10 @@ def matmul(part: int, parts: int, a: Strided, b: Strided, bias: Array, out: Out)
     start = advance(pointer(bias), first), 0 if bias.size else -1
     target = advance(pointer(out), top * width + first), width
     size = bottom - top, last - first, depth
-    if has_many_zeros(left, size):
+    thin = (width <= 3 and depth >= 8 * width) or (height == 1 and depth >= 32)
+    if thin and left[2] == 1 == right[1]:  # a tile would be mostly empty
+        dot_products(left, right, start, target, size)
+    elif has_many_zeros(left, size):
         sparse_product(left, right, start, target, size)
     else:
         product(left, right, start, target, size)

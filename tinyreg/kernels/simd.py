@@ -141,6 +141,12 @@ class Vectors:
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
         return self._call(f"llvm.fmuladd.{self._suffix}", self.type, [a, b, c])
 
+    def sum(self, vector: Any) -> Any:
+        for shift in (self.lanes >> power for power in range(1, self.lanes.bit_length())):
+            turned = self.shuffle(vector, vector, [i + shift for i in range(self.lanes)])
+            vector = self.builder.fadd(vector, turned)
+        return self.builder.extract_element(vector, INT32(0))
+
     def _address(self, start: Any, index: int) -> Any:
         element = self.builder.gep(start, [INT64(index * self.lanes)])
         return self.builder.bitcast(element, self.type.as_pointer())

@@ -1,4 +1,4 @@
-"""The innermost piece of a matrix product, written out vector by vector."""
+"""The innermost pieces of a matrix product, written out vector by vector."""
 
 from typing import Any
 
@@ -56,3 +56,24 @@ def _emit_tile(vectors: Vectors, matrices: Any, height: int, masks: list[Any], d
                 builder.store(total, sums[i, j])
     for i, j in cells:
         vectors.store(builder.load(sums[i, j]), row(out, INT64(i)), j, masks[j])
+
+
+@intrinsic
+def dot(typing: Any, a: Any, b: Any, count: Any) -> Any:
+    """The sum of a[i] · b[i] for i below `count`, which is at least 1."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = Vectors(context, builder, a.dtype)
+        whole, mask = vectors.split(args[2])
+
+        def add(index: Any, total: Any, mask: Any = None) -> Any:
+            first = builder.mul(index, INT64(vectors.lanes))
+            pair = [vectors.load(builder.gep(line, [first]), mask=mask) for line in args[:2]]
+            return vectors.multiply_add(*pair, total)
+
+        total = cgutils.alloca_once_value(builder, add(whole, vectors.zero, mask))
+        with emit_loop(builder, whole) as index:
+            builder.store(add(index, builder.load(total)), total)
+        return vectors.sum(builder.load(total))
+
+    return a.dtype(a, b, types.int64), emit
