@@ -1,8 +1,10 @@
-"""Time to the first step of a new process, peak memory, and a run of a million steps."""
+"""Time to the first step of a new process, with and without compiling, and peak memory."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -38,26 +40,26 @@ def child(name, index, epochs, batches):
     print(json.dumps([time.time(), peak_megabytes()]))
 
 
-def measure(*arguments):
+def measure(*arguments, **environment):
     """Seconds from starting a process until it has trained, and its peak memory."""
     start = time.time()
-    output = subprocess.check_output([sys.executable, __file__, *map(str, arguments)])
+    command = [sys.executable, __file__, *map(str, arguments)]
+    output = subprocess.check_output(command, env=os.environ | environment)
     end, megabytes = json.loads(output)
     return end - start, megabytes
 
 
 def main():
-    print(
-        "| Workload | first step, s | PyTorch's | peak memory, MB | PyTorch's |\n"
-        + "|---" * 5
-        + "|"
-    )
+    print("| Workload | cold, s | warm, s | PyTorch's | peak memory, MB | PyTorch's |")
+    print("|---" * 6 + "|")
     for index, workload in enumerate(WORKLOADS):
+        with tempfile.TemporaryDirectory() as empty:
+            cold = measure("tinyreg", index, 1, 1, NUMBA_CACHE_DIR=empty)[0]
         measure("tinyreg", index, 1, 10)  # fills the kernel cache
         seconds = [measure(name, index, 1, 1)[0] for name in ("tinyreg", "torch")]
         memory = [measure(name, index, 5, 10)[1] for name in ("tinyreg", "torch")]
         print(
-            f"| {workload} | {seconds[0]:.2f} | {seconds[1]:.2f} "
+            f"| {workload} | {cold:.1f} | {seconds[0]:.2f} | {seconds[1]:.2f} "
             f"| {memory[0]:.0f} | {memory[1]:.0f} |"
         )
     print(f"\n{WORKLOADS[0]}, in epochs of 100 batches:")

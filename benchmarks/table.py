@@ -4,6 +4,7 @@ The small case is the largest of a few shapes that the row draws. The large one 
 until PyTorch takes 0.3 ms or an input has 100,000 elements; rows with fixed sizes have none.
 
 By default a row runs as in a plain loop. `fit` replays it, and `predict` runs it forward only.
+To count compilation in the first calls, set NUMBA_CACHE_DIR to an empty folder.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -36,6 +38,8 @@ def small_shapes(row):
 
 
 def measure(T, row, shapes, options):
+    """Seconds per call, and those of the first call."""
+    start = time.perf_counter()
     inputs = leaves(T, row.arrays(shapes, 0, np.float32))
     seeds = [T.ones_like(y) for y in flat(row.call(T, *inputs)) if y.requires_grad]
 
@@ -51,9 +55,11 @@ def measure(T, row, shapes, options):
 
     step = forward if options.forward else both
     with T.set_grad_enabled(not options.forward):
+        step()
+        first = time.perf_counter() - start
         if options.replay and T.__name__ == "tinyreg":
             step = getattr(T.tape.record(step), "play", step)  # what cannot be recorded stays eager
-        return harness.best_time(step, seconds=0.001, rounds=3)
+        return harness.best_time(step, seconds=0.001, rounds=3), first
 
 
 def pytorch_cases(rows, options):
@@ -61,11 +67,11 @@ def pytorch_cases(rows, options):
     torch, cases = harness.framework("torch:1"), {"small": {}, "large": {}}
     for name, row in rows.items():
         shapes = small_shapes(row)
-        cases["small"][name] = shapes, (seconds := measure(torch, row, shapes, options))
+        cases["small"][name] = shapes, (seconds := measure(torch, row, shapes, options)[0])
         with contextlib.suppress(RuntimeError, ValueError, IndexError, AssertionError):
             while seconds < 3e-4 and 1 < max(map(math.prod, shapes), default=0) < 100_000:
                 shapes = [tuple(2 * size for size in shape) for shape in shapes]
-                seconds = measure(torch, row, shapes, options)
+                seconds = measure(torch, row, shapes, options)[0]
             if max(map(math.prod, shapes), default=0) > 1000:
                 cases["large"][name] = shapes, seconds
     return cases
@@ -73,15 +79,18 @@ def pytorch_cases(rows, options):
 
 def report(size, cases, rows, options):
     tinyreg, limit = harness.framework("tinyreg:1"), LIMITS[size]
-    ratios = {}
+    ratios, firsts = {}, {}
     for name, (shapes, seconds) in cases.items():
         try:
-            ratios[name] = measure(tinyreg, rows[name], list(map(tuple, shapes)), options) / seconds
+            ours, firsts[name] = measure(tinyreg, rows[name], list(map(tuple, shapes)), options)
+            ratios[name] = ours / seconds
         except ValueError as error:  # doubling can give an image 48 channels
             print(f"Left out {size} {name}: {error}")
     mean = statistics.geometric_mean(ratios.values())
     misses = sum(ratio > limit for ratio in ratios.values())
     print(f"{len(ratios)} {size} cases: {mean:.2f} of PyTorch's time, {misses} over {limit}")
+    slowest = ", ".join(f"{n} {firsts[n]:.2f}" for n in sorted(firsts, key=firsts.get)[:-6:-1])
+    print(f"First calls: {sum(firsts.values()):.1f} s in all, the most for {slowest}")
     for name in sorted(ratios, key=ratios.get, reverse=True)[: None if options.all else misses]:
         shapes, seconds = cases[name]
         print(f"{ratios[name]:7.2f}  {name} on {shapes}: PyTorch takes {seconds * 1e6:.0f} µs")
