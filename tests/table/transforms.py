@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import strategies as st
 
+from tests import transforms_by_hand as hand
 from tests.rows import Row
 from tinyreg import transforms as tr
 
@@ -39,10 +40,6 @@ def blur(x):
     return F.conv2d(F.pad(x, (1, 1, 1, 1), "reflect"), kernel, groups=x.shape[1])
 
 
-def gray(x):
-    return 0.299 * x[:, :1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:]
-
-
 ROWS = [
     *map(rotation, ("nearest", "bilinear", "bicubic")),
     row("flip", tr.RandomHorizontalFlip(1), lambda x: x.flip(3)),
@@ -54,8 +51,8 @@ ROWS = [
     ),
     row("blur", tr.GaussianBlur(3, 1), blur),
     row("normalize", tr.Normalize(0.5, 2), lambda x: (x - 0.5) / 2),
-    row("grayscale", tr.Grayscale(), gray, st.just(((1, 3, 2, 2),))),
-    row("shift", tr.RandomShift(1), torch.clone, random=True),
-    row("elastic", tr.ElasticTransform(3, 1), torch.clone, random=True),
-    row("erasing", tr.RandomErasing(1), torch.clone, random=True),
+    row("grayscale", tr.Grayscale(), hand.gray, st.just(((1, 3, 2, 2),))),
+    row("shift", tr.RandomShift(1), hand.shift, random=True),
+    row("elastic", tr.ElasticTransform(3, 1), lambda x: hand.elastic(x, 3, 1), random=True),
+    row("erasing", tr.RandomErasing(1), lambda x: hand.erase(x, 1), random=True),
 ]
