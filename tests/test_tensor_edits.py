@@ -30,6 +30,10 @@ EDITS = [
     lambda v, w: v.__setitem__([-1] if v.ndim and len(v) else ..., w),
     lambda v, w: v.__setitem__(..., v.sum() * 0.1),
     lambda v, w: v.addcmul_(v.clone(), w, value=0.5),
+    lambda v, w: v.sub_(v.clone().sin() * w, alpha=0.5),
+    lambda v, w: v.normal_(1, 0),
+    lambda v, w: v.index_fill_(0, v.new_zeros(min(v.numel(), 1)).long(), w) if v.ndim else v,
+    lambda v, w: v.scatter_add_(-1, v.new_zeros(v.shape).long(), v.clone() * w),
 ]
 
 
@@ -78,7 +82,15 @@ def test_a_bad_index_changes_nothing():
         x[[0, 7]] = 1
     with pytest.raises(RuntimeError, match="index 7 .* size 3"):
         x.scatter_(0, tinyreg.tensor([0, 7]), 1.0)
+    with pytest.raises(IndexError, match="index -1 .* size 3"):
+        x.index_add_(0, tinyreg.tensor([0, -1]), tinyreg.ones(2))
     assert x.tolist() == [0, 0, 0]
+
+
+def test_a_tensor_that_indexes_itself_is_read_before_it_is_written():
+    x = tinyreg.tensor([1, 2, 0])
+    x[x] = tinyreg.tensor([70, 80, 90])
+    assert x.tolist() == [90, 70, 80]
 
 
 def test_assignment_reads_overlapping_memory_before_writing_it():

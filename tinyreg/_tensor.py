@@ -24,6 +24,7 @@ from tinyreg.ops import (
     dtypes,
     edits,
     extremes,
+    fills,
     gathering,
     indexing,
     joining,
@@ -459,13 +460,13 @@ class Tensor(graph.Variable):
     resize_as_ = edits.resize_as_
     zero_ = edits.zero_
     bernoulli = random.bernoulli
-    bernoulli_ = random.bernoulli_
-    exponential_ = random.exponential_
-    log_normal_ = random.log_normal_
+    bernoulli_ = fills.bernoulli_
+    exponential_ = fills.exponential_
+    log_normal_ = fills.log_normal_
     multinomial = random.multinomial
-    normal_ = random.normal_
-    random_ = random.random_
-    uniform_ = random.uniform_
+    normal_ = fills.normal_
+    random_ = fills.random_
+    uniform_ = fills.uniform_
 
     # Reductions
     all = extremes.all

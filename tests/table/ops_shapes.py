@@ -19,6 +19,30 @@ def edit_parts(T, x):
     return z.unsqueeze_(0), first
 
 
+def adam_by_hand(T, model, start, signs):
+    p, g = start.to(model), signs.to(model) - 0.3
+    mean, square = T.zeros_like(p), T.zeros_like(p)
+    mean.lerp_(g, 0.1)
+    square.mul_(0.99).addcmul_(g, g, value=0.01)
+    p.mul_(0.9).addcdiv_(mean, square.sqrt().add_(1e-8), value=-0.1)
+    p -= 0.1 * g
+    return p.add_(g, alpha=0.5).clamp_(-1, 1), g.zero_()
+
+
+def fill_a_buffer(T, x, i):
+    out = T.zeros(3, x.size(1), dtype=x.dtype)
+    out[0] = x[1]
+    out[1, 0] = 2
+    out[2:] = x[:1]
+    return out, out[T.arange(3), i].to("cpu").type_as(x).view(-1, 1)
+
+
+def edit_at_indices(T, x, i, values):
+    z = x.clone().index_add_(0, i, values).scatter_(0, i[:1, None], 2.0)
+    z.t().index_fill_(1, i[:1], 3)
+    return z
+
+
 def assigned(key):
     def call(T, x, i, value):
         z = x * 1
@@ -171,4 +195,7 @@ ROWS = [
     ),
     Row("edit-through-views", edit_through_views, sized("ab", "b")),
     Row("edit-parts", edit_parts, MATRIX),
+    Row("edit-at-indices", edit_at_indices, sized("3b", "n", "nb"), (normal, below(3), normal)),
+    Row("everyday-optimizer", adam_by_hand, sized("", "ab", "ab"), (normal, boolean)),
+    Row("everyday-buffer", fill_a_buffer, sized("32", "3"), (normal, below(2))),
 ]

@@ -81,12 +81,13 @@ def take_elements(source: Array, index: Array, out: Out) -> None:
     """out[i, j, k] = source[i, index[i, j, k], k], where `index` and `out` are flat."""
     outer, count, width = source.shape
     _check(index, 0, count)
-    length = index.size // max(outer * width, 1)
+    size = index.size // max(outer, 1)
     for i in range(outer):
-        block = pointer(source[i])
-        for start in range(i * length * width, (i + 1) * length * width, max(width, 1)):
-            for k in range(width):
-                out[start + k] = block[index[start + k] * width + k]
+        block, k = pointer(source[i]), 0
+        places, target = advance(pointer(index), i * size), advance(pointer(out), i * size)
+        for j in range(size):
+            target[j] = block[places[j] * width + k]
+            k = k + 1 if k + 1 < width else 0
 
 
 @kernel
@@ -94,10 +95,11 @@ def put_elements(source: Array, index: Array, add: int, out: Out) -> None:
     """The reverse of `take_elements`. With `add`, every repeat counts."""
     outer, count, width = out.shape
     _check(index, 0, count)
-    length = index.size // max(outer * width, 1)
+    size = index.size // max(outer, 1)
     for i in range(outer):
-        block = pointer(out[i])
-        for start in range(i * length * width, (i + 1) * length * width, max(width, 1)):
-            for k in range(width):
-                place, value = index[start + k] * width + k, source[start + k]
-                block[place] = block[place] + value if add else value
+        block, k = pointer(out[i]), 0
+        places, values = advance(pointer(index), i * size), advance(pointer(source), i * size)
+        for j in range(size):
+            place = places[j] * width + k
+            block[place] = block[place] + values[j] if add else values[j]
+            k = k + 1 if k + 1 < width else 0

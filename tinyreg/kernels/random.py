@@ -44,13 +44,24 @@ def below(key: Any, index: int, count: int) -> int:
     return int(np.int64(bits(key, index) % np.uint64(count)))
 
 
+@helper
+def _stretch(out: Any, scale: float, shift: float) -> None:
+    """Two loops, so that no processor fuses the two roundings and a seed gives the same on all."""
+    if scale != 1 or shift != 0:
+        for i in range(out.size):
+            out[i] *= like(out, scale)
+        for i in range(out.size):
+            out[i] += like(out, shift)
+
+
 @kernel
-def uniform(state: Out, out: Out) -> None:
+def uniform(state: Out, span: float, low: float, out: Out) -> None:
     key = reserve(state, out.size)
     digits = 24 if out.itemsize == 4 else 53  # with more, rounding could reach 1
     scale = like(out, 1 / (1 << digits))
     for i in range(out.size):
         out.flat[i] = like(out, np.int64(bits(key, i) >> np.uint64(64 - digits))) * scale
+    _stretch(out, span, low)
 
 
 @helper
@@ -68,7 +79,7 @@ def _float32_pair(word: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def normal(state: Out, out: Out) -> None:
+def normal(state: Out, std: float, mean: float, out: Out) -> None:
     """Box and Muller's pairs, with one of each in either half of `out`."""
     key, half = reserve(state, out.size + 1), out.size // 2
     first, second = out[:half], out[half:]
@@ -81,6 +92,22 @@ def normal(state: Out, out: Out) -> None:
         second[i] = radius * math.cos(angle)
         if i < half:
             first[i] = radius * math.sin(angle)
+    _stretch(out, std, mean)
+
+
+@kernel
+def exponential(state: Out, rate: float, out: Out) -> None:
+    key = reserve(state, out.size)
+    for i in range(out.size):
+        out[i] = math.log1p(-unit(key, i)) / -rate  # in float32, some draws would be exactly 0
+
+
+@kernel
+def bernoulli(state: Out, chances: Array, out: Out) -> None:
+    """A single chance stands for all."""
+    key = reserve(state, out.size)
+    for i in range(out.size):
+        out[i] = unit(key, i) < (chances[0] if chances.size == 1 else chances[i])
 
 
 @kernel
@@ -106,6 +133,19 @@ def dropout_mask(state: Out, rate: float, out: Out) -> None:
     limit, scale, zero = np.uint64(rate * 2.0**32), like(out, 1 / (1 - rate)), like(out, 0)
     for i in range(out.size):
         out.flat[i] = scale if bits(key, i) >> np.uint64(32) >= limit else zero
+
+
+@kernel
+def running_totals(weights: Array, out: Out) -> None:
+    """The sums along each row, for `categorical`. It refuses weights that give no distribution."""
+    for i in range(len(weights)):
+        total, fine = 0.0, True
+        for j in range(weights.shape[1]):
+            total += weights[i, j]
+            fine &= weights[i, j] >= 0
+            out[i, j] = total
+        if not (fine and 0 < total < math.inf):
+            raise ValueError("the weights of a row give no distribution")
 
 
 @kernel

@@ -50,11 +50,13 @@ def get_grad(self: Tensor) -> Any:
 
 
 def set_grad(self: Tensor, grad: Tensor | None) -> None:
-    if grad is not None and (require_tensor(grad).shape, grad.dtype) != (self.shape, self.dtype):
-        raise RuntimeError(
-            f"a gradient of {grad.shape} and {grad.dtype} "
-            f"does not fit {self.shape} and {self.dtype}"
-        )
+    if grad is not None:
+        given, own = require_tensor(grad)._array, self._array
+        if given.shape != own.shape or given.dtype != own.dtype:
+            raise RuntimeError(
+                f"a gradient of {grad.shape} and {grad.dtype} "
+                f"does not fit {self.shape} and {self.dtype}"
+            )
     self._grad = grad
 
 

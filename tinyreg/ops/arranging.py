@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable, read, wrap
+from tinyreg.autograd.graph import Variable, read
 from tinyreg.autograd.op import op
+from tinyreg.kernels.rows import reverse_rows
 from tinyreg.ops import Op
 from tinyreg.ops.creation import from_numpy
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.gathering import index_select, require_indices
 from tinyreg.ops.joining import cat, stack
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.pointwise import _clone
-from tinyreg.ops.shapes import Ints, axes_of, axis, shape_of, sizes
+from tinyreg.ops.lookups import slices
+from tinyreg.ops.shapes import Ints, axes_of, axis, remembered, shape_of, sizes
 from tinyreg.ops.views import _expand, _reshape
 
 if TYPE_CHECKING:
@@ -45,9 +45,18 @@ __all__ = [
 ]
 
 
+@remembered
+def _reversing(ndim: int, axes: tuple[int, ...]) -> Any:
+    return (*[slice(None, None, -1 if i in axes else 1) for i in range(ndim)], ...)
+
+
 def _flipped(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    key: Any = (*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...)
-    return tape.copy(x[key])
+    view = x[_reversing(x.ndim, axes)]
+    if x.size < 2**12 or x.ndim - 1 not in axes or x.strides[-1] != x.itemsize or x.itemsize == 2:
+        return tape.copy(view)
+    out, rows = tape.empty(x.shape, x.dtype), (-1, x.shape[-1])
+    tape.run(reverse_rows, tape.reshape(view[..., ::-1], rows), out.reshape(rows))
+    return out
 
 
 def _rolled(x: np.ndarray, shift: int, axis: int) -> np.ndarray:
@@ -84,7 +93,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy turned by `k` right angles from the first of `dims` towards the second."""
     first, second = axes_of(dims, input.ndim)
     flipped = flip(input, [(), (second,), (first, second), (first,)][k % 4])
-    return flipped.transpose(first, second).contiguous() if k % 2 else flipped
+    return flipped.transpose(first, second) if k % 2 else flipped
 
 
 def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
@@ -99,18 +108,29 @@ def roll(input: Tensor, shifts: Ints, dims: Ints | None = None) -> Tensor:
     return input
 
 
-def _repeated(x: Tensor, old: Sequence[int], wide: Sequence[int], new: Sequence[int]) -> Tensor:
-    return _reshape(_clone(_expand(_reshape(x, tuple(old)), tuple(wide))), tuple(new))
+# Broadcasts to `wide`, whose pairs of axes then merge into those of `new`.
+_repeat = op(
+    lambda x, wide, new: tape.full(wide, x, x.dtype).reshape(new),
+    lambda g, wide: _reshape(g, wide),
+    name="repeat",
+    native=True,
+)
+
+
+@remembered
+def _tiling(shape: tuple[int, ...], times: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+    """The shape with a 1 before each size, then with a count there, and the result's."""
+    if len(times) < len(shape):
+        raise RuntimeError(f"shape {shape} needs at least {len(shape)} repeats, not {times}")
+    pairs = list(zip(times, (1,) * (len(times) - len(shape)) + shape, strict=True))
+    narrow = tuple(n for _, size in pairs for n in (1, size))
+    return narrow, sum(pairs, ()), tuple(count * size for count, size in pairs)
 
 
 def repeat(input: Tensor, *counts: Ints, repeats: Sequence[int] | None = None) -> Tensor:
     """Copies of the whole tensor, this many along each dimension."""
-    times, shape = shape_of(counts, repeats), input._array.shape
-    if len(times) < len(shape):
-        raise RuntimeError(f"shape {shape} needs at least {len(shape)} repeats, not {times}")
-    pairs = list(zip(times, (1,) * (len(times) - len(shape)) + shape, strict=True))
-    old, wide = [n for _, size in pairs for n in (1, size)], [n for pair in pairs for n in pair]
-    return _repeated(input, old, wide, [count * size for count, size in pairs])
+    narrow, wide, new = _tiling(input._array.shape, shape_of(counts, repeats))
+    return _repeat(_reshape(input, narrow), wide, new)
 
 
 def tile(input: Tensor, *counts: Ints, dims: Sequence[int] | None = None) -> Tensor:
@@ -138,8 +158,8 @@ def repeat_interleave(
     before, size, after = shape[:place], shape[place], shape[place + 1 :]
     if not isinstance(repeats, int | np.integer):
         return index_select(input, dim, repeat_interleave(require_tensor(repeats).expand(size)))
-    old, wide = ((*before, size, n, *after) for n in (1, *shape_of((repeats,))))
-    return _repeated(input, old, wide, (*before, size * repeats, *after))
+    (count,), narrow = shape_of((repeats,)), _reshape(input, (*before, size, 1, *after))
+    return _repeat(narrow, (*before, size, count, *after), (*before, size * count, *after))
 
 
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
@@ -149,8 +169,8 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
         raise RuntimeError(
             f"windows of {size} every {step} do not fit a dimension of size {length}"
         )
-    place, starts = axis(dimension, input.ndim), np.arange(0, length - size + 1, step)
-    windows = input[(slice(None),) * place + (wrap(starts[:, None] + np.arange(size)),)]
+    place, starts = dimension % input._array.ndim, np.arange(0, length - size + 1, step)
+    windows = slices.take(input, (place, place + 1), np.add.outer(starts, np.arange(size)))
     return windows.movedim(place + 1, -1).contiguous()
 
 
@@ -160,12 +180,16 @@ def _listed(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
 
 
 def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
-    def padded(x: Tensor) -> Tensor:
-        rows = (1,) * (min(ndim, 2) - x.ndim) + tuple(x.shape)
-        return x if x.ndim >= ndim else x.reshape(rows + (1,) * (ndim - len(rows)))
-
-    results = tuple(map(padded, _listed(tensors)))
+    results = tuple([_padded(x, ndim) for x in _listed(tensors)])
     return results[0] if len(tensors) == 1 and isinstance(tensors[0], Variable) else results
+
+
+def _padded(x: Tensor, ndim: int) -> Tensor:
+    shape = require_tensor(x)._array.shape
+    if len(shape) >= ndim:
+        return x
+    rows = (1,) * (min(ndim, 2) - len(shape)) + shape
+    return _reshape(x, rows + (1,) * (ndim - len(rows)))
 
 
 def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
@@ -214,14 +238,14 @@ def meshgrid(
         raise RuntimeError(
             f"meshgrid takes vectors and 'ij' or 'xy', not {shapes} and {indexing!r}"
         )
-    shape = [x.numel() for x in vectors]
-    grids = [
-        x.reshape(shape[i], *[1] * (len(shape) - i - 1)).expand(shape)
-        for i, x in enumerate(vectors)
-    ]
-    return tuple(
-        grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids
-    )
+    order = list(range(len(vectors)))  # the axis of each vector, and the vector of each axis
+    if indexing == "xy":
+        order[:2] = order[1::-1]
+    shape, grids = tuple([vectors[i]._array.size for i in order]), []
+    for x, place in zip(vectors, order, strict=True):
+        ones = (1,) * (len(shape) - place - 1)
+        grids.append(_expand(_reshape(x, (shape[place], *ones)) if ones else x, shape))
+    return tuple(grids)
 
 
 def cartesian_prod(*tensors: Tensor) -> Tensor:
@@ -233,6 +257,10 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     """A row for each way to choose `r` elements of a vector."""
     if input.ndim != 1 or r < 1:
         raise RuntimeError(f"cannot choose {r} elements of shape {input._array.shape}")
-    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    places = np.fromiter(itertools.chain.from_iterable(choose(range(len(input)), r)), np.int64)
-    return input[wrap(places.reshape(-1, r))]
+    places, may_follow = np.arange(len(input)), np.less_equal if with_replacement else np.less
+    columns = [places]
+    for _ in range(r - 1):  # each choice grows by every place that may follow its last
+        allowed = may_follow(columns[-1][:, None], places)
+        counts, added = allowed.sum(1), np.broadcast_to(places, allowed.shape)[allowed]
+        columns = [*(column.repeat(counts) for column in columns), added]
+    return slices.take(input, (0, 1), np.stack(columns, 1))

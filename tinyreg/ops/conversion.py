@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg.autograd import graph
 from tinyreg.autograd.graph import Variable, read
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import is_leaf, node_of
@@ -98,15 +99,16 @@ def to(
 ) -> Tensor:
     """This tensor in a dtype, on a device, or like another. It is itself if nothing changes."""
     for target in targets:
-        if isinstance(target, Variable):
-            dtype = dtypes.BY_NUMPY[target._array.dtype]
-        elif isinstance(target, (dtypes.dtype, type)):
+        if isinstance(target, (dtypes.dtype, type)):
             dtype = target  # type: ignore[assignment]
-        elif not isinstance(target, bool):  # that would be `non_blocking`
+        elif isinstance(target, Variable):
+            dtype = dtypes.BY_NUMPY[target._array.dtype]
+        elif type(target) is not bool:  # that would be `non_blocking`
             check_device(target)
-    check_device(device)
+    if device is not None:
+        check_device(device)
     result = self if dtype is None else cast(self, dtypes.to_numpy(dtype))
-    if memory_format is dtypes.memory_format.contiguous_format:
+    if memory_format and memory_format is dtypes.memory_format.contiguous_format:
         result = result.contiguous()
     return self.clone() if copy and result is self else result
 
@@ -210,7 +212,7 @@ def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     array = tape.aligned_empty(self._array.shape, self._array.dtype)
     array[...] = read(self)
     memo[id(self)] = twin = rebuild(type(self), array, self.requires_grad)
-    if type(self).__name__ == "Tensor":  # a parameter's copy starts without a gradient
+    if type(self) is graph.tensor_type:  # a parameter's copy starts without a gradient
         twin._grad = copy.deepcopy(self._grad, memo)
     vars(twin).update(copy.deepcopy(_attributes(self), memo))
     return twin

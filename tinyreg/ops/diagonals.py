@@ -17,6 +17,7 @@ from tinyreg.ops.creation import Options, tensor
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.joining import cat
 from tinyreg.ops.shapes import axes_of
+from tinyreg.ops.slicing import _place
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -36,7 +37,7 @@ __all__ = [
 
 def _diagonal_view(x: np.ndarray, where: tuple[int, int, int]) -> np.ndarray:
     view = x.diagonal(*where)
-    view.flags.writeable = x.flags.writeable
+    view.setflags(write=x.flags.writeable)
     return view
 
 
@@ -55,14 +56,14 @@ _embed: Op = op(_on_diagonal, lambda g, where: _diagonal(g, where), name="diag_e
 
 
 def _matrix_shape(input: Tensor, name: str) -> tuple[int, ...]:
-    if require_tensor(input).ndim < 2:
+    if require_tensor(input)._array.ndim < 2:
         raise RuntimeError(f"{name} needs at least 2 dimensions, not shape {input._array.shape}")
     return input._array.shape[-2:]
 
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of the diagonal of two dimensions, as the last one. An offset above 0 moves it up."""
-    return _diagonal(input, (offset, *axes_of((dim1, dim2), require_tensor(input).ndim)))
+    return _diagonal(input, (offset, *axes_of((dim1, dim2), require_tensor(input)._array.ndim)))
 
 
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
@@ -76,7 +77,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """The matrix with a vector on its diagonal, or a copy of a matrix's diagonal."""
-    if require_tensor(input).ndim not in (1, 2):
+    if require_tensor(input)._array.ndim not in (1, 2):
         raise RuntimeError(f"diag takes a vector or a matrix, not shape {input._array.shape}")
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
 
@@ -93,7 +94,7 @@ def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
 
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
-    if require_tensor(input).ndim != 2:
+    if require_tensor(input)._array.ndim != 2:
         raise RuntimeError(f"trace takes a matrix, not shape {input._array.shape}")
     return diagonal(input).sum()
 
@@ -126,8 +127,10 @@ def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these matrices (or rows) along its diagonal."""
     blocks = atleast_2d(tensors)
-    width, rows, left = sum(block.shape[1] for block in blocks), [], 0
+    if any(block._array.ndim > 2 for block in blocks):
+        raise RuntimeError(f"block_diag takes matrices, not {[x._array.shape for x in blocks]}")
+    width, rows, left = sum(block._array.shape[1] for block in blocks), [], 0
     for block in blocks:
-        rows.append(block.new_zeros(len(block), width))
-        rows[-1][:, left : (left := left + block.shape[1])] = block
+        columns = slice(left, left := left + block._array.shape[1])
+        rows.append(_place(block, (len(block), width), (..., columns)))
     return cat(rows)

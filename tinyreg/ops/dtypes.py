@@ -53,9 +53,8 @@ class device:
     index: int | None
 
     def __init__(self, type: str | int | device, index: int | None = None) -> None:
-        self.type, _, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(
-            ":"
-        )
+        name = f"cuda:{type}" if isinstance(type, int) else str(type)
+        self.type, _, number = name.partition(":")
         if self.type not in ("cpu", "cuda", "mps", "xpu", "meta") or not (number or "0").isdigit():
             raise RuntimeError(f"{type!r} names no device: use 'cpu'")
         self.index = int(number) if number else index
@@ -81,12 +80,8 @@ class memory_format(enum.Enum):
 
 def check_device(given: Device) -> None:
     """Accept a `device=` argument that means the CPU."""
-    if (
-        given is not None
-        and given is not CPU
-        and given != "cpu"
-        and (kind := device(given).type) != "cpu"
-    ):
+    kind = given.type if isinstance(given, device) else given
+    if kind is not None and kind != "cpu" and (kind := device(kind).type) != "cpu":
         error = AssertionError if kind == "cuda" else RuntimeError  # as without a GPU in PyTorch
         raise error(f"tinyreg runs on the CPU alone, not on {kind}: use device='cpu'")
 

@@ -111,6 +111,14 @@ def overwrite(self: Tensor, source: Any, derived: bool = False) -> Tensor:
     return self
 
 
+def discard_values(self: Tensor) -> np.ndarray:
+    """A tensor's memory, for the caller to fill with values that have no gradient."""
+    if lineage := _begin(self, None):
+        _relink(lineage, _overwritten(self, 0))
+    mark_edited(self)
+    return self._array
+
+
 def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted."""
     source = operand(src)
@@ -128,7 +136,10 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
 
 def zero_(self: Tensor) -> Tensor:
     """Set every element to 0."""
-    return overwrite(self, 0)
+    out = discard_values(self)
+    as_bytes = out.size > 2**12 and out.flags.c_contiguous  # which is twice as fast
+    tape.assign(out.view(np.uint8) if as_bytes else out, 0)
+    return self
 
 
 def in_place(

@@ -15,7 +15,7 @@ from tinyreg.ops.dtypes import Operand, operand, require_tensor
 from tinyreg.ops.edits import edit_by, on_a_copy
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.lookups import Span, elements, range_message, slices
-from tinyreg.ops.shapes import axis, broadcast_shapes
+from tinyreg.ops.shapes import axis, broadcast_shapes, remembered
 from tinyreg.ops.views import _expand
 
 if TYPE_CHECKING:
@@ -45,17 +45,19 @@ def require_indices(index: Tensor) -> Tensor:
 
 def _corner(x: Tensor, index: Tensor, whole: int | None) -> Tensor:
     """The part of `x` that an index covers, with all of one axis."""
-    have, need = x._array.shape, list(index._array.shape)
-    if whole is not None and len(have) == len(need) > 0:
-        need[whole] = have[whole]
-    if have == tuple(need):
-        return x
-    if len(have) != len(need) or any(map(operator.lt, have, need)):
-        raise RuntimeError(f"an index of shape {index._array.shape} does not fit shape {have}")
-    return x[tuple(map(slice, need))]
+    key = _corner_key(x._array.shape, index._array.shape, whole)
+    return x[key] if key else x
 
 
-def _source_for(input: Tensor, source: Any) -> Tensor:
+@remembered
+def _corner_key(have: tuple[int, ...], index: tuple[int, ...], whole: int | None) -> Any:
+    need = tuple(a if i == whole else b for i, (a, b) in enumerate(zip(have, index, strict=False)))
+    if len(have) != len(index) or any(map(operator.lt, have, need)):
+        raise RuntimeError(f"an index of shape {index} does not fit shape {have}")
+    return None if have == need else tuple(map(slice, need))
+
+
+def source_for(input: Tensor, source: Any) -> Tensor:
     if require_tensor(source)._array.dtype != input._array.dtype:
         raise RuntimeError(f"cannot write {source.dtype} into {input.dtype}: convert one")
     return source
@@ -101,7 +103,7 @@ def scatter_(
     source, place = operand(value if src is None else src), axis(dim, input._array.ndim)
     target = _corner(input, require_indices(index), place)
     if isinstance(source, Variable):
-        source = _corner(_source_for(input, source), index, None)
+        source = _corner(source_for(input, source), index, None)
     edit_by(elements.put_, target, source, place, index, reduce == "add")
     return input
 
@@ -153,7 +155,7 @@ def scatter_reduce(
     """A copy with the "sum", "mean", "amax" or "amin" of what `scatter` sends to each place."""
     place = axis(dim, require_tensor(input)._array.ndim)
     corner = _corner(input, require_indices(index), place)
-    operands = corner, _corner(_source_for(input, src), index, None), place, index
+    operands = corner, _corner(source_for(input, src), index, None), place, index
     if reduce in ("sum", "mean"):
         result = _scatter_total(*operands, reduce == "mean", include_self)
     elif reduce in ("amax", "amin"):
@@ -199,7 +201,7 @@ def _write_slices(input: Tensor, dim: int, index: Tensor, source: Tensor, add: b
     span, vector = _along(input, dim, index)
     shape = input._array.shape
     needed = shape[: span[0]] + vector._array.shape + shape[span[1] :]
-    if _source_for(input, source)._array.shape != needed:
+    if source_for(input, source)._array.shape != needed:
         raise RuntimeError(f"the source has shape {source._array.shape} where {needed} is needed")
     return edit_by(slices.put_, input, source, span, vector, add)
 

@@ -14,9 +14,10 @@ from tinyreg.kernels.lookups import flat_index
 from tinyreg.ops.choices import masked_fill, require_mask
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.edits import edit_by, on_a_copy, overwrite
+from tinyreg.ops.gathering import source_for
 from tinyreg.ops.lookups import Span, flat, range_message, slices
 from tinyreg.ops.shapes import broadcast_shapes
-from tinyreg.ops.slicing import Pick, _slice, resolve
+from tinyreg.ops.slicing import Pick, _slice, fixed, resolve
 from tinyreg.ops.views import _expand, _permute, _reshape, broadcast_tensors
 
 if TYPE_CHECKING:
@@ -27,8 +28,10 @@ __all__ = ["index_put", "masked_scatter", "masked_select"]
 
 def getitem(self: Tensor, key: Any) -> Tensor:
     """Integers and slices give a view; masks, lists and tensors of indices give a copy."""
-    if type(key) is int:
+    if type(key) is int or type(key) is np.int64:
         return _slice(self, (key, ...))
+    if type(key) is slice:
+        return _slice(self, (fixed(key), ...))
     if _picks_rows(key, self):
         return slices.take(self, (0, 1), key)
     view, picks = resolve(self, key)
@@ -72,10 +75,10 @@ def _merged(x: Tensor, picks: list[Pick]) -> tuple[Tensor, Span, Tensor]:
     index = _places(index, shape[start:end])
     if len(picks) == 1:
         return x, (start, end), index
-    axes, array = list(range(start, end)), index._array
+    axes, array, rows = list(range(start, end)), index._array, math.prod(shape[start:end])
     for first, last, other in picks[1:]:
-        rows, sizes = math.prod([shape[i] for i in axes]), shape[first:last]
-        array = _paired(array, rows, _places(other, sizes)._array, math.prod(sizes))
+        columns = math.prod(sizes := shape[first:last])
+        array, rows = _paired(array, rows, _places(other, sizes)._array, columns), rows * columns
         axes += range(first, last)
     if axes[-1] - start >= len(axes):
         x, start = _permute(x, (*axes, *[i for i in range(len(shape)) if i not in axes])), 0
@@ -127,11 +130,12 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Write the first elements of `source` where the mask holds."""
-    shape, values = input._array.shape, _reshape(require_tensor(source), (-1,))
-    index = _places(wrap(_expand(require_mask(mask)._array, shape)), shape)
-    if len(values) < len(index):
-        raise RuntimeError(f"the mask needs {len(index)} elements, but there are {len(values)}")
-    return edit_by(slices.put_, input, values[: len(index)], (0, len(shape)), index, False)
+    shape, count = input._array.shape, source_for(input, source)._array.size
+    places = _expand(read(require_mask(mask)), shape).ravel().nonzero()[0]
+    if count < len(places):
+        raise RuntimeError(f"the mask needs {len(places)} elements, but the source has {count}")
+    values = _slice(source.flatten(), (slice(len(places)), ...))
+    return edit_by(slices.put_, input, values, (0, len(shape)), places, False)
 
 
 index_put, masked_scatter = on_a_copy(index_put_), on_a_copy(masked_scatter_)

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Node, Port, wrap
+from tinyreg.autograd.graph import Node, Port, tensor_types, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import View, node_of
 from tinyreg.ops.dtypes import cast, require_tensor, wider
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.shapes import Ints, axis, remembered
-from tinyreg.ops.slicing import _slice
+from tinyreg.ops.shapes import Ints, axis, remembered, sizes
+from tinyreg.ops.slicing import _slice, along
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -27,14 +27,14 @@ __all__ = ["cat", "chunk", "split", "stack", "tensor_split", "unbind"]
 Keys = list[tuple[Any, ...]]  # where each part lies in the whole
 
 
-def _slices(axis: int, count: int) -> Keys:
-    before = (slice(None),) * axis
+def _slices(place: int, count: int) -> Keys:
+    before = (slice(None),) * place
     return [(*before, i, ...) for i in range(count)]
 
 
 @remembered
-def _runs(axis: int, lengths: tuple[int, ...]) -> Keys:
-    before, end = (slice(None),) * axis, 0
+def _runs(place: int, lengths: tuple[int, ...]) -> Keys:
+    before, end = (slice(None),) * place, 0
     return [(*before, slice(end, end := end + length), ...) for length in lengths]
 
 
@@ -50,14 +50,30 @@ def _assemble(
     return out
 
 
+def _unpacked(tensors: Sequence[Tensor], name: str) -> tuple[list[np.ndarray], list[Node | None]]:
+    """The arrays of tensors in their common dtype, and their nodes if the result needs them."""
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
+    if not tensors:
+        raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
+    arrays, edges, kind = [], [], require_tensor(tensors[0])._array.dtype
+    for x in tensors:
+        if type(x) not in tensor_types or (x._array.dtype is not kind and x._array.dtype != kind):
+            kind = functools.reduce(wider, [require_tensor(x)._array.dtype for x in tensors])
+            return _unpacked([cast(x, kind) for x in tensors], name)
+        arrays.append(x._array)
+        edges.append(x._node if x._view is None else node_of(x))
+    return arrays, edges if any(edges) and mode.enabled else []
+
+
+def _joined(arrays: list[Any], edges: list[Any], keys: Keys, shape: tuple[int, ...]) -> Tensor:
+    out = _assemble(arrays, keys, shape, arrays[0].dtype)
+    return wrap(out, _Joined(out, edges, keys) if edges else None)
+
+
 def _join(parts: Sequence[Tensor], keys: Keys, shape: tuple[int, ...]) -> Tensor:
-    arrays, edges, kind = [], [], parts[0]._array.dtype
-    for part in parts:
-        arrays.append(array := part._array)
-        edges.append(node_of(part))
-        kind = kind if array.dtype is kind else wider(kind, array.dtype)
-    out = _assemble(arrays, keys, shape, kind)
-    return wrap(out, _Joined(out, edges, keys) if mode.enabled and any(edges) else None)
+    """A tensor of this shape, with each part written where its key says."""
+    return _joined(*_unpacked(parts, "join"), keys, shape)
 
 
 def _cut(whole: Tensor, keys: Keys) -> tuple[Tensor, ...]:
@@ -103,24 +119,21 @@ class _Cut(_Keyed):
         return "<SplitBackward0>"
 
 
-def _shapes(tensors: Sequence[Tensor], name: str) -> tuple[tuple[int, ...], ...]:
-    if not isinstance(tensors, (tuple, list)):
-        raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
-    if not tensors:
-        raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
-    return tuple([require_tensor(x)._array.shape for x in tensors])
-
-
 @numpy_keywords
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. An empty vector joins anything."""
-    shapes = _shapes(tensors, "cat")
+    arrays, edges = _unpacked(tensors, "cat")
+    if not edges and not tape.recorders:
+        try:
+            return wrap(np.ascontiguousarray(np.concatenate(arrays, operator.index(dim))))
+        except ValueError:
+            pass  # what follows allows empty vectors, and explains the rest
+    shapes = tuple([array.shape for array in arrays])
     if () in shapes:
         raise RuntimeError("zero-dimensional tensors cannot be concatenated: use stack()")
     if (0,) in shapes and max(map(len, shapes)) > 1:
-        kind = functools.reduce(wider, [x._array.dtype for x in tensors])
-        return cast(cat([x for x in tensors if x._array.shape != (0,)], dim), kind)
-    return _join(tensors, *_end_to_end(shapes, axis(dim, len(shapes[0]))))
+        return cast(cat([x for x in tensors if x._array.shape != (0,)], dim), arrays[0].dtype)
+    return _joined(arrays, edges, *_end_to_end(shapes, axis(dim, len(shapes[0]))))
 
 
 @remembered
@@ -138,12 +151,17 @@ def _end_to_end(shapes: tuple[tuple[int, ...], ...], place: int) -> tuple[Keys, 
 @numpy_keywords
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    shapes = _shapes(tensors, "stack")
-    shape, count = shapes[0], len(shapes)
-    if shapes.count(shape) < count:
-        raise RuntimeError(f"stack needs tensors of equal size, not {list(dict.fromkeys(shapes))}")
+    arrays, edges = _unpacked(tensors, "stack")
+    shape, count = arrays[0].shape, len(arrays)
     place = axis(dim, len(shape) + 1)
-    return _join(tensors, _slices(place, count), (*shape[:place], count, *shape[place:]))
+    if not (place or edges or tape.recorders):
+        try:
+            return wrap(np.array(arrays, order="C"))
+        except ValueError:
+            pass
+    if len(shapes := {array.shape for array in arrays}) > 1:
+        raise RuntimeError(f"stack needs tensors of equal size, not {sorted(shapes)}")
+    return _joined(arrays, edges, _slices(place, count), (*shape[:place], count, *shape[place:]))
 
 
 @numpy_keywords
@@ -152,18 +170,20 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return _cut(input, _slices(axis(dim, input._array.ndim), input.size(dim)))
 
 
+@remembered
+def _lengths(size: int, step: int) -> tuple[int, ...]:
+    return tuple(min(step, size - i) for i in range(0, size, step)) if step > 0 < size else (0,)
+
+
 def split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of consecutive parts: of one length (the last may be shorter), or of listed ones."""
     size = require_tensor(tensor).size(dim)
     given: Any = split_size_or_sections
-    if isinstance(given, (tuple, list)):
-        lengths = list(map(operator.index, given))
-    else:
-        step = operator.index(given)
-        lengths = [min(step, size - i) for i in range(0, size, step)] if step > 0 < size else [0]
-    if sum(lengths) != size or min(lengths, default=0) < 0:
+    listed = isinstance(given, (tuple, list))
+    lengths = sizes((given,)) if listed else _lengths(size, operator.index(given))
+    if sum(lengths) != size or (listed and min(lengths, default=0) < 0):
         raise RuntimeError(f"cannot split a dimension of size {size} into parts of {given}")
-    return _cut(tensor, _runs(axis(dim, tensor._array.ndim), tuple(lengths)))
+    return _cut(tensor, _runs(dim % tensor._array.ndim, lengths))
 
 
 def split_method(self: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
@@ -188,5 +208,5 @@ def tensor_split(
         if cuts < 1:
             raise RuntimeError(f"the number of sections must be positive, not {cuts}")
         return split(input, [size // cuts + (i < size % cuts) for i in range(cuts)], dim)
-    before, bounds = (slice(None),) * axis(dim, input.ndim), itertools.pairwise([0, *cuts, size])
-    return tuple(_slice(input, (*before, slice(*pair), ...)) for pair in bounds)
+    bounds = itertools.pairwise([0, *cuts, size])
+    return tuple(_slice(input, along(dim, input, slice(*pair))) for pair in bounds)

@@ -61,10 +61,8 @@ def _elements(array: np.ndarray) -> str:
     edge, shortened = options.edgeitems, [False] * array.ndim
     for axis, size in enumerate(array.shape if array.size > options.threshold else ()):
         if size > 2 * edge:
-            array, shortened[axis] = (
-                array.take([*range(edge), *range(size - edge, size)], axis),
-                True,
-            )
+            array = array.take([*range(edge), *range(size - edge, size)], axis)
+            shortened[axis] = True
     write, width = _notation(array)
 
     def block(part: Any, depth: int) -> str:

@@ -69,15 +69,8 @@ newaxis = None
 absolute, clip, negative, sgn, fix = abs, clamp, neg, sign, trunc
 subtract, multiply, divide, true_divide = sub, mul, div, div
 greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
-arcsin, arccos, arctan, arctan2, arcsinh, arccosh, arctanh = (
-    asin,
-    acos,
-    atan,
-    atan2,
-    asinh,
-    acosh,
-    atanh,
-)
+arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
+arcsinh, arccosh, arctanh = asinh, acosh, atanh
 asarray, trapz = as_tensor, trapezoid
 concat, concatenate, row_stack = cat, cat, vstack
 moveaxis, swapaxes, swapdims, ger = movedim, transpose, transpose, outer

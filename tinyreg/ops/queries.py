@@ -46,12 +46,8 @@ class iinfo:
         if to_numpy(type).kind not in "iu":
             raise TypeError(f"iinfo takes an integer dtype, not {type}: use finfo")
         known = np.iinfo(to_numpy(type))
-        self.bits, self.dtype, self.min, self.max = (
-            known.bits,
-            known.dtype.name,
-            known.min,
-            known.max,
-        )
+        self.bits, self.dtype = known.bits, known.dtype.name
+        self.min, self.max = known.min, known.max
 
 
 def is_tensor(obj: object) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -17,7 +16,7 @@ from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import dtypes
 from tinyreg.ops.creation import Options, like, make
 from tinyreg.ops.dtypes import Operand, operand, require_floats
-from tinyreg.ops.edits import copy_
+from tinyreg.ops.lookups import flat
 from tinyreg.ops.shapes import Ints, broadcast_shapes, shape_of
 from tinyreg.ops.streams import Generator, state_of
 
@@ -38,13 +37,28 @@ __all__ = [
     "randperm",
 ]
 
+_LIMITS = {k: (np.iinfo(k).min, np.iinfo(k).max) for k in dtypes.BY_NUMPY if k.kind in "iu"}
+
+
+def draw_into(out: np.ndarray, kernel: Kernel, generator: Generator | None, *settings: Any) -> None:
+    """Fill an array by one of the random kernels."""
+    half = out.dtype.char == "e"  # kernels know no float16
+    if out.flags.c_contiguous and not half:
+        tape.run(kernel, state_of(generator), *settings, out.ravel())
+        return
+    dense = draw(kernel, out.shape, np.float32 if half else out.dtype, generator, *settings)._array
+    if half and kernel is random.uniform:  # or rounding would reach the upper bound
+        span, low = settings
+        dense = tape.apply(np.minimum, dense, low + span * (1 - 2**-11))
+    tape.assign(out, dense)
+
 
 def draw(
     kernel: Kernel, shape: tuple[int, ...], kind: Any, generator: Generator | None, *settings: Any
 ) -> Tensor:
     """A tensor filled by one of the random kernels."""
     out = tape.empty(shape, kind)
-    tape.run(kernel, state_of(generator), *settings, out.reshape(-1))
+    draw_into(out, kernel, generator, *settings)
     return wrap(out)
 
 
@@ -56,17 +70,12 @@ def dropout_mask(
 
 
 def _floats(
-    kernel: Kernel, shape: tuple[int, ...], generator: Generator | None, options: Options
+    out: Tensor, kernel: Kernel, generator: Generator | None, scale: float = 1.0, shift: float = 0.0
 ) -> Tensor:
-    def fill(kind: np.dtype) -> np.ndarray:
-        if kind.kind != "f":
-            raise RuntimeError(f"{kernel.__name__} draws are not {kind} values: see randint")
-        if kind.itemsize > 2:
-            return draw(kernel, shape, kind, generator)._array
-        wide = draw(kernel, shape, np.float32, generator)
-        return (wide.clamp_max(1 - 2**-11) if kernel is random.uniform else wide).half()._array
-
-    return make(fill, **options)
+    if out._array.dtype.kind != "f":
+        raise RuntimeError(f"{kernel.__name__} draws cannot be of {out.dtype}: see randint")
+    draw_into(out._array, kernel, generator, scale, shift)
+    return out
 
 
 def rand(
@@ -76,7 +85,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Draws from the uniform distribution on [0, 1)."""
-    return _floats(random.uniform, shape_of(shape, size), generator, options)
+    return _floats(make(shape_of(shape, size), None, **options), random.uniform, generator)
 
 
 def randn(
@@ -86,23 +95,21 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:
     """Draws from the standard normal distribution."""
-    return _floats(random.normal, shape_of(shape, size), generator, options)
+    return _floats(make(shape_of(shape, size), None, **options), random.normal, generator)
 
 
 def rand_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`rand` in a tensor's shape and dtype."""
-    options = like(input, options)
-    return _floats(random.uniform, input._array.shape, generator, options)
+    return _floats(like(input, None, options), random.uniform, generator)
 
 
 def randn_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`randn` in a tensor's shape and dtype."""
-    options = like(input, options)
-    return _floats(random.normal, input._array.shape, generator, options)
+    return _floats(like(input, None, options), random.normal, generator)
 
 
 def randint(
@@ -114,23 +121,27 @@ def randint(
     **options: Unpack[Options],
 ) -> Tensor:
     """Integers drawn evenly from low to high − 1. `randint(high, size)` starts at 0."""
-    given: list[Any] = [x for x in (low, high, size) if x is not None]
-    if len(given) < 2 or not isinstance(given[-1], (tuple, list)):
+    bound, shape = (None, high) if size is None else (high, size)
+    if not isinstance(shape, (tuple, list)):
         raise TypeError("randint takes (low, high, size) or (high, size), with size as a tuple")
-    first, end = map(operator.index, [0, *given][-3:-1])
+    out = make(shape_of((shape,)), None, dtypes.int64.numpy, **options)
+    draw_into(out._array, random.integers, generator, *integer_bounds(low, bound, out._array.dtype))
+    return out
+
+
+def integer_bounds(low: Any, high: Any, kind: np.dtype) -> tuple[int, int]:
+    """The checked range of integer draws. If a single bound is given, it is the upper one."""
+    if high is None:
+        if low is None:
+            raise TypeError("integer draws need an upper bound")
+        low, high = None, low
+    first, end = 0 if low is None else operator.index(low), operator.index(high)
     if first >= end:
-        raise RuntimeError(f"randint needs low < high, not {first} and {end}")
-    drawn = draw(random.integers, shape_of((given[-1],)), np.int64, generator, first, end)
-    return _converted(drawn, first, end - 1, options)
-
-
-def _converted(drawn: Tensor, least: int, most: int, options: Options) -> Tensor:
-    def fill(kind: np.dtype) -> np.ndarray:
-        if kind.kind in "iu" and not np.iinfo(kind).min <= least <= most <= np.iinfo(kind).max:
-            raise RuntimeError(f"{kind} cannot hold the integers from {least} to {most}")
-        return drawn._cast(kind)._array
-
-    return make(fill, dtypes.int64.numpy, **options) if options else drawn
+        raise RuntimeError(f"integer draws need low < high, not {first} and {end}")
+    least, most = _LIMITS.get(kind, (first, end))
+    if first < least or end - 1 > most:
+        raise RuntimeError(f"{kind} cannot hold the integers from {first} to {end - 1}")
+    return first, end
 
 
 def randint_like(
@@ -142,23 +153,33 @@ def randint_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """`randint` in a tensor's shape and dtype."""
-    return randint(low, high, input.shape, generator=generator, **like(input, options))
+    out = like(input, None, options)
+    draw_into(out._array, random.integers, generator, *integer_bounds(low, high, out._array.dtype))
+    return out
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 to n − 1 in a random order."""
-    drawn = draw(random.permutation, shape_of((n,)), np.int64, generator)
-    return _converted(drawn, 0, max(n - 1, 0), options)
+    out = make(shape_of((n,)), None, dtypes.int64.numpy, **options)
+    if options and n:
+        integer_bounds(0, n, out._array.dtype)
+    draw_into(out._array, random.permutation, generator)
+    return out
 
 
-def _require_between(values: Operand, low: float, high: float, name: str) -> None:
-    """Check a distribution's parameter in a way that a replay repeats."""
-    array = values._array if isinstance(values, Variable) else np.array(float(values))
+def checked(value: Any, shape: tuple[int, ...], high: float, name: str) -> np.ndarray:
+    """A parameter from 0 to `high`, as a vector for a kernel. A replay repeats the check."""
+    if isinstance(value, Variable):
+        kind = np.promote_types(value._array.dtype, np.float32)
+        values = flat(value._array, shape if value._array.ndim else (), kind)
+    else:
+        values = np.array([float(value)])
     try:
-        tape.run(random.require_between, tape.reshape(array, (-1,)), low, high)
+        tape.run(random.require_between, values, 0.0, high)
     except ValueError:
-        wrong = next(x for x in array.ravel().tolist() if not low <= x <= high)
-        raise RuntimeError(f"{name} must lie between {low:g} and {high:g}, not {wrong}") from None
+        wrong = next(x for x in values.tolist() if not 0 <= x <= high)
+        raise RuntimeError(f"{name} must lie between 0 and {high:g}, not {wrong}") from None
+    return values
 
 
 def normal(
@@ -170,24 +191,28 @@ def normal(
     **options: Unpack[Options],
 ) -> Tensor:
     """Draws from normal distributions, of `size` or in the shape of the tensors given."""
-    mean, std = (x.detach() if isinstance(x, Variable) else x for x in map(operand, (mean, std)))  # type: ignore[attr-defined]
-    _require_between(std, 0, math.inf, "std")
-    tensors: list[Any] = [x for x in (mean, std) if isinstance(x, Variable)]
-    if size is None and not tensors:
+    centre, spread = operand(mean), operand(std)
+    arrays = [x._array for x in (centre, spread) if isinstance(x, Variable)]
+    if isinstance(spread, Variable) or not spread >= 0:
+        checked(spread, np.shape(spread), math.inf, "std")
+    if size is None and not arrays:
         raise TypeError("normal needs a size, or a tensor as its mean or std")
-    if size is None:
-        size, options = broadcast_shapes(*(x.shape for x in tensors)), like(tensors[0], options)
-    tracked = options.pop("requires_grad", False)
-    return (randn(size, generator=generator, **options) * std + mean).requires_grad_(tracked)
+    if not arrays:
+        out = make(shape_of((size,)), None, **options)
+        return _floats(out, random.normal, generator, float(spread), float(centre))
+    shape = broadcast_shapes(arrays[0].shape, arrays[-1].shape) if size is None else size
+    kind, tracked = arrays[0].dtype if size is None else None, options.pop("requires_grad", False)
+    noise = _floats(make(shape_of((shape,)), None, kind, **options), random.normal, generator)
+    return (noise * spread + centre).detach().requires_grad_(tracked)
 
 
 def bernoulli(
     input: Tensor, p: Operand | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """1 with the probabilities in `input` (or with `p`, in its shape), and otherwise 0."""
-    chance = require_floats(input, "bernoulli") if p is None else operand(p)
-    _require_between(chance, 0, 1, "a probability")
-    return (rand(input._array.shape, generator=generator) < chance).type_as(input)
+    chance, array = require_floats(input, "bernoulli") if p is None else operand(p), input._array
+    chances = checked(chance, array.shape, 1.0, "a probability")
+    return draw(random.bernoulli, array.shape, array.dtype, generator, chances)
 
 
 def multinomial(
@@ -205,65 +230,17 @@ def multinomial(
         raise RuntimeError(
             f"cannot draw {num_samples} of {weights.shape[-1]} indices: pass replacement=True"
         )
-    _require_between(input, 0, sys.float_info.max, "a weight")
-    _require_between(input.detach().amax(-1), math.ulp(0), math.inf, "the largest weight of a row")
+    table = weights if weights.ndim == 2 else weights[None]
+    totals = tape.empty(table.shape, np.float64)
+    try:
+        tape.run(random.running_totals, table, totals)
+    except ValueError:
+        wrong = next(row for row in table if not (row.min() >= 0 < row.sum(dtype=float) < math.inf))
+        raise RuntimeError(f"weights must be finite, not below 0 and not all 0: {wrong}") from None
     if not replacement and num_samples > 1:  # a race of exponential clocks
-        times = exponential_(input.new_empty(weights.shape), generator=generator)
-        return (input.detach() / times).topk(num_samples).indices
-    totals = input.detach().double().cumsum(-1)._array.reshape(-1, weights.shape[-1])
+        times = draw(random.exponential, weights.shape, weights.dtype, generator, 1.0)
+        return wrap(tape.apply(np.divide, weights, times._array)).topk(num_samples).indices
     return draw(random.categorical, (*weights.shape[:-1], num_samples), np.int64, generator, totals)
-
-
-def uniform_(
-    self: Tensor, a: float = 0, b: float = 1, *, generator: Generator | None = None
-) -> Tensor:
-    """Fill with draws from the uniform distribution on [a, b)."""
-    if not a <= b:
-        raise RuntimeError(f"uniform_ needs a <= b, not {a} and {b}")
-    return copy_(self, rand_like(self, generator=generator) * (b - a) + a)
-
-
-def normal_(
-    self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
-) -> Tensor:
-    """Fill with draws from a normal distribution."""
-    if not std >= 0:
-        raise RuntimeError(f"std must not be negative: {std}")
-    return copy_(self, randn_like(self, generator=generator) * std + mean)
-
-
-def log_normal_(
-    self: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
-) -> Tensor:
-    """Fill with draws whose logarithm is normal."""
-    return normal_(self, mean, std, generator=generator).exp_()
-
-
-def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
-    """Fill with 1 at probability `p`, and otherwise with 0."""
-    return copy_(self, bernoulli(self, p, generator=generator))
-
-
-def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
-    """Fill with draws from the exponential distribution of rate `lambd`."""
-    if not lambd > 0:
-        raise RuntimeError(f"the rate must be positive, not {lambd}")
-    fine = rand_like(
-        require_floats(self, "exponential_"), dtype=dtypes.float64, generator=generator
-    )
-    return copy_(self, (-fine).log1p() / -lambd)  # in float32, some draws would be exactly 0
-
-
-def random_(
-    self: Tensor, low: int = 0, to: int | None = None, *, generator: Generator | None = None
-) -> Tensor:
-    """Fill with integers from low to `to` − 1; from 0 with one argument; any with none."""
-    kind = self._array.dtype
-    if to is None:
-        digits = np.finfo(kind).nmant if kind.kind == "f" else 0
-        exact = np.iinfo(kind).max if kind.kind in "iu" else 2 ** (digits + 1)
-        low, to = 0, low or exact
-    return copy_(self, randint_like(self, low, to, generator=generator))
 
 
 def _counts(rates: np.ndarray, seed: np.ndarray) -> np.ndarray:

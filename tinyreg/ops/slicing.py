@@ -46,7 +46,7 @@ def resolve(x: Tensor, key: Any) -> tuple[Tensor, list[Pick]]:
     parts, has_tensors = [], False
     for part in key if isinstance(key, tuple) else (key,):
         if type(part) is slice:
-            part = _fixed(part)
+            part = fixed(part)
         elif not (type(part) is int or part is None or part is ...):
             part = _index(part)
             has_tensors |= type(part) is not int
@@ -77,7 +77,7 @@ def _resolve_tensors(x: Tensor, parts: list[Any]) -> tuple[Tensor, list[Pick]]:
     return x if whole and place <= x._array.ndim else _slice(x, tuple(basic)), picks
 
 
-def _fixed(part: slice) -> slice:
+def fixed(part: slice) -> slice:
     """A slice whose bounds cannot change."""
     if part.step is not None and part.step <= 0:
         raise ValueError(f"a slice's step must be positive, not {part.step}: use flip()")
@@ -89,9 +89,11 @@ def _fixed(part: slice) -> slice:
 
 def _index(part: Any) -> Any:
     """An integer, a mask or a tensor of indices."""
-    if isinstance(part, np.integer):
-        return int(part)
-    index: Any = part if isinstance(part, Variable) else tensor(part)
+    index: Any = part
+    if not isinstance(part, Variable):
+        if isinstance(part, np.integer):
+            return int(part)
+        index = tensor(part)
     kind = index._array.dtype.kind
     if kind == "i":
         return index if index._array.ndim else read(index).item()

@@ -10,11 +10,12 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, mark_edited
+from tinyreg.autograd.op import op
 from tinyreg.kernels.edits import GAP, PRODUCT, QUOTIENT, TERM, add_scaled
 from tinyreg.kernels.pointwise import clamp_in_place
 from tinyreg.ops.choices import clamp, plain_bounds
 from tinyreg.ops.dtypes import Operand
-from tinyreg.ops.edits import in_place, is_tracked, named_after, overlap
+from tinyreg.ops.edits import edit_by, in_place, is_tracked, named_after, overlap
 from tinyreg.ops.pointwise import relu
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ _NUMBERS = (float, int)
 _clamp_, _relu_ = in_place(clamp), in_place(relu, reads_input=False)
 
 
-def _suits_kernel(self: Tensor, *others: Any) -> bool:
-    """Whether a kernel may edit a tensor with others: all alike, dense, apart and untracked."""
+def _are_alike(self: Tensor, *others: Any) -> bool:
+    """Whether a kernel may edit a tensor with others: floats of one shape, dense and apart."""
     out = self._array
     if out.dtype.char not in "fd" or not out.flags.carray:
         return False
@@ -37,15 +38,45 @@ def _suits_kernel(self: Tensor, *others: Any) -> bool:
             return False
         if array is not out and overlap(array, out):
             return False
-    return not is_tracked(self, *others)
+    return True
 
 
-def _added(self: Tensor, form: int, scale: Any, *operands: Any) -> bool:
-    """Try to run `add_scaled` on a tensor."""
-    if type(scale) not in _NUMBERS or not _suits_kernel(self, *operands):
+def _add_into(x: np.ndarray, term: np.ndarray, scale: float) -> np.ndarray:
+    vector = term.ravel()
+    tape.run(add_scaled, TERM, scale, vector, vector, x.ravel())
+    return x
+
+
+_add_ = op(
+    _add_into, lambda g: g, lambda g, scale: g if scale == 1 else g * scale, name="add", native=True
+)
+
+
+def _fused(self: Tensor, form: int, scale: Any, a: Any, b: Any) -> bool:
+    """Run `add_scaled` on a tensor, if that is possible and needs no gradient."""
+    if type(scale) not in _NUMBERS or is_tracked(self, a, b) or not _are_alike(self, a, b):
         return False
-    first, last = operands[0]._array.ravel(), operands[-1]._array.ravel()
-    tape.run(add_scaled, form, float(scale), first, last, self._array.ravel())
+    tape.run(
+        add_scaled, form, float(scale), a._array.ravel(), b._array.ravel(), self._array.ravel()
+    )
+    mark_edited(self)
+    return True
+
+
+def _by_ufunc(self: Tensor, ufunc: np.ufunc, other: Any) -> bool:
+    """Let NumPy edit a tensor, if that gives PyTorch's result and nothing has to follow it."""
+    array = self._array
+    if isinstance(other, Variable):
+        values: Any = other._array
+        fits = values.dtype is array.dtype or values.dtype.kind == "b"
+    else:
+        values, fits = other, type(other) in _NUMBERS
+    if not fits or array.dtype.kind != "f" or tape.recorders or is_tracked(self, other):
+        return False
+    try:
+        tape.quietly(ufunc, array, values, array)
+    except ValueError:  # of the shapes, or of read-only memory
+        return False
     mark_edited(self)
     return True
 
@@ -56,22 +87,16 @@ def updating(
     """`in_place` for arithmetic. `sign` is that of `alpha`, for a function that takes it."""
     general = in_place(function, reads_input=not sign)
 
-    def edit(self: Tensor, other: Operand, **options: Any) -> Tensor:
-        if options:
-            alpha: Any = options.get("alpha") if sign and len(options) == 1 else None
-            if type(alpha) in _NUMBERS and _added(self, TERM, sign * alpha, other):
-                return self
+    def edit(self: Tensor, other: Any, **options: Any) -> Tensor:
+        if not options and _by_ufunc(self, ufunc, other):
+            return self
+        alpha = options.get("alpha", 1)
+        only_scaled = sign and len(options) == ("alpha" in options) and type(alpha) in _NUMBERS
+        if not (only_scaled and _are_alike(self, other)):
             return general(self, other, **options)
-        array = self._array
-        if isinstance(other, Variable):
-            values: Any = other._array
-            fits = values.dtype is array.dtype and values.shape == array.shape
-        else:
-            values, fits = other, type(other) in _NUMBERS
-        fits = fits and array.dtype.kind == "f" and array.flags.writeable
-        if not fits or tape.recorders or is_tracked(self, other):
-            return general(self, other)
-        tape.quietly(ufunc, array, values, array)
+        if is_tracked(self, other):
+            return edit_by(_add_, self, other, float(sign * alpha))
+        _add_into(self._array, other._array, float(sign * alpha))
         mark_edited(self)
         return self
 
@@ -80,30 +105,31 @@ def updating(
 
 def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
     """`addcmul`, in place."""
-    done = _added(self, PRODUCT, value, tensor1, tensor2)
+    done = _fused(self, PRODUCT, value, tensor1, tensor2)
     return self if done else self.add_(tensor1 * tensor2, alpha=value)
 
 
 def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
     """`addcdiv`, in place."""
-    done = _added(self, QUOTIENT, value, tensor1, tensor2)
+    done = _fused(self, QUOTIENT, value, tensor1, tensor2)
     return self if done else self.add_(tensor1 / tensor2, alpha=value)
 
 
 def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """`lerp`, in place."""
-    return self if _added(self, GAP, weight, end) else self.add_(end - self, alpha=weight)
+    return self if _fused(self, GAP, weight, end, end) else self.add_(end - self, alpha=weight)
 
 
 def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`clamp`, in place."""
-    bounds = _suits_kernel(self) and plain_bounds(min, max)
+    bounds = _are_alike(self) and not is_tracked(self) and plain_bounds(min, max)
     return _clamped(self, *bounds) if bounds else _clamp_(self, min, max)
 
 
 def relu_(self: Tensor) -> Tensor:
     """`relu`, in place."""
-    return _clamped(self, 0.0, math.inf) if _suits_kernel(self) else _relu_(self)
+    plain = _are_alike(self) and not is_tracked(self)
+    return _clamped(self, 0.0, math.inf) if plain else _relu_(self)
 
 
 def _clamped(self: Tensor, low: float, high: float) -> Tensor:

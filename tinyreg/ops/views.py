@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from tinyreg.ops import Op
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _clone
-from tinyreg.ops.shapes import Ints, axes_of, axis, broadcast_shapes, remembered, sizes
+from tinyreg.ops.shapes import Ints, axes_of, axis, broadcast_shapes, remembered, shape_of, sizes
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -59,7 +60,7 @@ def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
 
 def _reshaped(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
     try:
-        return tape.reshape(x, new)
+        return x.reshape(new) if x.flags.c_contiguous else tape.reshape(x, new)
     except ValueError:
         raise RuntimeError(
             f"shape {list(new)} is invalid for input of shape {list(x.shape)}"
@@ -83,16 +84,12 @@ _expand = op(_expanded, lambda g: g, name="expand", view=True)
 
 def reshape(input: Tensor, *sizes_: Ints, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape: a view if possible. One size may be −1."""
-    new = sizes(sizes_ if shape is None else (shape,))
-    for size in new:
-        if size < -1:
-            raise RuntimeError(f"shape {list(new)} has a negative size other than -1")
-    return _reshape(require_tensor(input), new)
+    return _reshape(require_tensor(input), shape_of(sizes_, shape, -1))
 
 
 def view(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Tensor:
     """The same memory in another shape. One size may be −1."""
-    result = reshape(input, *shape) if size is None else reshape(input, size)
+    result = _reshape(input, shape_of(shape, size, -1))
     if result._version is not input._version and input._array.size:
         raise RuntimeError(
             f"view size {list(result.shape)} is not compatible with this tensor's strides: "
@@ -117,12 +114,14 @@ def contiguous(input: Tensor, memory_format: object = None) -> Tensor:
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge a range of dimensions into one."""
+    """Merge a range of dimensions into one. With nothing to merge, it is the tensor itself."""
     shape = require_tensor(input)._array.shape
     start, end = axis(start_dim, len(shape)), axis(end_dim, len(shape)) + 1
     if start >= end:
         raise RuntimeError(f"start_dim {start_dim} comes after end_dim {end_dim}")
-    return _reshape(input, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+    if end - start == 1 and shape:
+        return input
+    return _reshape(input, shape[:start] + (math.prod(shape[start:end]),) + shape[end:])
 
 
 def ravel(input: Tensor) -> Tensor:
@@ -142,8 +141,13 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 def squeeze(input: Tensor, dim: Ints | None = None, *more: int) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
     shape = require_tensor(input)._array.shape
-    axes = axes_of(sizes((dim, *more)) if more else dim, len(shape))
-    return _reshape(input, tuple([n for i, n in enumerate(shape) if n != 1 or i not in axes]))
+    return _reshape(input, _squeezed(shape, None if dim is None else sizes((dim, *more))))
+
+
+@remembered
+def _squeezed(shape: tuple[int, ...], dims: tuple[int, ...] | None) -> tuple[int, ...]:
+    axes = () if dims == () else axes_of(dims, len(shape))
+    return tuple(n for i, n in enumerate(shape) if n != 1 or i not in axes)
 
 
 @numpy_keywords
@@ -156,20 +160,28 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def permute(input: Tensor, *order: Ints, dims: Sequence[int] | None = None) -> Tensor:
     """A view with the dimensions in this order."""
-    ndim, given = require_tensor(input)._array.ndim, sizes(order if dims is None else (dims,))
-    axes = tuple([axis(dim, ndim) for dim in given])
+    given = sizes(order if dims is None else (dims,))
+    return _permute(input, _order(require_tensor(input)._array.ndim, given))
+
+
+@remembered
+def _order(ndim: int, dims: tuple[int, ...]) -> tuple[int, ...]:
+    axes = tuple(axis(dim, ndim) for dim in dims)
     if not len(axes) == len(set(axes)) == ndim:
-        raise RuntimeError(f"{given} is not an order of {ndim} dimensions")
-    return _permute(input, axes)
+        raise RuntimeError(f"{dims} is not an order of {ndim} dimensions")
+    return axes
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
     ndim = require_tensor(input)._array.ndim
-    first, second, order = axis(dim0, ndim), axis(dim1, ndim), list(range(ndim))
-    if ndim:
-        order[first], order[second] = second, first
-    return _permute(input, tuple(order))
+    return _permute(input, _swapped(ndim, operator.index(dim0), operator.index(dim1)))
+
+
+@remembered
+def _swapped(ndim: int, dim0: int, dim1: int) -> tuple[int, ...]:
+    first, second = axis(dim0, ndim), axis(dim1, ndim)
+    return tuple({first: second, second: first}.get(i, i) for i in range(ndim))
 
 
 def t(input: Tensor) -> Tensor:
@@ -186,11 +198,17 @@ def reverse_dimensions(input: Tensor) -> Tensor:
 
 def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with dimensions moved to new places, and the others in their order."""
-    old, new = axes_of(source, input.ndim), axes_of(destination, input.ndim)
-    if len(old) != len(new):
+    ndim = require_tensor(input)._array.ndim
+    return _permute(input, _moved(ndim, sizes((source,)), sizes((destination,))))
+
+
+@remembered
+def _moved(ndim: int, source: tuple[int, ...], destination: tuple[int, ...]) -> tuple[int, ...]:
+    if len(source) != len(destination):
         raise RuntimeError(f"cannot move dimensions {source} to {destination}")
-    moved, rest = dict(zip(new, old, strict=True)), (i for i in range(input.ndim) if i not in old)
-    return _permute(input, tuple(moved[i] if i in moved else next(rest) for i in range(input.ndim)))
+    moved = dict(zip(axes_of(destination, ndim), axes_of(source, ndim), strict=True))
+    rest = (i for i in range(ndim) if i not in moved.values())
+    return tuple(moved[i] if i in moved else next(rest) for i in range(ndim))
 
 
 def expand(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Tensor:

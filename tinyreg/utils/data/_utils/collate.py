@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops.creation import from_numpy
@@ -17,12 +16,10 @@ from tinyreg.ops.joining import stack
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack tensors, arrays and numbers along a new first axis, inside any dicts and sequences."""
     first = batch[0]
-    if isinstance(first, Tensor):
+    if isinstance(first, (Tensor, np.ndarray)):
         return _stack(batch)
     if isinstance(first, str | bytes):
         return batch
-    if isinstance(first, np.ndarray):
-        return from_numpy(_stack_arrays(batch))
     if isinstance(first, float):
         return wrap(np.array(batch, np.float64))
     if isinstance(first, int | np.generic):
@@ -52,23 +49,15 @@ def default_convert(data: Any) -> Any:
     return data
 
 
-def _stack(tensors: Sequence[Tensor]) -> Tensor:
-    kind = tensors[0]._array.dtype
-    arrays = [
-        tensor._array
-        for tensor in tensors
-        if type(tensor) is Tensor and tensor._node is None and tensor._array.dtype is kind
-    ]
-    if len(arrays) < len(tensors) or tape.recorders:
-        return stack(list(tensors))
-    return wrap(_stack_arrays(arrays))
-
-
-def _stack_arrays(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _stack(batch: Sequence[Any]) -> Tensor:
     try:
-        return np.array(arrays, order="C")
-    except ValueError:
-        raise _ragged(f"shapes {sorted(set(map(np.shape, arrays)))}") from None
+        if isinstance(batch[0], Tensor):
+            return stack(list(batch))
+        return from_numpy(np.array(batch, order="C"))
+    except (RuntimeError, ValueError):
+        if len(shapes := {tuple(np.shape(example)) for example in batch}) == 1:
+            raise
+        raise _ragged(f"shapes {sorted(shapes)}") from None
 
 
 def _ragged(sizes: str) -> RuntimeError:
