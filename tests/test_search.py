@@ -123,6 +123,21 @@ def test_the_corners_of_the_space_are_valid(shape):
     assert [trials[0].failure for trials in runner.run([least, most])] == [None, None]
 
 
+def test_no_recipe_is_tried_that_would_be_off():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm, self.head = nn.LSTM(4, 3, batch_first=True), nn.Linear(3, 2)
+
+        def forward(self, x):
+            return self.head(self.lstm(x)[0][:, -1])
+
+    runner = Runner(Recurrent, (X.reshape(-1, 4, 4), Y), loss=LOSS, cv=2, seed=0)
+    space = Space(runner, None, batch_size=1)
+    most = space.candidate(np.ones(len(space.dials)), 2)
+    assert "Dropout" in most.name and runner.run([most])[0][0].failure is None
+
+
 def test_larger_problems_get_fewer_epochs_and_trials():
     def budget(rows, width):
         data = np.zeros((rows, 50)), np.zeros(rows)

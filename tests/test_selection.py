@@ -384,6 +384,15 @@ class TestWorkers:
         assert scores(select(partial(Net, 8, 2), epochs=2, n_jobs=2)) == scores(short)
         assert len(list(tmp_path.iterdir())) > 1
 
+    def test_a_progress_bar_in_a_worker_leaks_no_semaphore(self):
+        job = "from tinyreg.training.progress import Progress; Progress(1, '', True).update(1, {})"
+        script = (
+            "from multiprocessing import get_context\n"
+            f"with get_context('spawn').Pool(1) as pool: pool.apply(exec, [{job!r}])"
+        )
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=ROOT)
+        assert b"1/1" in done.stderr and b"leaked" not in done.stderr
+
     def test_a_cluster_survives_the_loss_of_a_worker(self, study, tmp_path):
         from distributed import Client, LocalCluster
 

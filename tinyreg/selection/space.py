@@ -9,6 +9,7 @@ import numpy as np
 
 from tinyreg import optim, transforms
 from tinyreg import regularizers as reg
+from tinyreg.regularizers.noise import WEIGHTED
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner
 
@@ -54,6 +55,8 @@ class Space:
         self.shape = tuple(map(int, shape)) if shape is not None else ()
         self.model, self.batch_size = runner.specimen, batch_size
         self.deep = sum(parameter.ndim > 1 for parameter in self.model.parameters()) > 1
+        layers = (m for m in self.model.modules() if any(p.ndim > 1 for p in m.parameters(False)))
+        self.opens_linear = isinstance(next(layers, None), WEIGHTED)  # not, say, with an LSTM
         margin = "margin" in repr(runner.problem.loss).lower()
         self.log_loss = runner.converter.task not in (None, "regression") and not margin
         self.continuous, self.flat = x.dtype.kind == "f", x.ndim == 2
@@ -92,9 +95,10 @@ class Space:
             yield reg.Augment(transform, shape=self.shape, p=rounded(1 - value["spared"]))
         if value["noise"] and self.continuous:
             yield reg.GaussianNoise(rounded(value["noise"] * self.deviation))
-        if value["mixup"] and self.continuous:
+        if value["mixup"] and self.continuous and self.batch_size > 1:
             yield reg.Mixup(value["mixup"])
-        hidden, inputs = value["dropout"] * self.deep, value["input dropout"] * self.continuous
+        hidden = value["dropout"] * self.deep
+        inputs = value["input dropout"] * self.continuous * self.opens_linear
         if hidden or inputs:
             yield reg.Dropout(hidden, inputs=inputs)
         if value["smoothing"] and self.log_loss:

@@ -1,5 +1,6 @@
 """A progress bar that appears only when there is something to wait for."""
 
+import threading
 import time
 from typing import Any, Self
 
@@ -20,9 +21,7 @@ class Progress:
         ):
             return
         if self.bar is None:
-            from tqdm.auto import tqdm  # slow to import, and most runs are over by now
-
-            self.bar = tqdm(total=self.total, initial=done, unit=self.unit)
+            self.bar = _bar_class()(total=self.total, initial=done, unit=self.unit)
         self.bar.set_postfix(figures, refresh=False)
         self.bar.update(done - self.bar.n)
         self.due = time.monotonic() + 0.1
@@ -33,3 +32,16 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self.bar is not None:
             self.bar.close()
+
+
+def _bar_class() -> Any:
+    from multiprocessing import parent_process
+
+    from tqdm.auto import tqdm  # slow to import, and most runs are over by now
+
+    if parent_process() is None:
+        return tqdm
+    # A pool kills its workers, which would leak the semaphore behind tqdm's own lock.
+    local: Any = type("tqdm", (tqdm,), {})
+    local.set_lock(threading.RLock())
+    return local
