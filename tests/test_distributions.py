@@ -113,6 +113,18 @@ def test_correlated_draws():
     assert_allclose(np.cov(draws.numpy().T), covariance.numpy(), rtol=0.05)
 
 
+def test_a_mixture_expands_and_a_class_that_cannot_says_so():
+    parts = D.Normal(tinyreg.tensor([-9.0, 9]), 1)
+    wide = D.MixtureSameFamily(D.Categorical(tinyreg.ones(2)), parts).expand((3,))
+    assert (wide.sample((4,)).shape, wide.mean.shape) == ((4, 3), (3,))
+    with pytest.raises(NotImplementedError, match="expand"):
+        D.Distribution().expand((3,))
+
+
+def test_the_variance_of_heavy_tails():
+    both(lambda T: T.distributions.StudentT(T.tensor([0.5, 1, 1.5, 2, 5]), 0, 3).variance)
+
+
 def test_a_normal_against_a_laplace():
     both(lambda T: T.distributions.kl_divergence(build("Normal", T), T.distributions.Laplace(0, 2)))
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import tinyreg
+from tests import rows
 
 FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -78,3 +79,53 @@ def test_a_factorization_survives_edits_of_its_results_and_is_freed():
         return a.grad.tolist()
 
     assert slope(tinyreg.Tensor.zero_) == slope(tinyreg.clone)
+
+
+ALONG = {
+    "sums": lambda T, x, d: (x.sum(d), x.mean(d, True), x.var(d), x.nansum(d), x.count_nonzero(d)),
+    "folds": lambda T, x, d: (x.amax(d), x.amin(d, True), (x > 2).any(d), x.logsumexp(d)),
+    "products": lambda T, x, d: ((1 + x / 99).prod(d), (1 + x / 99).cumprod(d), x.cumsum(d)),
+    "extremes": lambda T, x, d: (x.max(d), x.argmin(d, True), x.cummax(d), x.cummin(d)),
+    "order": lambda T, x, d: (x.sort(dim=d, descending=True, stable=True), x.detach().mode(d)[0]),
+    "ranks": lambda T, x, d: (x.detach().median(d)[0], x.detach().topk(x.shape[d] // 3, d)[0]),
+    "quantiles": lambda T, x, d: [
+        x.detach().quantile(x.new_tensor([0, 0.3, 1]), d, interpolation=way)
+        for way in ("linear", "lower", "higher", "nearest", "midpoint")
+    ],
+    "neighbours": lambda T, x, d: (x.diff(2, d), T.trapezoid(x, x.cumsum(d), dim=d)),
+    "broadcasts": lambda T, x, d: x * x.narrow(d, 0, 1),
+    "runs": lambda T, x, d: [
+        function(x.detach(), return_inverse=True, return_counts=True, dim=dim)
+        for function in (T.unique, T.unique_consecutive)
+        for dim in (d, None)
+    ],
+}
+
+
+@pytest.mark.parametrize("name", ALONG)
+@pytest.mark.parametrize("shape", [(4100, 2), (3, 131, 5), (40, 70)], ids=str)
+def test_long_and_narrow_axes_with_ties(name, shape):
+    for dim in (-2, -1):
+        row = rows.Row(name, lambda T, x, dim=dim: ALONG[name](T, x, dim))
+        values = np.random.default_rng(0).integers(-3, 4, shape).astype(float)
+        rows.check_against_pytorch(row, [values], "contiguous", np.float64)
+
+
+@pytest.mark.parametrize("values", [[2, 0, 3], [0, 2, 0, 5], [0, 0, 0]], ids=str)
+def test_products_have_second_derivatives_at_zeros(values):
+    row = rows.Row("products", lambda T, x: (x.prod(), x.cumprod(0)))
+    rows.check_against_differences(row, [np.array(values, float)], "contiguous")
+
+
+@pytest.mark.parametrize("select", [lambda x: x.max(0), lambda x: x.sort(), lambda x: x.topk(1)])
+def test_an_edit_of_returned_indices_is_noticed(select):
+    values, indices = select(tinyreg.tensor([2.0, 3, 1], requires_grad=True))
+    indices.zero_()
+    with pytest.raises(RuntimeError, match="inplace"):
+        values.sum().backward()
+
+
+def test_bincount_passes_gradients_to_its_weights():
+    weights = tinyreg.ones(3, requires_grad=True)
+    tinyreg.tensor([2, 0, 2]).bincount(weights).backward(tinyreg.tensor([5.0, 6, 7]))
+    assert weights.grad.tolist() == [7, 5, 7]

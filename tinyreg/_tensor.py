@@ -502,7 +502,7 @@ class Tensor(graph.Variable):
     kthvalue = ordering.kthvalue
     median = ordering.median
     mode = ordering.mode
-    quantile = ordering.quantile
+    quantile = statistics.quantile
     sort = ordering.sort
     topk = ordering.topk
     bincount = statistics.bincount

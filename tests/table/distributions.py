@@ -75,7 +75,7 @@ def others(T, a, b):
 def coins(T, a, b):
     counts = T.distributions.Binomial(3, b)
     relaxed = T.distributions.RelaxedBernoulli(a, b)
-    return counts.log_prob(T.full_like(a, 2)), counts.mean, relaxed.log_prob(b * b)
+    return counts.log_prob(T.full_like(a, 2)), counts.mean, counts.variance, relaxed.log_prob(b * b)
 
 
 def mixture(T, a, b):

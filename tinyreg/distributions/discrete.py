@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import enable_grad
+from tinyreg.autograd.op import op
 from tinyreg.distributions.distribution import (
     NONNEGATIVE,
     REAL,
@@ -21,9 +22,14 @@ from tinyreg.distributions.distribution import (
     broadcast_all,
     widened,
 )
-from tinyreg.ops.choices import where
+from tinyreg.kernels.pointwise import log_sum_excess
+from tinyreg.ops.arithmetic import _mul, _sub
+from tinyreg.ops.choices import _maximum, where
+from tinyreg.ops.dtypes import cast, promote
+from tinyreg.ops.pointwise import _sigmoid, by_kernel
 from tinyreg.ops.queries import finfo
 from tinyreg.ops.random import multinomial, poisson, rand
+from tinyreg.ops.shapes import broadcast_shapes
 
 
 def _given(probs: Any, logits: Any) -> Tensor:
@@ -38,10 +44,23 @@ def _inside(probs: Tensor) -> Tensor:
     return probs.clamp(eps, 1 - eps)
 
 
-@enable_grad()
 def _tracked(convert: Callable[[Tensor], Tensor], given: Tensor) -> Tensor:
     """The other form of a parameter. It is kept, so it needs a graph even under `no_grad`."""
-    return convert(given)
+    with enable_grad():
+        return convert(given)
+
+
+def _log_prob_of_share(share: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """share · logits − log(1 + e^logits), in an order that keeps a small result exact."""
+    return _sub(_sub(_mul(share, logits), _maximum(logits, 0)), by_kernel(log_sum_excess, logits))
+
+
+_coin_log_prob = op(
+    _log_prob_of_share,
+    lambda g, logits: g * logits,
+    lambda g, share, logits: g * (share - _sigmoid(logits)),
+    native=True,
+)
 
 
 class _Coin(Distribution):
@@ -67,8 +86,7 @@ class _Coin(Distribution):
         """The mean log-probability of outcomes of which `share` are 1."""
         largest = finfo(self.logits.dtype).max
         logits = self.logits.clamp(-largest, largest)  # so that a share of 0 cancels its term
-        zero = logits.new_zeros(())
-        return -share * zero.logaddexp(-logits) - (1 - share) * zero.logaddexp(logits)
+        return _coin_log_prob(*promote(share, logits))
 
 
 class Bernoulli(_Coin):
@@ -81,7 +99,7 @@ class Bernoulli(_Coin):
         return (rand(self._extended_shape(sample_shape), dtype=kind) < self.probs).to(kind)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._expected_log_prob(self._outcome(value).to(self.logits.dtype))
+        return self._expected_log_prob(cast(self._outcome(value), self.logits._array.dtype))
 
     def entropy(self) -> Tensor:
         return -self._expected_log_prob(self.probs)
@@ -156,7 +174,7 @@ class _Classes(Distribution):
 
     def _log_prob_of(self, classes: Tensor) -> Tensor:
         if (shape := classes._array.shape) != self.batch_shape:
-            shape = np.broadcast_shapes(shape, self.batch_shape)
+            shape = broadcast_shapes(shape, self.batch_shape)
         logits = widened(self.logits, (*shape, self._count))
         return logits.gather(-1, widened(classes, shape).unsqueeze(-1)).squeeze(-1)
 
@@ -236,6 +254,10 @@ class Binomial(_Coin):
     @property
     def mean(self) -> Tensor:
         return self.total_count * self.probs
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean * (1 - self.probs)
 
 
 class Poisson(Distribution):

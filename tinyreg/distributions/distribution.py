@@ -13,7 +13,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import no_grad
 from tinyreg.ops.creation import tensor
 from tinyreg.ops.dtypes import floating, get_default_dtype
-from tinyreg.ops.shapes import Size
+from tinyreg.ops.shapes import Size, broadcast_shapes
+from tinyreg.ops.views import _expand
 
 Shape = Sequence[int]
 
@@ -78,8 +79,10 @@ class Distribution:
             shape = value._array.shape
             if shape[len(shape) - len(self.event_shape) :] != self.event_shape:
                 raise ValueError(f"an outcome's shape must end in {self.event_shape}, not {shape}")
-            if shape != (own := self._extended_shape()):
-                np.broadcast_shapes(shape, own)  # it raises if they do not fit
+            own = (*self.batch_shape, *self.event_shape)
+            pairs = zip(reversed(shape), reversed(own), strict=False)
+            if shape != own and any(a != b and 1 not in (a, b) for a, b in pairs):
+                raise ValueError(f"an outcome of shape {shape} does not broadcast with {own}")
             self._require(self._support, "outcome", value, *bounds)
         return value
 
@@ -124,6 +127,8 @@ class Distribution:
 
     def expand(self, batch_shape: Shape) -> Self:
         """The same distributions, repeated to fill a larger batch shape."""
+        if not self._domains:
+            raise NotImplementedError(f"{type(self).__name__} does not define expand")
         expanded = copy.copy(self)
         expanded.batch_shape = Size(batch_shape)
         for name, value in self._parameters().items():
@@ -190,20 +195,19 @@ class Independent(Distribution):
 
 def broadcast_all(*values: Any) -> list[Tensor]:
     """Tensors of one shape. Numbers take the dtype of the first tensor."""
-    if not all(isinstance(value, Tensor | int | float | np.number) for value in values):
-        kinds = [type(value).__name__ for value in values]
-        raise ValueError(f"parameters must be tensors or numbers, not {kinds}")
-    kind = next((floating(v).dtype for v in values if isinstance(v, Tensor)), get_default_dtype())
-    tensors = [floating(v) if isinstance(v, Tensor) else tensor(v, dtype=kind) for v in values]
+    tensors = [floating(value) for value in values if isinstance(value, Tensor)]
+    if len(tensors) < len(values):
+        if not all(isinstance(value, Tensor | int | float | np.number) for value in values):
+            kinds = [type(value).__name__ for value in values]
+            raise ValueError(f"parameters must be tensors or numbers, not {kinds}")
+        kind = tensors[0].dtype if tensors else get_default_dtype()
+        tensors = [floating(v) if isinstance(v, Tensor) else tensor(v, dtype=kind) for v in values]
     if len(shapes := {t._array.shape for t in tensors}) == 1:
         return tensors
-    try:
-        shape = np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise RuntimeError(f"parameters of shapes {sorted(shapes)} do not broadcast") from None
+    shape = broadcast_shapes(*shapes)
     return [widened(t, shape) for t in tensors]
 
 
 def widened(values: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`values.expand(shape)`, without a step in the graph if it has that shape already."""
-    return values if values._array.shape == shape else values.expand(shape)
+    return values if values._array.shape == shape else _expand(values, shape)

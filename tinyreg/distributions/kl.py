@@ -47,8 +47,7 @@ def _normals(p: Normal, q: Normal) -> Tensor:
 
 @register_kl(MultivariateNormal, MultivariateNormal)
 def _multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
-    spread = (q._whitened(p._root) ** 2).sum((-2, -1))
-    return spread / 2 - q.log_prob(p.loc) - p.entropy()
+    return q._squared_lengths(p._root.mT) / 2 - q.log_prob(p.loc) - p.entropy()
 
 
 @register_kl(Uniform, Normal)

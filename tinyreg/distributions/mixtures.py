@@ -1,7 +1,7 @@
 """Distributions that mix others."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 from tinyreg._tensor import Tensor
 from tinyreg.distributions.continuous import Normal
@@ -37,6 +37,11 @@ class MixtureSameFamily(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         parts = self.component_distribution.log_prob(value.unsqueeze(self._dim))
         return (parts + self.mixture_distribution.logits).logsumexp(-1)
+
+    def expand(self, batch_shape: Shape) -> Self:
+        parts = self.component_distribution
+        wide = parts.expand((*batch_shape, parts.batch_shape[-1]))
+        return type(self)(self.mixture_distribution.expand(batch_shape), wide, self._validate_args)
 
     def _average(self, values: Tensor) -> Tensor:
         return (self._per_part(self.mixture_distribution.probs) * values).sum(self._dim)
@@ -75,3 +80,8 @@ class StudentT(Distribution):
     @property
     def mean(self) -> Tensor:
         return self.loc.where(self.df > 1, math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        finite = self.scale**2 * self.df / (self.df - 2).where(self.df > 2, 1)
+        return finite.where(self.df > 2, math.inf).where(self.df > 1, math.nan)

@@ -6,12 +6,15 @@ import numpy as np
 
 from tinyreg import linalg
 from tinyreg._tensor import Tensor
-from tinyreg.distributions.distribution import REAL, Distribution, Domain, Shape
+from tinyreg.distributions.distribution import REAL, Distribution, Domain, Shape, widened
 from tinyreg.ops.random import randn
+from tinyreg.ops.shapes import broadcast_shapes
 
 _DEFINITE = Domain(
     "symmetric and positive definite",
-    lambda x: np.isclose(x, x.mT, atol=1e-6).all((-2, -1)) & (np.linalg.eigvalsh(x) > 0).all(-1),
+    lambda x: (
+        (abs(x - x.mT) <= 1e-6 + 1e-5 * abs(x)).all((-2, -1)) & (np.linalg.eigvalsh(x) > 0).all(-1)
+    ),
 )
 _TRIANGULAR = Domain(
     "lower triangular with a positive diagonal",
@@ -39,28 +42,30 @@ class MultivariateNormal(Distribution):
         matrix, event = given[0], loc.shape[-1:]
         if not event or matrix.shape[-2:] != (*event, *event):
             raise ValueError(f"a mean of {loc.shape} does not fit a matrix of {matrix.shape}")
-        batch = np.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
-        self.loc = loc.expand((*batch, *event))
+        batch = broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
+        self.loc = widened(loc, (*batch, *event))
         super().__init__(batch, event, validate_args)
         self._require(_DEFINITE if scale_tril is None else _TRIANGULAR, "matrix", matrix)
         if precision_matrix is not None:
             matrix = linalg.inv(matrix)
         self._root = linalg.cholesky(matrix) if scale_tril is None else matrix
 
-    def _whitened(self, columns: Tensor) -> Tensor:
-        return linalg.solve_triangular(self._root, columns, upper=False)
+    def _squared_lengths(self, rows: Tensor) -> Tensor:
+        """The sum of x · covariance⁻¹ · x over the rows x of a matrix."""
+        # One inverse serves every draw, where a solver would factorize the matrix for each.
+        return (rows @ linalg.inv(self._root.tril()).mT).square().sum((-2, -1))
 
     def _log_normalizer(self) -> Tensor:
         constant = self.event_shape[0] * math.log(math.tau) / 2
         return self._root.diagonal(0, -2, -1).log().sum(-1) + constant
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = randn((*self._extended_shape(sample_shape), 1), dtype=self.loc.dtype)
-        return self.loc + (self._root @ noise)[..., 0]
+        noise = randn(self._extended_shape(sample_shape), dtype=self.loc.dtype)
+        return self.loc + (noise[..., None, :] @ self._root.mT)[..., 0, :]
 
     def log_prob(self, value: Tensor) -> Tensor:
-        offsets = self._whitened((self._outcome(value) - self.loc)[..., None])
-        return -0.5 * (offsets**2).sum((-2, -1)) - self._log_normalizer()
+        offsets = (self._outcome(value) - self.loc)[..., None, :]
+        return -0.5 * self._squared_lengths(offsets) - self._log_normalizer()
 
     def entropy(self) -> Tensor:
         return (self._log_normalizer() + self.event_shape[0] / 2).expand(self.batch_shape)

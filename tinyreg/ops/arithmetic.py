@@ -14,6 +14,7 @@ from tinyreg.autograd.op import Rule, op
 from tinyreg.kernels import pairs
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops.dtypes import Operand, promote
+from tinyreg.ops.floats import flattened
 from tinyreg.ops.pointwise import _log, _trunc, sqrt, square, zero_slope
 from tinyreg.ops.shapes import broadcast_shapes
 
@@ -61,12 +62,6 @@ def vectorized(ufunc: np.ufunc, kernel: Kernel, *rules: Rule) -> Callable[..., A
         return out
 
     return op(forward, *rules, name=ufunc.__name__, native=True)
-
-
-def flattened(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
-    """An array or a number, broadcast to a shape and laid out in one dimension for a kernel."""
-    ready = type(x) is np.ndarray and x.shape == shape and x.flags.c_contiguous
-    return (x if ready else tape.full(shape, x, kind)).ravel()
 
 
 _ONE = 1  # tested by identity, which reads no tensor's value

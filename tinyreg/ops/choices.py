@@ -12,8 +12,9 @@ from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
 from tinyreg.kernels import pointwise, rows
 from tinyreg.ops import Op
-from tinyreg.ops.arithmetic import binary, flattened
+from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
+from tinyreg.ops.floats import flattened, suits_numpy
 from tinyreg.ops.pointwise import by_kernel
 from tinyreg.ops.shapes import broadcast_shapes
 
@@ -40,7 +41,7 @@ def _chosen(condition: np.ndarray, a: Any, b: Any) -> np.ndarray:
     for x in (a, b):
         if type(x) is np.ndarray and x.shape != shape and x.ndim:
             shape = broadcast_shapes(shape, x.shape)
-    if math.prod(shape) < 512 and not tape.recorders:  # NumPy starts sooner, but runs slower
+    if suits_numpy(math.prod(shape)):
         return np.asarray(np.where(condition, a, b), kind, "C")
     if kind == np.float16:
         return tape.call_python(np.where, condition, a, b)

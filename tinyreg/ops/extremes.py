@@ -9,15 +9,15 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import axes as along
+from tinyreg.kernels import ordering
 from tinyreg.ops.choices import _where, maximum, minimum
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.gathering import _gather
+from tinyreg.ops.floats import suits_numpy
 from tinyreg.ops.keywords import numpy_keywords
+from tinyreg.ops.lookups import elements
 from tinyreg.ops.pointwise import zero_slope
-from tinyreg.ops.reductions import Dims, _aligned, _sum, fold, kept
-from tinyreg.ops.shapes import around, axes_of, axis
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.reductions import Dims, _aligned, _sum, fold, layout
+from tinyreg.ops.shapes import axes_of, axis
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -45,12 +45,9 @@ def among_ties(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
     return _aligned(g, x.shape, axes) / _sum(hits, axes, True) * hits
 
 
-def _place_of_extreme(x: np.ndarray, axis: int, largest: bool) -> np.ndarray:
-    if x.ndim and not x.shape[axis]:
-        raise IndexError(f"a tensor of shape {x.shape} has no extreme along dimension {axis}")
-    out = tape.empty(kept(x.shape, (axis,)), np.int64)
-    tape.run(along.find_extreme, around(x, axis), largest, out.ravel())
-    return out
+def comparable(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """An array in the shape in which a kernel compares its elements. Kernels know no float16."""
+    return tape.reshape(tape.copy(x, np.float32) if x.dtype.char == "e" else x, shape)
 
 
 _fold = op(
@@ -75,8 +72,11 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     x = require_tensor(input)._array
-    flags = x if x.dtype.kind == "b" else tape.copy(x, bool)
-    result = wrap(fold(ufunc, flags, axes_of(dim, x.ndim), keepdim))
+    axes = axes_of(dim, x.ndim)
+    if suits_numpy(x.size):
+        result = wrap(np.asarray(ufunc.reduce(x, axes, keepdims=keepdim), order="C"))
+    else:
+        result = wrap(fold(ufunc, x if x.dtype.kind == "b" else tape.copy(x, bool), axes, keepdim))
     return result.byte() if x.dtype.kind == "u" else result
 
 
@@ -100,21 +100,28 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 @numpy_keywords
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first largest element along `dim`, or in the flattened tensor."""
-    return _arg(require_tensor(input)._array, dim, keepdim, True)
+    return _place_of_extreme(input, dim, keepdim, True)
 
 
 @numpy_keywords
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The index of the first smallest element along `dim`, or in the flattened tensor."""
-    return _arg(require_tensor(input)._array, dim, keepdim, False)
+    return _place_of_extreme(input, dim, keepdim, False)
 
 
-def _arg(x: np.ndarray, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-    if dim is None:
-        found = _place_of_extreme(tape.reshape(x, (-1,)), 0, largest)
-        return wrap(found.reshape((1,) * x.ndim if keepdim else ()))
-    found = _place_of_extreme(x, place := axis(dim, x.ndim), largest)
-    return wrap(found if keepdim else found.squeeze(place))
+def _place_of_extreme(input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+    x = require_tensor(input)._array
+    place = None if dim is None else axis(dim, x.ndim)
+    if x.size and x.ndim and suits_numpy(x.size):
+        found = (x.argmax if largest else x.argmin)(place, keepdims=keepdim)
+        return wrap(np.asarray(found, order="C"))
+    axes = axes_of(place, x.ndim)
+    shape, lines = layout(x.shape, axes, keepdim)
+    if not lines[1]:
+        raise IndexError(f"a tensor of shape {x.shape} has no extreme along dimensions {axes}")
+    places = tape.empty(shape, np.int64)
+    tape.run(ordering.find_extreme, comparable(x, lines), largest, places.ravel())
+    return wrap(places)
 
 
 @numpy_keywords
@@ -146,14 +153,9 @@ def _extreme(input: Tensor, dim: Any, keepdim: bool, largest: bool) -> Tensor | 
         return (amax if largest else amin)(input, None, keepdim)
     if isinstance(dim, Variable):
         return (maximum if largest else minimum)(input, dim)  # type: ignore[arg-type]
-    place = axis(dim, require_tensor(input)._array.ndim)
-    return select_at(input, place, _place_of_extreme(input._array, place, largest), keepdim)
+    return select_at(input, dim, _place_of_extreme(input, dim, keepdim, largest))
 
 
-def select_at(input: Tensor, axis: int, indices: np.ndarray, keepdim: bool = True) -> Selection:
-    """The elements at these indices along an axis, which goes unless it is kept."""
-    values = _gather(input, axis, wrap(indices))
-    if not keepdim:
-        indices = indices.squeeze(axis)
-        values = _reshape(values, indices.shape)
-    return Selection(values, wrap(indices))
+def select_at(input: Tensor, dim: int, indices: Tensor) -> Selection:
+    """The elements at these indices along `dim`. With one for each line, they may lack it."""
+    return Selection(elements.take(input, dim % (input._array.ndim or 1), indices), indices)

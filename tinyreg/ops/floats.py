@@ -1,4 +1,4 @@
-"""What the layers' kernels ask of their operands."""
+"""What kernels ask of their operands."""
 
 import functools
 from typing import Any
@@ -13,6 +13,11 @@ from tinyreg.ops.dtypes import require_tensor
 WORK_PER_ELEMENT = 24
 
 
+def suits_numpy(size: int) -> bool:
+    """Whether to call NumPy directly: it starts sooner than a kernel, but is not recorded."""
+    return size < 512 and not tape.recorders
+
+
 def kernel_dtype(name: str, input: Any, *others: Any) -> np.dtype:
     """The float dtype that the operands must share. Any but the first may be None."""
     kind = require_tensor(input)._array.dtype
@@ -25,6 +30,12 @@ def kernel_dtype(name: str, input: Any, *others: Any) -> np.dtype:
     if kind.char not in "fd":
         raise RuntimeError(f"{name} needs float32 or float64, not {input.dtype}: call .float()")
     return kind
+
+
+def flattened(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
+    """An array or a number, broadcast to a shape, as a dense vector of this dtype."""
+    ready = type(x) is np.ndarray and x.dtype is kind and x.shape == shape and x.flags.c_contiguous
+    return (x if ready else tape.full(shape, x, kind)).ravel()
 
 
 def flat(array: np.ndarray | None, kind: Any) -> np.ndarray:

@@ -11,12 +11,12 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import axes as along
+from tinyreg.kernels import ordering
 from tinyreg.ops.creation import as_tensor
-from tinyreg.ops.dtypes import Operand, require_floats, require_tensor
-from tinyreg.ops.extremes import Selection, among_ties, select_at
+from tinyreg.ops.dtypes import Operand, common_dtype, require_tensor
+from tinyreg.ops.extremes import Selection, among_ties, comparable, select_at
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.shapes import around, axis
+from tinyreg.ops.shapes import axis, in_three
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -27,7 +27,6 @@ __all__ = [
     "kthvalue",
     "median",
     "mode",
-    "quantile",
     "searchsorted",
     "sort",
     "topk",
@@ -36,58 +35,57 @@ __all__ = [
 _FEW = 8  # up to which insertion beats partitioning
 
 
-def _order(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
+def _lines(input: Tensor, dim: int) -> np.ndarray:
+    """The elements in three dimensions, of which `dim` is the middle one."""
+    x = require_tensor(input)._array
+    place = axis(dim, x.ndim)
+    return comparable(x, in_three(x.shape, place, place + 1))
+
+
+def _indices(input: Tensor, dim: int, places: np.ndarray, keepdim: bool = True) -> Tensor:
+    """Places in `_lines`, in the dimensions of the input."""
+    if shape := list(input._array.shape):
+        shape[dim] = places.shape[1]
+        if not keepdim:
+            del shape[dim]
+    return wrap(places.reshape(shape))
+
+
+def _order(lines: np.ndarray, descending: bool) -> np.ndarray:
     """Ties stay in order, and NaN counts as the largest value."""
-    if not x.ndim:
-        return np.zeros((), np.int64)
     if not descending:
-        return np.ascontiguousarray(x.argsort(axis, stable=True))
-    return np.ascontiguousarray(
-        x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, stable=True), axis)
-    )
+        return np.ascontiguousarray(lines.argsort(1, "stable"))
+    return np.subtract(lines.shape[1] - 1, lines[:, ::-1].argsort(1, "stable")[:, ::-1], order="C")
 
 
-def _first_in_order(x: np.ndarray, axis: int, descending: bool, k: int) -> np.ndarray:
-    if not x.ndim:
-        return _order(x, axis, descending)
-    size = x.shape[axis]
+def _first_in_order(lines: np.ndarray, descending: bool, k: int) -> np.ndarray:
+    size = lines.shape[1]
     if size < 64 or not 0 < k < size // 2:
-        return _order(x, axis, descending).take(range(k), axis)
-    wanted = range(size - k, size) if descending else range(k)
-    places = x.argpartition(size - k if descending else k - 1, axis).take(wanted, axis)
-    places.sort(axis)
-    order = _order(np.take_along_axis(x, places, axis), axis, descending)
-    return np.take_along_axis(places, order, axis)
+        return _order(lines, descending)[:, :k].copy()
+    parted = lines.argpartition(size - k if descending else k - 1, 1)
+    places = np.sort(parted[:, size - k :] if descending else parted[:, :k], 1)
+    return np.take_along_axis(places, _order(np.take_along_axis(lines, places, 1), descending), 1)
 
 
-def _place_of_rank(x: np.ndarray, axis: int, rank: int, nan_wins: bool) -> np.ndarray:
-    if not x.ndim:
-        return np.zeros((), np.int64)
-    nan = x != x
-    if (any_nan := nan.any()) or x.shape[axis] < 32:
-        places = _order(x, axis, False).take([rank], axis)
-        if not (any_nan and nan_wins):
-            return places
-        return np.where(nan.any(axis, keepdims=True), nan.argmax(axis, keepdims=True), places)
-    value = np.partition(x, rank, axis).take([rank], axis)
-    ties = x == value
+def _place_of_rank(lines: np.ndarray, rank: int) -> np.ndarray:
+    if lines.shape[1] < 32 or np.isnan(lines).any():
+        return _order(lines, False)[:, rank, None].copy()
+    value = np.partition(lines, rank, 1)[:, rank, None]
+    ties = lines == value
     if np.count_nonzero(ties) > value.size:  # take the one that a stable sort would
-        ties = ties.cumsum(axis) > rank - (x < value).sum(axis, keepdims=True)
-    return ties.argmax(axis, keepdims=True)
+        ties = ties.cumsum(1) > rank - (lines < value).sum(1, keepdims=True)
+    return ties.argmax(1, keepdims=True)
 
 
-def _place_of_mode(x: np.ndarray, axis: int) -> np.ndarray:
-    if not x.ndim:
-        return np.zeros((), np.int64)
-    lines = np.moveaxis(x, axis, -1)
-    ordered, steps = np.sort(lines), np.arange(lines.shape[-1])
-    starts = np.maximum.accumulate(steps * (ordered != ordered[..., steps - 1]), -1)
-    value = np.take_along_axis(ordered, (steps - starts).argmax(-1, keepdims=True), -1)
-    return np.expand_dims(steps[-1] - (lines == value)[..., ::-1].argmax(-1), axis)
+def _place_of_median(lines: np.ndarray) -> np.ndarray:
+    places, nan = _place_of_rank(lines, (lines.shape[1] - 1) // 2), np.isnan(lines)
+    if not np.count_nonzero(nan):
+        return places
+    return np.where(nan.any(1, keepdims=True), nan.argmax(1, keepdims=True), places)
 
 
 def _middle(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    if not x.size or (x != x).any():
+    if not x.size or np.count_nonzero(x != x):
         return np.array(np.nan).astype(x.dtype)
     return np.partition(x, (x.size - 1) // 2, None)[(x.size - 1) // 2]
 
@@ -95,11 +93,16 @@ def _middle(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 _median = op(_middle, among_ties, name="median")
 
 
-def _length(input: Tensor, dim: int) -> tuple[int, int]:
-    """An axis, and the size along it."""
-    shape = require_tensor(input)._array.shape
-    place = axis(dim, len(shape))
-    return place, shape[place] if shape else 1
+def _require_some(input: Tensor, dim: int, name: str) -> np.ndarray:
+    if not (lines := _lines(input, dim)).shape[1]:
+        raise IndexError(f"a tensor of shape {input._array.shape} has no {name} along {dim}")
+    return lines
+
+
+def _require_rank(lines: np.ndarray, k: int, least: int) -> int:
+    if not least <= (k := operator.index(k)) <= lines.shape[1]:
+        raise RuntimeError(f"k = {k} is out of range for a dimension of size {lines.shape[1]}")
+    return k
 
 
 @numpy_keywords
@@ -107,7 +110,7 @@ def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
     """The indices that sort along `dim`. The sort is always stable."""
-    return wrap(tape.call_python(_order, input._array, _length(input, dim)[0], descending))
+    return _indices(input, dim, tape.call_python(_order, _lines(input, dim), descending))
 
 
 @numpy_keywords
@@ -115,7 +118,7 @@ def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Selection:
     """The elements in order along `dim`, and where they were. The sort is always stable."""
-    return select_at(input, _length(input, dim)[0], argsort(input, dim, descending)._array)
+    return select_at(input, dim, argsort(input, dim, descending))
 
 
 @numpy_keywords
@@ -123,24 +126,21 @@ def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selection:
     """The `k` largest or smallest elements along `dim`, always in order, and where they were."""
-    place, size = _length(input, dim)
-    if not 0 <= (k := operator.index(k)) <= size:
-        raise RuntimeError(f"k = {k} is out of range for a dimension of size {size}")
-    x = input._array
-    if not (x.ndim and 0 < k <= _FEW) or x.dtype.char == "e":
-        return select_at(input, place, tape.call_python(_first_in_order, x, place, largest, k))
-    places = tape.empty((*x.shape[:place], k, *x.shape[place + 1 :]), np.int64)
-    tape.run(along.find_extremes, around(x, place), largest, around(places, place))
-    return select_at(input, place, places)
+    lines = _lines(input, dim)
+    k = _require_rank(lines, k, 0 if input._array.ndim else 1)
+    if 0 < k <= _FEW:
+        places = tape.empty((len(lines), k, lines.shape[2]), np.int64)
+        tape.run(ordering.find_extremes, lines, largest, places)
+    else:
+        places = tape.call_python(_first_in_order, lines, largest, k)
+    return select_at(input, dim, _indices(input, dim, places))
 
 
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Selection:
     """The k-th smallest element along `dim`, counting from 1."""
-    place, size = _length(input, dim)
-    if not 1 <= k <= size:
-        raise RuntimeError(f"k = {k} is out of range for a dimension of size {size}")
-    places = tape.call_python(_place_of_rank, input._array, place, int(k) - 1, False)
-    return select_at(input, place, places, keepdim)
+    lines = _lines(input, dim)
+    places = tape.call_python(_place_of_rank, lines, _require_rank(lines, k, 1) - 1)
+    return select_at(input, dim, _indices(input, dim, places, keepdim))
 
 
 @numpy_keywords
@@ -148,59 +148,16 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of the middle elements; with `dim`, (values, indices) along it."""
     if dim is None:
         return _median(require_tensor(input), tuple(range(input.ndim)))
-    place, size = _length(input, dim)
-    if not size:
-        raise IndexError(f"a tensor of shape {input._array.shape} has no median along {dim}")
-    places = tape.call_python(_place_of_rank, input._array, place, (size - 1) // 2, True)
-    return select_at(input, place, places, keepdim)
+    places = tape.call_python(_place_of_median, _require_some(input, dim, "median"))
+    return select_at(input, dim, _indices(input, dim, places, keepdim))
 
 
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Selection:
     """The smallest of the most frequent elements along `dim`, and where it last was."""
-    place = _length(input, dim)[0]
-    return select_at(input, place, tape.call_python(_place_of_mode, input._array, place), keepdim)
-
-
-@numpy_keywords
-def quantile(
-    input: Tensor,
-    q: Operand,
-    dim: int | None = None,
-    keepdim: bool = False,
-    *,
-    interpolation: str = "linear",
-) -> Tensor:
-    """The value below which a share `q` of the elements lie. A vector of shares comes first."""
-    shares = as_tensor(q, require_floats(input, "quantile").dtype)
-    if (
-        shares.ndim > 1
-        or not input.numel()
-        or not ((shares._array >= 0) & (shares._array <= 1)).all()
-    ):
-        raise RuntimeError(f"cannot take the quantiles {q} of shape {input._array.shape}")
-    whole = dim is None or not input.ndim
-    ordered = sort(input.flatten() if whole else input.movedim(dim, -1)).values  # type: ignore[arg-type]
-    ranks = shares.flatten() * (ordered.shape[-1] - 1)
-    low, high = ranks.floor(), ranks.ceil()
-    positions = {
-        "linear": ranks,
-        "lower": low,
-        "higher": high,
-        "nearest": ranks.round(),
-        "midpoint": (low + high) / 2,
-    }
-    if interpolation not in positions:
-        raise RuntimeError(f"interpolation must be one of {list(positions)}, not {interpolation!r}")
-    at = positions[interpolation]
-    result = ordered[..., at.floor().long()].lerp(ordered[..., at.ceil().long()], at.frac())
-    result = result.masked_fill(ordered[..., -1:].isnan(), math.nan).movedim(-1, 0).contiguous()
-    return result.reshape(shares.shape + input.detach().sum(dim, keepdim).shape)
-
-
-def _search(rows: np.ndarray, values: np.ndarray, side: Any) -> np.ndarray:
-    if rows.ndim == 1:
-        return np.searchsorted(rows, values, side)
-    return np.array([_search(*pair, side) for pair in zip(rows, values, strict=True)])
+    lines = _require_some(input, dim, "mode")
+    places = tape.empty((len(lines), 1, lines.shape[2]), np.int64)
+    tape.run(ordering.find_mode, lines, tape.call_python(np.sort, lines, 1), places)
+    return select_at(input, dim, _indices(input, dim, places, keepdim))
 
 
 def searchsorted(
@@ -212,11 +169,28 @@ def searchsorted(
     side: str | None = None,
 ) -> Tensor:
     """Where each value would go in a sorted vector, or in its own row of several."""
-    rows, values = sorted_sequence._array, as_tensor(input)._array
-    if rows.ndim != 1 and (not rows.ndim or rows.shape[:-1] != values.shape[:-1]):
+    if side not in (None, "right") and (side != "left" or right):
+        raise RuntimeError(f"side must be 'left' or 'right' and agree with right, not {side!r}")
+    rows, values = require_tensor(sorted_sequence)._array, array_beside(sorted_sequence, input)
+    if rows.ndim != 1 and (
+        not rows.ndim or rows.shape[:-1] != values.shape[:-1] or not values.ndim
+    ):
         raise RuntimeError(f"cannot look up shape {values.shape} in rows of shape {rows.shape}")
-    places = wrap(tape.call_python(_search, rows, values, side or ("right" if right else "left")))
-    return places.int() if out_int32 else places
+    count, places = (
+        math.prod(rows.shape[:-1]),
+        tape.empty(values.shape, np.int32 if out_int32 else np.int64),
+    )
+    each = (count, values.size // max(count, 1))
+    table, keys = comparable(rows, (count, rows.shape[-1])), comparable(values, each)
+    tape.run(ordering.search, table, keys, right or side == "right", places.reshape(each))
+    return wrap(places)
+
+
+def array_beside(model: Operand, value: Operand) -> np.ndarray:
+    """A tensor's values, or a number in the dtype in which it would meet another operand."""
+    if isinstance(value, (int, float)):
+        return np.array(value, common_dtype(model, value))
+    return as_tensor(value)._array
 
 
 def bucketize(

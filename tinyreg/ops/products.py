@@ -10,7 +10,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import products
-from tinyreg.kernels.axes import dot_rows
+from tinyreg.kernels.sums import dot_rows
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.shapes import broadcast_shapes

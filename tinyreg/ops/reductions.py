@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import axes as along
+from tinyreg.kernels import sums
 from tinyreg.ops import dtypes
 from tinyreg.ops.choices import _where
+from tinyreg.ops.comparisons import _eq, _isnan
 from tinyreg.ops.dtypes import as_dtype, cast, require_floats, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.shapes import Ints, axes_of, broadcast_shapes, in_three, remembered, sizes
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 __all__ = ["count_nonzero", "mean", "nanmean", "nansum", "sum"]
 
 Dims = Ints | None
+
+_SHORT = 32  # the length of a row whose loop takes longer to start than to run
 
 
 @remembered
@@ -47,37 +51,54 @@ def _spread(g: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
     return _expand(_aligned(g, shape, axes), shape)
 
 
-def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
-    """A reduction of an array. The result is contiguous, as `view` may expect."""
-    if not x.size and ufunc.identity is None and not count(x.shape, axes):
-        raise RuntimeError(f"a tensor of shape {x.shape} has no extreme along dimensions {axes}")
-    out = tape.reduce(ufunc, x, axes, keepdim)
-    return out if out.flags.c_contiguous else tape.copy(out)
-
-
 @remembered
-def _plan(shape: tuple[int, ...], axes: tuple[int, ...], keepdim: bool) -> Any:
+def layout(shape: tuple[int, ...], axes: tuple[int, ...], keepdim: bool) -> Any:
     """The result's shape and the input's in three dimensions, if the axes are adjacent."""
     start, end = (min(axes), max(axes) + 1) if axes else (0, 0)
     result = kept(shape, axes) if keepdim else shape[:start] + shape[end:]
     return end - start == len(axes) and (result, in_three(shape, start, end))
 
 
+def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
+    """A reduction of an array. The result is contiguous, as `view` may expect."""
+    if not x.size and ufunc.identity is None and not count(x.shape, axes):
+        raise RuntimeError(f"a tensor of shape {x.shape} has no extreme along dimensions {axes}")
+    if x.size >= 1024 and x.flags.c_contiguous and (plan := layout(x.shape, axes, keepdim)):
+        # NumPy starts a loop for each row, so for short rows it pays to transpose them first.
+        shape, (outer, length, inner) = plan
+        if inner == 1 and length <= _SHORT <= outer:
+            columns = tape.copy(x.reshape(outer, length).T)
+            return tape.reduce(ufunc, columns, (0,), True).reshape(shape)
+        if 1 < inner <= _SHORT // 2 and length >= 4 * _SHORT:
+            columns = tape.copy(x.reshape(outer, length, inner).mT)
+            return tape.reduce(ufunc, columns, (2,), True).reshape(shape)
+    out = tape.reduce(ufunc, x, axes, keepdim)
+    return out if out.flags.c_contiguous else tape.copy(out)
+
+
 def total(
     x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float = 1.0, squares: bool = False
 ) -> np.ndarray:
     """The sum of an array, or of its squares, over a divisor."""
-    plan = x.dtype.char in "fd" and x.flags.c_contiguous and _plan(x.shape, axes, keepdim)
-    if not plan:
+    dense = x.dtype.char in "fd" and x.flags.c_contiguous and x.size
+    if not (dense and (plan := layout(x.shape, axes, keepdim))):
         out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
         return out if divisor == 1 else tape.apply(np.divide, out, divisor)
     out, (outer, length, inner) = tape.empty(plan[0], x.dtype), plan[1]
+    rows = x.reshape(outer, length * inner)
     if inner == 1:
-        tape.run(along.sum_rows, x.reshape(outer, length), squares, divisor, out.ravel())
+        tape.run(sums.sum_rows, rows, squares, divisor, out.ravel())
     else:
-        totals = tape.empty((inner,), float)
-        tape.run(along.sum_columns, x.reshape(plan[1]), squares, divisor, totals, out.ravel())
+        totals = tape.empty((inner * (64 // inner or 1) if length > _SHORT else inner,), float)
+        tape.run(sums.sum_columns, rows, squares, divisor, totals, out.reshape(outer, inner))
     return out
+
+
+def _unbroadcast_forward(x: np.ndarray, axes: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
+    """It keeps NumPy's order for the small arrays that the engine adds up by itself."""
+    if x.size >= 8192 and x.shape[-1] <= _SHORT:
+        return total(x, axes, True).reshape(size)
+    return tape.reshape(tape.reduce(np.add, x, axes, True), size)
 
 
 _sum = op(lambda x, axes, keepdim: total(x, axes, keepdim), _spread, name="sum", native=True)
@@ -87,13 +108,13 @@ _mean = op(
     name="mean",
     native=True,
 )
-# This one adds in NumPy's order, as the engine does when it undoes a broadcast of bare arrays.
-_unbroadcast = op(
-    lambda x, axes, size: fold(np.add, x, axes, True).reshape(size),
-    lambda g, shape: _expand(g, shape),
-    name="sum",
+_nansum = op(
+    lambda x, axes, keepdim: total(_where(_isnan(x), 0, x), axes, keepdim),
+    lambda g, x, axes: _where(x == x, _aligned(g, x.shape, axes), 0),
+    name="nansum",
     native=True,
 )
+_unbroadcast = op(_unbroadcast_forward, lambda g, shape: _expand(g, shape), name="sum", native=True)
 
 
 def summable(input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
@@ -132,18 +153,26 @@ def mean(
 
 
 @numpy_keywords
-def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """The sum of the elements that are not NaN."""
-    return sum(_where(input.isnan(), 0, input), dim, keepdim)
+    return _nansum(summable(input, dtype), axes_of(dim, input._array.ndim), keepdim)
 
 
 @numpy_keywords
-def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """The mean of the elements that are not NaN."""
-    return nansum(input, dim, keepdim) / sum(~input.isnan(), dim, keepdim)
+    input = require_floats(as_dtype(input, dtype), "nanmean")
+    x, axes = input._array, axes_of(dim, input._array.ndim)
+    counts = total(tape.copy(_eq(x, x), x.dtype), axes, keepdim)
+    return _nansum(input, axes, keepdim) / wrap(counts)
 
 
 @numpy_keywords
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """The number of elements other than 0."""
-    return sum(input != 0, dim)
+    flags = tape.apply(np.not_equal, require_tensor(input)._array, 0)
+    return wrap(fold(np.add, tape.copy(flags, np.int64), axes_of(dim, flags.ndim), False))

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import axes
-from tinyreg.ops import dtypes
-from tinyreg.ops.choices import _where
-from tinyreg.ops.extremes import Selection, select_at
+from tinyreg.kernels import scans
+from tinyreg.kernels.compiler import Kernel
+from tinyreg.ops import Op, dtypes
+from tinyreg.ops.dtypes import floating, require_tensor
+from tinyreg.ops.extremes import Selection, comparable, select_at
 from tinyreg.ops.joining import cat
 from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.reductions import _aligned, _sum, fold, summable
+from tinyreg.ops.reductions import _aligned, fold, layout, summable
 from tinyreg.ops.shapes import around, axes_of, axis
-from tinyreg.ops.slicing import _slice
+from tinyreg.ops.slicing import _place
+from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -24,41 +27,83 @@ if TYPE_CHECKING:
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "prod", "trapezoid"]
 
 
-def _accumulated(x: np.ndarray, axis: int, multiply: bool) -> np.ndarray:
-    out = tape.empty(x.shape, x.dtype)
+_HEAD, _TAIL = slice(None, -1), slice(1, None)
+
+
+def _part(x: np.ndarray, axis: int, part: slice) -> np.ndarray:
+    return x[(slice(None),) * axis + (part,)]
+
+
+def _scan(kernel: Kernel, x: np.ndarray, axis: int, kind: Any, *settings: Any) -> np.ndarray:
+    out = tape.empty(x.shape, kind)
     if out.size:
-        tape.run(axes.accumulate, around(x, axis), multiply, around(out, axis))
+        tape.run(kernel, around(x, axis), *settings, around(out, axis))
     return out
 
 
-def _from_the_end(g: Any, axis: int) -> Any:
-    key = (*[slice(None)] * axis, slice(None, None, -1), ...) if g.ndim else (...,)
-    return _slice(_cumsum(_slice(g, key), axis), key)
+def _delayed(x: np.ndarray, axis: int, backward: bool, first: int) -> np.ndarray:
+    """Each element one step further along a scan, after a new first one."""
+    out, (old, new) = (
+        tape.full(x.shape, first, x.dtype),
+        (_TAIL, _HEAD) if backward else (_HEAD, _TAIL),
+    )
+    if x.ndim:
+        tape.assign(_part(out, axis, new), _part(x, axis, old))
+    return out
 
 
-def _cumprod_slope(g: Any, x: Any, out: Any, axis: int) -> Any:
-    zero = x == 0
-    seen = _cumsum(zero * 1, axis)
-    before, first = seen == 0, zero & (seen == 1)
-    # Dividing by an element leaves it out of the products, except for a zero, which is replaced.
-    without_first = _cumprod(_where(first, 1, x), axis)
-    at_first = _where(first, _from_the_end(g * without_first, axis), 0)
-    return _where(before, _from_the_end(g * out, axis) / _where(before, x, 1), at_first)
+def _flowing_back(g: Any, factors: Any, axis: int, backward: bool) -> Any:
+    """The gradient of each running total, through the later ones that were multiplied from it."""
+    return _carry(g, _delay(factors, axis, not backward, 0), axis, not backward)
 
 
-def _prod_slope(g: Any, x: Any, axes: tuple[int, ...]) -> Any:
+def _carry_slopes(g: Any, factors: Any, out: Any, axis: int, backward: bool) -> tuple[Any, Any]:
+    of_totals = _flowing_back(g, factors, axis, backward)
+    return of_totals, of_totals * _delay(out, axis, backward, 0)
+
+
+def _cumprod_slope(g: Any, x: Any, out: Any, axis: int, backward: bool) -> Any:
+    """It divides by nothing, so derivatives of every order are right at zeros."""
+    return _flowing_back(g, x, axis, backward) * _delay(out, axis, backward, 1)
+
+
+def _prod_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
     """g times the product of the other elements."""
-    zero = x == 0
-    safe = _where(zero, 1, x)
-    no_other_zero = _sum(zero * 1, axes, True) == zero * 1
-    return _where(no_other_zero, _aligned(g, x.shape, axes) * _prod(safe, axes, True) / safe, 0)
+    if type(g) is np.ndarray and np.count_nonzero(out) == out.size:
+        return _aligned(g * out, x.shape, axes) / x
+    lines = _reshape(x, layout(x.shape, axes, True)[1])
+    before, after = (_delay(_cumprod(lines, 1, way), 1, way, 1) for way in (False, True))
+    return _aligned(g, x.shape, axes) * _reshape(before * after, x.shape)
 
 
-_cumsum = op(
-    lambda x, axis: _accumulated(x, axis, False), _from_the_end, name="cumsum", native=True
+def _neighbours_slope(g: Any, shape: Any, axis: int, ufunc: np.ufunc, parts: Any) -> Any:
+    """The same sums or differences, taken the other way round between two zeros."""
+    padded = (*shape[:axis], shape[axis] + 1, *shape[axis + 1 :])
+    inside = (slice(None),) * axis + (slice(1, -1), ...)
+    return _neighbours(_place(g, padded, inside), axis, ufunc, parts[::-1])
+
+
+_delay: Op = op(_delayed, lambda g, axis, backward: _delay(g, axis, not backward, 0), native=True)
+_carry: Op = op(
+    lambda x, factors, axis, backward: _scan(
+        scans.carry, x, axis, x.dtype, around(factors, axis), backward
+    ),
+    _carry_slopes,
+    name="carry",
+    native=True,
+    joint=2,
 )
-_cumprod = op(
-    lambda x, axis: _accumulated(x, axis, True), _cumprod_slope, name="cumprod", native=True
+_cumsum: Op = op(
+    lambda x, axis, backward: _scan(scans.accumulate, x, axis, x.dtype, False, backward),
+    lambda g, axis, backward: _cumsum(g, axis, not backward),
+    name="cumsum",
+    native=True,
+)
+_cumprod: Op = op(
+    lambda x, axis, backward: _scan(scans.accumulate, x, axis, x.dtype, True, backward),
+    _cumprod_slope,
+    name="cumprod",
+    native=True,
 )
 _prod = op(
     lambda x, axes, keepdim: fold(np.multiply, x, axes, keepdim),
@@ -66,18 +111,24 @@ _prod = op(
     name="prod",
     native=True,
 )
+_neighbours: Op = op(
+    lambda x, axis, ufunc, parts: tape.apply(ufunc, *[_part(x, axis, part) for part in parts]),
+    _neighbours_slope,
+    name="diff",
+    native=True,
+)
 
 
 @numpy_keywords
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running sum along `dim`."""
-    return _cumsum(summable(input, dtype), axis(dim, input._array.ndim))
+    return _cumsum(summable(input, dtype), axis(dim, input._array.ndim), False)
 
 
 @numpy_keywords
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running product along `dim`."""
-    return _cumprod(summable(input, dtype), axis(dim, input._array.ndim))
+    return _cumprod(summable(input, dtype), axis(dim, input._array.ndim), False)
 
 
 @numpy_keywords
@@ -89,30 +140,25 @@ def prod(
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
     """The product along `dim`, or of everything."""
+    if isinstance(dim, tuple | list):
+        raise TypeError(f"prod takes one dimension, not {dim}: flatten them, or call it for each")
     return _prod(summable(input, dtype), axes_of(dim, input._array.ndim), keepdim)
 
 
-def _places_of_records(x: np.ndarray, axis: int, extreme: np.ufunc) -> np.ndarray:
-    lines = around(x, axis)
-    records = (lines == extreme.accumulate(lines, 1)) | (lines != lines)
-    return np.maximum.accumulate(records * np.arange(lines.shape[1])[:, None], 1).reshape(x.shape)
-
-
-def _running(input: Tensor, dim: int, extreme: np.ufunc) -> Selection:
-    place = axis(dim, input.ndim)
-    return select_at(
-        input, place, tape.call_python(_places_of_records, input._array, place, extreme)
-    )
+def _running(input: Tensor, dim: int, largest: bool) -> Selection:
+    x = require_tensor(input)._array
+    places = _scan(scans.find_records, comparable(x, x.shape), axis(dim, x.ndim), np.int64, largest)
+    return select_at(input, dim, wrap(places))
 
 
 def cummax(input: Tensor, dim: int) -> Selection:
     """The largest element so far along `dim`, and where it last was."""
-    return _running(input, dim, np.maximum)
+    return _running(input, dim, True)
 
 
 def cummin(input: Tensor, dim: int) -> Selection:
     """The smallest element so far along `dim`, and where it last was."""
-    return _running(input, dim, np.minimum)
+    return _running(input, dim, False)
 
 
 @numpy_keywords
@@ -124,17 +170,27 @@ def diff(
     append: Tensor | None = None,
 ) -> Tensor:
     """The differences of neighbours along `dim`, taken `n` times."""
-    if n < 0:
-        raise RuntimeError(f"n must not be negative: {n}")
-    x = cat([part for part in (prepend, input, append) if part is not None], dim)
-    for _ in range(min(n, x.size(dim))):
-        later, earlier = (x.narrow(dim, start, x.size(dim) - 1) for start in (1, 0))
-        x = later ^ earlier if x.dtype is dtypes.bool else later - earlier
+    if n < 0 or not require_tensor(input)._array.ndim:
+        raise RuntimeError(f"diff needs n >= 0 and a dimension, not {n} and shape {input.shape}")
+    parts, place = [x for x in (prepend, input, append) if x is not None], axis(dim, input.ndim)
+    x = input if len(parts) == 1 and n and input._array.shape[place] else cat(parts, dim)
+    difference = np.not_equal if x.dtype is dtypes.bool else np.subtract
+    for _ in range(min(n, x._array.shape[place])):
+        x = _neighbours(x, place, difference, (_TAIL, _HEAD))
     return x
 
 
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
     """The area under straight lines through the points (x, y), or through points `dx` apart."""
-    heights = y.movedim(dim, -1)
-    widths = dx if x is None else diff(x if x.ndim == 1 else x.movedim(dim, -1))
-    return ((heights[..., 1:] + heights[..., :-1]) * widths).sum(-1) / 2
+    shape = require_tensor(y)._array.shape
+    place, ndim = axis(dim, len(shape)), len(shape)
+    if not ndim or (x is not None and x.ndim == 1 and len(x) != shape[place]):
+        raise RuntimeError(
+            f"the heights of shape {shape} need one x for each along dimension {dim}"
+        )
+    heights = _neighbours(floating(y), place, np.add, (_TAIL, _HEAD)) if shape[place] else y
+    from_end = place - ndim
+    if x is None:
+        return heights.sum(from_end) * (dx / 2)
+    widths = diff(x if x.ndim > 1 else _reshape(x, (-1, *[1] * (-from_end - 1))), dim=from_end)
+    return (heights * widths).sum(from_end) / 2
