@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 P = ParamSpec("P")
+Edit = TypeVar("Edit", bound=Callable[..., "Tensor"])  # keeps the docstring for editors
 
 
 def _without_view(x: np.ndarray, take: Op, args: tuple[Any, ...]) -> np.ndarray:
@@ -165,18 +166,16 @@ def in_place(
     return named_after(function, edit)
 
 
-def on_a_copy(
-    edit: Callable[Concatenate[Tensor, P], Tensor],
-) -> Callable[Concatenate[Tensor, P], Tensor]:
+def on_a_copy(edit: Edit) -> Edit:
     """The reverse of `in_place`, for an edit that writes to only some of the elements."""
 
-    def function(input: Tensor, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+    def function(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return edit(clone(input), *args, **kwargs)
 
     functools.update_wrapper(function, edit)
     function.__name__ = function.__qualname__ = edit.__name__.removesuffix("_")
     function.__doc__ = f"{edit.__doc__} This edits a copy, and returns it."
-    return function
+    return cast(Edit, function)
 
 
 def reshaping(
