@@ -19,7 +19,13 @@ from tinyreg.sklearn import MLPClassifier
 # The side of an image, the width of two hidden layers, the batch size, and the batches in all.
 SIZES = {"small": (6, 40, 12, 60), "large": (18, 600, 200, 12)}
 CHANNELS, CLASSES, EPOCHS = 3, 7, 3
-FIVE = reg.L2(STRENGTH), reg.Dropout(0.1), reg.GaussianNoise(0.01), reg.LabelSmoothing(0.1), reg.EMA()
+FIVE = (
+    reg.L2(STRENGTH),
+    reg.Dropout(0.1),
+    reg.GaussianNoise(0.01),
+    reg.LabelSmoothing(0.1),
+    reg.EMA(),
+)
 
 
 def cases(image):

@@ -137,6 +137,13 @@ class TestWholePixels:
         expected = np.pad(x, [(0, 0), (0, 0), (2, 7), (9, 0)], mode)
         assert_array_equal(batch(tr.Pad((9, 2, 0, 7), padding_mode=mode), x), expected)
 
+    @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+    @pytest.mark.parametrize("padding", [(9, 2, 0, 7), (-1, 1, 2, -2), (-5, 0, 3, 0)])
+    def test_the_gradient_is_the_transpose(self, mode, padding):
+        moves = tr.Compose([tr.RandomHorizontalFlip(), tr.Pad(padding, padding_mode=mode)])
+        x = tinyreg.tensor(noise(6, 2, 3, 4, dtype=np.float64), requires_grad=True)
+        assert tinyreg.autograd.gradcheck(lambda x: seeded(moves.batch, x), x)
+
     def test_two_paddings_are_sides_then_top_and_fill_is_per_channel(self):
         padded = tr.Pad((1, 2), fill=(7, 8, 9))(PHOTO)
         assert (padded.size, padded.getpixel((0, 0))) == ((15, 14), (7, 8, 9))
@@ -159,6 +166,11 @@ class TestWholePixels:
 
 
 class TestWarps:
+    def test_pillow_picks_the_pixels_that_a_tensor_gets(self):
+        photo = Image.fromarray(noise(40, 50, 3, dtype=np.uint8))
+        warp = tr.RandomAffine(40, (0.2, 0.1), (0.7, 1.3), 10, center=(9, 20))
+        assert (np.asarray(seeded(warp, photo)) != seeded(warp, np.asarray(photo))).mean() < 0.005
+
     @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
     def test_affine_matches_grid_sample(self, mode):
         x = noise(2, 3, 19, 23, dtype=np.float64)  # more pixels than one chunk

@@ -1,4 +1,4 @@
-"""Colour jitter, on images of shape (C, pixels) whose values run from 0 to `white`."""
+"""Changes of pixel values. Jitter takes images (C, pixels) that run from 0 to `white`."""
 
 from typing import Any
 
@@ -11,6 +11,25 @@ from tinyreg.kernels.simd import advance, pointer
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+
+
+@kernel
+def standardize(images: Array, means: Array, deviations: Array, out: Out) -> None:
+    count, channels, height, width = out.shape
+    source, target, pixels = pointer(images), pointer(out), height * width
+    for plane in range(count * channels):
+        mean, deviation = means[plane % channels], deviations[plane % channels]
+        for i in range(pixels):
+            target[i] = (source[i] - mean) / deviation
+        source, target = advance(source, pixels), advance(target, pixels)
+
+
+@kernel
+def round_within(values: Array, low: float, high: float, out: Out) -> None:
+    least, most = like(values, low), like(values, high)
+    for i in range(min(values.size, out.size)):
+        value = values[i] if values[i] > least else least
+        out[i] = np.rint(value if value < most else most)
 
 
 @helper

@@ -21,8 +21,8 @@ def add_filtered(x: Array, sources: Array, weights: Array, transposed: int, out:
         for line in range(n * x.shape[1], (n + 1) * x.shape[1]):
             source = advance(pointer(x), line * x.shape[2] * inner)
             target = advance(pointer(out), line * out.shape[2] * inner)
-            for k in range(weights.shape[2]):
-                for o in range(weights.shape[1]):
+            for o in range(weights.shape[1]):
+                for k in range(weights.shape[2]):
                     weight, other = weights[table, o, k], sources[table, o, k]
                     i, j = (o, other) if transposed else (other, o)
                     if weight == 0:  # so that a NaN spreads no further than the filter reaches
@@ -30,8 +30,9 @@ def add_filtered(x: Array, sources: Array, weights: Array, transposed: int, out:
                     if inner == 1:
                         target[j] += weight * source[i]
                     else:
+                        into, taken = advance(target, j * inner), advance(source, i * inner)
                         for b in range(inner):
-                            target[j * inner + b] += weight * source[i * inner + b]
+                            into[b] += weight * taken[b]
 
 
 @helper

@@ -67,14 +67,20 @@ def _fold_ends(
             j += inwards
 
 
+@helper
+def _window(windows: Any, n: int) -> Any:
+    """Its first row and column, then its steps (±1) down and across. One may serve all images."""
+    n %= len(windows)
+    return windows[n, 0], windows[n, 1], windows[n, 2], windows[n, 3]
+
+
 @kernel
 def cut(images: Array, windows: Array, border: int, fill: Array, out: Out) -> None:
-    """A window is its first row and column, then its steps (±1) down and across."""
     height, width = images.shape[2:]
     rows, columns = out.shape[2:]
     source, target = pointer(images), pointer(out)
     for n in range(len(out)):
-        top, left, down, across = windows[n, 0], windows[n, 1], windows[n, 2], windows[n, 3]
+        top, left, down, across = _window(windows, n)
         for channel in range(out.shape[1]):
             blank = fill[channel]
             for i in range(rows):
@@ -82,6 +88,9 @@ def cut(images: Array, windows: Array, border: int, fill: Array, out: Out) -> No
                 row, end = advance(source, y * width), width if y >= 0 else 0
                 if across == 1:  # with a constant step, each branch is a masked vector copy
                     _copy_row(row, end, left, 1, blank, columns, target)
+                elif columns - 1 <= left < end:  # a flip, which is much quicker without the mask
+                    for j in range(columns):
+                        target[j] = row[left - j]
                 else:
                     _copy_row(row, end, left, -1, blank, columns, target)
                 if border != CONSTANT and end > 0:
@@ -91,14 +100,23 @@ def cut(images: Array, windows: Array, border: int, fill: Array, out: Out) -> No
 
 
 @kernel
+def invert(windows: Array, out: Out) -> None:
+    """The windows that take each pixel back to where it was."""
+    for n in range(len(out)):
+        top, left, down, across = _window(windows, n)
+        out[n, 0], out[n, 1], out[n, 2], out[n, 3] = -down * top, -across * left, down, across
+
+
+@kernel
 def paste(grad: Array, windows: Array, border: int, out: Out) -> None:
     """Add the transpose of `cut` to `out`."""
     for n in range(len(grad)):
+        top, left, down, across = _window(windows, n)
         for channel in range(grad.shape[1]):
             for i in range(grad.shape[2]):
-                y = fold(windows[n, 0] + windows[n, 2] * i, out.shape[2], border)
+                y = fold(top + down * i, out.shape[2], border)
                 for j in range(grad.shape[3]):
-                    x = fold(windows[n, 1] + windows[n, 3] * j, out.shape[3], border)
+                    x = fold(left + across * j, out.shape[3], border)
                     if min(x, y) >= 0:
                         out[n, channel, y, x] += grad[n, channel, i, j]
 

@@ -23,6 +23,7 @@ class Transform:
     """A change of examples. A subclass defines `batch`, and can then be called on any image."""
 
     moves_pixels: ClassVar[bool] = False  # if so, targets for each pixel no longer fit
+    takes_signals: ClassVar[bool] = True
 
     def batch(self, examples: Tensor) -> Tensor:
         """Transform (N, C, H, W) images or (N, C, L) signals, with a fresh draw for each."""
@@ -95,15 +96,16 @@ class Transform:
     def _probability(self, name: str = "p") -> None:
         self._numbers(name, 0, low=0, high=1)
 
-    def _planes(self, examples: Tensor, signals: bool = True) -> Tensor:
+    def _planes(self, examples: Tensor) -> Tensor:
         """A batch as (N, C, H, W), where a signal is an image of one row."""
-        if examples.ndim == 4:
+        if examples._array.ndim == 4:
             return examples
-        if examples.ndim == 3 and signals:
+        if examples._array.ndim == 3 and self.takes_signals:
             return examples.unsqueeze(2)
+        signals = " or (N, C, L) signals" * self.takes_signals
         raise ValueError(
-            f"{self!r} takes (N, C, H, W) images{' or (N, C, L) signals' * signals}, not a batch "
-            f"of shape {tuple(examples.shape)}: tell Augment what one example is with shape="
+            f"{self!r} takes (N, C, H, W) images{signals}, not a batch of shape "
+            f"{tuple(examples.shape)}: tell Augment what one example is with shape="
         )
 
 
@@ -119,7 +121,7 @@ class MayEdit(Transform):
 
 def shaped_like(examples: Tensor, planes: Tensor) -> Tensor:
     """Undo `Transform._planes`."""
-    return planes if examples.ndim == 4 else planes[:, :, 0]
+    return planes if examples._array.ndim == 4 else planes.squeeze(2)
 
 
 def pair(value: Any) -> tuple[Any, Any]:

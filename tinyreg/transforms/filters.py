@@ -14,21 +14,28 @@ from tinyreg.transforms.base import Transform, pair, settings, shaped_like
 from tinyreg.transforms.boxes import Boxed
 from tinyreg.transforms.images import in_floats, is_pillow
 from tinyreg.transforms.interpolation import PILLOW_MODES, TAPS, Interpolating, InterpolationMode
-from tinyreg.transforms.windows import Framed, Size
+from tinyreg.transforms.windows import Size, Sized
 
 __all__ = ["GaussianBlur", "RandomResizedCrop", "Resize"]
 
 Tables = tuple[np.ndarray, np.ndarray]
 
 
-def filtered(x: Any, sources: Any, weights: Any, transposed: bool, size: int) -> np.ndarray:
-    out = tape.full((*x.shape[:2], size, x.shape[3]), 0, x.dtype)
+def filtered(x: Any, sources: Any, weights: Any, transposed: bool, axis: int, size: int) -> Any:
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    count, lines, inner = len(x), math.prod(before[1:]), math.prod(after)
+    x = tape.reshape(x, (count, lines, x.shape[axis], inner))
+    turn = inner == 1 and lines >= 16  # with the lines last, the kernel's loop vectorizes
+    out = tape.full((count, 1, size, lines) if turn else (count, lines, size, inner), 0, x.dtype)
+    x = tape.copy(x.swapaxes(1, 3)) if turn else x
     tape.run(kernels.add_filtered, x, sources, weights, transposed, out)
-    return out
+    return (tape.copy(out.swapaxes(1, 3)) if turn else out).reshape(*before, size, *after)
 
 
-def _filtered_rule(g: Any, sources: Any, weights: Any, transposed: bool, shape: Size) -> Any:
-    return _filtered(g, sources, weights, not transposed, shape[2])
+def _filtered_rule(
+    g: Any, sources: Any, weights: Any, transposed: bool, axis: int, shape: Size
+) -> Any:
+    return _filtered(g, sources, weights, not transposed, axis, shape[axis])
 
 
 _filtered: Any = op(filtered, _filtered_rule, native=True)
@@ -36,9 +43,7 @@ _filtered: Any = op(filtered, _filtered_rule, native=True)
 
 def filter_axis(x: Any, axis: int, tables: Tables) -> Any:
     """Filter any axis but the first."""
-    before, after, size = x.shape[:axis], x.shape[axis + 1 :], tables[0].shape[1]
-    lines = x.reshape(len(x), math.prod(before[1:]), x.shape[axis], math.prod(after))
-    return _filtered(lines, *tables, False, size).reshape(*before, size, *after)
+    return _filtered(x, *tables, False, axis, tables[0].shape[1])
 
 
 def _empty_tables(planes: Tensor, *shape: int) -> Tables:
@@ -63,7 +68,8 @@ class GaussianBlur(Transform):
 
     def _blur(self, planes: Tensor) -> Tensor:
         low, high = pair(self.sigma)
-        sigmas = (rand(len(planes), dtype=planes.dtype) * (high - low) + low)._array
+        draws = rand(len(planes), dtype=planes.dtype)._array
+        sigmas = tape.apply(np.add, tape.apply(np.multiply, draws, high - low), low)
         for axis, reach in zip((3, 2), pair(self.kernel_size), strict=True):
             tables = _empty_tables(planes, len(planes), planes.shape[axis], reach)
             tape.run(kernels.gaussian_taps, sigmas, *tables)
@@ -71,7 +77,7 @@ class GaussianBlur(Transform):
         return planes
 
 
-class _Resizing(Framed, Interpolating):
+class _Resizing(Sized, Interpolating):
     antialias: bool | None
 
     def _check_resizing(self) -> None:
@@ -89,21 +95,24 @@ class _Resizing(Framed, Interpolating):
         boxes, size = self._plan(1, img.size[::-1], signals=False)
         top, left, height, width = boxes[0].tolist()
         code = PILLOW_MODES.index(self.interpolation.removesuffix("-exact"))
-        return img.crop((left, top, left + width, top + height)).resize(size[::-1], code)
+        if (width, height) != img.size:
+            img = img.crop((left, top, left + width, top + height))
+        return img.resize(size[::-1], code)
 
     def batch(self, examples: Tensor) -> Tensor:
-        wanted = f"one of {', '.join(TAPS)} for tensors and arrays"
-        self._require(self.interpolation in TAPS, "interpolation", wanted)
+        if self.interpolation not in TAPS:
+            wanted = f"one of {', '.join(TAPS)} for tensors and arrays"
+            self._require(False, "interpolation", wanted)
         planes = self._planes(examples)
-        if 0 in planes.shape[2:]:
+        if 0 in (old := planes._array.shape[2:]):
             raise ValueError(f"cannot resize examples of shape {tuple(examples.shape[1:])}")
-        boxes, size = self._plan(len(planes), planes.shape[2:], examples.ndim == 3)
+        boxes, size = self._plan(len(planes), old, planes is not examples)
         return shaped_like(examples, in_floats(lambda x: self._resize(x, boxes, size), planes))
 
     def _resize(self, planes: Tensor, boxes: np.ndarray, size: Size) -> Tensor:
         taps, antialias = TAPS[self.interpolation], bool(self.antialias)
         centered = self.interpolation != "nearest"
-        for axis, (old, new) in enumerate(zip(planes.shape[2:], size, strict=True)):
+        for axis, (old, new) in enumerate(zip(planes._array.shape[2:], size, strict=True)):
             spread = max(old / new, 1) if antialias and taps > 1 else 1
             tables = _empty_tables(planes, len(boxes), new, math.ceil(taps * spread))
             tape.run(kernels.resize_taps, boxes, axis, taps, centered, antialias, *tables)
@@ -123,12 +132,12 @@ class Resize(_Resizing):
     def __post_init__(self) -> None:
         self._check_resizing()
         if self.max_size is not None:
-            self._require(np.size(self.size) == 1, "size", "one number beside max_size")
+            self._require(self._has_one_size(), "size", "one number beside max_size")
             self._numbers("max_size", 0, low=pair(self.size)[0] + 1, whole=True)
 
     def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
         size = self._size(signals)
-        if np.size(self.size) == 1 and not signals:
+        if self._has_one_size() and not signals:
             short, long = size[0], size[0] * max(old) // min(old)
             if self.max_size is not None and long > self.max_size:
                 short, long = max(self.max_size * short // long, 1), self.max_size

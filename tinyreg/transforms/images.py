@@ -11,6 +11,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
+from tinyreg.kernels.colors import round_within
 from tinyreg.ops import dtypes
 from tinyreg.utils._optional import optional
 
@@ -43,8 +44,15 @@ def through_batch(batch: Callable[[Tensor], Tensor], image: Any) -> Any:
         )
     if isinstance(image, np.ndarray):
         return _on_array(batch, image, has_channels_last(image))
+    return _as_batch(batch, image)
+
+
+def _as_batch(batch: Callable[[Any], Any], image: Any) -> Any:
+    """Call `batch` on four dimensions of a tensor or an array, and give the result its own back."""
     if image.ndim == 4:
         return batch(image)
+    if image.ndim == 3:
+        return batch(image[None])[0]
     leading, single = image.shape[:-3], (1, *image.shape)[-3:]
     out = batch(image.reshape(math.prod(leading), *single))
     bare = image.ndim == 2 and out.shape[1] == 1
@@ -57,14 +65,22 @@ def has_channels_last(array: np.ndarray) -> bool:
 
 
 def _on_array(batch: Callable[[Tensor], Tensor], array: np.ndarray, channels_last: bool) -> Any:
-    planar = np.moveaxis(array, -1, -3) if channels_last and array.ndim > 2 else array
-    out = read(through_batch(batch, from_array(planar)))
-    return np.moveaxis(out, -3, -1) if channels_last and out.ndim > 2 else out
+    planar = channels_first(array) if channels_last and array.ndim > 2 else array
+    out = _as_batch(lambda planes: read(batch(from_array(planes))), planar)
+    return out.swapaxes(-3, -2).swapaxes(-2, -1) if channels_last and out.ndim > 2 else out
+
+
+def channels_first(array: np.ndarray) -> np.ndarray:
+    return array.swapaxes(-1, -2).swapaxes(-2, -3)
 
 
 def to_pillow(array: np.ndarray, mode: str | None = None) -> Any:
     """A Pillow image of an (H, W) or (H, W, C) array."""
     Image = optional("PIL.Image")
+    if array.ndim == 3 and not array.flags.c_contiguous:
+        planes, array = channels_first(array), np.empty(array.shape, array.dtype)
+        for channel, plane in enumerate(planes):  # NumPy would copy three values at a time
+            array[..., channel] = plane
     image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
     if mode is None or mode == image.mode:
         return image
@@ -86,17 +102,24 @@ def in_floats(function: Callable[[Tensor], Tensor], examples: Tensor) -> Tensor:
     kind = examples._array.dtype
     if kind.kind == "f":
         return function(examples) if kind.itemsize > 2 else function(examples.float()).half()
-    out = function(wrap(tape.copy(examples._array, np.result_type(kind, np.float32))))._array
-    low, high = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
-    out = tape.apply(np.minimum, tape.apply(np.maximum, out, float(low)), float(high))
-    return wrap(tape.copy(tape.apply(np.rint, out), kind))
+    floats = function(wrap(tape.copy(examples._array, np.promote_types(kind, np.float32))))._array
+    out = tape.empty(floats.shape, kind)
+    tape.run(round_within, tape.reshape(floats, (-1,)), *value_range(kind), out.reshape(-1))
+    return wrap(out)
+
+
+@functools.cache
+def value_range(kind: np.dtype) -> tuple[float, float]:
+    """The least and the most that a pixel can be. For floats, that is black and white."""
+    limits = np.iinfo(kind) if kind.kind in "iu" else None
+    return (float(limits.min), float(limits.max)) if limits else (0.0, 1.0)
 
 
 def to_unit_range(examples: Tensor) -> Tensor:
     """Bytes as floats from 0 to 1. Other dtypes stay."""
     if examples._array.dtype != np.uint8:
         return examples
-    return wrap(tape.apply(np.divide, tape.copy(examples._array, dtypes.to_numpy(None)), 255))
+    return wrap(tape.apply(np.divide, tape.copy(examples._array, dtypes.to_numpy(None)), 255.0))
 
 
 @functools.lru_cache(maxsize=256)
@@ -108,9 +131,7 @@ def per_channel(name: str, value: Any, channels: int, kind: np.dtype) -> np.ndar
             f"{name}={value} has {len(values)} values, but the image has {channels} channel(s): "
             "give one value, or one for each channel"
         )
-    if (
-        kind.kind in "iu"
-        and not np.iinfo(kind).min <= min(values) <= max(values) <= np.iinfo(kind).max
-    ):
+    low, high = value_range(kind)
+    if kind.kind in "iu" and not low <= min(values) <= max(values) <= high:
         raise ValueError(f"{name}={value} does not fit {kind} pixels: apply ToTensor() first")
     return np.resize(values, channels).astype(kind)

@@ -8,6 +8,7 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import op
 from tinyreg.kernels import colors
 from tinyreg.ops.streams import state_of
 from tinyreg.transforms import images
@@ -28,7 +29,7 @@ class PILToTensor(Transform):
                 raise TypeError(f"{self!r} takes an image, not a {type(img).__name__}")
             if array.ndim < 2:
                 raise ValueError(f"{self!r} takes (H, W) or (H, W, C) arrays, not {array.shape}")
-            img = images.from_array(np.moveaxis(np.atleast_3d(array), -1, -3))
+            img = images.from_array(images.channels_first(np.atleast_3d(array)))
         return self.batch(img)
 
     def batch(self, examples: Tensor) -> Tensor:
@@ -58,7 +59,7 @@ class ToPILImage(Transform):
             raise TypeError(f"{self!r} takes a tensor or an array, not a {type(img).__name__}")
         array = read(img) if isinstance(img, Tensor) else img
         if isinstance(img, Tensor) and array.ndim == 3:
-            array = np.moveaxis(array, 0, -1)
+            array = array.transpose(1, 2, 0)
         if array.ndim not in (2, 3) or array.shape[2:] > (4,):
             raise ValueError(f"{self!r} takes one image of 1 to 4 channels, not {tuple(img.shape)}")
         if array.dtype.kind == "f" and self.mode != "F":
@@ -67,6 +68,16 @@ class ToPILImage(Transform):
 
     def batch(self, examples: Tensor) -> Tensor:
         raise TypeError("a batch stays a tensor: drop ToPILImage, as every transform takes tensors")
+
+
+def standardized(planes: np.ndarray, mean: Any, std: Any) -> np.ndarray:
+    out, layout = tape.empty(planes.shape, planes.dtype), (planes.shape[1], planes.dtype)
+    means, stds = per_channel("mean", mean, *layout), per_channel("std", std, *layout)
+    tape.run(colors.standardize, planes, means, stds, out)
+    return out
+
+
+_standard: Any = op(standardized, lambda g, std: _standard(g, 0, std), native=True)
 
 
 @settings
@@ -85,9 +96,7 @@ class Normalize(MayEdit):
         planes, kind = self._planes(examples), examples._array.dtype
         if kind.kind != "f":
             raise TypeError(f"Normalize needs floats, not {kind} pixels: put ToTensor() before it")
-        mean = per_channel("mean", self.mean, planes.shape[1], kind)[:, None, None]
-        std = per_channel("std", self.std, planes.shape[1], kind)[:, None, None]
-        return shaped_like(examples, (planes - wrap(mean)) / wrap(std))
+        return shaped_like(examples, in_floats(lambda x: _standard(x, self.mean, self.std), planes))
 
 
 class _Coloring(Transform):
@@ -100,11 +109,10 @@ class _Coloring(Transform):
 
     def batch(self, examples: Tensor) -> Tensor:
         planes = self._planes(examples)
-        if not 1 <= planes.shape[1] <= 4:
+        if not 1 <= planes._array.shape[1] <= 4:
             raise ValueError(f"{self!r} takes 1 to 4 channels, not {planes.shape[1]}")
-        kind = planes._array.dtype
-        white = np.iinfo(kind).max if kind.kind in "iu" else 1
-        return shaped_like(examples, in_floats(lambda x: self._recolor(x, float(white)), planes))
+        _, white = images.value_range(planes._array.dtype)
+        return shaped_like(examples, in_floats(lambda x: self._recolor(x, white), planes))
 
     def _recolor(self, planes: Tensor, white: float) -> Tensor:
         raise NotImplementedError
@@ -119,12 +127,18 @@ class Grayscale(_Coloring):
     def __post_init__(self) -> None:
         self._require(self.num_output_channels in (1, 3), "num_output_channels", "1 or 3")
 
+    def __call__(self, img: Any) -> Any:
+        if is_pillow(img) and img.mode == "RGB":
+            gray = img.convert("L")
+            return gray if self.num_output_channels == 1 else gray.convert("RGB")
+        return super().__call__(img)
+
     def _recolor(self, planes: Tensor, white: float) -> Tensor:
-        gray = planes[:, :1]
-        if planes.shape[1] > 2:
-            red, green, blue = (planes[:, c : c + 1] * share for c, share in enumerate(colors.LUMA))
-            gray = red + green + blue
-        return gray.repeat(1, self.num_output_channels, 1, 1)
+        channels = planes._array.shape[1]
+        shares = np.array(colors.LUMA if channels > 2 else [1], planes._array.dtype)
+        without_alpha = planes if channels == len(shares) else planes[:, :-1]
+        gray = (without_alpha * wrap(shares[:, None, None])).sum(1, keepdim=True)
+        return gray if self.num_output_channels == 1 else gray.repeat(1, 3, 1, 1)
 
 
 @settings

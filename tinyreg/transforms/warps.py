@@ -26,6 +26,7 @@ from tinyreg.transforms.windows import Size
 __all__ = ["ElasticTransform", "RandomAffine", "RandomRotation"]
 
 Plan = tuple[np.ndarray, np.ndarray, Size]  # maps, grids, and the size of the result
+PILLOW_AFFINE = 0
 
 
 def warp(images: Any, maps: Any, grids: Any, taps: int, fill: Any, size: Size) -> np.ndarray:
@@ -96,6 +97,24 @@ class _Affine(_Warp):
     degrees: Any
     center: Any
 
+    def __call__(self, img: Any) -> Any:
+        if self.fill != 0 or TAPS[self.interpolation] > 1 or not is_pillow(img):
+            return super().__call__(img)
+        # Pillow can pick pixels itself. It counts places from the corner.
+        maps, (height, width) = self._maps(1, img.size[::-1], np.dtype(float), False)
+        [[xx, xy, x, yx, yy, y]] = maps.tolist()
+        x += (img.width - xx * width - xy * height) / 2
+        y += (img.height - yx * width - yy * height) / 2
+        return img.transform((width, height), PILLOW_AFFINE, (xx, xy, x, yx, yy, y))
+
+    def _maps(self, count: int, size: Size, kind: np.dtype, signals: bool) -> tuple[Any, Size]:
+        """A map for each example, and the size of the results."""
+        raise NotImplementedError
+
+    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+        maps, size = self._maps(count, size, kind, signals)
+        return maps, _grid(size, kind), size
+
     def _check_turning(self) -> None:
         self._check_sampling()
         self._interval("degrees", 0, 2)
@@ -144,7 +163,7 @@ class RandomAffine(_Affine):
         if self.shear is not None:
             self._interval("shear", 0, 2, 4)
 
-    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+    def _maps(self, count: int, size: Size, kind: np.dtype, signals: bool) -> tuple[Any, Size]:
         translate = self.translate
         if signals:
             self._require(self.degrees in (0, (0, 0)), "degrees", "0 for signals")
@@ -161,7 +180,7 @@ class RandomAffine(_Affine):
                 stacklevel=1,
             )
         bounds = _bounds(size, self.degrees, translate, self.scale, self.shear)
-        return self._draw(count, size, kind, bounds, not self.subpixel), _grid(size, kind), size
+        return self._draw(count, size, kind, bounds, not self.subpixel), size
 
 
 @settings
@@ -176,24 +195,20 @@ class RandomRotation(_Affine):
     expand: bool = False
     center: Any = None
     fill: Any = 0
+    takes_signals = False
 
     def __post_init__(self) -> None:
         self._check_turning()
         self._require(not (self.expand and self.center), "center", "None with expand=True")
 
-    def batch(self, examples: Tensor) -> Tensor:
-        return super().batch(self._planes(examples, signals=False))
-
-    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
+    def _maps(self, count: int, size: Size, kind: np.dtype, signals: bool) -> tuple[Any, Size]:
         least, most = spread(self.degrees)
         if self.expand and least != most:
             self._require(count == 1, "expand", "False for a batch, whose sizes would differ")
             least = most = least + (most - least) * rand(()).item()
-        maps = self._draw(
-            count, size, kind, _bounds(size, (-most, -least), None, None, None), False
-        )
-        size = _turned_size(size, math.radians(least)) if self.expand else size
-        return maps, _grid(size, kind), size
+        bounds = _bounds(size, (-most, -least), None, None, None)
+        maps = self._draw(count, size, kind, bounds, False)
+        return maps, _turned_size(size, math.radians(least)) if self.expand else size
 
 
 def _turned_size(size: Size, angle: float) -> Size:

@@ -1,5 +1,6 @@
 """Shifts, flips, crops and padding. They move whole pixels, so they are exact in any dtype."""
 
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +10,10 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.kernels import windows as kernels
 from tinyreg.kernels.compiler import Kernel
-from tinyreg.kernels.windows import BORDERS, CONSTANT, WRAP
+from tinyreg.kernels.windows import BORDERS, CONSTANT
 from tinyreg.ops.streams import state_of
 from tinyreg.transforms.base import Transform, pair, settings, shaped_like
-from tinyreg.transforms.images import per_channel
+from tinyreg.transforms.images import is_pillow, per_channel
 
 __all__ = [
     "CenterCrop",
@@ -37,6 +38,10 @@ def cut(images: Any, windows: np.ndarray, border: int, fill: Any, size: Size) ->
 
 
 def paste(grad: Any, windows: np.ndarray, border: int, size: Size) -> np.ndarray:
+    if border == CONSTANT:  # no pixel was read twice
+        inverse = tape.empty(windows.shape, np.int64)
+        tape.run(kernels.invert, windows, inverse)
+        return cut(grad, inverse, CONSTANT, 0, size)
     out = tape.full((*grad.shape[:2], *size), 0, grad.dtype)
     tape.run(kernels.paste, grad, windows, border, out)
     return out
@@ -50,18 +55,46 @@ _paste: Any = op(
 )
 
 
-def _draw(kernel: Kernel, planes: Tensor, *arguments: Any) -> np.ndarray:
-    windows = tape.empty((len(planes), 4), np.int64)
+def _draw(kernel: Kernel, count: int, *arguments: Any) -> np.ndarray:
+    windows = tape.empty((count, 4), np.int64)
     tape.run(kernel, state_of(None), *arguments, windows)
     return windows
 
 
-def _fixed(planes: Tensor, top: int, left: int) -> np.ndarray:
-    return np.tile(np.array([top, left, 1, 1], np.int64), (len(planes), 1))
+@functools.lru_cache(maxsize=256)
+def _for_all(top: int, left: int) -> np.ndarray:
+    return np.array([[top, left, 1, 1]], np.int64)
+
+
+class _Window(Transform):
+    fill: Any = 0
+    padding_mode: Any = "constant"
+    moves_pixels = True
+
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        """The windows, as `kernels.cut` takes them, and their size."""
+        raise NotImplementedError
+
+    def __call__(self, img: Any) -> Any:
+        if self.fill != 0 or self.padding_mode != "constant" or not is_pillow(img):
+            return super().__call__(img)
+        windows, (height, width) = self._plan(1, old := img.size[::-1], False)
+        [[top, left, down, across]] = windows.tolist()
+        if down < 0 or across < 0:
+            return img.transpose(int(down < 0))  # Pillow's codes for the two flips
+        if top == left == 0 and (height, width) == old:
+            return img
+        return img.crop((left, top, left + width, top + height))
+
+    def batch(self, examples: Tensor) -> Tensor:
+        planes = self._planes(examples)
+        shape, border = planes._array.shape, BORDERS.index(self.padding_mode)
+        windows, size = self._plan(shape[0], shape[2:], planes is not examples)
+        return shaped_like(examples, _cut(planes, windows, border, self.fill, size))
 
 
 @settings
-class RandomShift(Transform):
+class RandomShift(_Window):
     """Move by a uniform whole number from −k to k on each spatial axis.
 
     Zeros fill the gap, or with `wrap`, what left on the other side.
@@ -69,33 +102,26 @@ class RandomShift(Transform):
 
     k: int
     wrap: bool = False
-    moves_pixels = True
+    padding_mode = property(lambda self: "wrap" if self.wrap else "constant")
 
     def __post_init__(self) -> None:
         self._numbers("k", 0, low=0, whole=True)
 
-    def batch(self, examples: Tensor) -> Tensor:
-        planes, k = self._planes(examples), self.k
-        down = k if examples.ndim == 4 else 0
-        windows = _draw(kernels.draw_corners, planes, -down, 2 * down + 1, -k, 2 * k + 1)
-        border = WRAP if self.wrap else CONSTANT
-        return shaped_like(examples, _cut(planes, windows, border, 0, planes.shape[2:]))
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        k, down = self.k, 0 if signals else self.k
+        return _draw(kernels.draw_corners, count, -down, 2 * down + 1, -k, 2 * k + 1), old
 
 
 @settings
-class _Flip(Transform):
+class _Flip(_Window):
     p: float = 0.5
     axis: ClassVar[int]
-    moves_pixels = True
 
     def __post_init__(self) -> None:
         self._probability()
 
-    def batch(self, examples: Tensor) -> Tensor:
-        planes = self._planes(examples, signals=self.axis == 1)
-        size = planes.shape[2:]
-        windows = _draw(kernels.draw_flips, planes, self.p, self.axis, size[self.axis])
-        return shaped_like(examples, _cut(planes, windows, CONSTANT, 0, size))
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        return _draw(kernels.draw_flips, count, self.p, self.axis, old[self.axis]), old
 
 
 class RandomHorizontalFlip(_Flip):
@@ -108,18 +134,30 @@ class RandomVerticalFlip(_Flip):
     """Swap top and bottom with probability `p`."""
 
     axis = 0
+    takes_signals = False
 
 
-class Framed(Transform):
-    """The settings that crops and padding share. For a signal, one number means its only axis."""
+class Sized(Transform):
+    """A transform with a `size`. For a signal, one number means its only axis."""
 
     size: Any
-    padding: Any
-    padding_mode: str
     moves_pixels = True
 
     def _check_size(self) -> None:
         self._numbers("size", 0, 1, 2, low=1, whole=True)
+
+    def _has_one_size(self) -> bool:
+        return type(self.size) is int or len(self.size) == 1
+
+    def _size(self, signals: bool) -> Size:
+        if not signals:
+            return pair(self.size)
+        self._require(self._has_one_size(), "size", "one number for signals")
+        return 1, pair(self.size)[1]
+
+
+class _Padding(_Window):
+    padding: Any
 
     def _check_padding(self) -> None:
         if self.padding is not None:
@@ -127,23 +165,18 @@ class Framed(Transform):
         self._numbers("fill")
         self._require(self.padding_mode in BORDERS, "padding_mode", f"one of {BORDERS}")
 
-    def _size(self, signals: bool) -> Size:
-        if not signals:
-            return pair(self.size)
-        self._require(np.size(self.size) == 1, "size", "one number for signals")
-        return 1, pair(self.size)[1]
-
-    def _margins(self, examples: Tensor) -> Size:
-        """Left, top, right and bottom."""
+    def _padded(self, old: Size, signals: bool) -> tuple[int, int, Size]:
+        """The margins above and on the left, and the size with all four."""
         given = self.padding if isinstance(self.padding, tuple) else (self.padding or 0,)
-        if examples.ndim == 4:
-            return (given * 4)[:4]
-        self._require(not any(given[1::2]), "padding", "0 above and below a signal")
-        return ((given[0], 0) * 2) if len(given) < 4 else given
+        if signals:
+            self._require(not any(given[1::2]), "padding", "0 above and below a signal")
+            given = given if len(given) == 4 else (given[0], 0)
+        left, top, right, bottom = (given * 4)[:4]
+        return top, left, (old[0] + top + bottom, old[1] + left + right)
 
 
 @settings
-class Pad(Framed):
+class Pad(_Padding):
     """Add a margin: one width, (sides, top and bottom), or (left, top, right, bottom)."""
 
     padding: Any
@@ -154,16 +187,15 @@ class Pad(Framed):
         self._require(self.padding is not None, "padding", "a width")
         self._check_padding()
 
-    def batch(self, examples: Tensor) -> Tensor:
-        planes, (left, top, right, bottom) = self._planes(examples), self._margins(examples)
-        size = planes.shape[2] + top + bottom, planes.shape[3] + left + right
-        self._require(min(size) >= 0, "padding", f"within an image of {tuple(planes.shape[2:])}")
-        windows, border = _fixed(planes, -top, -left), BORDERS.index(self.padding_mode)
-        return shaped_like(examples, _cut(planes, windows, border, self.fill, size))
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        top, left, size = self._padded(old, signals)
+        if min(size) < 0:
+            self._require(False, "padding", f"within an image of {old}")
+        return _for_all(-top, -left), size
 
 
 @settings
-class CenterCrop(Framed):
+class CenterCrop(_Window, Sized):
     """Keep the middle `size` = (height, width). A smaller image is padded with zeros."""
 
     size: Any
@@ -171,15 +203,18 @@ class CenterCrop(Framed):
     def __post_init__(self) -> None:
         self._check_size()
 
-    def batch(self, examples: Tensor) -> Tensor:
-        planes, size = self._planes(examples), self._size(examples.ndim == 3)
-        spare = (have - want for have, want in zip(planes.shape[2:], size, strict=True))
-        corner = (round(n / 2) if n >= 0 else -(-n // 2) for n in spare)
-        return shaped_like(examples, _cut(planes, _fixed(planes, *corner), CONSTANT, 0, size))
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        size = self._size(signals)
+        return _for_all(_half(old[0] - size[0]), _half(old[1] - size[1])), size
+
+
+def _half(spare: int) -> int:
+    """Rounded as torchvision rounds it."""
+    return round(spare / 2) if spare >= 0 else -(-spare // 2)
 
 
 @settings
-class RandomCrop(Framed):
+class RandomCrop(_Padding, Sized):
     """Pad as `Pad` does, then keep `size` = (height, width) pixels from a uniform place."""
 
     size: Any
@@ -193,10 +228,8 @@ class RandomCrop(Framed):
         self._check_padding()
         self._require(np.min(self.padding or 0) >= 0, "padding", "at least 0")
 
-    def batch(self, examples: Tensor) -> Tensor:
-        planes, size = self._planes(examples), self._size(examples.ndim == 3)
-        left, top, right, bottom = self._margins(examples)
-        padded = planes.shape[2] + top + bottom, planes.shape[3] + left + right
+    def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
+        size, (top, left, padded) = self._size(signals), self._padded(old, signals)
         down, across = padded[0] - size[0], padded[1] - size[1]
         if min(down, across) < 0 and not self.pad_if_needed:
             raise ValueError(
@@ -204,6 +237,4 @@ class RandomCrop(Framed):
                 "crop less, or pass pad_if_needed=True"
             )
         block = min(down, 0) - top, abs(down) + 1, min(across, 0) - left, abs(across) + 1
-        windows = _draw(kernels.draw_corners, planes, *block)
-        border = BORDERS.index(self.padding_mode)
-        return shaped_like(examples, _cut(planes, windows, border, self.fill, size))
+        return _draw(kernels.draw_corners, count, *block), size
