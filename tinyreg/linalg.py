@@ -19,6 +19,7 @@ from tinyreg.ops.factorizations import (
     _inv,
     _pinv,
     _solve,
+    _substitute,
     lapack,
     log_determinant,
     singular_values,
@@ -26,6 +27,7 @@ from tinyreg.ops.factorizations import (
     thin_qr,
     thin_svd,
 )
+from tinyreg.ops.floats import kernel_dtype
 from tinyreg.ops.joining import cat
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.reductions import kept
@@ -164,8 +166,13 @@ def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """`solve`, reading one triangle of A."""
-    triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
-    return solve(triangle + _identity(A) if unitriangular else triangle, B, left=left)
+    kernel_dtype("solve_triangular", A, B)
+    a, b = A._array.shape, B._array.shape
+    if len(a) < 2 or len(b) < 2 or not a[-1] == a[-2] == b[-2 if left else -1]:
+        raise RuntimeError(f"there is no triangular system of shapes {a} and {b}")
+    if unitriangular:
+        A = (A.triu(1) if upper else A.tril(-1)) + _identity(A)
+    return _substitute(A, B.mT, upper).mT if left else _substitute(A.mT, B, not upper)
 
 
 def inv(A: Tensor) -> Tensor:

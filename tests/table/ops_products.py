@@ -74,6 +74,14 @@ ROWS = [
         lambda L, a, b: (L.solve(a, b), L.solve(a, b[:, 0]), L.solve_triangular(a, b, upper=True)),
         sized("nn", "nk"),
     ),
+    linalg(
+        "triangular",
+        lambda L, a, b: (
+            L.solve_triangular(a, b, upper=False),
+            L.solve_triangular(a[None], b.mT, upper=True, left=False, unitriangular=True),
+        ),
+        sized("nn", "2nk", high=2),
+    ),
     linalg("inv", lambda L, a: (L.inv(a), L.matrix_power(a, 3))),
     linalg(
         "lstsq",

@@ -37,14 +37,22 @@ def carry(x: Array, factors: Array, backward: int, out: Out) -> None:
                 total = out[i, j, k] = total * factors[i, j, k] + x[i, j, k]
 
 
+@helper
+def _mark_records(line: Any, largest: bool, places: Any) -> None:
+    best, place = line[0], 0
+    for j in range(len(line)):
+        beaten = line[j] < best if largest else line[j] > best
+        if not beaten and (best == best or line[j] != line[j]):
+            best, place = line[j], j
+        places[j] = place
+
+
 @kernel
 def find_records(x: Array, largest: int, out: Out) -> None:
     """Where the largest or smallest element so far last was. NaN beats every number."""
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
-            best, place = x[i, 0, k], 0
-            for j in range(x.shape[1]):
-                value = x[i, j, k]
-                if (value >= best if largest else value <= best) or value != value:
-                    best, place = value, j
-                out[i, j, k] = place
+            if largest:
+                _mark_records(x[i, :, k], True, out[i, :, k])
+            else:
+                _mark_records(x[i, :, k], False, out[i, :, k])

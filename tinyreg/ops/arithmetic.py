@@ -15,7 +15,7 @@ from tinyreg.kernels import pairs
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops.dtypes import Operand, promote
 from tinyreg.ops.floats import flattened
-from tinyreg.ops.pointwise import _log, _trunc, sqrt, square, zero_slope
+from tinyreg.ops.pointwise import _log, _trunc, reciprocal, rsqrt, sqrt, square, zero_slope
 from tinyreg.ops.shapes import broadcast_shapes
 
 if TYPE_CHECKING:
@@ -152,15 +152,17 @@ def _refuse_zero(divisor: Any) -> None:
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """input ** exponent."""
     a, b = promote(input, exponent)
-    if b is True:
-        return a.clone()
     if not isinstance(b, Variable):  # the general power is many times slower
         if b == 2:
             return square(a)
+        if b == 1:
+            return a.clone()
         if b in (3, 4, 5, 6, 7, 8):
             return _mul(pow(a, b - 1), a) if b % 2 else square(pow(a, b // 2))
-        if b == 0.5:
-            return sqrt(a)
+        if b in (0.5, -0.5):
+            return sqrt(a) if b > 0 else rsqrt(a)
+        if b in (-1, -2, -3) and a._array.dtype.kind == "f":
+            return reciprocal(a) if b == -1 else pow(reciprocal(a), -b)
     return _pow(a, b)
 
 

@@ -13,9 +13,12 @@ from tinyreg import tape
 from tinyreg.autograd.graph import NO_VALUE, Bundle, Node, Port, freed_error, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import Rule, node_of, op
+from tinyreg.kernels.triangular import substitute
 from tinyreg.ops import Op
 from tinyreg.ops.choices import _where
 from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.products import stacked
+from tinyreg.ops.shapes import broadcast_shapes
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -118,12 +121,26 @@ def _qr_slope(grads: Bundle, q: Any, r: Any) -> Any:
         raise RuntimeError(f"qr has no gradient for a matrix that is wider than tall: {r.shape}")
     rules: list[Rule] = [lambda g: -g.mT @ q, lambda g: r @ g.mT]
     slope = q @ _mirrored(_total([rules[i](g) for i, g in grads.items()]))
-    return (slope + grads[0] if 0 in grads else slope) @ _inv(r).mT
+    return _substitute(r, slope + grads[0] if 0 in grads else slope, True)
+
+
+def _substituted(a: Any, rows: Any, upper: bool) -> np.ndarray:
+    batch = rows.shape[:-2] if a.ndim == 2 else broadcast_shapes(a.shape[:-2], rows.shape[:-2])
+    out = tape.empty((*batch, *rows.shape[-2:]), a.dtype)
+    tape.run(substitute, stacked(a, batch), stacked(rows, batch), upper, stacked(out, batch))
+    return out
+
+
+def _substitution_slopes(g: Any, a: Any, out: Any, upper: bool, wanted: Any) -> tuple[Any, Any]:
+    of_rows = _substitute(a.mT, g, not upper)
+    if not wanted[0]:
+        return None, of_rows
+    return (_tril(-out.mT @ of_rows, 0).mT if upper else _tril(-of_rows.mT @ out, 0)), of_rows
 
 
 def _cholesky_slope(g: Any, out: Any) -> Any:
-    inverse = _inv(out)
-    return inverse.mT @ _mirrored(out.mT @ g) @ inverse / 2
+    halfway = _substitute(out.mT, _mirrored(out.mT @ g), True)
+    return _substitute(out.mT, halfway.mT, True) / 2
 
 
 def _solve_slopes(g: Any, a: Any, out: Any, wanted: Any) -> tuple[Any, Any]:
@@ -165,6 +182,10 @@ _solve: Op = op(
     name="linalg_solve",
     native=True,
     joint=2,
+)
+# For each of the rows b, the x with a · x = b, where only one triangle of `a` is read.
+_substitute: Op = op(
+    _substituted, _substitution_slopes, name="linalg_solve_triangular", native=True, joint=2
 )
 _pinv = op(
     lambda a, cutoff: lapack(_pseudoinverse, a, cutoff),
