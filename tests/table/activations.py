@@ -61,6 +61,7 @@ ROWS = [
     ),
     function("rrelu", "ab"),
     function("prelu", "abc", "b"),
+    Row("F.prelu-rows", lambda T, x, slopes: T.nn.functional.prelu(x, slopes), sized("ab", "b")),
     function("normalize", "a3"),
     function("normalize", "3a", p=1, dim=0),
     function("cosine_similarity", "a3", "13"),

@@ -113,3 +113,18 @@ def glu(x: Array, g: Array | None, out: Out) -> None:
                 for_value = pointer(g)[i * width + j] * gate
                 pointer(out)[2 * i * width + j] = for_value
                 pointer(out)[(2 * i + 1) * width + j] = for_value * value * rest
+
+
+@kernel
+def leak(values: Array, gate: Array, slopes: Array, out: Out) -> None:
+    """values (N, C, S) where the gate is positive, and times their channel's slope elsewhere."""
+    one = like(out, 1)
+    for i in range(len(out)):
+        if out.shape[2] == 1:  # the vectors then run along the channels
+            for c in range(len(slopes)):
+                out[i, c, 0] = values[i, c, 0] * (one if gate[i, c, 0] > 0 else slopes[c])
+            continue
+        for c in range(len(slopes)):
+            slope = slopes[c]
+            for j in range(out.shape[2]):
+                out[i, c, j] = values[i, c, j] * (one if gate[i, c, j] > 0 else slope)

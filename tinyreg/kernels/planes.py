@@ -30,27 +30,30 @@ def mix(
     spare: Out,
     sources: Array,
     targets: Array,
+    lengths: Array,
     weights: Array,
     out: Out,
 ) -> None:
-    """out[:, targets[i]] is the sum of all x[:, sources[i]] · weights[i]."""
+    """out[:, targets[i] + k] += x[:, sources[i] + k] · weights[i], k < lengths[i], from 0."""
     (count, size), width = x.shape, lanes(pointer(x))
     blocks, given = own_planes(x, spare, part, parts)
     sums = advance(given, size * width)
     for first in blocks:
         planes = min(width, count - first)
-        if (planes - 1) * weights.size < size + out.shape[1]:  # too little work to transpose for
+        if planes * weights.size < size + out.shape[1]:  # too few runs to transpose for
             for plane in range(first, first + planes):
                 source, target = pointer(x[plane]), pointer(out[plane])
                 clear(target, out.shape[1])
                 for i in range(weights.size):
-                    target[targets[i]] += source[sources[i]] * like(out, weights[i])
+                    run, total = advance(source, sources[i]), advance(target, targets[i])
+                    for k in range(lengths[i]):
+                        total[k] += run[k] * like(out, weights[i])
             continue
         transpose((pointer(x), size, first), planes, size, (given, width, 0))
         clear(sums, out.shape[1] * width)
         for i in range(weights.size):
             source = advance(given, sources[i] * width)
-            add_products(advance(sums, targets[i] * width), source, weights[i], width)
+            add_products(advance(sums, targets[i] * width), source, weights[i], lengths[i] * width)
         transpose((sums, width, 0), out.shape[1], planes, (pointer(out), out.shape[1], first))
 
 

@@ -47,12 +47,16 @@ def flat_positions(size: Sizes, tables: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class Mixing(NamedTuple):
-    """A sparse matrix that maps planes of shape `size` to planes of shape `out`."""
+    """A sparse matrix that maps planes of shape `size` to planes of shape `out`.
+
+    It is stored in runs, along which source and target both step by one under the same weight.
+    """
 
     size: Sizes
     out: Sizes
     sources: np.ndarray
     targets: np.ndarray
+    lengths: np.ndarray
     weights: np.ndarray
 
     @classmethod
@@ -60,7 +64,10 @@ class Mixing(NamedTuple):
         # Tap by tap, so that no sum has to wait for the one before.
         taps, targets = np.nonzero(positions.T >= 0)
         weights = np.broadcast_to(weights, positions.shape)[targets, taps].astype(np.float64)
-        return cls(size, out, positions[targets, taps], np.ascontiguousarray(targets), weights)
+        sources, begins = positions[targets, taps], np.ones(len(taps), bool)
+        begins[1:] = (np.diff(sources) != 1) | (np.diff(targets) != 1) | (np.diff(weights) != 0)
+        lengths = np.diff(np.flatnonzero(begins), append=len(taps))
+        return cls(size, out, sources[begins], targets[begins], lengths, weights[begins])
 
     @classmethod
     def separable(cls, size: Sizes, axes: Sequence[tuple[np.ndarray, Any]]) -> Mixing:
@@ -70,7 +77,7 @@ class Mixing(NamedTuple):
         return cls.of(size, tuple(map(len, tables)), flat_positions(size, tables), weights)
 
     def transposed(self) -> Mixing:
-        return Mixing(self.out, self.size, self.targets, self.sources, self.weights)
+        return Mixing(self.out, self.size, self.targets, self.sources, self.lengths, self.weights)
 
 
 class Windows(NamedTuple):

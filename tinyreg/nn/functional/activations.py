@@ -14,18 +14,15 @@ from tinyreg.kernels import activations as kernels
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import pointwise
 from tinyreg.ops import public as ops
-from tinyreg.ops.arithmetic import _mul
-from tinyreg.ops.choices import _where
-from tinyreg.ops.dtypes import promote, require_tensor
+from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.edits import in_place
 from tinyreg.ops.pointwise import _where_positive, sigmoid, tanh
-from tinyreg.ops.views import _reshape
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
-    "hardtanh_", "leaky_relu", "leaky_relu_", "logsigmoid", "mish", "prelu", "relu", "relu6",
-    "relu_", "rrelu", "selu", "selu_", "sigmoid", "silu", "softplus", "softshrink", "softsign",
-    "tanh", "tanhshrink", "threshold", "threshold_",
+    "hardtanh_", "leaky_relu", "leaky_relu_", "logsigmoid", "mish", "relu", "relu6", "relu_",
+    "rrelu", "selu", "selu_", "sigmoid", "silu", "softplus", "softshrink", "softsign", "tanh",
+    "tanhshrink", "threshold", "threshold_",
 ]  # fmt: skip
 
 SELU_SCALE, SELU_DEPTH = 1.0507009873554805, 1.7580993408473766
@@ -87,13 +84,6 @@ _gelu = _fused(kernels.gelu, _curved(_gelu_slope), "gelu")
 _gated = _fused(kernels.gated, _curved(_gated_slope), "silu")
 _softplus = _fused(kernels.smooth_relu, _curved(_softplus_slope), "softplus")
 _mish = _fused(kernels.mish, _curved(_mish_slope), "mish")
-_prelu = op(
-    lambda x, weight: _mul(x, _where(tape.apply(np.greater, x, 0), 1.0, weight)),
-    lambda g, x, weight: _where(x > 0, g, g * weight),
-    lambda g, x: _where(x > 0, 0.0, g * x),
-    name="prelu",
-    native=True,
-)
 
 
 def _edited(function: Callable[..., Tensor], input: Tensor, *settings: Any) -> Tensor:
@@ -110,17 +100,6 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     """input above 0, and negative_slope · input below."""
     out = _leaky_relu(input, (negative_slope,))
     return input.copy_(out) if inplace else out
-
-
-def prelu(input: Tensor, weight: Tensor) -> Tensor:
-    """A leaky ReLU whose slope is learned: one for all, or one for each channel."""
-    shape, slopes = require_tensor(input)._array.shape, require_tensor(weight)._array.shape
-    channels = shape[1] if len(shape) > 1 else 1
-    if slopes not in ((), (1,), (channels,)):
-        raise RuntimeError(f"prelu needs 1 or {channels} slopes, not shape {slopes}")
-    if len(shape) not in (1, 2):
-        weight = _reshape(weight, (-1, *[1] * (len(shape) - 2)) if shape else ())
-    return _prelu(*promote(input, weight, to_float=True))
 
 
 def rrelu(

@@ -10,11 +10,15 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.kernels import activations as kernels
+from tinyreg.ops import Op
 from tinyreg.ops import public as ops
+from tinyreg.ops.choices import _where
+from tinyreg.ops.convolution import _sum_channels
 from tinyreg.ops.dtypes import require_floats
+from tinyreg.ops.floats import flat, kernel_dtype
 from tinyreg.ops.shapes import axis
 
-__all__ = ["glu", "gumbel_softmax", "log_softmax", "softmax", "softmin"]
+__all__ = ["glu", "gumbel_softmax", "log_softmax", "prelu", "softmax", "softmin"]
 
 
 def _gate_halves(x: np.ndarray, dim: int, g: np.ndarray | None) -> np.ndarray:
@@ -43,6 +47,40 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     if not shape or shape[axis(dim, len(shape))] % 2:
         raise RuntimeError(f"glu halves dimension {dim}, which is odd in {shape}")
     return _glu(input, dim % len(shape), None)
+
+
+def _leak_forward(values: np.ndarray, gate: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    out, shape = tape.empty(gate.shape, gate.dtype), gate.shape
+    layout = (1, 1, out.size) if slopes.size == 1 else (*shape[:2], math.prod(shape[2:]))
+    given = tape.reshape(values, layout), tape.reshape(gate, layout), flat(slopes, out.dtype)
+    tape.run(kernels.leak, *given, out.reshape(layout))
+    return out
+
+
+def _slopes_gradient(g: Any, values: Any, gate: Any) -> Any:
+    leaked = _where(gate > 0, 0.0, g * values)
+    return _sum_channels(leaked) if gate.ndim > 1 else leaked
+
+
+# values, times their channel's slope wherever the gate is not positive
+_leak: Op = op(
+    _leak_forward,
+    lambda g, gate, slopes: _leak(g, gate, slopes),
+    None,
+    _slopes_gradient,
+    name="prelu",
+    native=True,
+)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """A leaky ReLU whose slope is learned: one for all, or one for each channel."""
+    kernel_dtype("prelu", input, weight)
+    shape, slopes = input._array.shape, weight._array.shape
+    channels = shape[1] if len(shape) > 1 else 1
+    if slopes not in ((), (1,), (channels,)):
+        raise RuntimeError(f"prelu needs 1 or {channels} slopes, not shape {slopes}")
+    return _leak(input, input, weight if shape else weight.reshape(()))
 
 
 def _class_dim(input: Tensor, dim: int | None) -> int:

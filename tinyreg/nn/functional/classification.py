@@ -146,7 +146,8 @@ def _on_rows(
     loss: Callable[..., Tensor], input: Tensor, target: Tensor, weight: Any, *settings: Any
 ) -> Tensor:
     """Check class indices, and call a loss of (N, C) scores on any other shape."""
-    dim, shape, labels = class_dim(input, weight), input._array.shape, target._array
+    shape, labels = input._array.shape, target._array
+    dim = min(1, len(shape) - 1)
     wanted = shape[:dim] + shape[dim + 1 :]
     if labels.shape != wanted and (dim or labels.shape != (1,)):
         error = ValueError if dim and labels.shape[:1] != shape[:1] else RuntimeError
@@ -221,7 +222,8 @@ def nll_loss(
 ) -> Tensor:
     """`cross_entropy` with class indices, for inputs that are log-probabilities already."""
     settings = ignore_index, chosen(reduction, size_average, reduce)
-    return _on_rows(_picked, require_tensor(input), require_tensor(target), weight, *settings)
+    class_dim(require_tensor(input), weight)
+    return _on_rows(_picked, input, require_tensor(target), weight, *settings)
 
 
 def kl_div(
