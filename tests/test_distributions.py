@@ -8,7 +8,7 @@ import tinyreg
 from tinyreg import distributions as D
 from tinyreg import tape
 from tinyreg.kernels import gamma
-from tinyreg.ops.random import draw
+from tinyreg.ops.drawing import draw
 
 from .table.distributions import FAMILIES
 

@@ -147,6 +147,7 @@ T.meshgrid(n, n[:2], n, indexing="xy"), T.meshgrid(n, indexing="xy"), T.block_di
 T.cat([x.t(), x.t()]).stride(), T.stack([x.t(), x.t()]).stride(), T.cat([m, n, u]), T.stack([m, w])
 x.clone().uniform_(2, 2), x.t().clone().normal_(3, 0), m.clone().bernoulli_(1), T.normal(2, 0, (2,))
 x.half().bernoulli_(m.half()), x.t().random_(4, 5), u.random_(1), T.randint(7, 8, (), dtype=T.half)
+T.scatter(input=x, dim=0, index=n[None, :1], value=2), x.bernoulli_(m.float()), x.triu(n[0])
 x.take(n[0]), x.index_select(1, n[:0]), put(x[None], (0, [[0], [1]], [0, 2]), x[0, :2])
 """
 
@@ -287,6 +288,13 @@ T.multinomial(bad, 1)
 n.random_(0)
 w.normal_()
 x.bernoulli_(2)
+x.bernoulli_(m[:2].float())
+x.normal_(0, -1)
+x.exponential_(0)
+n.uniform_()
+T.randperm(300, dtype=T.uint8)
+x[0].tril()
+x.fill_(x)
 x.clone().addcmul_(x, None)
 x @ x
 x @ x.t().double()

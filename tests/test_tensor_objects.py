@@ -78,6 +78,15 @@ def test_continuous_draws_follow_their_laws(draw, law):
         assert stats.spearmanr(abs(values[lag:]), abs(values[:-lag])).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("dtype", [T.float32, T.float64])
+def test_a_fill_is_the_plain_draw_scaled_and_shifted_to_the_last_bit(dtype):
+    x = T.empty(999, dtype=dtype)
+    T.manual_seed(0)
+    expected = T.rand_like(x) * (0.75 + 0.1) - 0.1, T.randn_like(x) * 0.07 + 0.3
+    T.manual_seed(0)
+    assert x.uniform_(-0.1, 0.75).equal(expected[0]) and x.normal_(0.3, 0.07).equal(expected[1])
+
+
 WEIGHTS = T.tensor([1.0, 0, 3, 6])
 
 
@@ -88,6 +97,7 @@ WEIGHTS = T.tensor([1.0, 0, 3, 6])
         (lambda n: WEIGHTS.expand(n, 4).multinomial(1)[:, 0], [0.1, 0, 0.3, 0.6]),
         (lambda n: WEIGHTS.expand(n, 4).multinomial(2)[:, 0], [0.1, 0, 0.3, 0.6]),
         (lambda n: T.full((n,), 0.2).bernoulli(), [0.8, 0.2]),
+        (lambda n: T.empty(n, dtype=T.bool).bernoulli_(0.7), [0.3, 0.7]),
         (lambda n: T.empty(n).random_(4), [0.25] * 4),
         (lambda n: T.randint(1, 3, (n,)), [0, 0.5, 0.5]),
     ],

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
 from tinyreg.ops.arranging import atleast_2d
@@ -55,10 +55,10 @@ _diagonal = op(
 _embed: Op = op(_on_diagonal, lambda g, where: _diagonal(g, where), name="diag_embed", native=True)
 
 
-def _matrix_shape(input: Tensor, name: str) -> tuple[int, ...]:
+def _matrices(input: Tensor, name: str) -> Tensor:
     if require_tensor(input)._array.ndim < 2:
         raise RuntimeError(f"{name} needs at least 2 dimensions, not shape {input._array.shape}")
-    return input._array.shape[-2:]
+    return input
 
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
@@ -84,8 +84,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
     """Set the elements whose indices are all equal."""
-    _matrix_shape(self, "fill_diagonal_")
-    line = self
+    line = _matrices(self, "fill_diagonal_")
     while line.ndim > 1:
         line = diagonal(line)
     line.fill_(fill_value)
@@ -99,19 +98,29 @@ def trace(input: Tensor) -> Tensor:
     return diagonal(input).sum()
 
 
-@functools.lru_cache(16)
-def _lower(rows: int, columns: int, offset: int) -> Tensor:
-    return wrap(np.tri(rows, columns, offset, bool))
+_lower = functools.lru_cache(16)(functools.partial(np.tri, dtype=bool))
+_tril: Op = op(
+    lambda x, offset: _where(_lower(*x.shape[-2:], offset), x, 0),
+    lambda g, offset: _tril(g, offset),
+    name="tril",
+    native=True,
+)
+_triu: Op = op(
+    lambda x, offset: _where(_lower(*x.shape[-2:], offset - 1), 0, x),
+    lambda g, offset: _triu(g, offset),
+    name="triu",
+    native=True,
+)
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """A copy with zeros above a diagonal of the last two dimensions."""
-    return _where(_lower(*_matrix_shape(input, "tril"), diagonal), input, 0)
+    return _tril(_matrices(input, "tril"), operator.index(diagonal))
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """A copy with zeros below a diagonal of the last two dimensions."""
-    return _where(_lower(*_matrix_shape(input, "triu"), diagonal - 1), 0, input)
+    return _triu(_matrices(input, "triu"), operator.index(diagonal))
 
 
 def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:

@@ -15,7 +15,7 @@ from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import Rule, node_of, op
 from tinyreg.kernels.triangular import substitute
 from tinyreg.ops import Op
-from tinyreg.ops.choices import _where
+from tinyreg.ops.diagonals import _tril
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.products import stacked
 from tinyreg.ops.shapes import broadcast_shapes
@@ -166,12 +166,6 @@ def _of_one_matrix(routine: Callable[..., Any], rule: Rule) -> Op:
     return op(lambda a: lapack(routine, a), rule, name=f"linalg_{routine.__name__}", native=True)
 
 
-_lower = functools.lru_cache(16)(functools.partial(np.tri, dtype=bool))
-_tril: Op = op(
-    lambda x, offset: _where(_lower(*x.shape[-2:], offset), x, 0),
-    lambda g, offset: _tril(g, offset),
-    native=True,
-)
 _inv: Op = _of_one_matrix(np.linalg.inv, lambda g, out: -out.mT @ g @ out.mT)
 _cholesky = _of_one_matrix(np.linalg.cholesky, _cholesky_slope)
 _det = _of_one_matrix(np.linalg.det, lambda g, a, out: _log_magnitude_slope(g * out, a))

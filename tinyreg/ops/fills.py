@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinyreg.kernels import random
+from tinyreg.ops.drawing import bounded, draw_into, integer_bounds
 from tinyreg.ops.dtypes import Operand, operand, require_floats
 from tinyreg.ops.edits import discard_values
-from tinyreg.ops.random import checked, draw_into, integer_bounds
 from tinyreg.ops.streams import Generator
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def log_normal_(
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with 1 at probability `p`, and otherwise with 0."""
-    chances = checked(operand(p), self._array.shape, 1.0, "a probability")
+    chances = bounded(operand(p), self._array.shape, 1.0, "a probability")
     draw_into(discard_values(self), random.bernoulli, generator, chances)
     return self
 

@@ -14,8 +14,9 @@ from tinyreg.kernels.lookups import flat_index
 from tinyreg.ops.choices import masked_fill, require_mask
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.edits import edit_by, on_a_copy, overwrite
+from tinyreg.ops.floats import flattened
 from tinyreg.ops.gathering import source_for
-from tinyreg.ops.lookups import Span, flat, range_message, slices
+from tinyreg.ops.lookups import Span, range_message, slices
 from tinyreg.ops.shapes import broadcast_shapes
 from tinyreg.ops.slicing import Pick, _slice, fixed, resolve
 from tinyreg.ops.views import _expand, _permute, _reshape, broadcast_tensors
@@ -102,7 +103,7 @@ def _paired(first: np.ndarray, rows: int, second: np.ndarray, columns: int) -> n
             shape = broadcast_shapes(shape, second.shape)
         except RuntimeError as error:
             raise IndexError(f"the indices' {error}") from None
-    a, b = flat(first, shape, first.dtype), flat(second, shape, second.dtype)
+    a, b = flattened(first, shape, first.dtype), flattened(second, shape, second.dtype)
     out = tape.empty(shape, np.int64)
     try:
         tape.run(flat_index, a, rows, b, columns, out.ravel())

@@ -12,6 +12,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels import lookups
 from tinyreg.ops import Op
 from tinyreg.ops.edits import overlap
+from tinyreg.ops.floats import flattened
 from tinyreg.ops.shapes import around, in_three
 
 Span = tuple[int, int]  # a range of axes, which an index treats as one
@@ -61,17 +62,6 @@ def _apart(values: Any, target: np.ndarray) -> Any:
     return tape.copy(values) if type(values) is np.ndarray and overlap(values, target) else values
 
 
-def flat(values: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
-    """An array or a number, broadcast to a shape, as a dense vector."""
-    fits = type(values) is np.ndarray and values.dtype is kind and values.shape == shape
-    if fits and values.flags.c_contiguous:
-        return values.ravel()
-    try:
-        return tape.full(shape, values, kind).ravel()
-    except ValueError:
-        raise RuntimeError(f"cannot write shape {values.shape} into shape {shape}") from None
-
-
 def range_message(index: np.ndarray, low: int, size: int) -> str:
     wrong = index[(index < low) | (index >= size)][0]
     return f"index {wrong} is out of range for a dimension of size {size}"
@@ -96,10 +86,12 @@ def _read_slices(x: np.ndarray, where: Span, index: np.ndarray) -> np.ndarray:
 
 def _write_slices(x: np.ndarray, values: Any, where: Span, index: np.ndarray, add: bool) -> None:
     shape, vector = x.shape, index if index.ndim == 1 else tape.reshape(index, (-1,))
-    source = flat(values, shape[: where[0]] + index.shape + shape[where[1] :], x.dtype)
+    picked = shape[: where[0]] + index.shape + shape[where[1] :]
     table = x.reshape(in_three(shape, *where))
     try:
-        tape.run(lookups.put_slices, source, vector, add, table)
+        tape.run(lookups.put_slices, flattened(values, picked, x.dtype), vector, add, table)
+    except ValueError:
+        raise RuntimeError(f"cannot write shape {values.shape} into shape {picked}") from None
     except IndexError:
         raise IndexError(range_message(index, -table.shape[1], table.shape[1])) from None
 
@@ -109,7 +101,9 @@ def _read_elements(x: np.ndarray, where: int, index: np.ndarray) -> np.ndarray:
         return _read_elements(x.view(np.int16), where, index).view(x.dtype)
     table, out = around(x, where), tape.empty(index.shape, x.dtype)
     try:
-        tape.run(lookups.take_elements, table, flat(index, index.shape, index.dtype), out.ravel())
+        tape.run(
+            lookups.take_elements, table, flattened(index, index.shape, index.dtype), out.ravel()
+        )
     except IndexError:
         raise RuntimeError(range_message(index, 0, table.shape[1])) from None
     return out
@@ -117,7 +111,7 @@ def _read_elements(x: np.ndarray, where: int, index: np.ndarray) -> np.ndarray:
 
 def _write_elements(x: np.ndarray, values: Any, where: int, index: np.ndarray, add: bool) -> None:
     table, shape = around(x, where), index.shape
-    source, vector = flat(values, shape, x.dtype), flat(index, shape, index.dtype)
+    source, vector = flattened(values, shape, x.dtype), flattened(index, shape, index.dtype)
     try:
         tape.run(lookups.put_elements, source, vector, add, table)
     except IndexError:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from tinyreg.kernels import random
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import dtypes
 from tinyreg.ops.creation import Options, like, make
+from tinyreg.ops.drawing import bounded, draw, draw_into, integer_bounds
 from tinyreg.ops.dtypes import Operand, operand, require_floats
-from tinyreg.ops.lookups import flat
 from tinyreg.ops.shapes import Ints, broadcast_shapes, shape_of
-from tinyreg.ops.streams import Generator, state_of
+from tinyreg.ops.streams import Generator
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -36,37 +35,6 @@ __all__ = [
     "randn_like",
     "randperm",
 ]
-
-_LIMITS = {k: (np.iinfo(k).min, np.iinfo(k).max) for k in dtypes.BY_NUMPY if k.kind in "iu"}
-
-
-def draw_into(out: np.ndarray, kernel: Kernel, generator: Generator | None, *settings: Any) -> None:
-    """Fill an array by one of the random kernels."""
-    half = out.dtype.char == "e"  # kernels know no float16
-    if out.flags.c_contiguous and not half:
-        tape.run(kernel, state_of(generator), *settings, out.ravel())
-        return
-    dense = draw(kernel, out.shape, np.float32 if half else out.dtype, generator, *settings)._array
-    if half and kernel is random.uniform:  # or rounding would reach the upper bound
-        span, low = settings
-        dense = tape.apply(np.minimum, dense, low + span * (1 - 2**-11))
-    tape.assign(out, dense)
-
-
-def draw(
-    kernel: Kernel, shape: tuple[int, ...], kind: Any, generator: Generator | None, *settings: Any
-) -> Tensor:
-    """A tensor filled by one of the random kernels."""
-    out = tape.empty(shape, kind)
-    draw_into(out, kernel, generator, *settings)
-    return wrap(out)
-
-
-def dropout_mask(
-    shape: tuple[int, ...], rate: float, kind: np.dtype, generator: Generator | None = None
-) -> Tensor:
-    """0 with probability `rate`, and otherwise 1 / (1 − rate)."""
-    return draw(random.dropout_mask, shape, kind, generator, rate)
 
 
 def _floats(
@@ -129,21 +97,6 @@ def randint(
     return out
 
 
-def integer_bounds(low: Any, high: Any, kind: np.dtype) -> tuple[int, int]:
-    """The checked range of integer draws. If a single bound is given, it is the upper one."""
-    if high is None:
-        if low is None:
-            raise TypeError("integer draws need an upper bound")
-        low, high = None, low
-    first, end = 0 if low is None else operator.index(low), operator.index(high)
-    if first >= end:
-        raise RuntimeError(f"integer draws need low < high, not {first} and {end}")
-    least, most = _LIMITS.get(kind, (first, end))
-    if first < least or end - 1 > most:
-        raise RuntimeError(f"{kind} cannot hold the integers from {first} to {end - 1}")
-    return first, end
-
-
 def randint_like(
     input: Tensor,
     low: int | None = None,
@@ -167,21 +120,6 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Op
     return out
 
 
-def checked(value: Any, shape: tuple[int, ...], high: float, name: str) -> np.ndarray:
-    """A parameter from 0 to `high`, as a vector for a kernel. A replay repeats the check."""
-    if isinstance(value, Variable):
-        kind = np.promote_types(value._array.dtype, np.float32)
-        values = flat(value._array, shape if value._array.ndim else (), kind)
-    else:
-        values = np.array([float(value)])
-    try:
-        tape.run(random.require_between, values, 0.0, high)
-    except ValueError:
-        wrong = next(x for x in values.tolist() if not 0 <= x <= high)
-        raise RuntimeError(f"{name} must lie between 0 and {high:g}, not {wrong}") from None
-    return values
-
-
 def normal(
     mean: Operand = 0.0,
     std: Operand = 1.0,
@@ -194,7 +132,7 @@ def normal(
     centre, spread = operand(mean), operand(std)
     arrays = [x._array for x in (centre, spread) if isinstance(x, Variable)]
     if isinstance(spread, Variable) or not spread >= 0:
-        checked(spread, np.shape(spread), math.inf, "std")
+        bounded(spread, np.shape(spread), math.inf, "std")
     if size is None and not arrays:
         raise TypeError("normal needs a size, or a tensor as its mean or std")
     if not arrays:
@@ -211,7 +149,7 @@ def bernoulli(
 ) -> Tensor:
     """1 with the probabilities in `input` (or with `p`, in its shape), and otherwise 0."""
     chance, array = require_floats(input, "bernoulli") if p is None else operand(p), input._array
-    chances = checked(chance, array.shape, 1.0, "a probability")
+    chances = bounded(chance, array.shape, 1.0, "a probability")
     return draw(random.bernoulli, array.shape, array.dtype, generator, chances)
 
 
@@ -235,7 +173,9 @@ def multinomial(
     try:
         tape.run(random.running_totals, table, totals)
     except ValueError:
-        wrong = next(row for row in table if not (row.min() >= 0 < row.sum(dtype=float) < math.inf))
+        wrong = next(
+            row for row in table if not (row.min() >= 0 and 0 < sum(row.tolist()) < math.inf)
+        )
         raise RuntimeError(f"weights must be finite, not below 0 and not all 0: {wrong}") from None
     if not replacement and num_samples > 1:  # a race of exponential clocks
         times = draw(random.exponential, weights.shape, weights.dtype, generator, 1.0)

@@ -59,7 +59,8 @@ def resolve(x: Tensor, key: Any) -> tuple[Tensor, list[Pick]]:
 def _resolve_tensors(x: Tensor, parts: list[Any]) -> tuple[Tensor, list[Pick]]:
     basic: list[Any] = []
     picks: list[Any] = []
-    place, whole, spare = 0, True, None  # `spare`: the axes that an ellipsis stands for
+    place, whole = 0, True  # the next axis of the view, and whether the view is all of `x`
+    spare = None  # the slices that an ellipsis stands for
     for part in parts:
         if isinstance(part, Variable):
             width = _width(part)

@@ -56,9 +56,8 @@ def _fused(self: Tensor, form: int, scale: Any, a: Any, b: Any) -> bool:
     """Run `add_scaled` on a tensor, if that is possible and needs no gradient."""
     if type(scale) not in _NUMBERS or is_tracked(self, a, b) or not _are_alike(self, a, b):
         return False
-    tape.run(
-        add_scaled, form, float(scale), a._array.ravel(), b._array.ravel(), self._array.ravel()
-    )
+    out = self._array.ravel()
+    tape.run(add_scaled, form, float(scale), a._array.ravel(), b._array.ravel(), out)
     mark_edited(self)
     return True
 
@@ -91,7 +90,7 @@ def updating(
         if not options and _by_ufunc(self, ufunc, other):
             return self
         alpha = options.get("alpha", 1)
-        only_scaled = sign and len(options) == ("alpha" in options) and type(alpha) in _NUMBERS
+        only_scaled = sign and options.keys() <= {"alpha"} and type(alpha) in _NUMBERS
         if not (only_scaled and _are_alike(self, other)):
             return general(self, other, **options)
         if is_tracked(self, other):

@@ -10,9 +10,9 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.activations import SELU_DEPTH
 from tinyreg.nn.module import Module
 from tinyreg.ops.arithmetic import _mul
+from tinyreg.ops.drawing import dropout_mask
 from tinyreg.ops.dropout import _dropout
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.random import dropout_mask
 from tinyreg.ops.streams import current
 
 __all__ = [

@@ -10,7 +10,8 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels import random
-from tinyreg.ops.random import draw, multinomial
+from tinyreg.ops.drawing import draw
+from tinyreg.ops.random import multinomial
 from tinyreg.ops.streams import Generator
 
 Index = TypeVar("Index", covariant=True)
