@@ -340,6 +340,16 @@ def test_margin_losses_refuse_bad_labels(loss, labels, message):
         loss(tinyreg.zeros(1, 3), tinyreg.tensor(labels))
 
 
+def test_softmax2d_refuses_volumes():
+    with pytest.raises(ValueError, match="C, H, W"):
+        nn.Softmax2d()(tinyreg.ones(1, 2, 2, 2, 2))
+
+
+def test_a_device_is_checked_even_without_weights():
+    with pytest.raises(AssertionError, match="cuda"):
+        nn.BatchNorm1d(2, affine=False, device="cuda")
+
+
 def test_cosine_similarity_takes_counts_beside_floats():
     counts, floats = tinyreg.tensor([[3, 4]]), tinyreg.tensor([[1.0, 0.0]])
     assert F.cosine_similarity(counts, floats).item() == pytest.approx(0.6)

@@ -87,9 +87,15 @@ def adaptive_means(size: Sizes, output_size: Any) -> Mixing:
 
 
 @remembered
-def _unpooled_size(size: Sizes, kernel: Any, stride: Any, padding: Any) -> Sizes:
-    axes = zip(size, *_window(len(size), kernel, stride, padding), strict=True)
-    return tuple((n - 1) * step + width - 2 * margin for n, width, step, margin in axes)
+def _unpooled_size(size: Sizes, kernel: Any, stride: Any, padding: Any, given: Any) -> Sizes:
+    kernel, stride, padding = _window(rank := len(size), kernel, stride, padding)
+    axes = zip(size, kernel, stride, padding, strict=True)
+    usual = tuple((n - 1) * step + width - 2 * margin for n, width, step, margin in axes)
+    out = usual if given is None else tuple(given[-rank:])
+    near = all(abs(a - b) < step for a, b, step in zip(out, usual, stride, strict=False))
+    if not near or not rank <= len(given or usual) <= rank + 2:
+        raise ValueError(f"output_size {given} must differ from {usual} by less than {stride}")
+    return out
 
 
 def _family(rank: int) -> list[Callable[..., Any]]:
@@ -148,7 +154,7 @@ def _family(rank: int) -> list[Callable[..., Any]]:
         shape, places = input._array.shape, require_tensor(indices)._array
         if places.shape != shape:
             raise RuntimeError(f"the indices have shape {places.shape}, not {shape}")
-        out = tuple((output_size or _unpooled_size(size, kernel_size, stride, padding))[-rank:])
+        out = _unpooled_size(size, kernel_size, stride, padding, output_size)
         planes = math.prod(shape[:-rank]), math.prod(size)
         zeros = wrap(tape.full((planes[0], math.prod(out)), 0, input._array.dtype))
         filled = zeros.scatter(1, _reshape(indices, planes), _reshape(input, planes))

@@ -222,4 +222,6 @@ class Softmax2d(Thin):
     """A softmax over the channels of images."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"Softmax2d needs (N, C, H, W) or (C, H, W), not {tuple(input.shape)}")
         return F.softmax(input, -3)
