@@ -11,13 +11,13 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
-from tinyreg.ops.arranging import atleast_2d
 from tinyreg.ops.choices import _where
 from tinyreg.ops.creation import Options, tensor
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.joining import cat
 from tinyreg.ops.shapes import axes_of
 from tinyreg.ops.slicing import _place
+from tinyreg.ops.stacking import atleast_2d
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

@@ -49,6 +49,7 @@ from tinyreg.ops.shapes import *
 from tinyreg.ops.slicing import *
 from tinyreg.ops.softmax import *
 from tinyreg.ops.special import *
+from tinyreg.ops.stacking import *
 from tinyreg.ops.statistics import *
 from tinyreg.ops.streams import *
 from tinyreg.ops.trigonometry import *

@@ -11,7 +11,6 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.op import op
-from tinyreg.ops.arranging import atleast_2d
 from tinyreg.ops.creation import as_tensor
 from tinyreg.ops.dtypes import Operand, floating, require_floats, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
@@ -19,6 +18,7 @@ from tinyreg.ops.lookups import slices
 from tinyreg.ops.ordering import array_beside
 from tinyreg.ops.reductions import layout
 from tinyreg.ops.shapes import axes_of, axis
+from tinyreg.ops.stacking import atleast_2d
 from tinyreg.ops.views import _reshape
 
 if TYPE_CHECKING:
