@@ -1,5 +1,6 @@
 """Probability distributions, with differentiable densities and, where possible, draws."""
 
+from tinyreg.distributions.classes import Categorical, OneHotCategorical
 from tinyreg.distributions.continuous import (
     Exponential,
     Gumbel,
@@ -8,14 +9,7 @@ from tinyreg.distributions.continuous import (
     Normal,
     Uniform,
 )
-from tinyreg.distributions.discrete import (
-    Bernoulli,
-    Binomial,
-    Categorical,
-    OneHotCategorical,
-    Poisson,
-    RelaxedBernoulli,
-)
+from tinyreg.distributions.discrete import Bernoulli, Binomial, Poisson, RelaxedBernoulli
 from tinyreg.distributions.distribution import Distribution, Independent
 from tinyreg.distributions.gammas import Beta, Dirichlet, Gamma
 from tinyreg.distributions.kl import kl_divergence, register_kl

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyreg._tensor import Tensor
+from tinyreg.distributions.classes import Categorical, OneHotCategorical
 from tinyreg.distributions.continuous import Exponential, Laplace, LogNormal, Normal, Uniform
-from tinyreg.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
+from tinyreg.distributions.discrete import Bernoulli
 from tinyreg.distributions.distribution import Distribution, Independent
 from tinyreg.distributions.gammas import Beta, Dirichlet, Gamma, expected_logs, log_beta
 from tinyreg.distributions.multivariate import MultivariateNormal

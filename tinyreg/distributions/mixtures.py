@@ -4,8 +4,8 @@ import math
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
+from tinyreg.distributions.classes import Categorical
 from tinyreg.distributions.continuous import Normal
-from tinyreg.distributions.discrete import Categorical
 from tinyreg.distributions.distribution import POSITIVE, REAL, Distribution, Shape, broadcast_all
 from tinyreg.distributions.gammas import Gamma
 

@@ -113,8 +113,8 @@ def _place_of_extreme(input: Tensor, dim: int | None, keepdim: bool, largest: bo
     x = require_tensor(input)._array
     place = None if dim is None else axis(dim, x.ndim)
     if x.size and x.ndim and suits_numpy(x.size):
-        found = (x.argmax if largest else x.argmin)(place, keepdims=keepdim)
-        return wrap(np.asarray(found, order="C"))
+        find: Any = x.argmax if largest else x.argmin
+        return wrap(np.asarray(find(place, keepdims=keepdim), order="C"))
     axes = axes_of(place, x.ndim)
     shape, lines = layout(x.shape, axes, keepdim)
     if not lines[1]:

@@ -172,14 +172,11 @@ def searchsorted(
     if side not in (None, "right") and (side != "left" or right):
         raise RuntimeError(f"side must be 'left' or 'right' and agree with right, not {side!r}")
     rows, values = require_tensor(sorted_sequence)._array, array_beside(sorted_sequence, input)
-    if rows.ndim != 1 and (
-        not rows.ndim or rows.shape[:-1] != values.shape[:-1] or not values.ndim
-    ):
+    row_by_row = rows.ndim == values.ndim > 1 and rows.shape[:-1] == values.shape[:-1]
+    if rows.ndim != 1 and not row_by_row:
         raise RuntimeError(f"cannot look up shape {values.shape} in rows of shape {rows.shape}")
-    count, places = (
-        math.prod(rows.shape[:-1]),
-        tape.empty(values.shape, np.int32 if out_int32 else np.int64),
-    )
+    places = tape.empty(values.shape, np.int32 if out_int32 else np.int64)
+    count = math.prod(rows.shape[:-1])
     each = (count, values.size // max(count, 1))
     table, keys = comparable(rows, (count, rows.shape[-1])), comparable(values, each)
     tape.run(ordering.search, table, keys, right or side == "right", places.reshape(each))

@@ -12,7 +12,7 @@ from tinyreg import tape
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops.creation import as_tensor
-from tinyreg.ops.dtypes import Operand, floating, require_floats, require_tensor
+from tinyreg.ops.dtypes import Operand, cast, floating, require_floats, require_tensor
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.lookups import slices
 from tinyreg.ops.ordering import array_beside
@@ -84,14 +84,13 @@ def _counted(labels: np.ndarray, weights: np.ndarray | None, minlength: int) -> 
     try:
         counts = np.bincount(labels, weights, minlength)
     except ValueError as error:
-        raise RuntimeError(
-            f"bincount of shape {labels.shape} and minlength {minlength}: {error}"
-        ) from None
+        raise RuntimeError(f"bincount of shape {labels.shape}: {error}") from None
     if weights is None:
         return counts
     return counts.astype(np.float32 if weights.dtype == np.float32 else np.float64, copy=False)
 
 
+# Not truly native, but `bincount` reads its labels, and so no tape ever holds it.
 _bincount = op(_counted, None, lambda g, labels: g[labels], name="bincount", native=True)
 
 
@@ -99,12 +98,9 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     """How often each of 0, 1, 2 and so on occurs, or the total of its weights."""
     labels = read(require_tensor(input))
     if labels.dtype.kind not in "iu" or labels.ndim != 1:
-        raise RuntimeError(
-            f"bincount takes a vector of integers, not {input.dtype} of {input.shape}"
-        )
-    return _bincount(
-        input.long(), weights if weights is None else require_tensor(weights), minlength
-    )
+        raise RuntimeError(f"bincount takes a vector of integers, not {input}")
+    amounts = None if weights is None else require_tensor(weights)
+    return _bincount(cast(input, np.dtype(np.int64)), amounts, minlength)
 
 
 def _histogram(x: np.ndarray, bins: int, low: float, high: float) -> np.ndarray:
