@@ -11,6 +11,13 @@ def convert(source: Array, out: Out) -> None:
 
 
 @kernel
+def fill(source: Array, out: Out) -> None:
+    value = source[0]
+    for i in range(out.size):
+        out[i] = value
+
+
+@kernel
 def next_rows(order: Array, cursor: Out, out: Out) -> None:
     """The next entries of `order`. The cursor returns to the start after the last one."""
     for i in range(out.size):

@@ -68,8 +68,8 @@ def dot(typing: Any, a: Any, b: Any, count: Any) -> Any:
 
         def add(index: Any, total: Any, mask: Any = None) -> Any:
             first = builder.mul(index, INT64(vectors.lanes))
-            pair = [vectors.load(builder.gep(line, [first]), mask=mask) for line in args[:2]]
-            return vectors.multiply_add(*pair, total)
+            x, y = (vectors.load(builder.gep(line, [first]), mask=mask) for line in args[:2])
+            return vectors.multiply_add(x, y, total)
 
         total = cgutils.alloca_once_value(builder, add(whole, vectors.zero, mask))
         with emit_loop(builder, whole) as index:

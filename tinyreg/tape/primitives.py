@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg.kernels.compiler import Kernel
-from tinyreg.kernels.rows import convert
+from tinyreg.kernels.rows import convert, fill
 from tinyreg.tape import team, ufuncs
 from tinyreg.tape.program import Stretch
 from tinyreg.tape.recorder import Call, Recorder, obstruct, recorders, recording
@@ -200,8 +200,11 @@ def _log_assignment(recorder: Recorder, target: np.ndarray, source: Any) -> None
     dense = source.shape == target.shape and source.flags.c_contiguous and target.flags.c_contiguous
     if source.dtype == target.dtype:
         bits = np.dtype(f"u{target.itemsize}")  # `positive` copies, but has no loop for booleans
-        loop = ufuncs.builtin_loop(np.positive, source.view(bits))
-        ufuncs.log_loop(recorder, loop, source, target)
+        source, target = source.view(bits), target.view(bits)
+        if source.size == 1 < target.size and target.flags.c_contiguous:
+            recorder.log(Call(fill, (source.reshape(1), target.reshape(-1))))
+        else:
+            ufuncs.log_loop(recorder, ufuncs.builtin_loop(np.positive, source), source, target)
     elif np.float16 in (source.dtype, target.dtype):
         recorder.log(Call(np.copyto, (target, source, "unsafe")))
     elif dense:

@@ -71,9 +71,10 @@ def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:
         for axis, size in enumerate(shape)
         if size > 1
     ]
-    # The axis with the smallest steps goes innermost, and axes that continue one another merge.
+    # The axis with the smallest steps goes innermost: in a tie, long reads beat long writes.
+    # Axes that continue one another merge.
     sizes, strides = [1], [[0, 0, 0]]
-    for size, steps in sorted(axes, key=lambda axis: max(map(abs, axis[1]))):
+    for size, steps in sorted(axes, key=lambda axis: (sum(map(abs, axis[1])), -abs(axis[1][0]))):
         if sizes == [1]:
             sizes, strides = [size], [steps]
         elif steps == [step * sizes[-1] for step in strides[-1]]:
