@@ -5,7 +5,6 @@ Most take flat arrays, and write their slope too: it shares most of its work wit
 
 from tinyreg.kernels.compiler import Array, Out, kernel
 from tinyreg.kernels.scalar import exp, like
-from tinyreg.kernels.simd import pointer
 from tinyreg.kernels.special import expm1, normal_cdf, sigmoids, softplus
 
 
@@ -85,34 +84,6 @@ def smooth_relu(x: Array, out: Out, slope: Out, beta: float, threshold: float) -
         z = sharpness * value
         curve, gate = softplus(z), sigmoids(z)[0]
         out[i], slope[i] = (value, like(out, 1)) if z > limit else (curve * width, gate)
-
-
-@kernel
-def mish(x: Array, out: Out, slope: Out) -> None:
-    one, two = like(out, 1), like(out, 2)
-    for i in range(out.size):
-        value = x[i]
-        growth = exp(min(value, like(out, 20)))  # beyond that the gate is 1 in either dtype
-        excess = growth * (growth + two)
-        rest = one / (excess + two)
-        gate = excess * rest  # tanh(softplus(x))
-        rise = two * two * growth * (growth + one) * rest * rest if value < 20 else like(out, 0)
-        out[i], slope[i] = value * gate, gate + value * rise
-
-
-@kernel
-def glu(x: Array, g: Array | None, out: Out) -> None:
-    """x[:, 0] · σ(x[:, 1]) or, given its gradient `g`, that of x. `g` and `out` are flat."""
-    width = x.shape[2]
-    for i in range(len(x)):
-        for j in range(width):
-            value, (gate, rest) = x[i, 0, j], sigmoids(x[i, 1, j])
-            if g is None:
-                pointer(out)[i * width + j] = value * gate
-            else:
-                for_value = pointer(g)[i * width + j] * gate
-                pointer(out)[2 * i * width + j] = for_value
-                pointer(out)[(2 * i + 1) * width + j] = for_value * value * rest
 
 
 @kernel

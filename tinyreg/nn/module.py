@@ -26,7 +26,7 @@ class Module(Hookable):
     # These two are replaced and never edited, so that modules can share the empty defaults.
     _buffer_names: dict[str, bool] = {}  # and whether each is saved
     _parameter_names: frozenset[str] = frozenset()  # those that hold None or a plain tensor
-    _shown = ""  # the settings that `repr` always shows: see `printing.settings`
+    _shown: str | None = ""  # the settings that `repr` always shows: see `printing.settings`
 
     _modules, _parameters, _buffers = property(Children), property(Parameters), property(Buffers)
 

@@ -13,8 +13,10 @@ def settings(module: Any) -> str:
     """A built-in layer's constructor arguments, read back from its attributes of the same names.
 
     First come those that its class lists in `_shown`, as in "size eps=": `size` by position and
-    `eps` by keyword. The others appear if they differ from their defaults.
+    `eps` by keyword. The others appear if they differ from their defaults. None shows nothing.
     """
+    if module._shown is None:
+        return ""
     defaults = _defaults(module.__class__)
     shown = {word.rstrip("="): word.endswith("=") for word in module._shown.split()}
     parts = []

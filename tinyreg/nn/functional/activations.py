@@ -69,11 +69,6 @@ def _softplus_slope(x: Tensor, beta: float, threshold: float) -> Tensor:
     return ops.where(beta * x > threshold, 1.0, sigmoid(beta * x))
 
 
-def _mish_slope(x: Tensor) -> Tensor:
-    gate = tanh(softplus(x))
-    return gate + x * (1 - gate * gate) * sigmoid(x)
-
-
 _leaky_relu = _fused(kernels.leaky_relu, lambda g, slope: g * slope, "leaky_relu")
 _hardtanh = _fused(kernels.hardtanh, lambda g, slope: _where_positive(g, slope), "hardtanh")
 _shrink = _fused(kernels.shrink, lambda g, slope: _where_positive(g, slope), "shrink")
@@ -83,7 +78,6 @@ _elu = _fused(kernels.elu, _curved(_elu_slope), "elu")
 _gelu = _fused(kernels.gelu, _curved(_gelu_slope), "gelu")
 _gated = _fused(kernels.gated, _curved(_gated_slope), "silu")
 _softplus = _fused(kernels.smooth_relu, _curved(_softplus_slope), "softplus")
-_mish = _fused(kernels.mish, _curved(_mish_slope), "mish")
 
 
 def _edited(function: Callable[..., Tensor], input: Tensor, *settings: Any) -> Tensor:
@@ -204,7 +198,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """input · tanh(softplus(input))."""
-    return _edited(mish, input) if inplace else _mish(input, ())
+    return _edited(mish, input) if inplace else input * tanh(softplus(input))
 
 
 def softsign(input: Tensor) -> Tensor:

@@ -7,46 +7,23 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.kernels import activations as kernels
 from tinyreg.ops import Op
 from tinyreg.ops import public as ops
 from tinyreg.ops.choices import _where
 from tinyreg.ops.convolution import _sum_channels
-from tinyreg.ops.dtypes import require_floats
 from tinyreg.ops.floats import flat, kernel_dtype
-from tinyreg.ops.shapes import axis
 
 __all__ = ["glu", "gumbel_softmax", "log_softmax", "prelu", "softmax", "softmin"]
 
 
-def _gate_halves(x: np.ndarray, dim: int, g: np.ndarray | None) -> np.ndarray:
-    """`glu` of x or, given the gradient `g` of that, the gradient of x."""
-    before, half, after = x.shape[:dim], x.shape[dim] // 2, x.shape[dim + 1 :]
-    out = tape.empty((*before, half, *after) if g is None else x.shape, x.dtype)
-    halves = tape.reshape(x, (math.prod(before), 2, half * math.prod(after)))
-    tape.run(kernels.glu, halves, g if g is None else tape.reshape(g, (-1,)), out.ravel())
-    return out
-
-
-def _glu_gradient(g: Any, x: Any, dim: int) -> Any:
-    if not mode.enabled:
-        return _glu(x, dim, g)
-    values, gates = x.chunk(2, dim)  # the kernel's gradient has no derivative
-    for_values = g * gates.sigmoid()
-    return ops.cat([for_values, for_values * values * (-gates).sigmoid()], dim)
-
-
-_glu = op(_gate_halves, _glu_gradient, name="glu", native=True)
-
-
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second."""
-    shape = require_floats(input, "glu")._array.shape
-    if not shape or shape[axis(dim, len(shape))] % 2:
-        raise RuntimeError(f"glu halves dimension {dim}, which is odd in {shape}")
-    return _glu(input, dim % len(shape), None)
+    if input.size(dim) % 2:
+        raise RuntimeError(f"glu halves dimension {dim}, which is odd in {tuple(input.shape)}")
+    values, gates = input.chunk(2, dim)
+    return values * gates.sigmoid()
 
 
 def _leak_forward(values: np.ndarray, gate: np.ndarray, slopes: np.ndarray) -> np.ndarray:

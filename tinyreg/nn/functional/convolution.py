@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.op import op
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, spatial_shape
-from tinyreg.ops import Op
 from tinyreg.ops.convolution import Plan, Sizes, convolve, convolve_transposed
 from tinyreg.ops.floats import kernel_dtype
 from tinyreg.ops.views import _reshape
@@ -75,17 +73,10 @@ def _plan(
     return convolve, Plan((result, shape, weight), stride, before, dilation, groups)
 
 
-_mirror: Op = op(
-    lambda weight: weight.swapaxes(0, 1)[(..., *[slice(None, None, -1)] * (weight.ndim - 2))],
-    lambda g: _mirror(g),
-    name="flip",
-    view=True,
-)
-
-
 def _convolve_mirrored(input: Tensor, weight: Tensor, bias: Tensor | None, plan: Plan) -> Tensor:
     """With few filters most lanes would idle. The equal transposed convolution fills them."""
-    return convolve_transposed(input, _mirror(weight), bias, plan)
+    flipped = weight.flip(tuple(range(2, weight.ndim))).transpose(0, 1)
+    return convolve_transposed(input, flipped, bias, plan)
 
 
 def _apply(rank: int, input: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:

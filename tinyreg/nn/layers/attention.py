@@ -22,6 +22,8 @@ class MultiheadAttention(Module):
     It returns the output and the attention weights. True in a mask hides a key.
     """
 
+    _shown = None
+
     def __init__(
         self,
         embed_dim: int,
@@ -138,9 +140,6 @@ class MultiheadAttention(Module):
             raise AssertionError(f"key_padding_mask has shape {tuple(padding.shape)}, not {shape}")
         padding = additive(padding, q, hides=True).reshape(batch, 1, 1, keys)
         return padding if pairs is None else pairs + padding
-
-    def extra_repr(self) -> str:
-        return ""
 
 
 def _with_key(k: Tensor, v: Tensor, mask: Any, key: Tensor, value: Tensor) -> tuple[Any, ...]:

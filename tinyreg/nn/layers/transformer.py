@@ -23,6 +23,8 @@ __all__ = ["Transformer", "TransformerDecoder", "TransformerEncoder"]
 class _Stack(Module):
     """Copies of one layer, which start from the same weights, and then perhaps a norm."""
 
+    _shown = None
+
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
         self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
@@ -32,9 +34,6 @@ class _Stack(Module):
         for layer in self.layers:
             x = layer(x, *args, **kwargs)
         return x if self.norm is None else self.norm(x)
-
-    def extra_repr(self) -> str:
-        return ""
 
 
 class TransformerEncoder(_Stack):
@@ -74,6 +73,8 @@ class TransformerDecoder(_Stack):
 
 class Transformer(Module):
     """An encoder, and a decoder that attends to its output."""
+
+    _shown = None
 
     def __init__(
         self,
@@ -144,6 +145,3 @@ class Transformer(Module):
     def generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = None) -> Tensor:
         """The mask that hides later positions."""
         return ops.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
-
-    def extra_repr(self) -> str:
-        return ""

@@ -20,6 +20,7 @@ Activation = str | Callable[[Tensor], Tensor]
 class _Layer(Module):
     """Residual branches: one for each attention, and then a feed-forward network."""
 
+    _shown = None
     _attentions: tuple[str, ...]
 
     def __init__(
@@ -69,9 +70,6 @@ class _Layer(Module):
     def _ff_block(self, x: Tensor) -> Tensor:
         last = getattr(self, f"dropout{len(self._attentions) + 1}")
         return last(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-
-    def extra_repr(self) -> str:
-        return ""
 
 
 def _attended(
