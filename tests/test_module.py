@@ -72,6 +72,16 @@ def test_private_tables_are_live(T):
 
 
 @like_pytorch
+def test_members_by_dotted_name(T):
+    model = tangle(T)
+    model.set_submodule("first.1", T.nn.GRU(1, 1, 2), strict=True)
+    shapes = [[tuple(p.shape) for p in group] for group in model.first[1].all_weights]
+    report = model.load_state_dict({"first.0": 0, "first.7.weight": 0}, strict=False)
+    found = model.get_buffer("count").item(), len(list(model.buffers()))
+    return shapes, found, sorted(report.unexpected_keys), repr(T.nn.MultiheadAttention(2, 2))[:22]
+
+
+@like_pytorch
 def test_printing(T):
     class Block(T.nn.Module):
         def __init__(self, width):

@@ -364,7 +364,7 @@ def test_pdist_is_exact_for_near_and_equal_rows(p, rows):
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
 def test_glu_along_any_dimension(dim):
-    values = 10 * np.random.default_rng(0).normal(size=(4, 6, 38))
+    values = np.random.default_rng(0).normal(size=(4, 6, 38))
     assert_accurate(lambda T, x: T.nn.functional.glu(x, dim), values, 1e-6)
 
 

@@ -51,6 +51,10 @@ MODELS = {
     "lstm-projected": (lambda nn: nn.LSTM(3, 5, 2, bidirectional=True, proj_size=2), on(4, 3)),
     "lstm-no-sequences": (lambda nn: nn.LSTM(3, 5), on(4, 0, 3)),
     "gru": (lambda nn: nn.GRU(9, 140, bias=False), on(11, 13, 9)),
+    "lstm-projected-packed": (
+        lambda nn: nn.LSTM(5, 6, bidirectional=True, proj_size=2),
+        lambda T, layer: packed(T, lambda batch, state: layer(batch)),
+    ),
     "gru-packed": (lambda nn: nn.GRU(5, 21, 2, bidirectional=True), packed),
     "rnn-packed": (lambda nn: nn.RNN(5, 21, 2, "relu", bidirectional=True), packed),
     "cell": (lambda nn: nn.LSTMCell(3, 33, bias=False), on(7, 3)),
