@@ -1,6 +1,6 @@
-"""An epoch with each regularizer through each interface, over the same by hand in PyTorch.
+"""Training with each regularizer through each interface, over the same by hand in PyTorch.
 
-"plain" is PyTorch's loop run on tinyreg. `fit` and the estimator count a whole call of a few epochs.
+"plain" is that loop run on tinyreg. Each counts a whole run of a few epochs, with its setting up.
 """
 
 import functools

@@ -69,7 +69,7 @@ class Attachment:
             )
         self.model, self.optimizer, self.epoch = model, optimizer, 0
         self.line_up: Callable[[Any, Any], Any] | None = None  # fits targets to an output
-        self._epoch_started = self._presenting = False
+        self.epoch_started = self._presenting = False
         self._handles: contextlib.ExitStack | None = None
         seed = streams.current.generator.draw_seed() if seed is None else seed
         self.sites = make_sites(flatten(recipe), self, seed)
@@ -114,20 +114,21 @@ class Attachment:
             self.start_epoch()
         self.forget()
         input, target, total = self.passes.run(criterion, input, target)
-        self.hooks.check_reach(self.data_loss)
+        if self.hooks.in_layers:
+            self.hooks.check_reach(self.data_loss)
         complete = True
         if self.stages["penalty"]:
             forward = Pass(Batch(input, target, criterion), self.output, self.data_loss)
             self.last_penalty, complete = self.passes.penalty(forward)
             total = total + self.last_penalty
-        return self.updates.witnessed(total, self.model.training, complete)
+        return self.updates.witnessed(total, passes=self.model.training, penalties=complete)
 
     def penalty(self) -> Tensor:
         """The sum of the penalties, for a loop that runs its own forward pass."""
         self._require_attached()
         self.start_epoch()
         total, complete = self.passes.penalty(None)
-        return self.updates.witnessed(total, False, complete)
+        return self.updates.witnessed(total, passes=False, penalties=complete)
 
     def forward(self, input: Any) -> Any:
         """`model(input)`, with whatever stands in for its weights in training."""
@@ -154,7 +155,7 @@ class Attachment:
         self.updates.verify(last=False)
         stop = any(self.stages.run("end_epoch", loss))
         self.epoch += 1
-        self._epoch_started = False
+        self.epoch_started = False
         return stop
 
     def start_epoch(self, follow: bool = True) -> None:
@@ -164,10 +165,10 @@ class Attachment:
         """
         if follow and self.sites:
             self.hooks.follow_model()
-        if not self._epoch_started:
+        if not self.epoch_started:
             for site in self.stages.scheduled:
                 site.set_epoch(self.epoch)
-            self._epoch_started = True
+            self.epoch_started = True
             self.stages.run("start_epoch")
 
     def refresh(self) -> None:
@@ -196,7 +197,7 @@ class Attachment:
             raise ValueError(f"this state is that of the recipe {saved}, and not of {own}")
         for site, entry in zip(self.sites, state_dict["sites"], strict=True):
             site.load_state_dict(entry)
-        self.epoch, self._epoch_started = state_dict["epoch"], False
+        self.epoch, self.epoch_started = state_dict["epoch"], False
 
     def __repr__(self) -> str:
         _drop_reminder(self.optimizer)  # it was made to be looked at

@@ -42,10 +42,11 @@ class _Average(Regularizer):
         tape.run(averages.count_step, self.decay_of(site), mass)
         for name, tensor in (site.weights | site.derived.buffers()).items():
             array = tensor._array
-            if name not in means or means[name].shape != array.shape:  # as lazy layers take shape
+            mean = means.get(name)
+            if mean is None or mean.shape != array.shape:  # as lazy layers take shape
                 tape.obstruct("starts an average")
-                means[name] = aligned_copy(array, array.dtype)._array
-            tape.run(averages.follow, mass, array, means[name])
+                mean = means[name] = aligned_copy(array, array.dtype)._array
+            tape.run(averages.follow, mass, array, mean)
 
     def present(self, site: Site) -> None:
         if site.state["mass"][0] <= 1:  # the average is the weights themselves

@@ -97,9 +97,12 @@ class MagnitudePruning(Regularizer):
             kept = site.state.setdefault(name, np.ones(array.shape, bool))
             count = round(site.levels["amount"].array[0] * array.size)
             if count > array.size - np.count_nonzero(kept):
-                ranks = np.argsort(np.where(kept, np.abs(array), -1), axis=None, kind="stable")
-                kept.flat[ranks[:count]] = False
-                array[~kept] = 0
+                sizes = np.where(kept, np.abs(array), -1).reshape(-1)
+                largest = np.partition(sizes, count - 1)[count - 1]
+                kept &= ~(smaller := sizes < largest).reshape(kept.shape)
+                ties = np.flatnonzero(sizes == largest)
+                kept.flat[ties[: count - np.count_nonzero(smaller)]] = False
+                tape.run(shrinkage.keep_masked, kept, array)
                 site.attachment.disregard_past()
 
     def after_step(self, site: Site) -> None:

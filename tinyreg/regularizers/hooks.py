@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import Hook
+from tinyreg.autograd.graph import Hook, Node
+from tinyreg.autograd.op import node_of
 from tinyreg.nn import Module
-from tinyreg.regularizers.origins import Origins, uses
+from tinyreg.regularizers.origins import Origins, first_uses
 from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
 from tinyreg.regularizers.site import Site, Watcher
@@ -114,10 +115,10 @@ class LayerStages:
     def check_reach(self, result: Any) -> None:
         if self._is_zero() or not any(layer.training for layer in self.uncalled):
             return
-        used, origins = {leaf for leaf, _ in uses(result)}, self.site.derived
+        used, origins = first_uses(_nodes_of(result)), self.site.derived
         bypassed, self.saw_graph = self._uncalled_with(used.__contains__), True
         if bypassed and isinstance(origins, Origins) and self.regularizer.acts_at("layer_input"):
-            first = origins.first_matrix(result)  # nothing hidden enters that one's layer
+            first = origins.first_matrix(used)  # nothing hidden enters that one's layer
             self.uncalled = {m: own for m, own in self.uncalled.items() if first not in own}
             bypassed = self._uncalled_with(used.__contains__)
         if bypassed:
@@ -187,13 +188,22 @@ class LayerStages:
         return self._run(self.regularizer.layer_output, layer, input, output)
 
     def _run(self, stage: Callable[..., Any], layer: Module, *args: Any) -> Any:
-        self.site.attachment.start_epoch(follow=False)
+        if not self.site.attachment.epoch_started:
+            self.site.attachment.start_epoch(follow=False)
         changed = self.site.run(stage, layer, *args)
         if self.uncalled:
             self.called = True
             self.uncalled.pop(layer, None)
         self.acted |= changed is not None
         return changed
+
+
+def _nodes_of(result: Any) -> list[Node | None]:
+    """Those of a tensor, or of all in a collection."""
+    if isinstance(result, Tensor):
+        return [node_of(result)]
+    parts = list(result.values()) if isinstance(result, dict) else result
+    return [n for part in parts for n in _nodes_of(part)] if isinstance(parts, tuple | list) else []
 
 
 def _bypassing(names: list[str]) -> str:

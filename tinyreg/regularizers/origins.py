@@ -1,7 +1,6 @@
 """Tells the model's own input from hidden activations, by what happens in the forward pass."""
 
-from collections.abc import Iterator
-from operator import itemgetter
+from collections.abc import Container
 from typing import Any
 
 from tinyreg._tensor import Tensor
@@ -13,24 +12,22 @@ from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.utils.rnn import PackedSequence
 from tinyreg.regularizers.site import Site
 
-_LEAF = itemgetter(0)
 
-
-def uses(result: Any) -> Iterator[tuple[Any, Node]]:
-    """Each leaf behind a tensor or several, with a node that took it, nearest first."""
-    if isinstance(result, Tensor):
-        pending, seen = [node_of(result)], set()
-        for node in pending:
-            if node is not None and node not in seen:
-                seen.add(node)
-                for edge in node.edges:
-                    if type(edge) is Leaf:
-                        yield edge.tensor(), node
-                    else:
-                        pending.append(edge)
-    elif isinstance(result, tuple | list | dict):
-        for part in result.values() if isinstance(result, dict) else result:
-            yield from uses(part)
+def first_uses(nodes: list[Node | None], until: Container[Tensor] = ()) -> dict[Any, int]:
+    """The leaves behind some nodes, with when each was first used; or the nearest of `until`."""
+    times: dict[Any, int] = {}
+    seen = set()
+    for node in nodes:
+        if node is not None and node not in seen:
+            seen.add(node)
+            for edge in node.edges:
+                if type(edge) is not Leaf:
+                    nodes.append(edge)
+                elif (leaf := edge.tensor()) in until:
+                    return {leaf: node.time}
+                else:
+                    times[leaf] = min(node.time, times.get(leaf, node.time))
+    return times
 
 
 class Origins:
@@ -58,23 +55,21 @@ class Origins:
 
     def is_input(self, layer: Module, tensor: Tensor) -> bool:
         """Whether what enters a layer is the model's input, perhaps reshaped or rescaled."""
-        version = tensor._version
-        traced = self._untraced in ([], [layer])  # this very call has yet to produce anything
-        _, known = self._verdicts.get(id(version), (None, traced))
-        verdict = known and not self._reaches_weights(tensor)
+        version, matrices = tensor._version, self._matrices
+        if id(version) in self._verdicts:
+            verdict = self._verdicts[id(version)][1]
+        else:  # this very call has yet to produce anything
+            verdict = not self._untraced or self._untraced == [layer]
+        if verdict and (node := node_of(tensor)) is not None:
+            verdict = tensor not in matrices and matrices.isdisjoint(first_uses([node], matrices))
         self._verdicts[id(version)] = version, verdict
         self.saw_input = self.saw_input or verdict
         return verdict
 
-    def first_matrix(self, result: Any) -> Tensor | None:
-        """The weight that went into a result before any other, and so can only have met input."""
-        times = {node.time: leaf for leaf, node in uses(result) if leaf in self._matrices}
-        return times[min(times)] if times and self._all_traced else None
-
-    def _reaches_weights(self, tensor: Tensor) -> bool:
-        if tensor._node is None and tensor._view is None:
-            return False
-        return tensor in self._matrices or not self._matrices.isdisjoint(map(_LEAF, uses(tensor)))
+    def first_matrix(self, times: dict[Any, int]) -> Tensor | None:
+        """Of a pass's `first_uses`, the weight that came first, and so can only have met input."""
+        used = self._matrices.intersection(times) if self._all_traced else ()
+        return min(used, key=times.__getitem__, default=None)
 
     def _start_pass(self) -> None:
         self._untraced: list[Module] = []  # the calls of this pass that leave no graph
@@ -96,8 +91,12 @@ class Origins:
         self._inside, self.rows = False, None
 
     def _about_to_run(self, layer: Module, *call: Any) -> None:
-        self._first = layer if self._first is None else self._first
-        if layer is self._first and not self._inside:
-            self._start_pass()
-        if not (mode.enabled and any(weight._node for weight in self._weights[layer])):
-            self._untraced.append(layer)
+        if not self._inside:
+            self._first = layer if self._first is None else self._first
+            if layer is self._first:
+                self._start_pass()
+        if mode.enabled:
+            for weight in self._weights[layer]:
+                if weight._node is not None:
+                    return
+        self._untraced.append(layer)

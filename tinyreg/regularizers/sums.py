@@ -32,11 +32,9 @@ def power_sum(terms: Iterable[Tensor], power: int, scale: Tensor | float = 1.0) 
 
 
 def _summed(arrays: list[np.ndarray], power: int, factor: np.ndarray) -> np.ndarray:
-    out = tape.empty((1,), factor.dtype)
+    out, factor = tape.empty((1,), factor.dtype), factor[None]
     for position, array in enumerate(arrays):
-        tape.run(
-            shrinkage.sum_powers, tape.reshape(array, (-1,)), power, factor[None], position, out
-        )
+        tape.run(shrinkage.sum_powers, tape.reshape(array, (-1,)), power, factor, position, out)
     return out.reshape(())
 
 

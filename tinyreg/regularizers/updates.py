@@ -147,7 +147,8 @@ class Updates:
                 fix += ", or add active.penalty() to your own loss"
             left_out = self.stages.regularizers(*sorted(self.missing))
             raise InactiveError(f"this step leaves out {left_out}: {fix}")
-        self.attachment.refresh()
+        self.attachment.start_epoch(follow=not self._first_pass)  # a pass has just looked
+        self.read_rates()
         self.stages.run("before_step")
 
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
