@@ -32,7 +32,7 @@ def attach(
     Each regularizer draws from its own stream of `seed`; without one, `manual_seed` decides.
     """
     attachment = Attachment(model, optimizer, recipe, seed)
-    if attachment.sites and optimizer not in _reminders:
+    if attachment.sites and isinstance(optimizer, Optimizer) and optimizer not in _reminders:
         _reminders[optimizer] = optimizer.register_step_pre_hook(_remind_of_block)
     return attachment
 
@@ -46,7 +46,7 @@ def _remind_of_block(optimizer: Optimizer, *call: Any) -> None:
 
 
 def _drop_reminder(optimizer: Optimizer) -> None:
-    if reminder := _reminders.pop(optimizer, None):
+    if isinstance(optimizer, Optimizer) and (reminder := _reminders.pop(optimizer, None)):
         reminder.remove()
 
 

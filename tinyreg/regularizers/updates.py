@@ -106,7 +106,7 @@ class Updates:
 
     def _on_any_step(self, other: Optimizer, args: Any, kwargs: Any) -> None:
         """Refuse another optimizer's update of weights whose regularizer acts in this one's."""
-        if other is self.optimizer or self.optimizer._stepping:
+        if other is self.optimizer or getattr(self.optimizer, "_stepping", False):
             return
         own = set(map(id, self.optimizer.param_groups))  # a wrapper shares these
         groups = (group for group in other.param_groups if id(group) not in own)
