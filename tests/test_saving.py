@@ -1,5 +1,7 @@
 import argparse
 import errno
+import functools
+import gzip
 import io
 import json
 import os
@@ -207,7 +209,33 @@ def with_header(header):
     return len(header).to_bytes(8, "little") + header
 
 
-HUGE = {"w": {"dtype": "F32", "shape": [2**50], "data_offsets": [0, 2**52]}}
+def with_arrays(*layouts):
+    """Eight bytes of data, under a header that gives each array this shape and these offsets."""
+    header = {
+        str(name): {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+        for name, (shape, *offsets) in enumerate(layouts)
+    }
+    return with_header(json.dumps(header).encode()) + bytes(8)
+
+
+@pytest.mark.parametrize("opener", [open, functools.partial(open, buffering=0), gzip.open])
+def test_any_binary_file_is_read_from_where_it_stands(opener, tmp_path):
+    with opener(tmp_path / "file", "wb") as file:
+        file.write(b"before")
+        tinyreg.save(state := [np.arange(3), np.empty((0, 2)), np.ones(5, bool)], file)
+    with opener(tmp_path / "file", "rb") as file:
+        file.read(6)
+        assert_same(tinyreg.load(file), state)
+
+
+def test_loading_holds_each_array_once():
+    content = to_bytes(tinyreg.ones(1 << 20))
+    tracemalloc.start()
+    try:
+        from_bytes(content)
+        assert tracemalloc.get_traced_memory()[1] < 1.1 * len(content)
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(
@@ -217,7 +245,14 @@ HUGE = {"w": {"dtype": "F32", "shape": [2**50], "data_offsets": [0, 2**52]}}
         ("limit", with_header(b'{"a":' + b"[" * 200_000)),
         ("limit", with_tree("[" * 200_000 + "]" * 200_000)),
         ("limit", with_tree("[" * 102 + "]" * 102)),
-        ("cut short", with_header(json.dumps(HUGE).encode())),
+        ("cut short", with_arrays(([2**50], 0, 2**52))),
+        ("overlap", with_arrays(([2], 0, 8), ([2], 0, 8))),
+        ("gaps", with_arrays(([1], 4, 8))),
+        ("gaps", with_arrays(([3], -4, 8))),
+        ("negative", with_arrays(([-1], 0, 8))),
+        ("damaged", with_arrays(([3], 0, 8))),
+        ("damaged", with_arrays(([2**70, 0], 0, 8))),
+        ("damaged", with_arrays(([2], 0, 8.0))),
         ("version 2.*upgrade", with_tree("0", version="2")),
         ("damaged", with_tree('{"eval":"1"}')),
         ("damaged", with_tree('{"dict":[[],1]}')),
