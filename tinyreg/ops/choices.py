@@ -13,6 +13,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels import pointwise, rows
 from tinyreg.ops import Op
 from tinyreg.ops.arithmetic import binary
+from tinyreg.ops.comparisons import _eq, _isfinite, _isnan
 from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
 from tinyreg.ops.floats import flattened, suits_numpy
 from tinyreg.ops.pointwise import by_kernel
@@ -58,6 +59,11 @@ def _flat(x: Any, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
     return x.ravel() if x.size == 1 else flattened(x, shape, kind)
 
 
+def _replaced(x: np.ndarray, nan: float, high: float, low: float) -> np.ndarray:
+    signed = _chosen(_eq(x, math.inf), high, _chosen(_eq(x, -math.inf), low, x))
+    return _chosen(_isnan(x), nan, signed)
+
+
 def _share(g: Any, a: Any, b: Any, loses: Any) -> Any:
     """Ties split the gradient."""
     return _where(loses, 0, _where(a == b, g / 2, g))
@@ -76,6 +82,9 @@ _maximum = binary(
 )
 _minimum = binary(
     np.minimum, lambda g, a, b: _share(g, a, b, a > b), lambda g, a, b: _share(g, a, b, a < b)
+)
+_made_finite = op(
+    _replaced, lambda g, x: _where(_isfinite(x), g, 0), name="nan_to_num", native=True
 )
 _between = op(
     lambda x, low, high: by_kernel(pointwise.clamp, x, low, high),
@@ -164,9 +173,8 @@ def nan_to_num(
     if not require_tensor(input).is_floating_point():
         return input.clone()
     largest = float(np.finfo(input._array.dtype).max)
-    result = _where(input.isnan(), nan or 0.0, input)
-    result = _where(input.isposinf(), largest if posinf is None else posinf, result)
-    return _where(input.isneginf(), -largest if neginf is None else neginf, result)
+    high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    return _made_finite(input, nan or 0.0, high, low)
 
 
 def fmax(input: Tensor, other: Tensor) -> Tensor:

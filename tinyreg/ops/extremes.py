@@ -46,8 +46,10 @@ def among_ties(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
 
 
 def comparable(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """An array in the shape in which a kernel compares its elements. Kernels know no float16."""
-    return tape.reshape(tape.copy(x, np.float32) if x.dtype.char == "e" else x, shape)
+    """A dense array of this shape, for a kernel that compares. Kernels know no float16."""
+    half = x.dtype.char == "e"
+    dense = x if x.flags.c_contiguous and not half else tape.copy(x, np.float32 if half else None)
+    return dense.reshape(shape)
 
 
 _fold = op(

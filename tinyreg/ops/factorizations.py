@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from tinyreg.kernels.triangular import substitute
 from tinyreg.ops import Op
 from tinyreg.ops.diagonals import _tril
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.products import stacked
+from tinyreg.ops.floats import flattened
 from tinyreg.ops.shapes import broadcast_shapes
 
 if TYPE_CHECKING:
@@ -124,10 +125,13 @@ def _qr_slope(grads: Bundle, q: Any, r: Any) -> Any:
     return _substitute(r, slope + grads[0] if 0 in grads else slope, True)
 
 
-def _substituted(a: Any, rows: Any, upper: bool) -> np.ndarray:
+def _substituted(a: np.ndarray, rows: np.ndarray, upper: bool) -> np.ndarray:
     batch = rows.shape[:-2] if a.ndim == 2 else broadcast_shapes(a.shape[:-2], rows.shape[:-2])
-    out = tape.empty((*batch, *rows.shape[-2:]), a.dtype)
-    tape.run(substitute, stacked(a, batch), stacked(rows, batch), upper, stacked(out, batch))
+    count, (height, size), kind = math.prod(batch), rows.shape[-2:], a.dtype
+    out = tape.empty((*batch, height, size), kind)
+    matrices = flattened(a, (*batch, size, size), kind).reshape(count, size, size)
+    targets = flattened(rows, out.shape, kind).reshape(count, height, size)
+    tape.run(substitute, matrices, targets, upper, out.reshape(targets.shape))
     return out
 
 

@@ -132,9 +132,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return product if len(batch) == 1 else _reshape(product, (*batch, left[-2], right[-1]))
 
 
-def stacked(x: Any, batch: tuple[int, ...]) -> Any:
+def stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:
     """Matrices broadcast to a batch shape, which is then flattened."""
-    shape = (x if type(x) is np.ndarray else x._array).shape
+    shape = x._array.shape
     x = x if shape[:-2] == batch else _expand(x, (*batch, *shape[-2:]))
     return x if len(batch) == 1 else _reshape(x, (math.prod(batch), *shape[-2:]))
 
