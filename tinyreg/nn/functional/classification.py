@@ -19,7 +19,7 @@ from tinyreg.ops.reductions import _sum
 from tinyreg.ops.softmax import _log_softmax, _softmax
 from tinyreg.ops.views import _reshape
 
-__all__ = ["cross_entropy", "kl_div", "nll_loss", "one_hot"]
+__all__ = ["cross_entropy", "nll_loss", "one_hot"]
 
 _INT64 = np.dtype(np.int64)
 
@@ -224,24 +224,6 @@ def nll_loss(
     settings = ignore_index, chosen(reduction, size_average, reduce)
     class_dim(require_tensor(input), weight)
     return _on_rows(_picked, input, require_tensor(target), weight, *settings)
-
-
-def kl_div(
-    input: Tensor,
-    target: Tensor,
-    size_average: Flag = None,
-    reduce: Flag = None,
-    reduction: str = "mean",
-    log_target: bool = False,
-) -> Tensor:
-    """target · (log(target) − input). The reduction "batchmean" gives the divergence itself."""
-    if log_target:
-        each = target.exp() * (target - input)
-    else:
-        each = target * ((target + (target == 0)).log() - input)  # 0 · log 0 counts as 0
-    if reduction == "batchmean" and size_average is None and reduce is None:
-        return each.sum() / (len(input) if input.ndim else 1)
-    return reduced(each, reduction, size_average, reduce)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

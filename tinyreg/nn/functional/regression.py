@@ -16,7 +16,8 @@ from tinyreg.ops.dtypes import promote, require_tensor
 from tinyreg.ops.pointwise import _sign
 
 __all__ = [
-    "gaussian_nll_loss", "huber_loss", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss",
+    "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss", "mse_loss", "poisson_nll_loss",
+    "smooth_l1_loss",
 ]  # fmt: skip
 
 
@@ -158,3 +159,21 @@ def gaussian_nll_loss(
     variance = given.detach().clamp(min=eps) + (given - given.detach())  # the floor keeps the slope
     each = (variance.log() + (input - target) ** 2 / variance) / 2
     return reduced(each + math.log(2 * math.pi) / 2 if full else each, reduction)
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """target · (log(target) − input). The reduction "batchmean" gives the divergence itself."""
+    if log_target:
+        each = target.exp() * (target - input)
+    else:
+        each = target * ((target + (target == 0)).log() - input)  # 0 · log 0 counts as 0
+    if reduction == "batchmean" and size_average is None and reduce is None:
+        return each.sum() / (len(input) if input.ndim else 1)
+    return reduced(each, reduction, size_average, reduce)
