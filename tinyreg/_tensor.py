@@ -10,7 +10,7 @@ import numpy as np
 
 from tinyreg import linalg
 from tinyreg.autograd import graph
-from tinyreg.autograd.op import is_leaf
+from tinyreg.autograd.views import is_leaf
 from tinyreg.ops import (
     access,
     arithmetic,

@@ -10,7 +10,7 @@ import numpy as np
 from tinyreg.autograd.engine import grad
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.modes import enable_grad
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.views import node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

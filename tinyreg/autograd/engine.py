@@ -22,7 +22,7 @@ from tinyreg.autograd.graph import (
     wrap,
 )
 from tinyreg.autograd.modes import mode, set_grad_enabled
-from tinyreg.autograd.op import as_view, node_of
+from tinyreg.autograd.views import as_view, node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

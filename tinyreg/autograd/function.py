@@ -21,7 +21,7 @@ from tinyreg.autograd.graph import (
     wrap,
 )
 from tinyreg.autograd.modes import mode, no_grad
-from tinyreg.autograd.op import View, as_view, node_of
+from tinyreg.autograd.views import View, as_view, node_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

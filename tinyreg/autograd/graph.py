@@ -37,7 +37,7 @@ class Variable:
     _grad: Tensor | None
     _node: Node | None  # present exactly if the tensor requires a gradient
     _version: Version
-    _view: Any  # for a view, how to derive it from its parent again: see `op.View`
+    _view: Any  # for a view, how to derive it from its parent again: see `views.View`
 
     def __init_subclass__(cls) -> None:
         tensor_types.add(cls)

@@ -6,7 +6,7 @@ from typing import Any
 from tinyreg import autograd, nn
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Leaf
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.views import node_of
 from tinyreg.compat.derivatives import Func, pull, returned
 from tinyreg.ops import public as ops
 

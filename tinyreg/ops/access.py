@@ -10,7 +10,7 @@ from tinyreg import tape
 from tinyreg.autograd import engine
 from tinyreg.autograd.graph import RETAIN, Hook, Leaf, Node, wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import is_leaf, node_of
+from tinyreg.autograd.views import is_leaf, node_of
 from tinyreg.ops.dtypes import require_tensor
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from tinyreg import tape
 from tinyreg.autograd import graph
 from tinyreg.autograd.graph import Variable, read
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import is_leaf, node_of
+from tinyreg.autograd.views import is_leaf, node_of
 from tinyreg.ops import dtypes
 from tinyreg.ops.creation import from_numpy, tensor, zeros
 from tinyreg.ops.dtypes import cast, check_device

@@ -12,7 +12,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, Variable, mark_edited, move, wrap
 from tinyreg.autograd.modes import enable_grad, mode
-from tinyreg.autograd.op import node_of, op
+from tinyreg.autograd.op import op
+from tinyreg.autograd.views import node_of
 from tinyreg.ops import Op
 from tinyreg.ops.access import set_data
 from tinyreg.ops.dtypes import Operand, can_hold, operand

@@ -13,7 +13,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import NO_VALUE, Bundle, Node, Port, freed_error, wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import Rule, node_of, op
+from tinyreg.autograd.op import Rule, op
+from tinyreg.autograd.views import node_of
 from tinyreg.kernels.triangular import substitute
 from tinyreg.ops import Op
 from tinyreg.ops.diagonals import _tril

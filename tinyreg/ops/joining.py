@@ -13,7 +13,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Node, Port, tensor_types, wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import View, node_of
+from tinyreg.autograd.views import View, node_of
 from tinyreg.ops.dtypes import cast, require_tensor, wider
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.shapes import Ints, axis, remembered, sizes

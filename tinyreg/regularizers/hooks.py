@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, Node
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
 from tinyreg.regularizers.origins import Origins, first_uses
 from tinyreg.regularizers.outline import Outline

@@ -6,7 +6,7 @@ from typing import Any
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Leaf, Node, Version
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.utils.rnn import PackedSequence

@@ -9,7 +9,8 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Node, edited_error, freed_error, wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import node_of, op
+from tinyreg.autograd.op import op
+from tinyreg.autograd.views import node_of
 from tinyreg.kernels import shrinkage
 from tinyreg.ops.products import _mm
 

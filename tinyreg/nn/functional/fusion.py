@@ -10,7 +10,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import engine
 from tinyreg.autograd.graph import NO_VALUE, Node, Port, edited_error, freed_error, wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.autograd.op import node_of
+from tinyreg.autograd.views import node_of
 
 
 class Fusion(Node):
