@@ -339,7 +339,7 @@ class TestDraws:
 
     def test_noise_is_normal_and_independent(self):
         draws = self.inputs(reg.GaussianNoise(2.0), tinyreg.ones(100_001, 1)).ravel()
-        assert stats.kstest(draws, "norm", (1, 2)).pvalue > 0.01
+        assert stats.kstest(draws, stats.norm(1, 2).cdf).pvalue > 0.01
         assert abs(stats.kurtosis(draws)) < 0.05
         for power in (1, 2):
             assert abs(np.corrcoef((draws[:-1].reshape(2, -1) - 1) ** power)[0, 1]) < 0.02

@@ -158,12 +158,10 @@ T.tensor(np.array(["a"]))
 T.from_numpy([1])
 T.zeros(-1)
 T.zeros(2.0)
-T.zeros(1, device="cuda")
 T.zeros(1, dtype=np.float32)
 T.arange(0, 1, -1)
 T.device("gpu")
 T.Tensor(1.5)
-x.cuda()
 x.item()
 bool(x)
 len(s)
@@ -391,4 +389,10 @@ def test_raises_what_pytorch_raises(text):
     with pytest.raises(kinds) as theirs:
         evaluate(torch, text)
     with pytest.raises(tuple(kind for kind in kinds if isinstance(theirs.value, kind))):
+        evaluate(tinyreg, text)
+
+
+@pytest.mark.parametrize("text", ['T.zeros(1, device="cuda")', "x.cuda()"])
+def test_a_gpu_is_refused_as_by_pytorchs_cpu_build(text):
+    with pytest.raises(AssertionError, match="CPU alone"):
         evaluate(tinyreg, text)
