@@ -1,6 +1,6 @@
 """What each regularizer adds to a step of `fit`: 64-128-128-10, batches of 20, one thread.
 
-An argument keeps the recipes that have it in their name.
+interfaces.py times them beside PyTorch. An argument keeps the recipes that have it in their name.
 """
 
 import sys
@@ -14,7 +14,11 @@ from tinyreg import regularizers as reg
 
 ROWS, BATCH, EPOCHS, ROUNDS = 2000, 20, 8, 3
 IMAGE = (1, 8, 8)
-OPTIMIZERS = {"AdamW": lambda p: optim.AdamW(p, lr=1e-3), "SGD": lambda p: optim.SGD(p, lr=0.05)}
+COLUMNS = {  # an optimizer, its learning rate, and whether to capture
+    "AdamW": (optim.AdamW, 1e-3, None),
+    "SGD": (optim.SGD, 0.05, None),
+    "AdamW not captured": (optim.AdamW, 1e-3, False),
+}
 RECIPES = [
     [],
     *([kind(1e-4)] for kind in (reg.L2, reg.L1, reg.L2SP, reg.Orthogonality, reg.WeightDecay)),
@@ -40,16 +44,15 @@ RECIPES = [
 ]
 
 
-def seconds_per_step(recipe, make_optimizer, data):
+def seconds_per_step(recipe, data, optimizer, rate, capture):
     """The time of a whole call, with its checks and its recording."""
     tinyreg.manual_seed(0)
     hidden = nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU()
     model = nn.Sequential(*hidden, nn.Linear(128, 10))
-    options = {"loss": nn.CrossEntropyLoss(), "optimizer": make_optimizer(model.parameters())}
+    options = {"loss": nn.CrossEntropyLoss(), "optimizer": optimizer(model.parameters(), rate)}
+    options |= {"epochs": EPOCHS, "batch_size": BATCH, "capture": capture, "progress": False}
     start = time.perf_counter()
-    tinyreg.fit(
-        model, data, regularizers=recipe, epochs=EPOCHS, batch_size=BATCH, progress=False, **options
-    )
+    tinyreg.fit(model, data, regularizers=recipe, **options)
     return (time.perf_counter() - start) / (EPOCHS * ROWS / BATCH)
 
 
@@ -57,13 +60,13 @@ def main(only=""):
     tinyreg.set_num_threads(1)
     random = np.random.default_rng(0)
     data = random.random((ROWS, 64), np.float32), random.integers(10, size=ROWS)
-    print("| Recipe | " + " | ".join(f"{name}, µs | ratio" for name in OPTIMIZERS) + " |")
-    print("|---" * (1 + 2 * len(OPTIMIZERS)) + "|")
+    print("| Recipe | " + " | ".join(f"{name}, µs | ratio" for name in COLUMNS) + " |")
+    print("|---" * (1 + 2 * len(COLUMNS)) + "|")
     bare = None
     for recipe in (r for r in RECIPES if not r or only in repr(r)):
         times = [
-            min(seconds_per_step(recipe, make, data) for _ in range(ROUNDS))
-            for make in OPTIMIZERS.values()
+            min(seconds_per_step(recipe, data, *column) for _ in range(ROUNDS))
+            for column in COLUMNS.values()
         ]
         bare = bare or times
         cells = (f"{t * 1e6:.1f} | {t / base:.2f}" for t, base in zip(times, bare, strict=True))

@@ -137,6 +137,21 @@ def test_refresh_tells_once_of_another_kernel(name, change, another):
     assert [optimizer.refresh(), optimizer.refresh()] == [another, False]
 
 
+@pytest.mark.parametrize("name", ["Rprop", "ASGD", "SparseAdam"])
+def test_those_without_a_step_size_replay_too(name):
+    replayed, eager = build(name, {}), build(name, {})
+    matrix, _, vector = parameters(replayed)
+
+    def step():
+        ((vector @ matrix).tanh().sum() + (matrix * matrix).mean()).backward()
+        replayed.step()
+        replayed.zero_grad()
+
+    step()
+    tape.record(step).play(3)
+    assert_allclose(weights(replayed), train(eager, 5), rtol=1e-13)
+
+
 @every_run
 def test_step_size_is_how_far_a_steady_gradient_moves_a_weight(name, options):
     weight, options = leaf([0.0, 0.0]), options | {"weight_decay": 0, "maximize": False}

@@ -1,5 +1,7 @@
 """A regularizer reaches all that it selects, also as the model changes, or it raises."""
 
+from types import SimpleNamespace
+
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -193,6 +195,12 @@ def test_attaching_without_entering_the_block():
     reg.attach(model, optimizer, reg.WeightDecay(1))
     with pytest.raises(reg.InactiveError, match="with attach"):
         optimizer.step()
+
+
+def test_an_optimizer_of_another_class_needs_no_hooks_for_early_stopping():
+    optimizer = SimpleNamespace(param_groups=[])
+    with reg.attach(mlp(), optimizer, reg.EarlyStopping(1)) as active:
+        assert [active.end_epoch(loss) for loss in (1, 2)] == [False, True]
 
 
 def test_an_input_rate_that_meets_no_input():

@@ -357,6 +357,13 @@ class TestCombinations:
         assert (flat(plain) == 0).any()
         assert_array_equal(flat(model) == 0, flat(plain) == 0)
 
+    def test_pruning_takes_its_share_of_equal_weights(self):
+        model = nn.Linear(4, 3).double()
+        nn.init.ones_(model.weight)
+        with attached(model, reg.MagnitudePruning(0.25)) as active:
+            active.loss(LOSS, X, Y)
+            assert values(model.weight).ravel().tolist() == [0] * 3 + [1] * 9
+
     def test_early_stopping_never_undoes_pruning(self):
         recipe = [reg.EarlyStopping(9), reg.MagnitudePruning(lambda epoch: 0.75 * (epoch >= 2))]
         with attached(mlp(), recipe) as active:
