@@ -239,6 +239,10 @@ class TestTraining:
             assert 1 <= plan.batch_size <= rows
             assert all(part.p < 0.5 for part in plan.regularizers if isinstance(part, reg.Dropout))
 
+    def test_batches_of_one_are_not_mixed(self):
+        for size in 1, 2:
+            assert ("Mixup" in str(plans.propose(9, True, 50, {"batch_size": size}))) == (size > 1)
+
     def test_noise_gets_no_confidence(self):
         random = np.random.default_rng(0)
         x, y = random.normal(size=(700, 20)), random.integers(2, size=700)

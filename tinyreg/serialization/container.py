@@ -72,7 +72,7 @@ def unpack(stream: IO[bytes]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
 
 def _arrays(stream: Any, header: dict[str, Any]) -> dict[str, np.ndarray]:
     """Each is read into its own memory. safetensors would need the whole file, and then copy it."""
-    spans = sorted((*entry["data_offsets"], name) for name, entry in header.items())
+    spans: list[Any] = sorted((*entry["data_offsets"], name) for name, entry in header.items())
     length = max((end for _, end, _ in spans), default=0)
     if not (isinstance(stream, io.BufferedIOBase) and stream.seekable()):
         stream = io.BytesIO(_read(stream, length) + stream.read(1))

@@ -191,7 +191,7 @@ def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> P
     rates = weakened(point.dropout if layers else 0, 0.25), weakened(point.input_dropout, 0.5)
     if any(rates):
         recipe.append(reg.Dropout(*rates))
-    if point.mixup:
+    if point.mixup and batches < rows:  # a batch of one has nothing to mix
         recipe.append(reg.Mixup(weakened(point.mixup, 0.5)))
     if point.smoothing and classifies:
         recipe.append(reg.LabelSmoothing(weakened(point.smoothing, 0.5)))
