@@ -1,6 +1,7 @@
 """Times cases beside PyTorch in one process, and prints the ratios, worst first."""
 
 import argparse
+import math
 import re
 import statistics
 import sys
@@ -15,11 +16,11 @@ LIMITS = {"small": 1, "large": 2}  # on our time over the peer's
 
 def best_times(functions, seconds, rounds=3):
     """Seconds per call of each. They take turns, so that a busy spell slows all alike."""
-    best = dict.fromkeys(functions, float("inf"))
-    for function in functions:
-        function()  # compiles
+    best = dict.fromkeys(functions, math.inf)
     for _ in range(rounds):
         for function in functions:
+            if best[function] < 0.05 or best[function] == math.inf:
+                function()  # compiles, and takes back the memory that the others let go
             start, calls = time.perf_counter(), 0
             while (spent := time.perf_counter() - start) < seconds:
                 function()

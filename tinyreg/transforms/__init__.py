@@ -3,6 +3,7 @@
 from tinyreg.transforms.base import *
 from tinyreg.transforms.boxes import *
 from tinyreg.transforms.containers import *
+from tinyreg.transforms.elastic import *
 from tinyreg.transforms.filters import *
 from tinyreg.transforms.interpolation import *
 from tinyreg.transforms.lexicon import *

@@ -1,4 +1,4 @@
-"""Affine and elastic warps. What comes from outside the image is `fill`."""
+"""Warps, and the affine ones. What comes from outside the image is `fill`."""
 
 import dataclasses
 import functools
@@ -12,18 +12,15 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.kernels import warps as kernels
-from tinyreg.kernels.filters import gaussian_taps
 from tinyreg.kernels.warps import MARGIN
-from tinyreg.ops import dtypes
 from tinyreg.ops.random import rand
 from tinyreg.ops.streams import state_of
-from tinyreg.transforms.base import pair, settings, shaped_like, spread
-from tinyreg.transforms.filters import Tables, filter_axis
+from tinyreg.transforms.base import settings, shaped_like, spread
 from tinyreg.transforms.images import in_floats, is_pillow, per_channel
 from tinyreg.transforms.interpolation import TAPS, Interpolating
 from tinyreg.transforms.windows import Size
 
-__all__ = ["ElasticTransform", "RandomAffine", "RandomRotation"]
+__all__ = ["RandomAffine", "RandomRotation"]
 
 Plan = tuple[np.ndarray, np.ndarray, Size]  # maps, grids, and the size of the result
 PILLOW_AFFINE = 0
@@ -57,13 +54,13 @@ _unwarp: Any = op(
 
 
 @functools.lru_cache(maxsize=8)
-def _grid(size: Size, kind: np.dtype) -> np.ndarray:
+def pixel_grid(size: Size, kind: np.dtype) -> np.ndarray:
     """The x and y of each pixel from the centre, with shape (1, 2, pixels)."""
     ys, xs = (np.arange(n, dtype=kind) - (n - 1) / 2 for n in size)
     return np.stack(np.meshgrid(xs, ys)).reshape(1, 2, len(xs) * len(ys))
 
 
-class _Warp(Interpolating):
+class Warp(Interpolating):
     fill: Any
     moves_pixels = True
 
@@ -93,7 +90,7 @@ class _Warp(Interpolating):
         return _warp(planes, maps, grids, TAPS[self.interpolation], self.fill, size)
 
 
-class _Affine(_Warp):
+class _Affine(Warp):
     degrees: Any
     center: Any
 
@@ -113,7 +110,7 @@ class _Affine(_Warp):
 
     def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
         maps, size = self._maps(count, size, kind, signals)
-        return maps, _grid(size, kind), size
+        return maps, pixel_grid(size, kind), size
 
     def _check_turning(self) -> None:
         self._check_sampling()
@@ -217,47 +214,3 @@ def _turned_size(size: Size, angle: float) -> Size:
     if cos == 0:
         return size[::-1]
     return tuple(a + 2 * math.ceil((cos * a + sin * b - a) / 2) for a, b in (size, size[::-1]))
-
-
-@settings
-class ElasticTransform(_Warp):
-    """Move each pixel by smooth noise (Simard, Steinkraus and Platt, 2003).
-
-    The move is `alpha` / 2 pixels times noise from −1 to 1, blurred by a Gaussian of `sigma`
-    pixels. Each is one number or (x, y). A signal's time axis is warped.
-    """
-
-    alpha: Any = 50.0
-    sigma: Any = 5.0
-    interpolation: Any = "bilinear"
-    fill: Any = 0
-
-    def __post_init__(self) -> None:
-        self._check_sampling()
-        self._numbers("alpha", 0, 1, 2)
-        self._numbers("sigma", 0, 1, 2, low=0)
-
-    def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
-        grid = _grid(size, kind)
-        grids = tape.empty((count, *grid.shape[1:]), kind)
-        if signals:
-            tape.assign(grids[:, 1], 0)
-        for axis in range(1 if signals else 2):
-            alpha, sigma = pair(self.alpha)[axis], pair(self.sigma)[axis]
-            # With the examples last, the blur is a vector loop over them.
-            noise = rand(1, *size, count, dtype=dtypes.BY_NUMPY[kind])._array
-            for along in (2,) if signals else (1, 2):
-                noise = filter_axis(noise, along, _smoothing(sigma, noise.shape[along], kind))
-            moves = tape.apply(np.multiply, noise.reshape(grid.shape[2], count), alpha)
-            rest = (grid[0, axis] - alpha / 2)[:, None]
-            tape.assign(grids[:, axis], tape.apply(np.add, moves, rest).T)
-        return np.array([[1, 0, 0, 0, 1, 0]], kind), grids, size
-
-
-@functools.lru_cache(maxsize=8)
-def _smoothing(sigma: float, size: int, kind: np.dtype) -> Tables:
-    """A blur that reaches four sigmas each way. It is a constant, which no tape need repeat."""
-    shape = 1, size, int(8 * sigma + 1) | 1
-    tables = np.empty(shape, np.int64), np.empty(shape, kind)
-    gaussian_taps(np.array([sigma or 1], np.float64), *tables)
-    return tables
