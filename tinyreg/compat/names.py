@@ -7,7 +7,7 @@ from typing import Any
 
 import tinyreg
 from tinyreg import autograd, nn
-from tinyreg.compat import averaging, derivatives, pure, stubs, utilities
+from tinyreg.compat import averaging, derivatives, pickles, pure, stubs, utilities
 from tinyreg.nn.layers import batch_norm, convolution, dropout, losses
 from tinyreg.ops import streams
 
@@ -73,6 +73,7 @@ def complete() -> None:
     packages = [sys.modules.get(f"tinyreg{name}") for name in _PACKAGES]
     for module in filter(None, packages + stubs.NAMESPACES):
         explain_absences(module)
+    pickles.follow_moves()
 
 
 def explain_absences(module: ModuleType) -> ModuleType:

@@ -168,3 +168,7 @@ class SparseAdam(FusedOptimizer):
 
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "exp_avg", "exp_avg_sq"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.load_state_dict(self.state_dict())  # pickles of 0.1.0 count steps in a Python number

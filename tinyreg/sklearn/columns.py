@@ -59,14 +59,13 @@ class Scale:
 class Numbers:
     """Applies the scales of all columns at once: their z-scores, their ramps, and their flags."""
 
-    def __init__(self, table: Any, scales: list[Scale], style: Style) -> None:
+    def __init__(self, scales: list[Scale], style: Style) -> None:
         self.style, self.positions = style, [scale.position for scale in scales]
         self.ranges = _by_field([(s.unit, s.median) for s in scales], 2)
         self.scores = _by_field([(s.mean, s.deviation, s.height) for s in scales if s.graded], 3)
         self.ramps = _by_field([ramp for s in scales for ramp in s.ramps], 3)
-        counts = np.array([(s.graded, len(s.ramps), s.has_gaps) for s in scales], int).reshape(
-            -1, 3
-        )
+        rows = [(s.graded, len(s.ramps), s.has_gaps) for s in scales]
+        counts = np.array(rows, int).reshape(-1, 3)
         # The column behind each input of a kind.
         self.graded, self.ramped, self.gapped = (np.arange(len(scales)).repeat(n) for n in counts.T)
         sources = np.concatenate([self.graded, self.ramped, self.gapped])
@@ -74,7 +73,10 @@ class Numbers:
         self.places[sources.argsort(kind="stable")] = [
             place for s in scales for place in range(s.start, s.start + s.width)
         ]
-        blocks = tables.blocks(table, len(sources))
+
+    def center_on(self, table: Any) -> None:
+        """Learn the inputs' means."""
+        blocks = tables.blocks(table, len(self.places))
         totals = sum(self.inputs(block, rows.start).sum(1, keepdims=True) for rows, block in blocks)
         self.centers = totals / table.shape[0]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.sklearn import tables
+from tinyreg.sklearn import migrations, tables
 from tinyreg.sklearn.columns import Numbers, Scale, Style, Terms
 from tinyreg.training.arrays import numbers
 
@@ -24,7 +24,8 @@ class Encoder:
             elif (scale := Scale(tables.numbers(column, name), position, self.width, style)).width:
                 scales.append(scale)  # one without inputs was empty, perhaps, and may yet hold text
                 self.width += scale.width
-        self.numbers = Numbers(table, scales, style)
+        self.numbers = Numbers(scales, style)
+        self.numbers.center_on(table)
         self.width = max(self.width, 1)  # if all columns are constant, there is an input of zeros
         self.rotations: list[tuple[np.ndarray, np.ndarray]] = []
         if style.whitened_scale:
@@ -53,6 +54,9 @@ class Encoder:
             end -= len(scores)
         return inputs.T
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(migrations.joined_columns(**state) if "parts" in state else state)
+
 
 class Unencoded:
     """Takes a table's numbers as they are."""
@@ -72,6 +76,9 @@ class Unencoded:
                 "with encode=False, NaN and infinity must be filled in or dropped"
             )
         return inputs
+
+
+unencoded = Unencoded(np.empty((0, 0)))  # pickles of 0.1.0 name it
 
 
 def _whitening(scores: np.ndarray, style: Style) -> np.ndarray:

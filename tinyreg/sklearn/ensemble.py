@@ -40,16 +40,15 @@ class Member(NamedTuple):
 
 
 class Ensemble(NamedTuple):
-    """Members, the weightiest first, the encoders that they need, and their number of outputs."""
+    """Members, the weightiest first, and the encoders that they need."""
 
     members: list[Member]
     encoders: dict[Style | None, Encoder | Unencoded]
-    outputs: int
 
     @no_grad()
     def __call__(self, table: Any) -> np.ndarray:
         """The logits, or the standardized predictions."""
-        total = np.zeros((table.shape[0], self.outputs))
+        total = np.zeros((table.shape[0], self.members[0].networks[0][-1].out_features))
         for style, encoder in self.encoders.items():
             members = [member for member in self.members if member.plan.style == style]
             for rows, block in tables.blocks(table, encoder.width):
@@ -84,7 +83,7 @@ class Trainer:
             for network in member.networks:
                 network.double()  # so that a row's prediction does not depend on the other rows
         needed = {member.plan.style: self.encoders[member.plan.style] for member in members}
-        return Ensemble(members, needed, self.outputs)
+        return Ensemble(members, needed)
 
     def _blend(self, plans: list[Plan]) -> list[Member]:
         members, outputs = zip(*self._on_folds(plans), strict=True)

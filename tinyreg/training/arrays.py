@@ -1,6 +1,5 @@
 """Data as users hold it, turned into clean arrays or refused with the reason."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,10 @@ class Converter:
     """Gives inputs the model's dtype and targets the loss's. It never edits what it is given."""
 
     def __init__(self, model: Module, loss: Any = None) -> None:
-        self.model, self.dtype, self.task = model, model_dtype(model), task_of(loss)
+        self.dtype, self.task = model_dtype(model), task_of(loss)
+        self.takes_indices = any(hasattr(module, "num_embeddings") for module in model.modules())
+        self.needs_indices = self.takes_indices and hasattr(_first_layer(model), "num_embeddings")
         self.columns: list[Any] | None = None
-
-    @functools.cached_property
-    def takes_indices(self) -> bool:
-        return any(hasattr(module, "num_embeddings") for module in self.model.modules())
 
     def inputs(self, x: Any, name: str = "the inputs") -> np.ndarray:
         if hasattr(x, "columns"):
@@ -31,11 +28,8 @@ class Converter:
                     f"{name} have the columns {columns}, not {self.columns}: reorder them"
                 )
         array = numbers(x, name)
-        if array.dtype.kind in "iu":
-            are_indices = self.takes_indices
-        else:
-            are_indices = hasattr(_first_layer(self.model), "num_embeddings") and _whole(array)
-        if are_indices:
+        integers = array.dtype.kind in "iu"
+        if self.takes_indices and (integers or (self.needs_indices and _whole(array))):
             return np.ascontiguousarray(array, np.int64)
         return _finite(array[:, None] if array.ndim == 1 else array, self.dtype, name)
 
