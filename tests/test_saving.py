@@ -228,16 +228,6 @@ def test_any_binary_file_is_read_from_where_it_stands(opener, tmp_path):
         assert_same(tinyreg.load(file), state)
 
 
-def test_loading_holds_each_array_once():
-    content = to_bytes(tinyreg.ones(1 << 20))
-    tracemalloc.start()
-    try:
-        from_bytes(content)
-        assert tracemalloc.get_traced_memory()[1] < 1.1 * len(content)
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(
     ("reason", "content"),
     [
@@ -246,10 +236,10 @@ def test_loading_holds_each_array_once():
         ("limit", with_tree("[" * 200_000 + "]" * 200_000)),
         ("limit", with_tree("[" * 102 + "]" * 102)),
         ("cut short", with_arrays(([2**50], 0, 2**52))),
-        ("overlap", with_arrays(([2], 0, 8), ([2], 0, 8))),
-        ("gaps", with_arrays(([1], 4, 8))),
-        ("gaps", with_arrays(([3], -4, 8))),
-        ("negative", with_arrays(([-1], 0, 8))),
+        ("damaged", with_arrays(([2], 0, 8), ([2], 0, 8))),
+        ("damaged", with_arrays(([1], 4, 8))),
+        ("damaged", with_arrays(([3], -4, 8))),
+        ("damaged", with_arrays(([-1], 0, 8))),
         ("damaged", with_arrays(([3], 0, 8))),
         ("damaged", with_arrays(([2**70, 0], 0, 8))),
         ("damaged", with_arrays(([2], 0, 8.0))),

@@ -1,6 +1,5 @@
 """Named arrays in safetensors' layout: a header's length, the header in JSON, then the data."""
 
-import io
 import json
 import zlib
 from typing import IO, Any
@@ -18,7 +17,6 @@ CODES = {
 } | {np.dtype(bool): "BOOL"}
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
 
-_CUT_SHORT = "it is empty, cut short or damaged"
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _PICKLE_ADVICE = (
     "it is a pickle, as PyTorch's torch.save writes, and loading one could run its code. Convert "
@@ -57,6 +55,8 @@ def pack(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
 
 def unpack(stream: IO[bytes]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """The arrays and the metadata of a file."""
+    import safetensors
+
     start = _read(stream, 9)
     size = int.from_bytes(start[:8], "little")
     if start[8:] != b"{" or size > MAX_HEADER_BYTES:
@@ -65,29 +65,18 @@ def unpack(stream: IO[bytes]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         if start[8:] != b"{":
             raise Unreadable("it is damaged, or is not a safetensors file")
         raise Unreadable(f"its header of {size:,} bytes is over the limit of {MAX_HEADER_BYTES:,}")
-    header = parse(_read(stream, size - 1, b"{"))
+    start += _read(stream, size - 1)
+    header = parse(start[8:])
     metadata = header.pop("__metadata__", None) or {}
-    return _arrays(stream, header), metadata
-
-
-def _arrays(stream: Any, header: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Each is read into its own memory. safetensors would need the whole file, and then copy it."""
-    spans: list[Any] = sorted((*entry["data_offsets"], name) for name, entry in header.items())
-    length = max((end for _, end, _ in spans), default=0)
-    if not (isinstance(stream, io.BufferedIOBase) and stream.seekable()):
-        stream = io.BytesIO(_read(stream, length) + stream.read(1))
-    first = stream.tell()
-    if (found := stream.seek(0, io.SEEK_END) - first) < length:
-        raise Unreadable(_CUT_SHORT)
-    if found > length:
+    length = max((entry["data_offsets"][1] for entry in header.values()), default=0)
+    content = _read(stream, length, start)
+    if stream.read(1):
         raise Unreadable("it is damaged (it goes on after its data)")
-    if [0, *(end for _, end, _ in spans)] != [*(begin for begin, _, _ in spans), length]:
-        raise Unreadable("it is damaged (its arrays overlap or leave gaps)")
-    stream.seek(first)
-    data = {name: np.empty(end - begin, np.uint8) for begin, end, name in spans}
-    if sum(stream.readinto(memory.data) for memory in data.values()) != length:
-        raise Unreadable(_CUT_SHORT)
-    return {name: _as_array(e["dtype"], e["shape"], data[name]) for name, e in header.items()}
+    try:
+        entries = dict(safetensors.deserialize(content))
+    except safetensors.SafetensorError as error:
+        raise Unreadable(f"it is damaged ({error!s:.200})") from None
+    return {name: _as_array(**entries[name]) for name in header}, metadata
 
 
 def parse(text: bytes) -> Any:
@@ -118,16 +107,14 @@ def _read(stream: IO[bytes], count: int, before: bytes = b"") -> bytes:
     while count > 0:
         pieces.append(stream.read(min(count, 1 << 24)))
         if not pieces[-1]:
-            raise Unreadable(_CUT_SHORT)
+            raise Unreadable("it is empty, cut short or damaged")
         count -= len(pieces[-1])
     return b"".join(pieces)
 
 
-def _as_array(dtype: str, shape: list[int], data: np.ndarray) -> np.ndarray:
-    if min(shape, default=0) < 0:
-        raise Unreadable("it is damaged (an array has a negative size)")
+def _as_array(dtype: str, shape: list[int], data: Any) -> np.ndarray:
     if dtype == "BF16":  # the upper half of a float32
-        return (data.view("<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
     if dtype not in _DTYPES:
         raise Unreadable(f"it holds {dtype} values, which tinyreg lacks: convert them to float32")
-    return data.view(_DTYPES[dtype]).reshape(shape)
+    return np.require(np.frombuffer(data, _DTYPES[dtype]).reshape(shape), requirements=["A", "W"])

@@ -48,7 +48,8 @@ class Ensemble(NamedTuple):
     @no_grad()
     def __call__(self, table: Any) -> np.ndarray:
         """The logits, or the standardized predictions."""
-        total = np.zeros((table.shape[0], self.members[0].networks[0][-1].out_features))
+        *_, head = self.members[0].networks[0].children()
+        total = np.zeros((table.shape[0], head.out_features))
         for style, encoder in self.encoders.items():
             members = [member for member in self.members if member.plan.style == style]
             for rows, block in tables.blocks(table, encoder.width):
