@@ -147,6 +147,40 @@ def test_a_function_has_several_results_and_two_derivatives():
     assert x.grad.item() == 2
 
 
+class Scale(autograd.Function):
+    forward = staticmethod(lambda x, factor=2.0, shift=0.0: x * factor + shift)
+    backward = staticmethod(lambda ctx, g: (g * ctx.factor, None, g))
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        _, ctx.factor, _ = inputs
+
+
+def test_a_function_takes_keywords_and_defaults():
+    x, shift = leaf(1.0), leaf(0.0)
+    (Scale.apply(x, shift=shift) + Scale.apply(x) + ExpAndDouble.apply(x, factor=5.0)[1]).backward()
+    assert (x.grad.item(), shift.grad.item()) == (9, 1)
+
+
+def test_a_keyword_that_leaves_a_gap_among_the_gradients_is_refused():
+    class Gap(autograd.Function):
+        forward = staticmethod(lambda ctx, x, factor=1, shift=0: x * factor + shift)
+
+    with pytest.raises(TypeError, match="shift"):
+        Gap.apply(leaf(1.0), shift=leaf(1.0))
+
+
+def test_an_input_that_is_returned_as_a_constant_passes_no_gradient():
+    class Stop(autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.mark_non_differentiable(x)
+            return x
+
+    x = leaf(1.0)
+    assert not Stop.apply(x).requires_grad and x.requires_grad
+
+
 def test_hooks_on_a_saved_result_see_second_derivatives():
     x = leaf(0.0)
     power = ExpAndDouble.apply(x, 2.0)[0]

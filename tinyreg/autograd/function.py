@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from tinyreg.autograd.graph import (
     Port,
     Variable,
     Version,
+    broadcasts_to,
     edited_error,
     freed_error,
     tick,
@@ -96,19 +98,20 @@ class Function:
         raise NotImplementedError("a Function needs a static backward method")
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put `backward` into the graph."""
-        edges = [
-            node_of(arg) if mode.enabled and isinstance(arg, Variable) else None for arg in args
-        ]
+        takes_context = cls.setup_context is Function.setup_context
+        if kwargs or not takes_context:
+            args = _by_position(cls.forward, takes_context, args, kwargs)
+        edges = [node_of(arg) if isinstance(arg, Variable) else None for arg in args]
         context = Context(cls.__name__, tuple(map(bool, edges)))
         with no_grad():
-            if cls.setup_context is Function.setup_context:
+            if takes_context:
                 output = cls.forward(context, *args)
             else:
                 output = cls.forward(*args)
                 cls.setup_context(context, args, output)
-        if not any(edges):
+        if not (mode.enabled and any(edges)):
             return output
         results = list(output) if isinstance(output, tuple) else [output]
         dirty, constants = set(map(id, context._dirty)), set(map(id, context._constants))
@@ -116,6 +119,8 @@ class Function:
             raise RuntimeError(f"{cls.__name__}.forward must return what it marks dirty")
         hub = _FunctionNode(cls, context, edges, results, args)
         for position, result in enumerate(results):
+            if id(result) in constants and result.requires_grad:  # an input, returned as it is
+                results[position] = result.detach()
             if not _is_float(result) or id(result) in constants:
                 continue
             joined = hub.result(position, result)
@@ -126,6 +131,16 @@ class Function:
             results[position] = joined
         context._time, context._dirty = tick(), ()
         return tuple(results) if isinstance(output, tuple) else results[0]
+
+
+def _by_position(forward: Any, takes_context: bool, args: Any, kwargs: Any) -> tuple[Any, ...]:
+    """The inputs in the order of their gradients. `setup_context` also gets the defaults."""
+    bound = inspect.signature(forward).bind(*[None] * takes_context, *args, **kwargs)
+    if not takes_context:
+        bound.apply_defaults()
+    if unplaced := [name for name in kwargs if name in bound.kwargs]:
+        raise TypeError(f"pass {unplaced} and every input before by position")
+    return bound.args[takes_context:]
 
 
 class _Alias(View):
@@ -222,16 +237,9 @@ def _check_gradients(name: str, grads: list[Any], wanted: Sequence[Node | None])
             continue
         if not isinstance(grad, Variable):
             raise TypeError(f"{name} must return tensors or None, not {type(grad).__name__}")
-        if edge and not _broadcasts_to(edge.shape, grad._array.shape):
+        if edge and not broadcasts_to(edge.shape, grad._array.shape):
             raise RuntimeError(f"{name} returned shape {grad._array.shape} for shape {edge.shape}")
 
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, Variable) and value._array.dtype.kind == "f"
-
-
-def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    if shape == target:
-        return True
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, other) for size, other in pairs)

@@ -120,13 +120,8 @@ class Port(Node):
     __slots__ = ("position",)
 
     def __init__(self, array: np.ndarray, hub: Node, position: int) -> None:
-        self.shape, self.dtype, self.edges, self.position = (
-            array.shape,
-            array.dtype,
-            (hub,),
-            position,
-        )
-        self.time, self.hooks = tick(), None
+        self.shape, self.dtype, self.edges = array.shape, array.dtype, (hub,)
+        self.time, self.hooks, self.position = tick(), None, position
 
     @staticmethod
     def derive(node: Any, grad: Any, wanted: Any, lift: bool, retain: bool) -> Iterable[Any]:
@@ -170,6 +165,14 @@ def read(tensor: Variable) -> np.ndarray:
     if tape.recorders:
         tape.obstruct("reads a tensor's value")
     return tensor._array
+
+
+def broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    """Whether `shape` can be expanded to `target`."""
+    if shape == target:
+        return True
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, other) for size, other in pairs)
 
 
 def freed_error(name: str) -> RuntimeError:

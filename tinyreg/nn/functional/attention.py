@@ -7,7 +7,7 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.graph import broadcasts_to, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import attention
 from tinyreg.nn.functional.dropouts import dropout
@@ -92,17 +92,13 @@ def additive(mask: Tensor, like: Tensor, hides: bool) -> Tensor:
 
 @remembered
 def _check_shapes(query: Any, key: Any, value: Any, mask: Any) -> None:
-    def fits(shape: Any, full: Any) -> bool:
-        sizes = zip(shape[::-1], full[::-1], strict=False)
-        return len(shape) <= len(full) and all(own in (1, size) for own, size in sizes)
-
-    batches_fit = fits(key[:-2], query[:-2]) and fits(value[:-2], query[:-2])
+    batches_fit = broadcasts_to(key[:-2], query[:-2]) and broadcasts_to(value[:-2], query[:-2])
     if not batches_fit or key[-2] != value[-2] or query[-1] != key[-1]:
         raise RuntimeError(
             f"queries {query}, keys {key} and values {value} "
             "do not fit together as (batch, heads, positions, features)"
         )
-    if not fits(mask, scores := (*query[:-1], key[-2])):
+    if not broadcasts_to(mask, scores := (*query[:-1], key[-2])):
         raise RuntimeError(f"a mask of shape {mask} does not fit scores {scores}")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import broadcasts_to
 from tinyreg.kernels import losses
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
 from tinyreg.ops import public as ops
@@ -152,8 +153,7 @@ def gaussian_nll_loss(
     given: Any = var if isinstance(var, Tensor) else ops.full_like(input, var)
     if given.shape == input.shape[:-1]:
         given = given.unsqueeze(-1)
-    sizes = zip(given.shape, input.shape, strict=False)
-    if given.ndim != input.ndim or any(own not in (1, size) for own, size in sizes):
+    if given.ndim != input.ndim or not broadcasts_to(given._array.shape, input._array.shape):
         raise ValueError(f"variances of shape {given.shape} do not fit shape {input.shape}")
     tape.run(losses.refuse_negative, tape.reshape(given._array, (-1,)))
     variance = given.detach().clamp(min=eps) + (given - given.detach())  # the floor keeps the slope
