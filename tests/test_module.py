@@ -154,11 +154,48 @@ def test_a_container_keeps_count_through_every_kind_of_edit(T):
         lambda: model._modules.pop("last"),
         lambda: copy.deepcopy(model).append(T.nn.Mish()),
         lambda: model.append(T.nn.SELU()),
+        lambda: setattr(model, "note", None),
+        lambda: (delattr(model, "note"), model.add_module("other", T.nn.Mish())),
     ]
     for edit in edits:
         edit()
         seen.append((len(model), repr(model[-1]), list(map(repr, model))))
     return seen
+
+
+@like_pytorch
+def test_a_container_takes_over_the_attributes_of_another(T):
+    model = T.nn.Sequential()
+    vars(model).update(vars(T.nn.Sequential(T.nn.ReLU(), T.nn.Tanh())))
+    return len(model), repr(model[-1])
+
+
+@like_pytorch
+def test_none_holds_a_place_in_any_container(T):
+    layers = T.nn.ModuleDict({"a": None, "b": T.nn.Linear(1, 1), "c": T.nn.Linear(1, 1)})
+    layers.b = None
+    weights = T.nn.ParameterDict({"v": None, "w": T.nn.Parameter(T.ones(1))})
+    model = T.nn.Sequential(layers, None, weights, T.nn.ParameterList([None, T.ones(1)]))
+    model = pickle.loads(pickle.dumps(model))
+    model.load_state_dict(copy.deepcopy(model.state_dict()))
+    with pytest.raises(TypeError, match="None"):
+        model[1:](T.ones(1))
+    with pytest.raises(AttributeError):
+        model.get_submodule("0.a")
+    sizes = [len(part) for part in (model, model[0], model[2], model[3])]
+    walked = names(model.named_modules()), len(list(model.modules())), list(model.state_dict())
+    return sizes, walked, repr(model[:2]), list(model[2]), model[2]["v"], repr(weights)[:14]
+
+
+def test_a_pickle_need_not_list_the_gaps_of_a_list():
+    layers = nn.ModuleList([None, nn.ReLU()])
+    del vars(layers)["_module_names"]
+    assert list(map(repr, pickle.loads(pickle.dumps(layers)))) == ["None", "ReLU()"]
+
+
+def test_weights_for_a_missing_layer_are_unexpected():
+    with pytest.raises(RuntimeError, match=r"Unexpected .*0\.weight"):
+        nn.ModuleList([None]).load_state_dict(nn.ModuleList([nn.Linear(1, 1)]).state_dict())
 
 
 @pytest.mark.parametrize(

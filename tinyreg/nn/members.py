@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.nn.hooks import Hookable
 from tinyreg.nn.parameter import Parameter, aligned_copy
+from tinyreg.ops import dtypes
 
 if TYPE_CHECKING:
     from tinyreg.nn.module import Module
@@ -27,7 +28,7 @@ class Members(MutableMapping[str, Any]):
 
     def holds(self, name: str, value: Any) -> bool:
         """Whether an attribute is of this kind."""
-        return isinstance(value, self.kind)
+        raise NotImplementedError
 
     @staticmethod
     def of(module: Module) -> list[tuple[str, Any]]:
@@ -57,7 +58,9 @@ class Members(MutableMapping[str, Any]):
         return self.module.__dict__[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self.module._write_attribute(name, value)
+        if name in self.module.__dict__ and name not in self:
+            delattr(self.module, name)  # it takes its place in the order now
+        object.__setattr__(self.module, name, value)
 
     def __contains__(self, name: Any) -> bool:
         attributes = self.module.__dict__
@@ -84,9 +87,21 @@ class Members(MutableMapping[str, Any]):
 class Children(Members):
     noun, kind = "module", Hookable
 
+    def holds(self, name: str, value: Any) -> bool:
+        return name in self.module._module_names if value is None else isinstance(value, Hookable)
+
     @staticmethod
     def of(module: Module) -> list[tuple[str, Any]]:
-        return [pair for pair in module.__dict__.items() if isinstance(pair[1], Hookable)]
+        return [
+            (name, value)
+            for name, value in module.__dict__.items()
+            if (name in module._module_names if value is None else isinstance(value, Hookable))
+        ]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)
+        if value is None:
+            self.module._module_names |= {name}
 
 
 class Parameters(Members):
@@ -157,6 +172,28 @@ def named(
                 yield f"{path}.{name}" if path else name, value
 
 
+def all_modules(root: Module) -> Iterator[Module]:
+    """What `walk` gives, without the names, and only as far as it is asked."""
+    stack: list[Any] = [root]
+    seen = set()
+    while stack:
+        if (module := stack.pop()) not in seen:
+            seen.add(module)
+            yield module
+            for value in reversed(module.__dict__.values()):
+                if isinstance(value, Hookable):
+                    stack.append(value)
+
+
+def model_dtype(model: Module) -> np.dtype:
+    """The float type that a model computes in: that of its first float parameter."""
+    for module in all_modules(model):
+        for _, parameter in Parameters.of(module):
+            if parameter is not None and parameter._array.dtype.kind == "f":
+                return parameter._array.dtype
+    return dtypes.to_numpy(None)
+
+
 def all_parameters(root: Module) -> list[Parameter]:
     """What `named` gives for parameters, without the names: training loops ask at every step."""
     found, stack, seen = {}, [root], set()
@@ -183,6 +220,8 @@ def find(root: Module, target: str, kind: type[Members]) -> Any:
     members = kind(find(root, path, Children) if path else root)
     if name not in members:
         raise AttributeError(f"there is no {kind.noun} '{target}', only {list(members)}")
+    if members[name] is None and kind is not Buffers:
+        raise AttributeError(f"the {kind.noun} '{target}' is None")
     return members[name]
 
 
@@ -200,7 +239,7 @@ def convert(root: Module, kind: np.dtype) -> Any:
         parameter.data = aligned_copy(parameter._array, kind)
         if parameter._grad is not None:
             parameter._grad = aligned_copy(parameter._grad._array, kind)
-    for _, module in walk(root, "", set(), True):
+    for module in all_modules(root):
         for name, buffer in Buffers.of(module):
             if differs(buffer):
                 vars(module)[name] = aligned_copy(buffer._array, kind)

@@ -23,9 +23,10 @@ class Module(Hookable):
     """The base of every layer and model. Subclasses define `forward`."""
 
     training = True
-    # These two are replaced and never edited, so that modules can share the empty defaults.
+    # These three are replaced and never edited, so that modules can share the empty defaults.
     _buffer_names: dict[str, bool] = {}  # and whether each is saved
     _parameter_names: frozenset[str] = frozenset()  # those that hold None or a plain tensor
+    _module_names: frozenset[str] = frozenset()  # those that hold None
     _shown: str | None = ""  # the settings that `repr` always shows: see `printing.settings`
 
     _modules, _parameters, _buffers = property(Children), property(Parameters), property(Buffers)
@@ -46,17 +47,17 @@ class Module(Hookable):
                 delattr(self, name)  # it takes its place in the order now
         elif isinstance(value, Tensor) and "_persistent" in vars(value):
             self.register_buffer(name, value, vars(value)["_persistent"])
-        elif name in attributes and value is not None:
+        elif name in attributes and value is None:
+            for kind in (Children, Parameters):
+                if name in kind(self):
+                    kind(self)[name] = None  # it keeps its place
+        elif name in attributes:
             self._refuse_over_parameter(name, value)
             if isinstance(attributes[name], Module):
                 Children(self).check(name, value)
             elif name in self._buffer_names:
                 Buffers(self).check(name, value)
-        self._write_attribute(name, value)
-
-    _write_attribute = (
-        object.__setattr__
-    )  # every attribute is written by this, so a container can keep count
+        object.__setattr__(self, name, value)
 
     def _refuse_over_parameter(self, name: str, value: Any) -> None:
         if not isinstance(value, Parameter) and Parameters(self).holds(name, vars(self)[name]):
@@ -71,6 +72,8 @@ class Module(Hookable):
             self._buffer_names = {k: v for k, v in self._buffer_names.items() if k != name}
         if name in self._parameter_names:
             self._parameter_names -= {name}
+        if name in self._module_names:
+            self._module_names -= {name}
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule under a name."""
@@ -135,6 +138,8 @@ class Module(Hookable):
 
     def modules(self) -> Iterator[Module]:
         """This module and all below it."""
+        if type(self).named_modules is Module.named_modules:
+            return iter(list(members.all_modules(self)))
         return (module for _, module in self.named_modules())
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
@@ -223,7 +228,8 @@ class Module(Hookable):
         found = state.StateDict() if destination is None else destination
         self._save_to_state_dict(found, prefix, keep_vars)
         for name, child in Children.of(self):
-            child.state_dict(destination=found, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+            if child is not None:
+                child.state_dict(destination=found, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return found
 
     _save_to_state_dict, _load_from_state_dict = state.save_own, state.load_own

@@ -121,7 +121,7 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
 def _parts(module: Module, prefix: str, state: dict[str, Any]) -> Iterator[tuple[Module, str, Any]]:
     """Each module with its share of the state, which it may edit before its children see theirs."""
     yield module, prefix, state
-    if children := Children.of(module):
+    if children := [pair for pair in Children.of(module) if pair[1] is not None]:
         shares: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in state.items():
             if key.startswith(prefix):
@@ -147,7 +147,8 @@ def _match(
             found.append((key, module, name, state[key]))
     for key in state:
         name, dot, _ = key.removeprefix(prefix).partition(".")
-        if key.startswith(prefix) and name not in (children if dot else names):
+        is_known = children.get(name) is not None if dot else name in names
+        if key.startswith(prefix) and not is_known:
             keys.unexpected_keys.append(key)
     return found
 

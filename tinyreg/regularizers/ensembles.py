@@ -13,6 +13,7 @@ from tinyreg.autograd import enable_grad, no_grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
+from tinyreg.nn.members import model_dtype
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.ops import streams
 from tinyreg.ops.creation import as_tensor
@@ -22,7 +23,6 @@ from tinyreg.regularizers.noise import WEIGHTED, Dropout
 from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
 from tinyreg.regularizers.selectors import select_layers
 from tinyreg.regularizers.settings import follows_schedule
-from tinyreg.regularizers.site import model_dtype
 
 MAX_UNITS = 16  # 65,536 subnetworks
 

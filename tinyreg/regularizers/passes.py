@@ -13,11 +13,11 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
+from tinyreg.nn.members import model_dtype
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops import streams
 from tinyreg.regularizers import sums
 from tinyreg.regularizers.protocol import Batch, Criterion, Pass
-from tinyreg.regularizers.site import model_dtype
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment

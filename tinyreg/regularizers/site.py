@@ -13,7 +13,8 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
-from tinyreg.ops import dtypes, streams
+from tinyreg.nn.members import model_dtype
+from tinyreg.ops import streams
 from tinyreg.regularizers import selectors, snapshots
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.selectors import Selector
@@ -165,9 +166,3 @@ def make_sites(recipe: Iterable[Regularizer], attachment: Attachment, seed: int)
         sites.append(Site(regularizer, attachment, streams.stream(seed, kind, seen[kind])))
         seen[kind] += 1
     return sites
-
-
-def model_dtype(model: Module) -> np.dtype:
-    """The float type that a model computes in."""
-    kinds = (p._array.dtype for p in model.parameters())
-    return next((kind for kind in kinds if kind.kind == "f"), dtypes.to_numpy(None))

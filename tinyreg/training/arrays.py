@@ -7,8 +7,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
+from tinyreg.nn.members import model_dtype
 from tinyreg.nn.tasks import task_of
-from tinyreg.regularizers.site import model_dtype
 
 
 class Converter:

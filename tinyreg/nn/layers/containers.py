@@ -20,54 +20,56 @@ __all__ = [
 class _Container(Module):
     """Its items are attributes. It remembers their names, so `len` and indexing search nothing."""
 
-    __slots__ = ("_known_names",)  # in a slot, this is no part of a copy or a checkpoint
+    # The names, and how many attributes there were then. A slot is no part of a copy or a pickle.
+    __slots__ = ("_known",)
     _kind: type[Members] = Children
-    _has_gaps = False  # whether None may hold a place
 
     def _admit(self, name: str | int, item: Any) -> Any:
         """An item as it will be stored."""
         if self._kind is Parameters and type(item) is Tensor:
             item = Parameter(item)
-        if not isinstance(item, self._kind.kind) and not (item is None and self._has_gaps):
+        if item is not None and not isinstance(item, self._kind.kind):
             raise TypeError(
                 f"{type(self).__name__} holds {self._kind.noun}s, but item {name} is a "
                 f"{type(item).__name__}: {_advice(item)}"
             )
         return item
 
-    def _is_item(self, name: str, value: Any) -> bool:
-        return self._kind(self).holds(name, value) or (value is None and name.isdigit())
-
     def _item_names(self) -> list[str]:
-        names = getattr(self, "_known_names", None)
-        if names is None:
-            names = [name for name, value in vars(self).items() if self._is_item(name, value)]
-            super()._write_attribute("_known_names", names)
-        return names
+        names, count = getattr(self, "_known", ([], -1))
+        return names if count == len(self.__dict__) else self._remember(list(self._kind(self)))
 
-    def _write_attribute(self, name: str, value: Any) -> None:
-        names, count = self._item_names(), len(self.__dict__)
-        super()._write_attribute(name, value)
-        if len(self.__dict__) > count and self._is_item(name, value):
-            names.append(name)
-        else:
-            super()._write_attribute("_known_names", None)
+    def _remember(self, names: list[str]) -> list[str]:
+        object.__setattr__(self, "_known", (names, len(self.__dict__)))
+        return names
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        super()._write_attribute("_known_names", None)
+        object.__setattr__(self, "_known", ([], -1))  # a new attribute would restore the count
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            if value is None and name.isdigit():  # a pickle need not list the gaps of a list
+                self._kind(self)[name] = None
+            else:
+                vars(self)[name] = value
 
     def __len__(self) -> int:
         return len(self._item_names())
 
     def extra_repr(self) -> str:
-        return "\n".join(
-            f"({name}): Parameter containing: [{p.dtype} of size {'x'.join(map(str, p.shape))}]"
-            for name, p in (Parameters.of(self) if self._kind is Parameters else ())
-        )
+        parameters = Parameters.of(self) if self._kind is Parameters else []
+        return "\n".join(f"({name}): {_summary(parameter)}" for name, parameter in parameters)
+
+
+def _summary(parameter: Tensor | None) -> str:
+    if parameter is None:
+        return "None"
+    size = "x".join(map(str, parameter.shape))
+    return f"Parameter containing: [{parameter.dtype} of size {size}]"
 
 
 def _advice(item: Any) -> str:
@@ -99,7 +101,7 @@ class _List(_Container):
 
     def __setitem__(self, index: int, item: Any) -> None:
         name = self._item_names()[index]
-        vars(self)[name] = self._admit(name, item)
+        self._kind(self)[name] = self._admit(name, item)
 
     def __delitem__(self, index: int | slice) -> None:
         items = list(self)
@@ -116,11 +118,12 @@ class _List(_Container):
     def extend(self, modules: Iterable[Any]) -> Self:
         """Add items at the end."""
         items = [self._admit(i, item) for i, item in enumerate(modules, len(self))]
-        number = len(self)
-        for item in items:
-            while str(number) in self.__dict__:
-                number += 1
-            self._write_attribute(str(number), item)
+        members, names = self._kind(self), self._item_names()
+        free = (name for name in map(str, itertools.count(len(names))) if name not in vars(self))
+        for name, item in zip(free, items, strict=False):
+            members[name] = item
+            names.append(name)
+        self._remember(names)
         return self
 
     __iadd__ = extend
@@ -158,6 +161,8 @@ class Sequential(_List):
     __rmul__ = __mul__
 
     def forward(self, input: Any) -> Any:
+        if self._module_names and None in self:
+            raise TypeError(f"layer {list(self).index(None)} is None: use nn.Identity() for it")
         waiting: Any = None  # a Linear, which makes one op with a ReLU that follows
         for member in self.__dict__.values():
             kind = type(member)
@@ -181,8 +186,6 @@ _plain = {"forward", "_forward_pre_hooks", "_forward_hooks", "_backward_hooks"}.
 class ModuleList(_List):
     """A list whose modules count as submodules."""
 
-    _has_gaps = True
-
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(() if modules is None else modules)
 
@@ -199,7 +202,7 @@ class ModuleList(_List):
 class ParameterList(_List):
     """A list whose tensors count as parameters."""
 
-    _kind, _has_gaps = Parameters, True
+    _kind = Parameters
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         self.extend(() if values is None else values)
