@@ -139,7 +139,8 @@ def test_grid_sample_over_several_chunks_of_positions():
 def test_grid_sample_stays_in_bounds_at_any_position(padding):
     grid = tinyreg.tensor([np.nan, np.inf, -np.inf, 1e30, -1e30, 0]).view(1, 1, 6, 1)
     out = F.grid_sample(tinyreg.ones(1, 1, 2, 2), grid.repeat(1, 1, 1, 2), padding_mode=padding)
-    assert_array_equal(out.flatten().numpy(), [np.nan, 0, 0, 0, 0, 1] if padding == "zeros" else 1)
+    expected = [np.nan, np.nan, np.nan, 0, 0, 1] if padding == "zeros" else 1
+    assert_array_equal(out.flatten().numpy(), expected)
 
 
 @pytest.mark.parametrize("size", [(2, 4), (4, 6), (1, 4, 4, 4, 4)])

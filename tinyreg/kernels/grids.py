@@ -37,8 +37,9 @@ def _axis(position: Any, size: int, style: Any, order: int) -> tuple[int, Any, A
     nearest, padding, corners = style
     place, slope = _place(position, size, padding, corners)
     zero, one = like(place, 0), like(place, 1)
-    if np.isnan(place) and not nearest:  # a diverged grid must show in the result
-        return 0, (place, place), (place, place)
+    if not (np.isfinite(place) or nearest):  # a diverged grid must show in the result
+        unknown = like(place, np.nan)
+        return 0, (unknown, unknown), (unknown, unknown)
     if not -1 <= place <= size:
         return -2, (zero, zero), (zero, zero)
     low = np.rint(place) if nearest else np.floor(place)
