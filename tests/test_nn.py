@@ -364,8 +364,16 @@ def test_pdist_is_exact_for_near_and_equal_rows(p, rows):
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
 def test_glu_along_any_dimension(dim):
+    def glu(T, x):
+        return T.nn.functional.glu(x, dim)
+
     values = np.random.default_rng(0).normal(size=(4, 6, 38))
-    assert_accurate(lambda T, x: T.nn.functional.glu(x, dim), values, 1e-6)
+    assert_accurate(glu, values, 1e-6)
+    # Where the gate saturates, 1 − sigmoid has few digits left in float32, in PyTorch too.
+    runs = (tinyreg, "float32"), (torch, "float32"), (torch, "float64")
+    results = [value_and_slope(T, glu, 10 * values, dtype) for T, dtype in runs]
+    for own, theirs, exact in zip(*results, strict=True):
+        assert abs(own - exact).max() <= 1.5 * abs(theirs - exact).max()
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
@@ -387,3 +395,23 @@ def test_cross_entropy_of_sequences_whose_classes_were_moved_forward():
 def test_the_mean_margin_of_no_rows_is_nan_and_their_sum_is_zero():
     batch = tinyreg.zeros(0, 3), tinyreg.zeros(0).long()
     assert F.multi_margin_loss(*batch).isnan() and F.multi_margin_loss(*batch, reduction="sum") == 0
+
+
+def test_a_masked_class_spoils_no_second_derivative_of_the_squared_hinge():
+    x = tinyreg.tensor([[0.0, 0.5, -math.inf]], requires_grad=True)
+    loss = F.multi_margin_loss(x, tinyreg.tensor([0]), p=2)
+    (slope,) = tinyreg.autograd.grad(loss, x, create_graph=True)
+    (curvature,) = tinyreg.autograd.grad(slope[0, 1], x)
+    assert_allclose(
+        [slope.tolist(), curvature.tolist()], [[[-1, 1, 0]], [[-2 / 3, 2 / 3, 0]]], 1e-6
+    )
+
+
+def test_every_loss_has_the_base_that_users_extend():
+    class Mine(nn.modules.loss._Loss):
+        def __init__(self):
+            super().__init__(size_average=False)
+
+    losses = [getattr(nn, name)() for name in dir(nn) if name.endswith("Loss")]
+    assert losses and all(isinstance(loss, nn.modules.loss._Loss) for loss in losses)
+    assert Mine().reduction == "sum"

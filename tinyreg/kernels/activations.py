@@ -1,6 +1,6 @@
 """Activations and their gradients.
 
-Most take flat arrays, and write their slope too: it shares most of its work with the value.
+Each takes flat arrays, and writes its slope too: it shares most of its work with the value.
 """
 
 from tinyreg.kernels.compiler import Array, Out, kernel
@@ -84,18 +84,3 @@ def smooth_relu(x: Array, out: Out, slope: Out, beta: float, threshold: float) -
         z = sharpness * value
         curve, gate = softplus(z), sigmoids(z)[0]
         out[i], slope[i] = (value, like(out, 1)) if z > limit else (curve * width, gate)
-
-
-@kernel
-def leak(values: Array, gate: Array, slopes: Array, out: Out) -> None:
-    """values (N, C, S) where the gate is positive, and times their channel's slope elsewhere."""
-    one = like(out, 1)
-    for i in range(len(out)):
-        if out.shape[2] == 1:  # the vectors then run along the channels
-            for c in range(len(slopes)):
-                out[i, c, 0] = values[i, c, 0] * (one if gate[i, c, 0] > 0 else slopes[c])
-            continue
-        for c in range(len(slopes)):
-            slope = slopes[c]
-            for j in range(out.shape[2]):
-                out[i, c, j] = values[i, c, j] * (one if gate[i, c, j] > 0 else slope)

@@ -17,13 +17,10 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> "Parameter":
-        data = (
-            wrap(np.empty(0, dtypes.to_numpy(None)))
-            if data is None
-            else dtypes.require_tensor(data)
-        )
+        if data is None:
+            data = wrap(np.empty(0, dtypes.to_numpy(None)))
         self = object.__new__(cls)
-        self._array, self._version = data._array, data._version
+        self._array, self._version = dtypes.require_tensor(data)._array, data._version
         self._node = self._grad = self._view = None
         self.requires_grad_(requires_grad)
         return self

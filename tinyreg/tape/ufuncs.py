@@ -55,9 +55,8 @@ def _find_loop(ufunc: Any, *kinds: Any) -> Loop | None:
     dtypes, capsule = ufunc._resolve_dtypes_and_context((*given, None))
     ufunc._get_strided_loop(capsule)
     info = _open_capsule(capsule, b"numpy_1.24_ufunc_call_info").contents
-    return (
-        None if info.needs_python else Loop((info.loop, info.context, info.extra), dtypes, capsule)
-    )
+    addresses = info.loop, info.context, info.extra
+    return None if info.needs_python else Loop(addresses, dtypes, capsule)
 
 
 def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:

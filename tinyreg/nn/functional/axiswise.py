@@ -1,19 +1,17 @@
 """Activations that work along a dimension."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import activations as kernels
-from tinyreg.ops import Op
 from tinyreg.ops import public as ops
 from tinyreg.ops.choices import _where
-from tinyreg.ops.convolution import _sum_channels
-from tinyreg.ops.floats import flat, kernel_dtype
+from tinyreg.ops.floats import kernel_dtype
+from tinyreg.ops.views import _reshape
 
 __all__ = ["glu", "gumbel_softmax", "log_softmax", "prelu", "softmax", "softmin"]
 
@@ -26,27 +24,18 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     return values * gates.sigmoid()
 
 
-def _leak_forward(values: np.ndarray, gate: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    out, shape = tape.empty(gate.shape, gate.dtype), gate.shape
-    layout = (1, 1, out.size) if slopes.size == 1 else (*shape[:2], math.prod(shape[2:]))
-    given = tape.reshape(values, layout), tape.reshape(gate, layout), flat(slopes, out.dtype)
-    tape.run(kernels.leak, *given, out.reshape(layout))
-    return out
+def _prelu_forward(x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    factor = _where(tape.apply(np.greater, x, 0), 1.0, slopes)
+    return tape.apply(np.multiply, x, factor), factor
 
 
-def _slopes_gradient(g: Any, values: Any, gate: Any) -> Any:
-    leaked = _where(gate > 0, 0.0, g * values)
-    return _sum_channels(leaked) if gate.ndim > 1 else leaked
-
-
-# values, times their channel's slope wherever the gate is not positive
-_leak: Op = op(
-    _leak_forward,
-    lambda g, gate, slopes: _leak(g, gate, slopes),
-    None,
-    _slopes_gradient,
+_prelu = op(
+    _prelu_forward,
+    lambda g, x, slopes, factor: g * (_where(x > 0, 1.0, slopes) if mode.enabled else factor),
+    lambda g, x: _where(x > 0, 0.0, g * x),
     name="prelu",
     native=True,
+    extras=("factor",),
 )
 
 
@@ -57,7 +46,9 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     channels = shape[1] if len(shape) > 1 else 1
     if slopes not in ((), (1,), (channels,)):
         raise RuntimeError(f"prelu needs 1 or {channels} slopes, not shape {slopes}")
-    return _leak(input, input, weight if shape else weight.reshape(()))
+    if len(shape) not in (1, 2):
+        weight = _reshape(weight, (-1, *[1] * (len(shape) - 2)) if shape else ())
+    return _prelu(input, weight)
 
 
 def _class_dim(input: Tensor, dim: int | None) -> int:

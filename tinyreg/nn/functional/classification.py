@@ -15,7 +15,6 @@ from tinyreg.kernels import classification as kernels
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
 from tinyreg.nn.functional.shuffles import channel_rows
 from tinyreg.ops.dtypes import cast, promote, require_tensor
-from tinyreg.ops.reductions import _sum
 from tinyreg.ops.softmax import _log_softmax, _softmax
 from tinyreg.ops.views import _reshape
 
@@ -83,19 +82,15 @@ def _by_rows(g: Any, slope: Any) -> Any:
 
 
 def _indexed_gradient(g: Any, logits: Any, slope: Any, mass: Any) -> Any:
-    return _by_rows(g, slope if type(g) is np.ndarray else _slope(logits, slope, mass))
-
-
-def _curvature(g: Any, logits: Any, mass: Any) -> Any:
-    p = _softmax(logits, 1)
-    return mass[:, None] * p * (g - _sum(g * p, (1,), True))
+    if mode.enabled:  # this adds 0, and the derivative that the kernel's slope lacks
+        shares = _softmax(logits, 1)
+        slope = slope + mass[:, None] * (shares - shares.detach())
+    return _by_rows(g, slope)
 
 
 _indexed = op(
     _indexed_forward, _indexed_gradient, name="cross_entropy", native=True, extras=("slope", "mass")
 )
-# The kernel has computed the slope already. This op gives it a derivative.
-_slope = op(lambda logits, slope, mass: slope, _curvature, native=True)
 _soft = op(
     _soft_forward,
     _soft_gradient,

@@ -72,11 +72,9 @@ def padding_row(padding_idx: int | None, count: int) -> int | None:
 def _integers(tensor: Tensor, name: str) -> Tensor:
     if require_tensor(tensor)._array.dtype not in (np.int64, np.int32):
         raise RuntimeError(f"{name} must be int64 or int32, not {tensor.dtype}: use .long()")
-    return (
-        tensor
-        if tensor._array.ndim == 1
-        else wrap(tape.reshape(tensor._array, (-1,)), None, tensor._version)
-    )
+    if tensor._array.ndim == 1:
+        return tensor
+    return wrap(tape.reshape(tensor._array, (-1,)), None, tensor._version)
 
 
 def _prepare(

@@ -76,15 +76,11 @@ class Recurrent(Module):
         weight, bias = getattr(self, "weight_hh" + suffix), getattr(self, "bias_hh" + suffix, None)
         kernel_dtype(type(self).__name__, x, weight, bias, *states)
         width, size = _GATES[self.mode] * self.hidden_size, self.proj_size or self.hidden_size
-        found = (
-            x._array.shape[1],
-            weight._array.shape,
-            (width,) if bias is None else bias._array.shape,
-        )
-        if found != (width, (width, size), (width,)):
+        gates, biases = x._array.shape[1], (width,) if bias is None else bias._array.shape
+        if gates != width or weight._array.shape != (width, size) or biases != (width,):
             raise RuntimeError(
                 f"{type(self).__name__} needs weights of {width} rows, and weight_hh{suffix} needs "
-                f"{size} columns, not {found[0]} rows, shape {found[1]} and a bias of {found[2]}"
+                f"{size} columns, not {gates} rows, shape {weight._array.shape} and biases {biases}"
             )
         operands = (x, weight, bias, *states, None)[:5]
         scan = Scan(_KINDS[self.mode], sizes, suffix.endswith("reverse"))

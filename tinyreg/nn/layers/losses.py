@@ -17,7 +17,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Criterion(Thin):
+class _Loss(Thin):
+    """The base of every loss. Each built-in one replaces this constructor with its own fields."""
+
+    def __init__(
+        self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
+    ) -> None:
+        self.reduction = reduction
+        _Loss.__post_init__(self, size_average, reduce)
+
     def __post_init__(self, size_average: Flag = None, reduce: Flag = None) -> None:
         if size_average is not None or reduce is not None:
             self.reduction = chosen("mean", size_average, reduce)
@@ -26,27 +34,27 @@ class _Criterion(Thin):
                 self.register_buffer(name, vars(self).pop(name, None))
 
 
-class _Loss(_Criterion):
+class _PlainLoss(_Loss):
     size_average: InitVar[Flag] = None
     reduce: InitVar[Flag] = None
     reduction: str = "mean"
 
 
-class _WeightedLoss(_Criterion):
+class _WeightedLoss(_Loss):
     weight: Tensor | None = None
     size_average: InitVar[Flag] = None
     reduce: InitVar[Flag] = None
     reduction: str = "mean"
 
 
-class _MarginLoss(_Criterion):
+class _MarginLoss(_Loss):
     margin: float = 0.0
     size_average: InitVar[Flag] = None
     reduce: InitVar[Flag] = None
     reduction: str = "mean"
 
 
-class _ClassLoss(_Criterion):
+class _ClassLoss(_Loss):
     weight: Tensor | None = None
     size_average: InitVar[Flag] = None
     ignore_index: int = -100
@@ -70,7 +78,7 @@ class NLLLoss(_ClassLoss, function=F.nll_loss):
     """The cross-entropy of log-probabilities and class indices."""
 
 
-class KLDivLoss(_Loss, function=F.kl_div):
+class KLDivLoss(_PlainLoss, function=F.kl_div):
     """The divergence of log-probabilities from target probabilities."""
 
     log_target: bool = False
@@ -86,7 +94,7 @@ class BCEWithLogitsLoss(_WeightedLoss, function=F.binary_cross_entropy_with_logi
     pos_weight: Tensor | None = None
 
 
-class SoftMarginLoss(_Loss, function=F.soft_margin_loss):
+class SoftMarginLoss(_PlainLoss, function=F.soft_margin_loss):
     """The logistic loss for targets of ±1."""
 
 
@@ -94,31 +102,31 @@ class MultiLabelSoftMarginLoss(_WeightedLoss, function=F.multilabel_soft_margin_
     """The binary cross-entropy of logits, averaged over each example's labels."""
 
 
-class MSELoss(_Loss):
+class MSELoss(_PlainLoss):
     """The squared error."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, None, None, self.reduction)
 
 
-class L1Loss(_Loss, function=F.l1_loss):
+class L1Loss(_PlainLoss, function=F.l1_loss):
     """The absolute error."""
 
 
-class SmoothL1Loss(_Loss, function=F.smooth_l1_loss):
+class SmoothL1Loss(_PlainLoss, function=F.smooth_l1_loss):
     """The absolute error, rounded off below `beta`."""
 
     beta: float = 1.0
 
 
-class HuberLoss(_Criterion, function=F.huber_loss):
+class HuberLoss(_Loss, function=F.huber_loss):
     """Half the squared error up to `delta`, and a straight line beyond."""
 
     reduction: str = "mean"
     delta: float = 1.0
 
 
-class PoissonNLLLoss(_Criterion, function=F.poisson_nll_loss):
+class PoissonNLLLoss(_Loss, function=F.poisson_nll_loss):
     """The negative log-likelihood of counts."""
 
     log_input: bool = True
@@ -129,7 +137,7 @@ class PoissonNLLLoss(_Criterion, function=F.poisson_nll_loss):
     reduction: str = "mean"
 
 
-class GaussianNLLLoss(_Criterion, function=F.gaussian_nll_loss):
+class GaussianNLLLoss(_Loss, function=F.gaussian_nll_loss):
     """The negative log-likelihood of (input, target, var) under a normal distribution."""
 
     _: KW_ONLY
@@ -152,7 +160,7 @@ class CosineEmbeddingLoss(_MarginLoss, function=F.cosine_embedding_loss):
     """Aligns like pairs of vectors, and turns the others apart."""
 
 
-class MultiMarginLoss(_Criterion, function=F.multi_margin_loss):
+class MultiMarginLoss(_Loss, function=F.multi_margin_loss):
     """The hinge loss over classes."""
 
     p: int = 1
@@ -163,11 +171,11 @@ class MultiMarginLoss(_Criterion, function=F.multi_margin_loss):
     reduction: str = "mean"
 
 
-class MultiLabelMarginLoss(_Loss, function=F.multilabel_margin_loss):
+class MultiLabelMarginLoss(_PlainLoss, function=F.multilabel_margin_loss):
     """The hinge loss for several labels to an example."""
 
 
-class TripletMarginLoss(_Criterion, function=F.triplet_margin_loss):
+class TripletMarginLoss(_Loss, function=F.triplet_margin_loss):
     """Keeps an anchor nearer to its positive than to its negative."""
 
     margin: float = 1.0
@@ -179,7 +187,7 @@ class TripletMarginLoss(_Criterion, function=F.triplet_margin_loss):
     reduction: str = "mean"
 
 
-class TripletMarginWithDistanceLoss(_Criterion, function=F.triplet_margin_with_distance_loss):
+class TripletMarginWithDistanceLoss(_Loss, function=F.triplet_margin_with_distance_loss):
     """`TripletMarginLoss` with a distance of one's own."""
 
     _: KW_ONLY

@@ -36,10 +36,10 @@ class ParametrizationList(ModuleList):
 
 
 def _register(module: Any, name: str, tensor: Tensor) -> None:
-    register = (
-        module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer
-    )
-    register(name, tensor)
+    if isinstance(tensor, Parameter):
+        module.register_parameter(name, tensor)
+    else:
+        module.register_buffer(name, tensor)
 
 
 @functools.cache
