@@ -68,6 +68,16 @@ def test_where_gives_the_same_on_short_and_long_arrays(dtype):
         assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)
 
 
+@pytest.mark.parametrize("dims", [(0,), (0, 2), (0, 1, 2)], ids=str)
+@pytest.mark.parametrize("layout", rows.LAYOUTS)
+def test_long_sums_lose_little_to_rounding(layout, dims):
+    x = tinyreg.from_numpy(rows.laid_out(np.full((200_000, 2, 2), 0.1, np.float32), layout))
+    size = math.prod(x.shape[dim] for dim in dims)
+    assert_allclose(x.mean(dims).numpy(), 0.1, 1e-5)
+    assert_allclose(x.norm(2, dims, True).numpy(), 0.1 * math.sqrt(size), 1e-5)
+    assert_allclose(x.half().sum(dims[:1]).numpy(), 20_000, 2e-3)
+
+
 def test_a_factorization_survives_edits_of_its_results_and_is_freed():
     def slope(edit):
         a = tinyreg.tensor([[2.0, 1], [0, 3]], requires_grad=True)

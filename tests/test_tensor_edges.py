@@ -149,9 +149,20 @@ x.clone().uniform_(2, 2), x.t().clone().normal_(3, 0), m.clone().bernoulli_(1), 
 x.half().bernoulli_(m.half()), x.t().random_(4, 5), u.random_(1), T.randint(7, 8, (), dtype=T.half)
 T.scatter(input=x, dim=0, index=n[None, :1], value=2), x.bernoulli_(m.float()), x.triu(n[0])
 x.take(n[0]), x.index_select(1, n[:0]), put(x[None], (0, [[0], [1]], [0, 2]), x[0, :2])
+m.scatter(0, n[:2], True), m.scatter(0, n[:2], 0), m.scatter_add(0, n % 2, m), put(m, [1], 0.5)
+u.masked_fill(m, -1), put(u, [0], -1), u.index_fill(0, n[:1], -2), (n + 2**60).masked_fill(m, 0.0)
+u.repeat(200).masked_fill(m.repeat(200), -1), x.take_along_dim(-n[None, :2], 1), x.t()[n.clamp(-3)]
+slope(lambda v: v[:2].atan2(v[2:]), 0, 1, 0, 2), T.linalg.lstsq(x.t() * m[:2], w.detach()).rank
 """
 
 REFUSED = """
+u.masked_fill(m, 300)
+u.fill_(256)
+u.scatter(0, n[:1], 300)
+put(n, 0, math.nan)
+put(n, [0], math.inf)
+T.full_like(n, -math.inf)
+x.t()[n + 2]
 T.tensor([[1], [1, 2]])
 T.tensor([1], requires_grad=True)
 T.tensor(np.array(["a"]))

@@ -1,5 +1,6 @@
 """Random programs of views and in-place edits give PyTorch's values and gradients."""
 
+import contextlib
 import random
 
 import pytest
@@ -35,6 +36,7 @@ EDITS = [
     lambda v, w: v.index_fill_(0, v.new_zeros(min(v.numel(), 1)).long(), w) if v.ndim else v,
     lambda v, w: v.scatter_add_(-1, v.new_zeros(v.shape).long(), v.clone() * w),
 ]
+NOT_TWINS = {"bernoulli", "requires_grad", "resize"}
 
 
 def run_program(T, seed):
@@ -56,6 +58,28 @@ def run_program(T, seed):
 def test_views_and_edits_follow_pytorch(seed):
     for ours, theirs in zip(run_program(tinyreg, seed), run_program(torch, seed), strict=True):
         assert_allclose(ours.detach().numpy(), theirs.detach().numpy(), 1e-9, 1e-12, strict=True)
+
+
+def twins():
+    """The names of the methods that have an in-place form and take no more than another tensor."""
+    for name in dir(tinyreg.Tensor):
+        if hasattr(tinyreg.Tensor, f"{name}_") and name[0] != "_" and name not in NOT_TWINS:
+            for count in (0, 1):
+                with contextlib.suppress(TypeError, RuntimeError, AttributeError, IndexError):
+                    x = torch.ones(2, 2, requires_grad=True)
+                    getattr(x, name)(*[x] * count).sum().backward()
+                    yield name, count
+                    break
+
+
+@pytest.mark.parametrize(("name", "count"), list(twins()))
+def test_an_edit_has_the_gradient_of_its_function(name, count):
+    def slope(method):
+        x = tinyreg.tensor([[0.2, 0.7], [0.4, 0.5]], requires_grad=True)
+        result = getattr(x * 1, method)(*[x.flip(0)] * count)
+        return tinyreg.autograd.grad(result.square().sum(), x)[0].numpy()
+
+    assert_allclose(slope(f"{name}_"), slope(name), 1e-6)
 
 
 def test_an_edit_of_one_part_reaches_the_whole_and_its_gradient():

@@ -303,7 +303,7 @@ class Tensor(graph.Variable):
     maximum = choices.maximum
     minimum = choices.minimum
     nan_to_num = choices.nan_to_num
-    nan_to_num_ = in_place(nan_to_num, reads_input=False)
+    nan_to_num_ = in_place(nan_to_num)
 
     # Functions of each element
     abs = absolute = __abs__ = pointwise.abs

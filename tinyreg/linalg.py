@@ -17,11 +17,11 @@ from tinyreg.ops.factorizations import (
     _cholesky,
     _det,
     _inv,
-    _pinv,
     _solve,
     _substitute,
     lapack,
     log_determinant,
+    pseudoinverse,
     singular_values,
     symmetric_eigen,
     thin_qr,
@@ -187,7 +187,7 @@ def _cutoff(A: Tensor, rtol: float | None) -> float:
 
 def pinv(A: Tensor, rcond: float | None = None, *, rtol: float | None = None) -> Tensor:
     """The pseudoinverse, for which singular values below `rtol` times the largest count as 0."""
-    return _pinv(A, _cutoff(A, rcond if rtol is None else rtol))
+    return pseudoinverse(A, _cutoff(A, rcond if rtol is None else rtol))[0]
 
 
 def matrix_rank(A: Tensor, *, atol: float = 0.0, rtol: float | None = None) -> Tensor:
@@ -199,9 +199,10 @@ def matrix_rank(A: Tensor, *, atol: float = 0.0, rtol: float | None = None) -> T
 
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> LeastSquares:
     """The smallest X that minimizes ‖A · X − B‖, and A's rank. The other two fields are empty."""
-    vectors, inverse = B.shape == A.shape[:-1], pinv(A, rcond)
+    inverse, rank = pseudoinverse(A, _cutoff(A, rcond))
+    vectors = B.shape == A.shape[:-1]
     solution = (inverse @ B.unsqueeze(-1)).squeeze(-1) if vectors else inverse @ B
-    return LeastSquares(solution, A.new_empty(0), matrix_rank(A, rtol=rcond), A.new_empty(0))
+    return LeastSquares(solution, A.new_empty(0), rank, A.new_empty(0))
 
 
 def det(A: Tensor) -> Tensor:

@@ -9,17 +9,11 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.distributions.discrete import given_form, inside, other_form
-from tinyreg.distributions.distribution import (
-    REAL,
-    SIMPLEX,
-    Distribution,
-    Domain,
-    Shape,
-    widened,
-)
+from tinyreg.distributions.distribution import REAL, SIMPLEX, Distribution, Domain, Shape
 from tinyreg.ops.choices import where
 from tinyreg.ops.random import multinomial
 from tinyreg.ops.shapes import broadcast_shapes
+from tinyreg.ops.views import widened
 
 
 class _Classes(Distribution):

@@ -19,7 +19,6 @@ from tinyreg.distributions.distribution import (
     Domain,
     Shape,
     broadcast_all,
-    widened,
 )
 from tinyreg.kernels.pointwise import log_sum_excess
 from tinyreg.ops.arithmetic import _mul, _sub
@@ -28,6 +27,7 @@ from tinyreg.ops.dtypes import cast, promote
 from tinyreg.ops.pointwise import _sigmoid, by_kernel
 from tinyreg.ops.queries import finfo
 from tinyreg.ops.random import poisson, rand
+from tinyreg.ops.views import widened
 
 
 def given_form(probs: Any, logits: Any) -> Tensor:

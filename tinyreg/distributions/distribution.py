@@ -14,7 +14,7 @@ from tinyreg.autograd.modes import no_grad
 from tinyreg.ops.creation import tensor
 from tinyreg.ops.dtypes import floating, get_default_dtype
 from tinyreg.ops.shapes import Size, broadcast_shapes
-from tinyreg.ops.views import _expand
+from tinyreg.ops.views import widened
 
 Shape = Sequence[int]
 
@@ -206,8 +206,3 @@ def broadcast_all(*values: Any) -> list[Tensor]:
         return tensors
     shape = broadcast_shapes(*shapes)
     return [widened(t, shape) for t in tensors]
-
-
-def widened(values: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """`values.expand(shape)`, without a step in the graph if it has that shape already."""
-    return values if values._array.shape == shape else _expand(values, shape)

@@ -15,12 +15,12 @@ from tinyreg.distributions.distribution import (
     Distribution,
     Shape,
     broadcast_all,
-    widened,
 )
 from tinyreg.kernels import gamma
 from tinyreg.ops.joining import stack
 from tinyreg.ops.queries import finfo
 from tinyreg.ops.streams import state_of
+from tinyreg.ops.views import widened
 
 
 def _draw_logs(concentration: np.ndarray) -> np.ndarray:

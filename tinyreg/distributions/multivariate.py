@@ -6,9 +6,10 @@ import numpy as np
 
 from tinyreg import linalg
 from tinyreg._tensor import Tensor
-from tinyreg.distributions.distribution import REAL, Distribution, Domain, Shape, widened
+from tinyreg.distributions.distribution import REAL, Distribution, Domain, Shape
 from tinyreg.ops.random import randn
 from tinyreg.ops.shapes import broadcast_shapes
+from tinyreg.ops.views import widened
 
 _DEFINITE = Domain(
     "symmetric and positive definite",

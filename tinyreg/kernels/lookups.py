@@ -97,9 +97,8 @@ def put_elements(source: Array, index: Array, add: int, out: Out) -> None:
     _check(index, 0, count)
     size = index.size // max(outer, 1)
     for i in range(outer):
-        block, k = pointer(out[i]), 0
         places, values = advance(pointer(index), i * size), advance(pointer(source), i * size)
+        block, k = out[i], 0  # no pointer, through which Numba could not store a boolean
         for j in range(size):
-            place = places[j] * width + k
-            block[place] = block[place] + values[j] if add else values[j]
+            block[places[j], k] = block[places[j], k] + values[j] if add else values[j]
             k = k + 1 if k + 1 < width else 0

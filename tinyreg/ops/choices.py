@@ -14,7 +14,7 @@ from tinyreg.kernels import pointwise, rows
 from tinyreg.ops import Op
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.comparisons import _eq, _isfinite, _isnan
-from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor
+from tinyreg.ops.dtypes import Operand, cast, operand, promote, require_tensor, storable
 from tinyreg.ops.floats import flattened, suits_numpy
 from tinyreg.ops.pointwise import by_kernel
 from tinyreg.ops.shapes import broadcast_shapes
@@ -124,9 +124,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     fill, kind = operand(value), require_tensor(input)._array.dtype
     if isinstance(fill, Variable):
         return _where(require_mask(mask), cast(fill.reshape(()), kind), input)  # type: ignore[attr-defined]
-    if kind.kind in "iu" and not math.isfinite(fill):
-        raise RuntimeError(f"{input.dtype} cannot hold {fill}: call .float() first")
-    return _where(require_mask(mask), fill, input)
+    return _where(require_mask(mask), storable(fill, kind), input)
 
 
 def maximum(input: Operand, other: Operand) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, read, tensor_types, wrap
 from tinyreg.ops import dtypes
-from tinyreg.ops.dtypes import Device, Operand, check_device, operand, require_tensor
+from tinyreg.ops.dtypes import Device, Operand, check_device, operand, require_tensor, storable
 from tinyreg.ops.shapes import Ints, shape_of
 
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ def make(
         check_device(device)
     if dtype is not None or kind is None:
         kind = dtypes.to_numpy(dtype)
+    values = storable(values, kind)
     result = wrap(tape.empty(shape, kind) if values is None else tape.full(shape, values, kind))
     return result.requires_grad_() if requires_grad else result
 

@@ -11,15 +11,13 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.kernels import random
 from tinyreg.kernels.compiler import Kernel
-from tinyreg.ops import dtypes
+from tinyreg.ops.dtypes import LIMITS
 from tinyreg.ops.floats import flattened
 from tinyreg.ops.streams import Generator, state_of
 from tinyreg.ops.views import _expand
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
-
-_LIMITS = {k: (np.iinfo(k).min, np.iinfo(k).max) for k in dtypes.BY_NUMPY if k.kind in "iu"}
 
 
 def draw_into(out: np.ndarray, kernel: Kernel, generator: Generator | None, *settings: Any) -> None:
@@ -60,7 +58,7 @@ def integer_bounds(low: Any, high: Any, kind: np.dtype) -> tuple[int, int]:
     first, end = 0 if low is None else operator.index(low), operator.index(high)
     if first >= end:
         raise RuntimeError(f"integer draws need low < high, not {first} and {end}")
-    least, most = _LIMITS.get(kind, (first, end))
+    least, most = LIMITS.get(kind, (first, end))
     if first < least or end - 1 > most:
         raise RuntimeError(f"{kind} cannot hold the integers from {first} to {end - 1}")
     return first, end

@@ -43,6 +43,7 @@ uint8, bool = dtype("uint8"), dtype("bool")
 
 _default = float32
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2}
+LIMITS = {k: (np.iinfo(k).min, np.iinfo(k).max) for k in BY_NUMPY if k.kind in "iu"}
 
 
 @dataclass(init=False, unsafe_hash=True)
@@ -206,6 +207,18 @@ def operand(value: Any) -> Any:
         tape.obstruct("computes with a NumPy array")
         return wrap(np.array(value, supported(value.dtype)))
     return value if isinstance(value, int | float) else require_tensor(value)
+
+
+def storable(value: Any, kind: np.dtype) -> Any:
+    """A number as this dtype would hold it, or anything else as it is. uint8 takes −1 for 255."""
+    if kind.kind == "f" or not isinstance(value, (int, float)):
+        return value
+    if kind.kind == "b":
+        return builtins.bool(value)
+    least, most = LIMITS[kind]
+    if not (least or -most) <= value <= most:
+        raise RuntimeError(f"{BY_NUMPY[kind]} cannot hold {value}: use a wider dtype, or .float()")
+    return int(value) if least else int(value) % (most + 1)
 
 
 def supported(kind: np.dtype) -> np.dtype:

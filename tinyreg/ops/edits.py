@@ -16,7 +16,7 @@ from tinyreg.autograd.op import op
 from tinyreg.autograd.views import node_of
 from tinyreg.ops import Op
 from tinyreg.ops.access import set_data
-from tinyreg.ops.dtypes import Operand, can_hold, operand
+from tinyreg.ops.dtypes import Operand, can_hold, operand, storable
 from tinyreg.ops.pointwise import clone, zero_slope
 from tinyreg.ops.shapes import Ints, shape_of
 
@@ -86,7 +86,7 @@ def _relink(lineage: list[Tensor], part: Any) -> None:
 def edit_by(write: Op, self: Tensor, source: Any, *settings: Any) -> Tensor:
     """Edit a tensor by an op that writes into its first argument and returns it."""
     lineage = _begin(self, source)
-    result = write(self, source, *settings)
+    result = write(self, storable(source, self._array.dtype), *settings)
     if lineage:
         _relink(lineage, result)
     mark_edited(self)
@@ -100,7 +100,7 @@ def overwrite(self: Tensor, source: Any, derived: bool = False) -> Tensor:
     gradient then reaches those anyway, so it can hand over its own place in the graph.
     """
     lineage = _begin(self, source)
-    values = source._array if isinstance(source, Variable) else source
+    values = source._array if isinstance(source, Variable) else storable(source, self._array.dtype)
     try:
         tape.assign(self._array, values)
     except ValueError:

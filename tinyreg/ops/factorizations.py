@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -78,10 +76,6 @@ def _factorize(a: Tensor, rule: Rule, routine: Callable[..., Any], *options: Any
     return [wrap(x) for x in arrays]
 
 
-def _total(terms: list[Any]) -> Any:
-    return functools.reduce(operator.add, terms)
-
-
 def _over_gaps(matrix: Any, values: Any) -> Any:
     """matrix[i, j] / (values[j] − values[i]). Equal values matter only if their vectors do."""
     gaps, skew = values[..., None, :] - values[..., None], matrix - matrix.mT
@@ -102,28 +96,26 @@ def _through_left_vectors(g: Any, u: Any, s: Any, vh: Any) -> Any:
 
 
 def _svd_slope(grads: Bundle, u: Any, s: Any, vh: Any) -> Any:
-    rules: list[Rule] = [
-        lambda g: _through_left_vectors(g, u, s, vh),
-        lambda g: (u * g[..., None, :]) @ vh,
-        lambda g: _through_left_vectors(g.mT, vh.mT, s, u.mT).mT,
-    ]
-    return _total([rules[i](g) for i, g in grads.items()])
+    slope = (u * grads[1][..., None, :]) @ vh if 1 in grads else 0
+    if 0 in grads:
+        slope = slope + _through_left_vectors(grads[0], u, s, vh)
+    if 2 in grads:
+        slope = slope + _through_left_vectors(grads[2].mT, vh.mT, s, u.mT).mT
+    return slope
 
 
 def _eigh_slope(grads: Bundle, values: Any, vectors: Any) -> Any:
-    rules: list[Rule] = [
-        lambda g: vectors * g[..., None, :],
-        lambda g: vectors @ _over_gaps(vectors.mT @ g, values) / 2,
-    ]
-    return _total([rules[i](g) for i, g in grads.items()]) @ vectors.mT
+    stretching = vectors * grads[0][..., None, :] if 0 in grads else 0
+    turning = vectors @ _over_gaps(vectors.mT @ grads[1], values) / 2 if 1 in grads else 0
+    return (stretching + turning) @ vectors.mT
 
 
 def _qr_slope(grads: Bundle, q: Any, r: Any) -> Any:
     if r.shape[-2] < r.shape[-1]:
         raise RuntimeError(f"qr has no gradient for a matrix that is wider than tall: {r.shape}")
-    rules: list[Rule] = [lambda g: -g.mT @ q, lambda g: r @ g.mT]
-    slope = q @ _mirrored(_total([rules[i](g) for i, g in grads.items()]))
-    return _substitute(r, slope + grads[0] if 0 in grads else slope, True)
+    through_q = grads[0].mT @ q if 0 in grads else 0
+    through_r = r @ grads[1].mT if 1 in grads else 0
+    return _substitute(r, q @ _mirrored(through_r - through_q) + grads.get(0, 0), True)
 
 
 def _substituted(a: np.ndarray, rows: np.ndarray, upper: bool) -> np.ndarray:
@@ -153,9 +145,10 @@ def _solve_slopes(g: Any, a: Any, out: Any, wanted: Any) -> tuple[Any, Any]:
     return wanted[0] and -of_b @ out.mT, of_b
 
 
-def _pseudoinverse(a: np.ndarray, cutoff: float) -> np.ndarray:
+def _pseudoinverse(a: np.ndarray, cutoff: float) -> tuple[np.ndarray, np.ndarray]:
     u, s, vh = np.linalg.svd(a, False)
-    return (vh.mT * np.where(s > cutoff * s[..., :1], 1 / s, 0)[..., None, :]) @ u.mT
+    counted = s > cutoff * s[..., :1]
+    return (vh.mT * np.where(counted, 1 / s, 0)[..., None, :]) @ u.mT, counted.sum(-1)
 
 
 def _pinv_slope(g: Any, a: Any, out: Any) -> Any:
@@ -186,12 +179,7 @@ _solve: Op = op(
 _substitute: Op = op(
     _substituted, _substitution_slopes, name="linalg_solve_triangular", native=True, joint=2
 )
-_pinv = op(
-    lambda a, cutoff: lapack(_pseudoinverse, a, cutoff),
-    _pinv_slope,
-    name="linalg_pinv",
-    native=True,
-)
+_pinv = op(lambda a, known: known, _pinv_slope, name="linalg_pinv", native=True)
 
 
 def thin_svd(a: Tensor) -> list[Tensor]:
@@ -201,9 +189,9 @@ def thin_svd(a: Tensor) -> list[Tensor]:
 
 def singular_values(a: Tensor) -> Tensor:
     """S alone, which is much cheaper unless a gradient needs the vectors."""
-    return (
-        thin_svd(a)[1] if _source(a) else wrap(lapack(np.linalg.svdvals, require_tensor(a)._array))
-    )
+    if _source(a):
+        return thin_svd(a)[1]
+    return wrap(lapack(np.linalg.svdvals, require_tensor(a)._array))
 
 
 def thin_qr(a: Tensor) -> list[Tensor]:
@@ -214,6 +202,12 @@ def thin_qr(a: Tensor) -> list[Tensor]:
 def symmetric_eigen(a: Tensor) -> list[Tensor]:
     """The eigenvalues and eigenvectors, from the lower triangle."""
     return _factorize(a, _eigh_slope, np.linalg.eigh)
+
+
+def pseudoinverse(a: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
+    """The pseudoinverse, and the number of singular values above `cutoff` times the largest."""
+    inverse, rank = lapack(_pseudoinverse, a._array, cutoff)
+    return _pinv(a, inverse), wrap(rank)
 
 
 def log_determinant(a: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,12 +11,14 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels.lookups import check_range
+from tinyreg.ops.arithmetic import _add, _mul
+from tinyreg.ops.comparisons import _lt
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
 from tinyreg.ops.edits import edit_by, on_a_copy
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.lookups import Span, elements, range_message, slices
 from tinyreg.ops.shapes import axis, broadcast_shapes, remembered
-from tinyreg.ops.views import _expand
+from tinyreg.ops.views import _expand, widened
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -71,7 +73,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """`gather`, with the other dimensions broadcast."""
+    """`gather`, with the other dimensions broadcast. Negative indices count from the end."""
     if dim is None:
         return take(input, indices.flatten())
     shapes, place = (input._array.shape, indices._array.shape), axis(dim, input._array.ndim)
@@ -79,8 +81,9 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         raise RuntimeError(f"indices of shape {shapes[1]} do not fit shape {shapes[0]}")
     batch = tuple(broadcast_shapes(*[shape[:place] + shape[place + 1 :] for shape in shapes]))
     wide = [batch[:place] + shape[place : place + 1] + batch[place:] for shape in shapes]
-    x = input if wide[0] == shapes[0] else _expand(input, wide[0])
-    return _gather(x, place, _expand(require_indices(indices), wide[1]))
+    index = require_indices(indices)._array
+    from_start = _add(index, _mul(_lt(index, 0), shapes[0][place]))
+    return _gather(widened(input, wide[0]), place, wrap(_expand(from_start, wide[1])))
 
 
 def take(input: Tensor, index: Tensor) -> Tensor:

@@ -73,11 +73,13 @@ def _read_slices(x: np.ndarray, where: Span, index: np.ndarray) -> np.ndarray:
     shape, vector = x.shape, index if index.ndim == 1 else tape.reshape(index, (-1,))
     out = tape.empty(shape[: where[0]] + index.shape + shape[where[1] :], x.dtype)
     try:
-        if where == (0, 1):
-            tape.run(lookups.take_rows, x, vector, out)
-        else:
+        if where != (0, 1):
             table = tape.reshape(x, in_three(shape, *where))
             tape.run(lookups.take_slices, table, vector, out.ravel())
+        elif x.flags.c_contiguous or tape.recorders:
+            tape.run(lookups.take_rows, x, vector, out)
+        else:
+            out[...] = x[index]  # the kernel would copy a whole data set for each batch
     except IndexError:
         size = in_three(shape, *where)[1]
         raise IndexError(range_message(index, -size, size)) from None

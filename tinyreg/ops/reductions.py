@@ -80,10 +80,9 @@ def total(
     x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float = 1.0, squares: bool = False
 ) -> np.ndarray:
     """The sum of an array, or of its squares, over a divisor."""
-    dense = x.dtype.char in "fd" and x.flags.c_contiguous and x.size
-    if not (dense and (plan := layout(x.shape, axes, keepdim))):
-        out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
-        return out if divisor == 1 else tape.apply(np.divide, out, divisor)
+    plan = layout(x.shape, axes, keepdim)
+    if not (plan and x.size and x.dtype.char in "fd" and x.flags.c_contiguous):
+        return _awkward_total(x, axes, keepdim, divisor, squares)
     out, (outer, length, inner) = tape.empty(plan[0], x.dtype), plan[1]
     rows = x.reshape(outer, length * inner)
     if inner == 1:
@@ -92,6 +91,21 @@ def total(
         totals = tape.empty((inner * (64 // inner or 1) if length > _SHORT else inner,), float)
         tape.run(sums.sum_columns, rows, squares, divisor, totals, out.reshape(outer, inner))
     return out
+
+
+def _awkward_total(
+    x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float, squares: bool
+) -> np.ndarray:
+    """NumPy rounds after every term, so it gets only the sums in which that loses little."""
+    if x.dtype.char == "e":
+        return tape.copy(total(tape.copy(x, np.float32), axes, keepdim, divisor, squares), x.dtype)
+    if x.dtype.char != "f" or not x.size or count(x.shape, axes) < 4096:
+        out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
+        return out if divisor == 1 else tape.apply(np.divide, out, divisor)
+    if not x.flags.c_contiguous:
+        return total(tape.copy(x), axes, keepdim, divisor, squares)
+    first, *others = sorted(axes)
+    return total(total(x, tuple(others), keepdim, 1.0, squares), (first,), keepdim, divisor)
 
 
 def _unbroadcast_forward(x: np.ndarray, axes: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
@@ -147,7 +161,7 @@ def mean(
 ) -> Tensor:
     """The mean over `dim`, or over everything."""
     input = require_floats(input if dtype is None else as_dtype(input, dtype), "mean")
-    if input._array.itemsize == 2:  # the sum would overflow long before the mean
+    if input._array.itemsize == 2:  # in the gradient, a large count would overflow
         return mean(input.float(), dim, keepdim).half()
     return _mean(input, axes_of(dim, input._array.ndim), keepdim)
 

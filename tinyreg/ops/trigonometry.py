@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,12 @@ __all__ = [
     "tan",
 ]
 
+
+def _over_squared_radius(g: Any, a: Any, b: Any) -> Any:
+    squared = a * a + b * b
+    return g / (squared + (squared == 0))  # so the angle of the origin has a gradient of 0
+
+
 _sin = unary(np.sin, lambda g, x: g * _cos(x))
 _cos: Op = unary(np.cos, lambda g, x: -g * _sin(x))
 _tan = unary(np.tan, lambda g, out: g * (1 + out * out))
@@ -46,7 +52,9 @@ _asinh = unary(np.asinh, lambda g, x: g / _sqrt(x * x + 1))
 _acosh = unary(np.acosh, lambda g, x: g / _sqrt(x * x - 1))
 _atanh = unary(np.atanh, lambda g, x: g / (1 - x * x))
 _atan2 = binary(
-    np.atan2, lambda g, a, b: g * b / (a * a + b * b), lambda g, a, b: -g * a / (a * a + b * b)
+    np.atan2,
+    lambda g, a, b: b * _over_squared_radius(g, a, b),
+    lambda g, a, b: -a * _over_squared_radius(g, a, b),
 )
 _hypot = vectorized(
     np.hypot, pairs.hypot, lambda g, a, out: g * a / out, lambda g, b, out: g * b / out

@@ -220,6 +220,11 @@ def expand(input: Tensor, *shape: Ints, size: Sequence[int] | None = None) -> Te
     return _expand(input, new)
 
 
+def widened(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """`expand`, without a step in the graph if the tensor has that shape already."""
+    return x if x._array.shape == shape else _expand(x, shape)
+
+
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """`expand`, by its NumPy name."""
     return expand(input, size)
