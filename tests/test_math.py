@@ -78,6 +78,10 @@ def test_long_sums_lose_little_to_rounding(layout, dims):
     assert_allclose(x.half().sum(dims[:1]).numpy(), 20_000, 2e-3)
 
 
+def test_the_constant_columns_of_a_sliced_table_have_no_spread():
+    assert tinyreg.full((2000, 4), 0.1)[:, :-1].std(0).tolist() == [0, 0, 0]
+
+
 def test_a_factorization_survives_edits_of_its_results_and_is_freed():
     def slope(edit):
         a = tinyreg.tensor([[2.0, 1], [0, 3]], requires_grad=True)

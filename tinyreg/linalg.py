@@ -22,11 +22,11 @@ from tinyreg.ops.factorizations import (
     lapack,
     log_determinant,
     pseudoinverse,
-    singular_values,
     symmetric_eigen,
     thin_qr,
     thin_svd,
 )
+from tinyreg.ops.factorizations import svdvals as svdvals
 from tinyreg.ops.floats import kernel_dtype
 from tinyreg.ops.joining import cat
 from tinyreg.ops.keywords import numpy_keywords
@@ -113,11 +113,6 @@ def _completed(columns: Tensor) -> Tensor:
     """Orthonormal columns, and more of them to make a square."""
     basis = wrap(lapack(np.linalg.qr, columns._array, "complete")[0])
     return cat([columns, basis[..., columns.shape[-1] :]], -1)
-
-
-def svdvals(A: Tensor) -> Tensor:
-    """The singular values, largest first."""
-    return singular_values(A)
 
 
 def qr(A: Tensor, mode: str = "reduced") -> QR:

@@ -98,7 +98,8 @@ def put_elements(source: Array, index: Array, add: int, out: Out) -> None:
     size = index.size // max(outer, 1)
     for i in range(outer):
         places, values = advance(pointer(index), i * size), advance(pointer(source), i * size)
-        block, k = out[i], 0  # no pointer, through which Numba could not store a boolean
+        start, k = i * count * width, 0  # no pointer, through which Numba cannot store a boolean
         for j in range(size):
-            block[places[j], k] = block[places[j], k] + values[j] if add else values[j]
+            place = start + places[j] * width + k
+            out.flat[place] = out.flat[place] + values[j] if add else values[j]
             k = k + 1 if k + 1 < width else 0

@@ -65,19 +65,3 @@ def find_mode(x: Array, ordered: Array, out: Out) -> None:
             while place and x[i, place, k] != best:
                 place -= 1
             out[i, 0, k] = place
-
-
-@kernel
-def search(rows: Array, values: Array, right: int, out: Out) -> None:
-    """Where each value would go in its sorted row. This one takes matrices, and empty rows."""
-    for i in range(len(values)):
-        for j in range(values.shape[1]):
-            value, start, count = values[i, j], 0, rows.shape[1]
-            while count:
-                half = count // 2
-                beyond = not (
-                    rows[i, start + half] > value if right else rows[i, start + half] >= value
-                )
-                start += beyond * (count - half)  # a product, as a branch could not be predicted
-                count = half
-            out[i, j] = start

@@ -18,20 +18,6 @@ def sum_rows(x: Array, squares: int, divisor: float, out: Out) -> None:
 
 
 @kernel
-def dot_rows(x: Array, vector: Array, out: Out) -> None:
-    """x @ vector, added up as in `sum_rows`."""
-    for i in range(len(x)):
-        total = 0.0
-        for start in range(0, len(vector), 1024):
-            block, weights = x[i, start : start + 1024], vector[start : start + 1024]
-            part = like(x, 0)
-            for j in range(len(block)):
-                part = add_in_any_order(part, block[j] * weights[j])
-            total += part
-        out[i] = total
-
-
-@kernel
 def sum_columns(x: Array, squares: int, divisor: float, totals: Out, out: Out) -> None:
     """`sum_rows` down the columns of matrices, each of which is flattened into a row of `x`.
 

@@ -18,8 +18,10 @@ from tinyreg.ops.arithmetic import mul
 from tinyreg.ops.diagonals import diagonal
 from tinyreg.ops.dtypes import promote, require_tensor
 from tinyreg.ops.products import matmul
+from tinyreg.ops.reductions import _sum
 from tinyreg.ops.reductions import sum as sum_over
 from tinyreg.ops.shapes import broadcast_shapes, remembered
+from tinyreg.ops.stacking import listed
 from tinyreg.ops.views import _expand, _permute, _reshape
 
 if TYPE_CHECKING:
@@ -75,17 +77,18 @@ class _Term:
         while twice := next((c for c in self.letters if self.letters.count(c) > 1), ""):
             places = self.letters.index(twice), self.letters.rindex(twice)
             others = [c for i, c in enumerate(self.letters) if i not in places]
-            self._step([*others, twice], diagonal, 0, *places)
+            self.step([*others, twice], diagonal, 0, *places)
         if spare := [i for i, c in enumerate(self.letters) if c not in needed]:
-            self._step([c for c in self.letters if c in needed], sum_over, spare)
+            self.step([c for c in self.letters if c in needed], sum_over, spare)
 
     def arrange(self, groups: Sequence[str]) -> None:
         """Put the letters in the order of the groups, and make a dimension of each group."""
         if (order := "".join(groups)) != self.letters:
-            self._step(order, _permute, tuple(map(self.letters.index, order)))
+            self.step(order, _permute, tuple(map(self.letters.index, order)))
         self.fit(_reshape, groups)
 
-    def _step(self, letters: Sequence[str], *call: Any) -> None:
+    def step(self, letters: Sequence[str], *call: Any) -> None:
+        """Add a function and its further arguments, after which the term has these letters."""
         self.steps.append(call)
         self.letters, self.shape = "".join(letters), self._sizes(letters)
 
@@ -99,11 +102,14 @@ def _contract(a: _Term, b: _Term, needed: str) -> tuple[Op, _Term]:
     b.keep_only(needed + a.letters)
     rows = "".join(c for c in a.letters if c not in b.letters)
     columns = "".join(c for c in b.letters if c not in a.letters)
-    if not rows and not columns:  # a matrix product is slow at making single numbers
-        b.arrange(a.letters)
-        return mul, _Term(a.letters, a.shape, a.size)
     batch = "".join(c for c in a.letters if c in b.letters and c in needed)
     inner = "".join(c for c in a.letters if c in b.letters and c not in needed)
+    if not rows and not columns:  # a matrix product is slow at making single numbers
+        b.arrange(a.letters)
+        product = _Term(a.letters, a.shape, a.size)
+        if inner:
+            product.step(batch, _sum, tuple(map(a.letters.index, inner)), False)
+        return mul, product
     leading = [batch] if batch else []
     a.arrange([*leading, rows, inner])
     b.arrange([*leading, inner, columns])
@@ -133,8 +139,7 @@ def _plan(equation: str, *shapes: tuple[int, ...]) -> tuple[list[_Term], list[tu
 
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply the operands, from left to right, and sum over the letters that the result lacks."""
-    listed = len(operands) == 1 and isinstance(operands[0], (tuple, list))
-    tensors: Any = operands[0] if listed else operands
+    tensors = listed(operands)
     terms, products = _plan(equation, *[require_tensor(x)._array.shape for x in tensors])
     result = terms[0](tensors[0])
     for i, (multiply, finish) in enumerate(products, 1):

@@ -66,8 +66,10 @@ def make(
         check_device(device)
     if dtype is not None or kind is None:
         kind = dtypes.to_numpy(dtype)
-    values = storable(values, kind)
-    result = wrap(tape.empty(shape, kind) if values is None else tape.full(shape, values, kind))
+    if values is None:
+        result = wrap(tape.empty(shape, kind))
+    else:
+        result = wrap(tape.full(shape, storable(values, kind), kind))
     return result.requires_grad_() if requires_grad else result
 
 
@@ -213,17 +215,9 @@ def arange(
     return make(values.shape, values, dtypes.number_dtype(type(first + last + by)), **options)
 
 
-def _spaced(start: Operand, end: Operand, steps: int) -> np.ndarray:
-    first, last, (count,) = _number(start), _number(end), shape_of((steps,))
-    values = np.arange(float(count)) * ((last - first) / max(count - 1, 1)) + first
-    if count > 1:
-        values[-1] = last  # whatever the rounding
-    return values
-
-
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`."""
-    values = _spaced(start, end, steps)
+    values = np.linspace(_number(start), _number(end), shape_of((steps,))[0])
     return make(values.shape, values, **options)
 
 
@@ -231,7 +225,7 @@ def logspace(
     start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
     """`base` to the powers of `linspace`."""
-    values = tape.quietly(np.power, base, _spaced(start, end, steps))
+    values = tape.quietly(np.power, base, linspace(start, end, steps, dtype=dtypes.float64)._array)
     return make(values.shape, values, **options)
 
 

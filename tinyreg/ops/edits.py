@@ -138,10 +138,7 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
 
 def zero_(self: Tensor) -> Tensor:
     """Set every element to 0."""
-    out = discard_values(self)
-    as_bytes = out.size > 2**12 and out.flags.c_contiguous  # which is twice as fast
-    tape.assign(out.view(np.uint8) if as_bytes else out, 0)
-    return self
+    return overwrite(self, 0)
 
 
 def in_place(

@@ -187,11 +187,11 @@ def thin_svd(a: Tensor) -> list[Tensor]:
     return _factorize(a, _svd_slope, np.linalg.svd, False)
 
 
-def singular_values(a: Tensor) -> Tensor:
-    """S alone, which is much cheaper unless a gradient needs the vectors."""
-    if _source(a):
-        return thin_svd(a)[1]
-    return wrap(lapack(np.linalg.svdvals, require_tensor(a)._array))
+def svdvals(A: Tensor) -> Tensor:
+    """The singular values, largest first."""
+    if _source(A):  # a gradient needs the vectors, which cost much more
+        return thin_svd(A)[1]
+    return wrap(lapack(np.linalg.svdvals, require_tensor(A)._array))
 
 
 def thin_qr(a: Tensor) -> list[Tensor]:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable, wrap
+from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
 from tinyreg.kernels.lookups import check_range
-from tinyreg.ops.arithmetic import _add, _mul
-from tinyreg.ops.comparisons import _lt
+from tinyreg.ops.creation import full_like
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
 from tinyreg.ops.edits import edit_by, on_a_copy
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.lookups import Span, elements, range_message, slices
 from tinyreg.ops.shapes import axis, broadcast_shapes, remembered
-from tinyreg.ops.views import _expand, widened
+from tinyreg.ops.views import widened
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -81,9 +81,10 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         raise RuntimeError(f"indices of shape {shapes[1]} do not fit shape {shapes[0]}")
     batch = tuple(broadcast_shapes(*[shape[:place] + shape[place + 1 :] for shape in shapes]))
     wide = [batch[:place] + shape[place : place + 1] + batch[place:] for shape in shapes]
-    index = require_indices(indices)._array
-    from_start = _add(index, _mul(_lt(index, 0), shapes[0][place]))
-    return _gather(widened(input, wide[0]), place, wrap(_expand(from_start, wide[1])))
+    x, index = widened(input, wide[0]), require_indices(indices)._array
+    if tape.recorders or np.count_nonzero(index < 0):
+        indices = indices + (indices < 0) * math.prod(shapes[0][place : place + 1])
+    return _gather(x, place, widened(indices, wide[1]))
 
 
 def take(input: Tensor, index: Tensor) -> Tensor:
@@ -138,33 +139,23 @@ _scatter_extreme = op(
 )
 
 
-def _scatter_total(
-    x: Tensor, src: Tensor, place: int, index: Tensor, mean: bool, include_self: bool
-) -> Tensor:
-    start = x if include_self else elements.put(x, 0, place, index, False)
-    totals = elements.put(start, src, place, index, True)
-    if not mean:
-        return totals
-    counts = tape.full(x._array.shape, 1, x._array.dtype)
-    if not include_self:
-        elements.put_(counts, 0, place, index._array, False)
-    divisor = wrap(elements.put_(counts, 1, place, index._array, True))
-    return totals / divisor if counts.dtype.kind == "f" else totals // divisor
-
-
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """A copy with the "sum", "mean", "amax" or "amin" of what `scatter` sends to each place."""
+    if reduce in ("sum", "mean"):
+        start = input if include_self else scatter(input, dim, index, 0)
+        totals = scatter_add(start, dim, index, src)
+        if reduce == "sum":
+            return totals
+        counts = scatter_(full_like(input, include_self), dim, index, 1, reduce="add").clamp_(1)
+        return totals / counts if input.is_floating_point() else totals // counts
+    if reduce not in ("amax", "amin"):
+        raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
     place = axis(dim, require_tensor(input)._array.ndim)
     corner = _corner(input, require_indices(index), place)
-    operands = corner, _corner(source_for(input, src), index, None), place, index
-    if reduce in ("sum", "mean"):
-        result = _scatter_total(*operands, reduce == "mean", include_self)
-    elif reduce in ("amax", "amin"):
-        result = _scatter_extreme(*operands, reduce == "amax", include_self)
-    else:
-        raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
+    sent = _corner(source_for(input, src), index, None)
+    result = _scatter_extreme(corner, sent, place, index, reduce == "amax", include_self)
     if corner is input:
         return result
     whole = input.clone()

@@ -15,10 +15,10 @@ from tinyreg.ops.choices import _where
 from tinyreg.ops.comparisons import _lt
 from tinyreg.ops.dtypes import as_dtype, require_floats, require_tensor
 from tinyreg.ops.extremes import amax, amin
-from tinyreg.ops.factorizations import singular_values
+from tinyreg.ops.factorizations import svdvals
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _abs, _sign
-from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, kept, mean, total
+from tinyreg.ops.reductions import Dims, _aligned, _mean, _sum, count, kept, total
 from tinyreg.ops.shapes import axes_of, axis
 from tinyreg.ops.views import _reshape
 
@@ -44,6 +44,7 @@ def _p_norm_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...], p: float) -> 
 
 
 def _variance(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, freedom: float) -> np.ndarray:
+    x = x if x.flags.c_contiguous else tape.copy(x)  # so that a constant column's mean is exact
     return total(tape.apply(np.subtract, x, _mean(x, axes, True)), axes, keepdim, freedom, True)
 
 
@@ -130,14 +131,14 @@ def std(
 def var_mean(input: Tensor, dim: Dims = None, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
     """`var` and the mean."""
     axes, keepdim, freedom = _settings(input, dim, *args, **options)
-    return _var(input, axes, keepdim, freedom), mean(input, axes, keepdim)
+    return _var(input, axes, keepdim, freedom), _mean(input, axes, keepdim)
 
 
 @numpy_keywords
 def std_mean(input: Tensor, dim: Dims = None, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
     """`std` and the mean."""
     axes, keepdim, freedom = _settings(input, dim, *args, **options)
-    return _std(input, axes, keepdim, freedom), mean(input, axes, keepdim)
+    return _std(input, axes, keepdim, freedom), _mean(input, axes, keepdim)
 
 
 @numpy_keywords
@@ -155,7 +156,7 @@ def norm(
     if p in (2, "fro", None):
         return _norm(x, axes, keepdim)
     if p == "nuc" and len(axes) == 2:
-        nuclear = singular_values(moved_last(x, axes)).sum(-1)
+        nuclear = svdvals(moved_last(x, axes)).sum(-1)
         return _reshape(nuclear, kept(x._array.shape, axes)) if keepdim else nuclear
     if isinstance(p, str) or p is None:
         raise RuntimeError(f"p must be a number, 'fro', or 'nuc' over two dimensions, not {p!r}")

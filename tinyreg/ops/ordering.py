@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import TYPE_CHECKING, Any
 
@@ -160,6 +159,13 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Selection:
     return select_at(input, dim, _indices(input, dim, places, keepdim))
 
 
+def _search(rows: np.ndarray, values: np.ndarray, side: Any) -> np.ndarray:
+    if rows.ndim == 1:
+        return rows.searchsorted(values, side)
+    each = [_search(*pair, side) for pair in zip(rows, values, strict=True)]
+    return np.array(each, np.int64).reshape(values.shape)
+
+
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,
@@ -175,12 +181,8 @@ def searchsorted(
     row_by_row = rows.ndim == values.ndim > 1 and rows.shape[:-1] == values.shape[:-1]
     if rows.ndim != 1 and not row_by_row:
         raise RuntimeError(f"cannot look up shape {values.shape} in rows of shape {rows.shape}")
-    places = tape.empty(values.shape, np.int32 if out_int32 else np.int64)
-    count = math.prod(rows.shape[:-1])
-    each = (count, values.size // max(count, 1))
-    table, keys = comparable(rows, (count, rows.shape[-1])), comparable(values, each)
-    tape.run(ordering.search, table, keys, right or side == "right", places.reshape(each))
-    return wrap(places)
+    places = wrap(tape.call_python(_search, rows, values, side or ("right" if right else "left")))
+    return places.int() if out_int32 else places
 
 
 def array_beside(model: Operand, value: Operand) -> np.ndarray:

@@ -10,11 +10,10 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels import products
-from tinyreg.kernels.sums import dot_rows
 from tinyreg.ops import Op
 from tinyreg.ops.dtypes import operand, require_tensor
 from tinyreg.ops.shapes import broadcast_shapes
-from tinyreg.ops.views import _expand, _reshape
+from tinyreg.ops.views import _expand, _reshape, widened
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -57,12 +56,7 @@ def _times_matrix(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _times_vector(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    rows = _rows(a)
-    if not (rows.flags.c_contiguous and a.dtype in _NO_BIAS):
-        return _product(b[None], rows.T, None).reshape(a.shape[:-1])
-    out = tape.empty(a.shape[:-1], a.dtype)
-    tape.run(dot_rows, rows, b, out.ravel())
-    return out
+    return _product(b[None], _rows(a).T, None).reshape(a.shape[:-1])
 
 
 def _batched_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -135,7 +129,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 def stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:
     """Matrices broadcast to a batch shape, which is then flattened."""
     shape = x._array.shape
-    x = x if shape[:-2] == batch else _expand(x, (*batch, *shape[-2:]))
+    x = widened(x, (*batch, *shape[-2:]))
     return x if len(batch) == 1 else _reshape(x, (math.prod(batch), *shape[-2:]))
 
 

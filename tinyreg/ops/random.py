@@ -131,8 +131,10 @@ def normal(
     """Draws from normal distributions, of `size` or in the shape of the tensors given."""
     centre, spread = operand(mean), operand(std)
     arrays = [x._array for x in (centre, spread) if isinstance(x, Variable)]
-    if isinstance(spread, Variable) or not spread >= 0:
-        bounded(spread, np.shape(spread), math.inf, "std")
+    if isinstance(spread, Variable):
+        bounded(spread, spread._array.shape, math.inf, "std")
+    elif not spread >= 0:
+        raise RuntimeError(f"std must not be negative: {spread}")
     if size is None and not arrays:
         raise TypeError("normal needs a size, or a tensor as its mean or std")
     if not arrays:

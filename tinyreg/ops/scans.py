@@ -34,8 +34,8 @@ def _part(x: np.ndarray, axis: int, part: slice) -> np.ndarray:
     return x[(slice(None),) * axis + (part,)]
 
 
-def _scan(kernel: Kernel, x: np.ndarray, axis: int, kind: Any, *settings: Any) -> np.ndarray:
-    out = tape.empty(x.shape, kind)
+def _scan(kernel: Kernel, x: np.ndarray, axis: int, *settings: Any) -> np.ndarray:
+    out = tape.empty(x.shape, x.dtype)
     if out.size:
         tape.run(kernel, around(x, axis), *settings, around(out, axis))
     return out
@@ -43,10 +43,8 @@ def _scan(kernel: Kernel, x: np.ndarray, axis: int, kind: Any, *settings: Any) -
 
 def _delayed(x: np.ndarray, axis: int, backward: bool, first: int) -> np.ndarray:
     """Each element one step further along a scan, after a new first one."""
-    out, (old, new) = (
-        tape.full(x.shape, first, x.dtype),
-        (_TAIL, _HEAD) if backward else (_HEAD, _TAIL),
-    )
+    out = tape.full(x.shape, first, x.dtype)
+    old, new = (_TAIL, _HEAD) if backward else (_HEAD, _TAIL)
     if x.ndim:
         tape.assign(_part(out, axis, new), _part(x, axis, old))
     return out
@@ -85,22 +83,20 @@ def _neighbours_slope(g: Any, shape: Any, axis: int, ufunc: np.ufunc, parts: Any
 
 _delay: Op = op(_delayed, lambda g, axis, backward: _delay(g, axis, not backward, 0), native=True)
 _carry: Op = op(
-    lambda x, factors, axis, backward: _scan(
-        scans.carry, x, axis, x.dtype, around(factors, axis), backward
-    ),
+    lambda x, factors, axis, backward: _scan(scans.carry, x, axis, around(factors, axis), backward),
     _carry_slopes,
     name="carry",
     native=True,
     joint=2,
 )
 _cumsum: Op = op(
-    lambda x, axis, backward: _scan(scans.accumulate, x, axis, x.dtype, False, backward),
+    lambda x, axis, backward: _scan(scans.accumulate, x, axis, False, backward),
     lambda g, axis, backward: _cumsum(g, axis, not backward),
     name="cumsum",
     native=True,
 )
 _cumprod: Op = op(
-    lambda x, axis, backward: _scan(scans.accumulate, x, axis, x.dtype, True, backward),
+    lambda x, axis, backward: _scan(scans.accumulate, x, axis, True, backward),
     _cumprod_slope,
     name="cumprod",
     native=True,
@@ -147,8 +143,11 @@ def prod(
 
 def _running(input: Tensor, dim: int, largest: bool) -> Selection:
     x = require_tensor(input)._array
-    places = _scan(scans.find_records, comparable(x, x.shape), axis(dim, x.ndim), np.int64, largest)
-    return select_at(input, dim, wrap(places))
+    place, found = axis(dim, x.ndim), tape.empty(x.shape, np.int64)
+    if x.size:
+        lines = around(comparable(x, x.shape), place)
+        tape.run(scans.find_records, lines, largest, around(found, place))
+    return select_at(input, dim, wrap(found))
 
 
 def cummax(input: Tensor, dim: int) -> Selection:

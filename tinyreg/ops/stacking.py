@@ -30,13 +30,13 @@ __all__ = [
 ]
 
 
-def _listed(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
+def listed(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
     """Tensors that were passed one by one or as a sequence."""
     return tensors[0] if len(tensors) == 1 and isinstance(tensors[0], tuple | list) else tensors
 
 
 def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
-    results = tuple([_padded(x, ndim) for x in _listed(tensors)])
+    results = tuple([_padded(x, ndim) for x in listed(tensors)])
     return results[0] if len(tensors) == 1 and isinstance(tensors[0], Variable) else results
 
 
@@ -88,7 +88,7 @@ def meshgrid(
     *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
 ) -> tuple[Tensor, ...]:
     """For each vector, its coordinate at each point of their grid. "xy" swaps the first axes."""
-    vectors = _listed(tensors)
+    vectors = listed(tensors)
     if indexing not in (None, "ij", "xy") or any(x.ndim > 1 for x in vectors):
         shapes = [tuple(x.shape) for x in vectors]
         raise RuntimeError(

@@ -120,16 +120,10 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return wrap(tape.call_python(_histogram, require_floats(input, "histc")._array, bins, min, max))
 
 
-def _among(x: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    if not 0 < candidates.size * x.size < 4096:  # below that, NumPy's choice of a method costs more
-        return np.isin(x, candidates)
-    return np.logical_or.reduce(x[..., None] == candidates.ravel(), -1)
-
-
 def isin(elements: Operand, test_elements: Operand, *, invert: bool = False) -> Tensor:
     """Where an element is among `test_elements`."""
     x, candidates = array_beside(test_elements, elements), array_beside(elements, test_elements)
-    found = wrap(tape.call_python(_among, x, candidates))
+    found = wrap(tape.call_python(np.isin, x, candidates))
     return ~found if invert else found
 
 

@@ -10,12 +10,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, mark_edited
-from tinyreg.autograd.op import op
 from tinyreg.kernels.edits import GAP, PRODUCT, QUOTIENT, TERM, add_scaled
 from tinyreg.kernels.pointwise import clamp_in_place
 from tinyreg.ops.choices import clamp, plain_bounds
 from tinyreg.ops.dtypes import Operand
-from tinyreg.ops.edits import edit_by, in_place, is_tracked, named_after, overlap
+from tinyreg.ops.edits import in_place, is_tracked, named_after, overlap
 from tinyreg.ops.pointwise import relu
 
 if TYPE_CHECKING:
@@ -25,39 +24,22 @@ _NUMBERS = (float, int)
 _clamp_, _relu_ = in_place(clamp), in_place(relu, reads_input=False)
 
 
-def _are_alike(self: Tensor, *others: Any) -> bool:
-    """Whether a kernel may edit a tensor with others: floats of one shape, dense and apart."""
-    out = self._array
-    if out.dtype.char not in "fd" or not out.flags.carray:
+def _can_join(other: Any, out: np.ndarray) -> bool:
+    """Whether a kernel can read an operand while it writes `out`."""
+    if not isinstance(other, Variable):
         return False
-    for other in others:
-        if not isinstance(other, Variable):
-            return False
-        array = other._array
-        if array.dtype is not out.dtype or array.shape != out.shape or not array.flags.c_contiguous:
-            return False
-        if array is not out and overlap(array, out):
-            return False
-    return True
-
-
-def _add_into(x: np.ndarray, term: np.ndarray, scale: float) -> np.ndarray:
-    vector = term.ravel()
-    tape.run(add_scaled, TERM, scale, vector, vector, x.ravel())
-    return x
-
-
-_add_ = op(
-    _add_into, lambda g: g, lambda g, scale: g if scale == 1 else g * scale, name="add", native=True
-)
+    array = other._array
+    alike = array.dtype is out.dtype and array.shape == out.shape and array.flags.c_contiguous
+    return alike and (array is out or not overlap(array, out))
 
 
 def _fused(self: Tensor, form: int, scale: Any, a: Any, b: Any) -> bool:
     """Run `add_scaled` on a tensor, if that is possible and needs no gradient."""
-    if type(scale) not in _NUMBERS or is_tracked(self, a, b) or not _are_alike(self, a, b):
+    out = self._array
+    fits = type(scale) in _NUMBERS and out.dtype.char in "fd" and out.flags.carray
+    if not (fits and _can_join(a, out) and _can_join(b, out)) or is_tracked(self, a, b):
         return False
-    out = self._array.ravel()
-    tape.run(add_scaled, form, float(scale), a._array.ravel(), b._array.ravel(), out)
+    tape.run(add_scaled, form, float(scale), a._array.ravel(), b._array.ravel(), out.ravel())
     mark_edited(self)
     return True
 
@@ -87,17 +69,11 @@ def updating(
     general = in_place(function, reads_input=not sign)
 
     def edit(self: Tensor, other: Any, **options: Any) -> Tensor:
-        if not options and _by_ufunc(self, ufunc, other):
-            return self
-        alpha = options.get("alpha", 1)
-        only_scaled = sign and options.keys() <= {"alpha"} and type(alpha) in _NUMBERS
-        if not (only_scaled and _are_alike(self, other)):
-            return general(self, other, **options)
-        if is_tracked(self, other):
-            return edit_by(_add_, self, other, float(sign * alpha))
-        _add_into(self._array, other._array, float(sign * alpha))
-        mark_edited(self)
-        return self
+        if sign and options.keys() == {"alpha"}:
+            done = _fused(self, TERM, sign * options["alpha"], other, other)
+        else:
+            done = not options and _by_ufunc(self, ufunc, other)
+        return self if done else general(self, other, **options)
 
     return named_after(function, edit)
 
@@ -119,19 +95,21 @@ def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
     return self if _fused(self, GAP, weight, end, end) else self.add_(end - self, alpha=weight)
 
 
+def _clamped(self: Tensor, bounds: tuple[float, float] | None) -> bool:
+    """Run `clamp_in_place` on a tensor, if that is possible and needs no gradient."""
+    out = self._array
+    if not (bounds and out.dtype.char in "fd" and out.flags.carray) or is_tracked(self):
+        return False
+    tape.run(clamp_in_place, *bounds, out.ravel())
+    mark_edited(self)
+    return True
+
+
 def clamp_(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`clamp`, in place."""
-    bounds = _are_alike(self) and not is_tracked(self) and plain_bounds(min, max)
-    return _clamped(self, *bounds) if bounds else _clamp_(self, min, max)
+    return self if _clamped(self, plain_bounds(min, max)) else _clamp_(self, min, max)
 
 
 def relu_(self: Tensor) -> Tensor:
     """`relu`, in place."""
-    plain = _are_alike(self) and not is_tracked(self)
-    return _clamped(self, 0.0, math.inf) if plain else _relu_(self)
-
-
-def _clamped(self: Tensor, low: float, high: float) -> Tensor:
-    tape.run(clamp_in_place, low, high, self._array.ravel())
-    mark_edited(self)
-    return self
+    return self if _clamped(self, (0.0, math.inf)) else _relu_(self)
