@@ -1,5 +1,6 @@
-"""A regularizer reaches all that it selects, also as the model changes, or it raises."""
+"""A regularizer reaches all that it selects, also as the model changes, or it says so."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import tinyreg
 from tests.test_regularizer_models import TOKENS, Tagger
-from tests.test_regularizer_rules import LOSS, Wired, X, Y, attached, flat, mlp, step, train
+from tests.test_regularizer_rules import LOSS, Wired, X, Y, attached, fit, flat, mlp, step, train
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
 from tinyreg.nn import functional as F
@@ -85,13 +86,12 @@ class TestAChangeOfTheModel:
         assert model[3].weight.norm(dim=1).max() < 0.1001
 
     @pytest.mark.parametrize("kind", [reg.EMA, reg.L2SP, reg.MagnitudePruning, reg.MaxSpectralNorm])
-    def test_is_refused_where_state_depends_on_it(self, kind):
+    def test_is_reported_where_state_depends_on_it(self, kind):
         with attached(mlp(), kind(0.5)) as active:
             step(active)
             change_during(active, replace)
-            for _ in range(2):
-                with pytest.raises(reg.InactiveError, match=r"2.weight.*anew"):
-                    step(active)
+            with pytest.warns(UserWarning, match=r"2.weight.*anew"):
+                step(active)
         with attached(mlp(), kind(0.5, on="0")) as active:
             step(active)
             change_during(active, replace)
@@ -107,6 +107,45 @@ class TestAChangeOfTheModel:
             step(active)
         assert_array_equal(flat(active.model), best)
 
+    def test_early_stopping_outlasts_a_copy_that_is_not_trained(self):
+        with attached(model := mlp(), reg.EarlyStopping(2)) as active:
+            for loss in (1, 2, 3):
+                step(active)
+                stop = active.end_epoch(loss)
+                model[1].teacher = copy.deepcopy(model[0])
+        assert stop
+        assert_array_equal(flat(model[0]), flat(train(mlp(), [])[0]))
+
+    def test_early_stopping_says_if_its_best_no_longer_fits(self):
+        warns = pytest.warns(UserWarning, match=r"cannot restore.*0.weight")
+        with warns, attached(mlp(), reg.EarlyStopping()) as active:
+            active.end_epoch(1)
+            nn.utils.prune.l1_unstructured(active.model[0], "weight", 0.5)
+
+    def test_that_leaves_nothing_to_select(self):
+        with attached(model := mlp(), reg.L2(1, on="0")) as active:
+            model[0].requires_grad_(False)
+            model[1] = nn.ReLU()
+            with pytest.warns(UserWarning, match="does not fit"):
+                step(active)
+
+    def test_by_each_forward_pass(self):
+        def wiring(m, x):
+            m.activation = nn.ReLU()
+            return m.c(m.activation(m.a(x)))
+
+        with attached(Wired(wiring).double(), reg.Dropout()) as active:
+            own_step(active)
+            own_step(active)
+
+    def test_that_unfreezes_weights_which_the_optimizer_lacks(self):
+        model = mlp()
+        model[0].requires_grad_(False)
+        with reg.attach(model, optim.SGD(model[2].parameters()), reg.WeightDecay(1)) as active:
+            model.requires_grad_(True)
+            with pytest.warns(UserWarning, match=r"does not reach \['0.weight'\]"):
+                step(active)
+
     def test_other_attributes_and_renamed_weights_are_no_change(self):
         with attached(mlp(), [reg.EMA(), reg.L2(1, on="0.weight")]) as active:
             step(active)
@@ -120,30 +159,28 @@ class TestALayerThatIsNotCalled:
     @pytest.mark.parametrize("take_step", [step, own_step])
     @pytest.mark.parametrize("recipe", [reg.Dropout(), [reg.ActivationL1(1), reg.L2(1)]], ids=repr)
     @pytest.mark.parametrize("use", [F.linear, lambda h, w: h @ (2 * w).T])
-    def test_raises_if_its_weights_are_used(self, use, recipe, take_step):
+    def test_warns_if_its_weights_are_used(self, use, recipe, take_step):
         model = Wired(lambda m, x: m.c(use(m.a(x), m.b.weight))).double()
-        with attached(model, recipe) as active, pytest.raises(reg.InactiveError, match=r"\['b'\]"):
+        with attached(model, recipe) as active, pytest.warns(UserWarning, match=r"\['b'\]"):
             take_step(active)
         train(model, reg.Dropout(on=["a", "c"]))
 
-    def test_raises_in_a_later_step_too(self):
+    def test_warns_in_a_later_step_too(self):
         model = Wired(lambda m, x: m.c(m.a(x))).double()
         with attached(model, reg.Dropout()) as active:
             step(active)
             model.wiring = lambda m, x: F.linear(m.a(x), m.b.weight)
-            with pytest.raises(reg.InactiveError, match="does not reach"):
+            with pytest.warns(UserWarning, match="does not reach"):
                 step(active)
 
-    def test_raises_for_the_projection_of_attention(self):
-        with pytest.raises(reg.InactiveError, match=r"\['attention.out_proj'\]"):
+    def test_warns_of_the_projection_of_attention(self):
+        with pytest.warns(UserWarning, match=r"\['attention.out_proj'\]"):
             train(Tagger(), reg.Dropout(on=["attention.out_proj", "head"]), x=TOKENS)
 
-    def test_is_fine_if_idle_or_tied_or_first(self):
+    def test_is_fine_if_idle_or_tied(self):
         model = Wired(lambda m, x: m.c(m.a(x))).double()
         train(model, [reg.Dropout(), reg.L2(1)])
         model.b.weight = model.a.weight
-        train(model, reg.Dropout())
-        model = Wired(lambda m, x: m.c(F.linear(x, m.a.weight, m.a.bias))).double()
         train(model, reg.Dropout())
 
     def test_a_transformer_calls_its_layers(self):
@@ -152,31 +189,40 @@ class TestALayerThatIsNotCalled:
 
 
 class TestAnotherOptimizer:
-    @pytest.mark.parametrize("kind", [reg.WeightDecay, reg.ProximalL1, reg.MaxNorm])
-    def test_may_update_only_weights_that_are_left_out(self, kind):
+    @pytest.mark.parametrize("kind", [reg.WeightDecay, reg.ProximalL1, reg.L2, reg.EMA])
+    def test_may_train_another_part_for_whole_epochs(self, kind):
         model = mlp()
         first, second = (optim.SGD(model[i].parameters(), lr=0.1) for i in (0, 2))
-        with reg.attach(model, first, [kind(0.1, on="0"), reg.EMA()]) as active:
+        with reg.attach(model, first, kind(0.1, on="0")) as active:
             step(active)
-            second.step()
-        with pytest.warns(UserWarning), reg.attach(model, first, kind(0.1)) as active:
-            step(active)
-            with pytest.raises(reg.InactiveError, match=r"another updates \['2.weight'\]"):
-                second.step()
-        second.step()
-
-    @pytest.mark.parametrize("regularizer", [reg.EMA(), reg.L2(1)], ids=repr)
-    def test_may_not_take_the_attached_ones_place(self, regularizer):
-        with attached(mlp(), regularizer) as active:
-            LOSS(active.model(X), Y).backward()
-            optim.Adam(active.model.parameters()).step()
-            with pytest.raises(reg.InactiveError, match="another optimizer"):
+            for _ in range(2):
                 active.end_epoch()
+                second.step()
+
+    def test_may_take_turns_on_shared_weights(self):
+        with attached(mlp(), reg.WeightDecay(1)) as active:
+            second = optim.SGD(active.model[0].parameters())
+            for _ in range(2):
+                step(active)
+                second.step()
+
+    @pytest.mark.parametrize("regularizer", [reg.EMA(), reg.L2(1), reg.MaxNorm(1)], ids=repr)
+    @pytest.mark.parametrize(("own_steps", "other_steps"), [(0, 1), (1, 2)])
+    def test_is_noticed_in_the_attached_ones_place(self, regularizer, own_steps, other_steps):
+        warns = pytest.warns(UserWarning, match="another optimizer")
+        with warns, attached(mlp(), regularizer) as active:
+            other = optim.Adam(active.model.parameters())
+            for _ in range(own_steps):
+                own_step(active)
+            for _ in range(other_steps):
+                LOSS(active.model(X), Y).backward()
+                other.step()
 
     def test_may_wrap_the_attached_one(self):
         class Wrapper(optim.Optimizer):
             def __init__(self, inner):
-                self.inner, self.param_groups = inner, inner.param_groups
+                super().__init__(inner.param_groups[0]["params"], {})
+                self.inner = inner
 
             def step(self):
                 self.inner.step()
@@ -193,7 +239,7 @@ def test_attaching_without_entering_the_block():
     assert repr(reg.attach(model, optimizer, reg.WeightDecay(1)))
     optimizer.step()
     reg.attach(model, optimizer, reg.WeightDecay(1))
-    with pytest.raises(reg.InactiveError, match="with attach"):
+    with pytest.warns(UserWarning, match="with attach"):
         optimizer.step()
 
 
@@ -209,13 +255,34 @@ def test_an_input_rate_that_meets_no_input():
     train(mlp(), reg.Dropout(0.5, inputs=0.2))
 
 
+def test_an_input_rate_whose_branch_has_yet_to_run():
+    model = Wired(lambda m, x: m.c(m.a(x) if x.ndim == 2 else m.table(x))).double()
+    with pytest.warns(UserWarning, match="dropped no inputs"):
+        train(model, reg.Dropout(0.5, inputs=0.2), x=Y)
+
+
 def test_mixing_batches_of_one():
+    with attached(mlp(), reg.Mixup(1)) as active:
+        for rows in (1, 2):  # as when data arrives row by row
+            step(active, X[:rows], Y[:rows])
+            active.end_epoch()
     with pytest.raises(reg.InactiveError, match="mixed nothing"):
-        train(mlp(), reg.Mixup(1), x=X[:1], y=Y[:1])
+        fit(mlp(), reg.Mixup(1), batch_size=1, epochs=1)
 
 
-def test_a_penalty_on_activations_that_training_cannot_change():
+def test_a_penalty_on_activations_that_are_frozen_at_first():
     model = mlp()
     model[0].requires_grad_(False)
-    with pytest.raises(reg.InactiveError, match="frozen"):
-        train(model, reg.ActivationL1(1))
+    with attached(model, reg.ActivationL1(1)) as active:
+        with pytest.warns(UserWarning, match="frozen"):
+            step(active)
+        model.requires_grad_(True)
+        step(active)
+
+
+def test_an_exception_in_the_block_puts_the_gradient_mode_back():
+    with tinyreg.enable_grad():
+        with pytest.raises(KeyboardInterrupt), attached(mlp(), reg.L2(1)):
+            tinyreg.no_grad().__enter__()
+            raise KeyboardInterrupt
+        assert tinyreg.is_grad_enabled()

@@ -46,22 +46,27 @@ class ActivationPenalty(Regularizer):
             site.select_blocks(self.on)
 
     def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
-        hidden = not site.derived.is_input(layer, input)
-        return input if hidden and self._note(site, input) else None
+        if site.derived.is_input(layer, input):
+            return None
+        self._note(site, input)
+        return input
 
     def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Any:
-        # A copy, as the next layer may work in place.
-        return output if self._note(site, leading(output).clone()) else None
+        self._note(site, leading(output).clone())  # the next layer may work in place
+        return output
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
-        return total(site.notes) * site.levels["strength"].tensor if site.notes else None
+        if not site.notes:
+            return None
+        term = total(site.notes)
+        if term._node is None and mode.enabled:
+            site.warn("has no effect while the layers that make its activations are frozen")
+        return term * site.levels["strength"].tensor
 
-    def _note(self, site: Site, activations: Tensor) -> bool:
-        """Keep a term for `penalty`, and tell whether training can change it."""
+    def _note(self, site: Site, activations: Tensor) -> None:
         if mode.enabled and not site.attachment.passes.repeating:
             rows = site.derived.rows or len(activations)  # a layer may get time steps first
             site.notes.append(checked_value(self, activations) / max(1, rows))
-        return activations._node is not None
 
 
 class ActivationL1(ActivationPenalty):

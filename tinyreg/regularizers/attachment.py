@@ -1,6 +1,7 @@
 """`attach`: runs a recipe's stages around a model and its optimizer."""
 
 import contextlib
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -39,9 +40,10 @@ def attach(
 
 def _remind_of_block(optimizer: Optimizer, *call: Any) -> None:
     _drop_reminder(optimizer)
-    raise InactiveError(
-        "a recipe was attached for this optimizer, but it acts only in its block: "
-        "train inside `with attach(...) as active:`"
+    warnings.warn(
+        "this step is without the recipe that was attached for its optimizer, which acts only in "
+        "its block: train inside `with attach(...) as active:`",
+        stacklevel=3,
     )
 
 
@@ -84,6 +86,7 @@ class Attachment:
                 "a recipe is attached to this model already: put all the regularizers in one list"
             )
         _drop_reminder(self.optimizer)
+        self._grad_enabled = mode.enabled
         with contextlib.ExitStack() as handles:
             _attached[id(self.model)] = self.model
             handles.callback(_attached.pop, id(self.model))
@@ -96,6 +99,8 @@ class Attachment:
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
         handles, self._handles = self._require_attached(), None
         handles.close()
+        if error:  # Ctrl-C may have cut short the exit of a `no_grad` block
+            mode.enabled = self._grad_enabled
         self.passes.unwind()
         try:
             self.stages.run("present")

@@ -1,6 +1,7 @@
 """Regularizers that change the training batch."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
@@ -177,10 +178,10 @@ class _Mixing(Regularizer):
         raise NotImplementedError
 
     def start(self, site: Site) -> None:
-        site.derived = set()  # the sizes of the batches
+        site.derived = Counter()  # the batches by size
 
     def verify(self, site: Site) -> None:
-        if site.derived == {1}:
+        if site.derived[1] == site.derived.total() > 1:
             raise InactiveError(
                 f"{self} mixed nothing, as each batch had one example: use larger batches"
             )
@@ -195,7 +196,7 @@ class _Mixing(Regularizer):
                 f"have shape {tuple(input.shape)} and the targets {tuple(target.shape)}"
             )
         alpha, count = site.levels["alpha"], len(input)
-        site.derived.add(count)
+        site.derived[count] += 1
         share, order = tape.empty((1,), alpha.tensor._array.dtype), tape.empty((count,), np.int64)
         tape.run(noise.mixing_share, site.generator.state, alpha.array, share)
         tape.run(permutation, site.generator.state, order)

@@ -11,10 +11,10 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, Node
 from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
-from tinyreg.regularizers.origins import Origins, first_uses
+from tinyreg.regularizers.origins import leaves_behind
 from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
-from tinyreg.regularizers.site import Site, Watcher
+from tinyreg.regularizers.site import Site, Watcher, held_by
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
@@ -61,24 +61,27 @@ class ModelHooks:
         if self.outline.holds():
             return
         old, new, sites = self.outline, Outline(self.model), self.attachment.sites
-        if old.parameters != new.parameters:
+        changed = old.members ^ new.members
+        trained = not changed.isdisjoint(held_by(self.attachment.optimizer))
+        if trained or old.parameters.keys() - new.parameters.keys():
             self.attachment.disregard_past()
-        if changed := old.difference(new):
+        if thawed := {parameter for parameter in old.frozen if parameter.requires_grad}:
             for site in sites:
-                site.restart(changed)
+                site.admit(thawed)
+        if changed:
+            for site in sites:
+                site.restart(changed & new.members)
             if self._handles:
                 self.remove()
                 self.register()
-        if old.thawed():
-            for site in sites:
-                site.admit_unfrozen()
         self.outline = new
 
     def check_reach(self, result: Any) -> None:
-        """Raise if a result came from the weights of a selected layer without a call of it."""
+        """Warn if a result came from the weights of a selected layer without a call of it."""
         for stages in self.in_layers:
-            if stages.uncalled:
-                stages.check_reach(result)
+            if stages.uncalled and self.model.training:
+                stages.saw_graph = True
+                stages.warn_of_bypassed(set(leaves_behind(_nodes_of(result))).__contains__)
 
     def _before_call(self, model: Module, args: Any, kwargs: Any) -> None:
         """For a loop that calls the model itself."""
@@ -98,7 +101,8 @@ class LayerStages:
     def __init__(self, site: Site) -> None:
         self.site, self.regularizer = site, site.regularizer
         self.uncalled: dict[Module, set[Tensor]] = {}  # each with the weights that it alone has
-        self.called = self.acted = self.ever_acted = self.saw_graph = False
+        self.called: set[Module] = set()
+        self.acted = self.ever_acted = self.saw_graph = False
         if not site.layers:
             raise InactiveError(
                 f"{self.regularizer} has no layers to act on: call site.select_layers() in start()"
@@ -107,32 +111,35 @@ class LayerStages:
     def watchers(self) -> list[tuple[Module, Watcher, Watcher]]:
         layers, modules = self.site.layers.values(), self.site.model.modules()
         owners = Counter(p for module in modules for p in module.parameters(recurse=False))
-        self.uncalled = {m: {p for p in m.parameters() if owners[p] == 1} for m in layers}
+        uncalled = set(layers) - self.called
+        self.uncalled = {m: {p for p in m.parameters() if owners[p] == 1} for m in uncalled}
         before = self._before if self.regularizer.acts_at("layer_input") else None
         after = self._after if self.regularizer.acts_at("layer_output") else None
         return [(layer, before, after) for layer in layers]
 
-    def check_reach(self, result: Any) -> None:
-        if self._is_zero() or not any(layer.training for layer in self.uncalled):
-            return
-        used, origins = first_uses(_nodes_of(result)), self.site.derived
-        bypassed, self.saw_graph = self._uncalled_with(used.__contains__), True
-        if bypassed and isinstance(origins, Origins) and self.regularizer.acts_at("layer_input"):
-            first = origins.first_matrix(used)  # nothing hidden enters that one's layer
-            self.uncalled = {m: own for m, own in self.uncalled.items() if first not in own}
-            bypassed = self._uncalled_with(used.__contains__)
-        if bypassed:
-            raise InactiveError(f"{self.regularizer} {_bypassing(bypassed)}")
+    def warn_of_bypassed(self, is_used: Callable[[Tensor], bool]) -> None:
+        """This is no error, as a layer may serve just to hold a matrix."""
+        bypassed = [
+            name
+            for name, layer in self.site.layers.items()
+            if layer.training and any(map(is_used, self.uncalled.get(layer, ())))
+        ]
+        if bypassed and not self._is_zero():
+            for name in bypassed:
+                del self.uncalled[self.site.layers[name]]
+            self.site.warn(
+                f"does not reach {bypassed}, whose weights are used without a call of the layer: "
+                "write layer(x) in forward(), or leave them out with on="
+            )
 
     def check_step(self) -> None:
         """Raise if a step is about to be taken without the regularizer."""
         acted, self.acted = self.acted, False
-        if acted and not self.ever_acted:
-            self.ever_acted = True
-            # A gradient may also come from a penalty, so it proves less than `check_reach` does.
-            suspects = self._uncalled_with(lambda weight: weight._grad is not None)
-            if suspects and not (self.saw_graph and self.site.attachment.stages["penalty"]):
-                self.site.warn(_bypassing(suspects))
+        self.ever_acted |= acted
+        if self.uncalled and acted:
+            # A penalty gives gradients to idle layers too, so the graph is the better witness.
+            judged = self.saw_graph and self.site.attachment.stages["penalty"]
+            self.warn_of_bypassed(lambda weight: not judged and weight._grad is not None)
         if acted or (self.ever_acted and self.site.model.training):  # a branch may sit a step out
             return
         if self._is_zero():
@@ -143,8 +150,7 @@ class LayerStages:
         elif self.called:
             advice = (
                 "none of their calls was one for it. The model's own input is not a hidden "
-                "activation, and a penalty cannot change a frozen one, so set the input's rate "
-                "(such as Dropout's inputs=), or change on="
+                "activation, so set its rate (such as Dropout's inputs=), or change on="
             )
         else:
             advice = "none was called as a module, so set on= to layers that forward() calls"
@@ -155,13 +161,6 @@ class LayerStages:
     def _is_zero(self) -> bool:
         strengths = [getattr(self.regularizer, name) for name in self.regularizer.strengths]
         return bool(strengths) and not any(strengths)
-
-    def _uncalled_with(self, is_used: Callable[[Tensor], bool]) -> list[str]:
-        return [
-            name
-            for name, layer in self.site.layers.items()
-            if layer.training and any(map(is_used, self.uncalled.get(layer, ())))
-        ]
 
     def _before(self, layer: Module, args: Any, kwargs: Any) -> Any:
         if not layer.training:
@@ -192,7 +191,7 @@ class LayerStages:
             self.site.attachment.start_epoch(follow=False)
         changed = self.site.run(stage, layer, *args)
         if self.uncalled:
-            self.called = True
+            self.called.add(layer)
             self.uncalled.pop(layer, None)
         self.acted |= changed is not None
         return changed
@@ -204,10 +203,3 @@ def _nodes_of(result: Any) -> list[Node | None]:
         return [node_of(result)]
     parts = list(result.values()) if isinstance(result, dict) else result
     return [n for part in parts for n in _nodes_of(part)] if isinstance(parts, tuple | list) else []
-
-
-def _bypassing(names: list[str]) -> str:
-    return (
-        f"does not reach {names}, whose weights are used without a call of the layer: "
-        "write layer(x) in forward(), or leave them out with on="
-    )

@@ -65,11 +65,15 @@ class Dropout(Regularizer):
         return self._dropped(site, layer, input, site.levels[name].array)
 
     def verify(self, site: Site) -> None:
-        if self.inputs != 0 and site.derived.saw_input is False:
-            raise InactiveError(
-                f"{self} dropped no inputs, as none of {list(site.layers)} takes the model's own: "
+        origins = site.derived
+        if self.inputs != 0 and origins.asked and not origins.saw_input:
+            problem = (
+                f"dropped no inputs, as none of {list(site.layers)} took the model's own: "
                 "add the first layer to on=, or set inputs=0"
             )
+            if len(origins.asked) == len(site.layers):
+                raise InactiveError(f"{self} {problem}")
+            site.warn(problem)  # a branch that has yet to run may take it
 
     def _dropped(self, site: Site, layer: Module, input: Tensor, rate: np.ndarray) -> Tensor:
         return _dropout(input, site.generator.state, rate)

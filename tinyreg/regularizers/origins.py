@@ -1,6 +1,6 @@
 """Tells the model's own input from hidden activations, by what happens in the forward pass."""
 
-from collections.abc import Container
+from collections.abc import Iterator
 from typing import Any
 
 from tinyreg._tensor import Tensor
@@ -13,21 +13,16 @@ from tinyreg.nn.utils.rnn import PackedSequence
 from tinyreg.regularizers.site import Site
 
 
-def first_uses(nodes: list[Node | None], until: Container[Tensor] = ()) -> dict[Any, int]:
-    """The leaves behind some nodes, with when each was first used; or the nearest of `until`."""
-    times: dict[Any, int] = {}
+def leaves_behind(nodes: list[Node | None]) -> Iterator[Tensor | None]:
+    """The leaves of the graph behind some nodes, the nearest first."""
     seen = set()
-    for node in nodes:
+    for node in nodes:  # it grows
         if node is not None and node not in seen:
             seen.add(node)
-            for edge in node.edges:
-                if type(edge) is not Leaf:
-                    nodes.append(edge)
-                elif (leaf := edge.tensor()) in until:
-                    return {leaf: node.time}
-                else:
-                    times[leaf] = min(node.time, times.get(leaf, node.time))
-    return times
+            if type(node) is Leaf:
+                yield node.tensor()
+            else:
+                nodes += node.edges
 
 
 class Origins:
@@ -41,8 +36,8 @@ class Origins:
         self._weights: dict[Module, list[Tensor]] = {}
         self._first: Module | None = None  # marks a new pass if `forward` is called directly
         self._inside = False
-        self._all_traced = True  # whether the last pass left a graph of every layer
-        self.saw_input: bool | None = None  # None until `is_input` is first asked
+        self.saw_input = False
+        self.asked: set[Module] = set()  # the layers that `is_input` has judged
         self.rows: int | None = None  # of the model's input, while its call lasts
         self._start_pass()
         site.watch(site.model, self._enter, self._leave)
@@ -55,21 +50,17 @@ class Origins:
 
     def is_input(self, layer: Module, tensor: Tensor) -> bool:
         """Whether what enters a layer is the model's input, perhaps reshaped or rescaled."""
-        version, matrices = tensor._version, self._matrices
+        version = tensor._version
         if id(version) in self._verdicts:
             verdict = self._verdicts[id(version)][1]
         else:  # this very call has yet to produce anything
             verdict = not self._untraced or self._untraced == [layer]
         if verdict and (node := node_of(tensor)) is not None:
-            verdict = tensor not in matrices and matrices.isdisjoint(first_uses([node], matrices))
+            verdict = self._matrices.isdisjoint(leaves_behind([node]))
         self._verdicts[id(version)] = version, verdict
-        self.saw_input = self.saw_input or verdict
+        self.saw_input |= verdict
+        self.asked.add(layer)
         return verdict
-
-    def first_matrix(self, times: dict[Any, int]) -> Tensor | None:
-        """Of a pass's `first_uses`, the weight that came first, and so can only have met input."""
-        used = self._matrices.intersection(times) if self._all_traced else ()
-        return min(used, key=times.__getitem__, default=None)
 
     def _start_pass(self) -> None:
         self._untraced: list[Module] = []  # the calls of this pass that leave no graph
@@ -86,7 +77,6 @@ class Origins:
                 self.rows = self.rows or int(value.batch_sizes._array[0])
 
     def _leave(self, *call: Any) -> None:
-        self._all_traced = not self._untraced
         self._start_pass()
         self._inside, self.rows = False, None
 

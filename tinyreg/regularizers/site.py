@@ -15,6 +15,7 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.members import model_dtype
 from tinyreg.ops import streams
+from tinyreg.optim import Optimizer
 from tinyreg.regularizers import selectors, snapshots
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.selectors import Selector
@@ -55,8 +56,8 @@ class Site:
         self.notes: list[Tensor] = []
         self.derived: Any = None  # what `start` works out from the model, and nothing saves
         self.watchers: list[tuple[Module, Watcher, Watcher]] = []
-        self.stepped = False  # whether it reaches only weights that the optimizer updates
         self._on: Selector = None
+        self._stepped = False
         self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
         self.set_epoch(0)
 
@@ -89,37 +90,43 @@ class Site:
         `stepped` says that the regularizer reaches only those that the optimizer updates.
         """
         picked = selectors.select_weights(self.model, on, self.regularizer)
-        held = {p for group in self.optimizer.param_groups for p in group["params"]}
-        others = [name for name, weight in picked.items() if weight not in held]
-        if len(others) == len(picked):
+        if held_by(self.optimizer).isdisjoint(picked.values()):
             raise InactiveError(
-                f"{self.regularizer} selects {others}, but the optimizer holds none of them: "
+                f"{self.regularizer} selects {list(picked)}, but the optimizer holds none of them: "
                 "make it from this model's parameters"
             )
-        if stepped and others:
+        self.weights, self._on, self._stepped = {}, on, stepped
+        self._admit(picked)
+
+    def admit(self, thawed: set[Parameter]) -> None:
+        """Add those that `on` would have picked if they had been trainable at the start."""
+        if self.weights:
+            picked = selectors.select_weights(self.model, self._on, None, required=False)
+            self._admit({name: weight for name, weight in picked.items() if weight in thawed})
+
+    def _admit(self, weights: dict[str, Parameter]) -> None:
+        self.weights |= weights
+        held = held_by(self.optimizer)
+        if self._stepped and (others := [name for name, w in weights.items() if w not in held]):
             self.warn(
                 f"does not reach {others}, which the optimizer does not hold: "
                 "add them to it, freeze them, or leave them out with on="
             )
-        self.weights, self._on, self.stepped = picked, on, stepped
 
-    def admit_unfrozen(self) -> None:
-        """Add the weights that `on` would have picked if they had been trainable at the start."""
-        if self.weights:
-            self.weights |= selectors.select_weights(self.model, self._on, None, required=False)
-
-    def restart(self, changed: set[Any]) -> None:
-        """Select anew, as the model has gained or lost the layers and parameters in `changed`."""
+    def restart(self, added: set[Any]) -> None:
+        """Select anew, as the model has lost layers and parameters, or gained those in `added`."""
         site = copy.copy(self) if self.state else self  # state must last, so a copy tries it out
         site.state, site.watchers = {}, []
-        site.run(self.regularizer.start)
-        if site is not self:
-            selections = self.weights, self.layers, site.weights, site.layers
-            if names := {name for s in selections for name in s if s[name] in changed}:
-                raise InactiveError(
-                    f"{self.regularizer} keeps state about the model, and {sorted(names)} have "
-                    "changed: end the `with` block before that, and attach the recipe anew"
-                )
+        try:
+            site.run(self.regularizer.start)
+        except ValueError as error:
+            return self.warn(f"does not fit the changed model: {error}")
+        names = [name for name, member in (site.weights | site.layers).items() if member in added]
+        if names and site is not self:
+            self.warn(
+                f"keeps state about the model, so it does not reach the new {names}: "
+                "end the `with` block before the change, and attach the recipe anew"
+            )
 
     def select_parameters(self, on: Selector) -> None:
         """Like `select_weights`, but by default biases and normalization too."""
@@ -166,3 +173,8 @@ def make_sites(recipe: Iterable[Regularizer], attachment: Attachment, seed: int)
         sites.append(Site(regularizer, attachment, streams.stream(seed, kind, seen[kind])))
         seen[kind] += 1
     return sites
+
+
+def held_by(optimizer: Optimizer) -> set[Tensor]:
+    """The parameters of all its groups."""
+    return {parameter for group in optimizer.param_groups for parameter in group["params"]}

@@ -42,4 +42,8 @@ class EarlyStopping(Regularizer):
         return state["waited"] >= self.patience
 
     def finish(self, site: Site) -> None:
-        snapshots.restore(site.model, site.state["best"])
+        best = site.state["best"]
+        if best and (gone := best.keys() - snapshots.tensors_of(site.model).keys()):
+            site.warn(f"cannot restore the best epoch, as the model has lost {sorted(gone)}")
+        else:
+            snapshots.restore(site.model, best)

@@ -15,12 +15,17 @@ from tinyreg.autograd.modes import no_grad
 from tinyreg.autograd.op import op
 from tinyreg.optim.optimizer import Optimizer, StepSize, register_optimizer_step_pre_hook
 from tinyreg.regularizers.protocol import InactiveError
+from tinyreg.regularizers.site import Site, held_by
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
 
 PASS_STAGES = ("targets", "batch", "weight", "objective")  # only `Attachment.loss` runs these
 STEP_STAGES = ("before_step", "proximal_step", "after_step")
+_PASSED_OVER = (
+    "is left out when something else than the attached optimizer updates the weights: "
+    "attach the recipe anew for another optimizer"
+)
 
 
 def _report(g: Any, missing: set[str], stages: tuple[str, ...]) -> Any:
@@ -44,7 +49,8 @@ class Updates:
         self.judged = False  # whether `evaluating` has shown the latest weights
         self._made = tick()
         self._first_pass = 0  # when the first training pass since the last step began, if one has
-        self._stepped = self._other_stepped = False  # in this epoch
+        self._stepped = False  # in this epoch
+        self._passed_over: list[Site] = []  # by other optimizers, since this one's last step
         kind = type(self.optimizer)
         reports = getattr(kind, "step_size", Optimizer.step_size) is not Optimizer.step_size
         if stages["proximal_step"] and not reports:
@@ -79,21 +85,13 @@ class Updates:
 
     def verify(self, last: bool) -> None:
         """Look for what was off in the epoch that ends, or in the `last` stretch of the block."""
-        replaced = self._other_stepped and not self._stepped
-        self._stepped = self._other_stepped = False
-        if replaced and (idle := self.stages.regularizers(*STEP_STAGES, *sorted(self.missing))):
-            raise InactiveError(
-                f"another optimizer than the attached one trained the model, without {idle}: "
-                "attach the recipe anew for that one"
-            )
         self.stages.run("verify")
-        if self._first_pass:
-            for site in self.stages.sites_at(*STEP_STAGES):
-                if any(weight._version[0] > self._first_pass for weight in site.weights.values()):
-                    site.warn(
-                        "acts in the attached optimizer's step(), but something else has changed "
-                        "the weights: update them with that optimizer"
-                    )
+        for site in self.stages.sites_at(*STEP_STAGES):
+            if any(0 < self._first_pass < w._version[0] for w in site.weights.values()):
+                site.warn(_PASSED_OVER)
+        for site in () if self._stepped else self._passed_over:
+            site.warn(_PASSED_OVER)
+        self._stepped, self._passed_over = False, []
         if last and self.attachment.epoch == 0:
             self._warn_of_missing_epochs()
 
@@ -105,19 +103,15 @@ class Updates:
                     site.warn("never saw an epoch end: call active.end_epoch() after each epoch")
 
     def _on_any_step(self, other: Optimizer, args: Any, kwargs: Any) -> None:
-        """Refuse another optimizer's update of weights whose regularizer acts in this one's."""
+        """Notice another optimizer in this one's place. The two may well take turns."""
         if other is self.optimizer or getattr(self.optimizer, "_stepping", False):
             return
-        own = set(map(id, self.optimizer.param_groups))  # a wrapper shares these
-        groups = (group for group in other.param_groups if id(group) not in own)
-        updated = {p for group in groups for p in group["params"] if p._grad is not None}
-        self._other_stepped |= not updated.isdisjoint(self.attachment.hooks.outline.parameters)
-        for site in self.attachment.sites:
-            if site.stepped and (names := [n for n, w in site.weights.items() if w in updated]):
-                raise InactiveError(
-                    f"{site.regularizer} acts in the attached optimizer's step(), but another "
-                    f"updates {names}: leave them out with on=, or attach the recipe for that one"
-                )
+        if shared := held_by(other) & held_by(self.optimizer):
+            for site in self.stages.sites_at(*STEP_STAGES, *sorted(self.missing)):
+                if site in self._passed_over:
+                    site.warn(_PASSED_OVER)
+                elif not site.weights or not shared.isdisjoint(site.weights.values()):
+                    self._passed_over.append(site)
 
     def _on_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
         if args and callable(args[0]):
@@ -154,6 +148,7 @@ class Updates:
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.missing.update(self.in_loss)
         self.judged, self._first_pass, self._stepped = False, 0, True
+        self._passed_over.clear()
         if self.stages["proximal_step"]:
             with no_grad():
                 self._proximal_steps()
