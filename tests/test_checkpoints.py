@@ -54,6 +54,17 @@ def test_a_resumed_run_equals_an_unbroken_one(make, tmp_path):
     assert_continues(tmp_path / "run", 8, make)  # nothing is left to do
 
 
+@pytest.mark.parametrize("normalize", [nn.utils.weight_norm, nn.utils.spectral_norm])
+def test_a_computed_weight_is_no_setting(normalize, tmp_path):
+    def make():
+        normalize((model := network())[0])
+        return model
+
+    fit(make(), epochs=2, checkpoint=tmp_path / "run")
+    tinyreg.predict(resumed := make(), X)
+    assert fit(resumed, epochs=4, checkpoint=tmp_path / "run") == fit(make(), epochs=4)
+
+
 def test_the_same_objects_can_go_on(tmp_path):
     options = setup()
     fit(**options, epochs=3, checkpoint=tmp_path / "run")

@@ -122,7 +122,9 @@ def _summary(value: Any, trained: bool) -> tuple[str, Mapping[Any, Any]]:
     kind, members = type(value).__name__, dict(getattr(value, "__dict__", {}))
     if isinstance(value, Module):
         held = [key for key, item in members.items() if isinstance(item, Module | Tensor)]
-        return f"{kind} with {held}", {k: v for k, v in members.items() if k != "training"}
+        # Hooks such as weight_norm's set an attribute anew in each pass.
+        passing = ["training", *(getattr(h, "name", "") for h in value._forward_pre_hooks.values())]
+        return f"{kind} with {held}", {k: v for k, v in members.items() if k not in passing}
     if isinstance(value, Optimizer):
         return kind, {"param_groups": value.param_groups}
     if isinstance(value, DataLoader):
