@@ -1,6 +1,8 @@
 """Matrix products. On small matrices BLAS spends most of its time preparing; these do not."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from numpy.typing import NDArray
 
 from tinyreg.kernels.compiler import Array, Out, Strided, helper, kernel
 from tinyreg.kernels.packing import as_panel, corner
@@ -12,6 +14,8 @@ from tinyreg.kernels.tile import TILE_ROWS, TILE_VECTORS, dot, multiply_tile
 DEPTH = 128  # rows of the right factor in a panel, which then fits the first-level cache
 ROW_BYTES = TILE_VECTORS * VECTOR_BYTES
 PANEL_BYTES = DEPTH * ROW_BYTES
+
+Rows = Annotated[NDArray[Any], "strided", "written"]  # only the last axis must be dense
 
 
 @helper
@@ -90,13 +94,25 @@ def matmul(part: int, parts: int, a: Strided, b: Strided, bias: Array, out: Out)
         product(left, right, start, target, size)
 
 
+@helper
+def matrix_of(array: Any, sample: int, head: int) -> Any:
+    """One sample's and head's matrix. Either dimension may broadcast."""
+    start, rows, columns = factor(array)
+    sample, head = min(sample, len(array) - 1), min(head, array.shape[1] - 1)
+    place = sample * array.strides[0] + head * array.strides[1]
+    return advance(start, place // array.itemsize), rows, columns
+
+
 @kernel
-def batched_matmul(part: int, parts: int, a: Strided, b: Strided, out: Out) -> None:
-    size = (a.shape[1], b.shape[2], a.shape[2])
-    first, last = share(len(out), part, parts)
+def batched_matmul(part: int, parts: int, a: Strided, b: Strided, out: Rows) -> None:
+    """out = a @ b over two batch dimensions, so attention's heads need not be gathered first."""
+    size = (a.shape[2], b.shape[3], a.shape[3])
+    first, last = share(len(out) * out.shape[1], part, parts)
     for i in range(first, last):
-        target = pointer(out[i])
-        product(factor(a[i]), factor(b[i]), (target, -1), (target, b.shape[2]), size)
+        sample, head = divmod(i, out.shape[1])
+        target, stride, _ = matrix_of(out, sample, head)
+        left, right = matrix_of(a, sample, head), matrix_of(b, sample, head)
+        product(left, right, (target, -1), (target, stride), size)
 
 
 @kernel

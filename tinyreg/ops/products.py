@@ -63,7 +63,7 @@ def _batched_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype not in _NO_BIAS:
         return tape.call_python(np.matmul, a, b)
     out = tape.empty((*a.shape[:2], b.shape[2]), a.dtype)
-    tape.in_parts(products.batched_matmul, out.size * a.shape[2])(a, b, out)
+    tape.in_parts(products.batched_matmul, out.size * a.shape[2])(a[None], b[None], out[None])
     return out
 
 

@@ -10,6 +10,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import attention
+from tinyreg.kernels.products import batched_matmul
 from tinyreg.nn.functional.dropouts import dropout
 from tinyreg.ops import Op
 from tinyreg.ops.choices import _where
@@ -28,7 +29,7 @@ def _in_four(x: np.ndarray) -> np.ndarray:
 def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> np.ndarray:
     """`a` has the batch dimensions of `out`, and `b` broadcasts to them."""
     work = 2 * out.size * a.shape[-1]  # such thin products run at half the speed of square ones
-    tape.in_parts(attention.products, work)(_in_four(a), _in_four(b), _in_four(out))
+    tape.in_parts(batched_matmul, work)(_in_four(a), _in_four(b), _in_four(out))
     return out
 
 
