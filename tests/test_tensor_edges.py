@@ -154,6 +154,8 @@ u.masked_fill(m, -1), put(u, [0], -1), u.index_fill(0, n[:1], -2), (n + 2**60).m
 u.repeat(200).masked_fill(m.repeat(200), -1), x.take_along_dim(-n[None, :2], 1), x.t()[n.clamp(-3)]
 slope(lambda v: v[:2].atan2(v[2:]), 0, 1, 0, 2), T.linalg.lstsq(x.t() * m[:2], w.detach()).rank
 T.einsum("i,i", u, u), T.einsum("i->", u), T.einsum("i,i->i", n, n), T.einsum(",i->i", s, w)
+(x * 1e9).lerp(x, 1), (x * 1e9).lerp_(x, 1.0), (w * 1e9).lerp_(w, 1), (x * 2).lerp_(x, 0.8)
+(x.half() * 300).norm().log().round(), (x.half() * 300).std(1).log().round()
 """
 
 REFUSED = """

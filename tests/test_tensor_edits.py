@@ -3,6 +3,7 @@
 import contextlib
 import random
 
+import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -98,6 +99,10 @@ def test_an_edit_of_a_saved_value_is_refused_in_backward(key):
     data[key] = 5
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         loss.backward()
+
+
+def test_read_only_memory_expands_to_an_empty_shape():
+    assert tinyreg.from_numpy(np.broadcast_to(1.0, (1,))).expand(0).shape == (0,)
 
 
 def test_a_bad_index_changes_nothing():

@@ -19,6 +19,9 @@ def add_scaled(form: int, scale: float, a: Array, b: Array, out: Out) -> None:
     elif form == QUOTIENT:
         for i in range(out.size):
             out[i] += factor * (a[i] / b[i])
-    else:
+    elif scale < 0.5:
         for i in range(out.size):
             out[i] += factor * (a[i] - out[i])
+    else:  # from the nearer end, so that a scale of 1 gives exactly a
+        for i in range(out.size):
+            out[i] = a[i] - like(out, 1 - scale) * (a[i] - out[i])

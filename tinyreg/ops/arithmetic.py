@@ -178,6 +178,8 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand =
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """input + weight · (end − input)."""
+    if isinstance(weight, (int, float)) and weight >= 0.5:  # so that 1 gives exactly `end`
+        return end - (end - input) * (1 - weight)
     return input + (end - input) * weight
 
 

@@ -14,7 +14,7 @@ from tinyreg.ops.arithmetic import _add, _div, _pow
 from tinyreg.ops.choices import _where
 from tinyreg.ops.comparisons import _lt
 from tinyreg.ops.dtypes import as_dtype, require_floats, require_tensor
-from tinyreg.ops.extremes import amax, amin
+from tinyreg.ops.extremes import _fold
 from tinyreg.ops.factorizations import svdvals
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.pointwise import _abs, _sign
@@ -43,17 +43,18 @@ def _p_norm_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...], p: float) -> 
     return _sign(x) * shares ** (p - 1) * _aligned(g * ~vanished, x.shape, axes)
 
 
-def _variance(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, freedom: float) -> np.ndarray:
+def _deviations(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     x = x if x.flags.c_contiguous else tape.copy(x)  # so that a constant column's mean is exact
-    return total(tape.apply(np.subtract, x, _mean(x, axes, True)), axes, keepdim, freedom, True)
+    return tape.apply(np.subtract, x, _mean(x, axes, True))
 
 
-_norm = op(
-    lambda x, axes, keepdim: tape.apply(np.sqrt, total(x, axes, keepdim, squares=True)),
-    _length_slope,
-    name="norm",
-    native=True,
-)
+def _length(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float) -> np.ndarray:
+    if x.dtype.char == "e":  # its squares overflow from 256 on
+        return tape.copy(_length(tape.copy(x, np.float32), axes, keepdim, divisor), x.dtype)
+    return tape.apply(np.sqrt, total(x, axes, keepdim, divisor, True))
+
+
+_norm = op(_length, _length_slope, name="norm", native=True)
 _sum_of_magnitudes = op(
     lambda x, axes, keepdim: total(_abs(x), axes, keepdim),
     lambda g, x, axes: _sign(x) * _aligned(g, x.shape, axes),
@@ -68,7 +69,7 @@ _shrinkage = op(
     native=True,
 )
 _var = op(
-    _variance,
+    lambda x, axes, keepdim, freedom: total(_deviations(x, axes), axes, keepdim, freedom, True),
     lambda g, x, axes, freedom: (
         (x - _mean(x, axes, True)) * _aligned(2 * g / freedom, x.shape, axes)
     ),
@@ -76,7 +77,7 @@ _var = op(
     native=True,
 )
 _std = op(
-    lambda x, axes, keepdim, freedom: tape.apply(np.sqrt, _variance(x, axes, keepdim, freedom)),
+    lambda x, axes, keepdim, freedom: _length(_deviations(x, axes), axes, keepdim, freedom),
     lambda g, x, out, axes, freedom: _length_slope(
         g / freedom, x - _mean(x, axes, True), out, axes
     ),
@@ -154,7 +155,7 @@ def norm(
     x = require_floats(as_dtype(input, dtype), "norm")
     axes = axes_of(dim, x._array.ndim)
     if p in (2, "fro", None):
-        return _norm(x, axes, keepdim)
+        return _norm(x, axes, keepdim, 1.0)
     if p == "nuc" and len(axes) == 2:
         nuclear = svdvals(moved_last(x, axes)).sum(-1)
         return _reshape(nuclear, kept(x._array.shape, axes)) if keepdim else nuclear
@@ -165,7 +166,7 @@ def norm(
     if p == 1:
         return _sum_of_magnitudes(x, axes, keepdim)
     if math.isinf(p):
-        return (amax if p > 0 else amin)(_abs(x), axes, keepdim)
+        return _fold(_abs(x), axes, keepdim, np.maximum if p > 0 else np.minimum)
     return _p_norm(x, axes, keepdim, float(p))
 
 

@@ -12,6 +12,7 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, mark_edited
 from tinyreg.kernels.edits import GAP, PRODUCT, QUOTIENT, TERM, add_scaled
 from tinyreg.kernels.pointwise import clamp_in_place
+from tinyreg.ops.arithmetic import lerp
 from tinyreg.ops.choices import clamp, plain_bounds
 from tinyreg.ops.dtypes import Operand
 from tinyreg.ops.edits import in_place, is_tracked, named_after, overlap
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
 _NUMBERS = (float, int)
-_clamp_, _relu_ = in_place(clamp), in_place(relu, reads_input=False)
+_clamp_ = in_place(clamp)
+_lerp_, _relu_ = in_place(lerp, reads_input=False), in_place(relu, reads_input=False)
 
 
 def _can_join(other: Any, out: np.ndarray) -> bool:
@@ -92,7 +94,7 @@ def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand =
 
 def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """`lerp`, in place."""
-    return self if _fused(self, GAP, weight, end, end) else self.add_(end - self, alpha=weight)
+    return self if _fused(self, GAP, weight, end, end) else _lerp_(self, end, weight)
 
 
 def _clamped(self: Tensor, bounds: tuple[float, float] | None) -> bool:

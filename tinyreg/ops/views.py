@@ -54,7 +54,8 @@ def _expanded(x: np.ndarray, new: tuple[int, ...]) -> np.ndarray:
     if not x.flags.c_contiguous:
         return np.broadcast_to(x, new)
     out = np.ndarray(new, x.dtype, x, 0, strides)  # several times quicker
-    out.setflags(write=not out.size)
+    if out.size:
+        out.setflags(write=False)
     return out
 
 
