@@ -25,7 +25,8 @@ x.type("torch.LongTensor"), n.type(T.float32), n.type_as(x), n.to(x), x.to("cpu"
 x.to(T.device("cpu")) is x, x.to(copy=True) is x, x.float() is x, x.to(device="cpu", dtype=T.int8)
 x.device == T.device("cpu"), str(x.device), repr(T.device("cuda:1")), T.device("cuda", 0).index
 T.arange(5, 0, -2), T.arange(0, 1, 0.1), T.arange(end=3), T.arange(n[1]), T.arange(2, dtype=T.half)
-T.arange(2, 2), T.linspace(0, 1, 1)
+T.arange(2, 2), T.linspace(0, 1, 1), T.diff(x, n=0, prepend=x)
+x.any(dim=()), x.all(dim=[]), T.eye(300).any(dim=()), T.eye(300).bool().all(dim=())
 T.logspace(0, 2, 3), T.eye(2, 3), T.linspace(0, 9, 4, dtype=T.long)
 T.zeros(size=(2,)), T.ones(()), T.full((2,), True), T.full([1], x[0, 0]), T.zeros(np.int64(2), n[1])
 T.zeros_like(n, dtype=T.bool), T.full_like(n, 2.7), x.new_full((1,), 2), n.new_tensor([1.5])

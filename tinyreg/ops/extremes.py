@@ -74,7 +74,7 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     x = require_tensor(input)._array
-    axes = axes_of(dim, x.ndim)
+    axes = () if dim in ((), []) else axes_of(dim, x.ndim)  # elsewhere, none stands for all
     if suits_numpy(x.size):
         result = wrap(np.asarray(ufunc.reduce(x, axes, keepdims=keepdim), order="C"))
     else:

@@ -171,7 +171,8 @@ def diff(
     """The differences of neighbours along `dim`, taken `n` times."""
     if n < 0 or not require_tensor(input)._array.ndim:
         raise RuntimeError(f"diff needs n >= 0 and a dimension, not {n} and shape {input.shape}")
-    parts, place = [x for x in (prepend, input, append) if x is not None], axis(dim, input.ndim)
+    parts = [x for x in (prepend, input, append) if x is not None] if n else [input]
+    place = axis(dim, input.ndim)
     x = input if len(parts) == 1 and n and input._array.shape[place] else cat(parts, dim)
     difference = np.not_equal if x.dtype is dtypes.bool else np.subtract
     for _ in range(min(n, x._array.shape[place])):
