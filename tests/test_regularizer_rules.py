@@ -110,6 +110,10 @@ class TestTheModelsOwnInput:
         with attached(mlp(), reg.Dropout(0.5, on="*")) as active:
             assert repr(active) == "Dropout(0.5, on='*') on 0, 2"
 
+    def test_a_pickled_hook_of_the_first_release_opens(self):
+        hook = pickle.loads(b"ctinyreg.regularizers.hooks\nTransient\n)R.")
+        assert hook(mlp(), (X,), {}) is None
+
     def test_a_copy_made_meanwhile_has_no_dropout(self):
         with attached(mlp(), reg.Dropout(0.5)) as active:
             twins = copy.deepcopy(active.model), pickle.loads(pickle.dumps(active.model))

@@ -465,6 +465,12 @@ class TestCheckpoint:
             select(**options | again)
         assert trained == ["none", "none"]
 
+    def test_a_new_release_reuses_the_trials(self, trained, tmp_path, monkeypatch):
+        for version in ("0.1.0", "0.9.0"):
+            monkeypatch.setattr(tinyreg, "__version__", version)
+            select(checkpoint=tmp_path, candidates=[], epochs=2)
+        assert trained == ["none"]
+
     def test_a_damaged_file_is_replaced(self, study, tmp_path):
         select(checkpoint=tmp_path)
         next(tmp_path.iterdir()).write_bytes(b"half a file")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, Node
@@ -23,12 +23,11 @@ if TYPE_CHECKING:
 class Transient(functools.partial[Any]):
     """A hook that does nothing in a copy or a pickle of its model."""
 
+    def __new__(cls, hook: Callable[..., Any] = lambda *call: None) -> Self:
+        return super().__new__(cls, hook)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Transient, (_nothing,)
-
-
-def _nothing(*call: Any) -> None:
-    pass
+        return Transient, ()
 
 
 class ModelHooks:
@@ -103,6 +102,8 @@ class LayerStages:
         self.uncalled: dict[Module, set[Tensor]] = {}  # each with the weights that it alone has
         self.called: set[Module] = set()
         self.acted = self.ever_acted = self.saw_graph = False
+        strengths = [getattr(self.regularizer, name) for name in self.regularizer.strengths]
+        self._zero = bool(strengths) and not any(strengths)
         if not site.layers:
             raise InactiveError(
                 f"{self.regularizer} has no layers to act on: call site.select_layers() in start()"
@@ -124,7 +125,7 @@ class LayerStages:
             for name, layer in self.site.layers.items()
             if layer.training and any(map(is_used, self.uncalled.get(layer, ())))
         ]
-        if bypassed and not self._is_zero():
+        if bypassed and not self._zero:
             for name in bypassed:
                 del self.uncalled[self.site.layers[name]]
             self.site.warn(
@@ -140,10 +141,8 @@ class LayerStages:
             # A penalty gives gradients to idle layers too, so the graph is the better witness.
             judged = self.saw_graph and self.site.attachment.stages["penalty"]
             self.warn_of_bypassed(lambda weight: not judged and weight._grad is not None)
-        if acted or (self.ever_acted and self.site.model.training):  # a branch may sit a step out
-            return
-        if self._is_zero():
-            return
+        if acted or self._zero or (self.ever_acted and self.site.model.training):
+            return  # a branch may sit a step out
         layers = self.site.layers
         if self.ever_acted or not any(layer.training for layer in layers.values()):
             advice = "they are in evaluation mode, so call model.train()"
@@ -157,10 +156,6 @@ class LayerStages:
         raise InactiveError(
             f"{self.regularizer} had no effect on the layers {list(layers)}: {advice}"
         )
-
-    def _is_zero(self) -> bool:
-        strengths = [getattr(self.regularizer, name) for name in self.regularizer.strengths]
-        return bool(strengths) and not any(strengths)
 
     def _before(self, layer: Module, args: Any, kwargs: Any) -> Any:
         if not layer.training:

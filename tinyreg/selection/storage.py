@@ -20,6 +20,7 @@ from tinyreg.selection.trials import Problem, Trial
 from tinyreg.serialization import load, save
 from tinyreg.training import History
 
+FORMAT = "0.1.0"  # change it when a release changes what a trial gives, or how it is stored
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -29,8 +30,7 @@ class Store:
     def __init__(self, folder: str | os.PathLike[str], problem: Problem) -> None:
         self.folder, self.problem = Path(folder), problem
         self.folder.mkdir(parents=True, exist_ok=True)
-        version = sys.modules["tinyreg"].__version__
-        self._shared = digest([version, problem.x, problem.y, problem.loss, problem.curves])
+        self._shared = digest([FORMAT, problem.x, problem.y, problem.loss, problem.curves])
 
     def path(self, candidate: Candidate, fold: Fold) -> Path | None:
         """Where this trial belongs, or None if it cannot even be set up."""
