@@ -14,7 +14,7 @@ import tinyreg
 LIMITS = {"small": 1, "large": 2}  # on our time over the peer's
 
 
-def best_times(functions, seconds, rounds=3):
+def best_times(functions, seconds, rounds=5):
     """Seconds per call of each. They take turns, so that a busy spell slows all alike."""
     best = dict.fromkeys(functions, math.inf)
     for _ in range(rounds):
@@ -50,9 +50,14 @@ def report(names, contestants, options, seconds=0.003):
         for name in sorted(rows, key=lambda name: -max(rows[name].values())):
             cells = (f"{rows[name][c]:.2f}" if c in rows[name] else "" for c in columns)
             print(f"| {name} | {' | '.join(cells)} |")
-        ratios = [ratio for row in rows.values() for ratio in row.values()]
-        mean, misses = statistics.geometric_mean(ratios), sum(ratio > limit for ratio in ratios)
-        print(f"\n{len(ratios)} {size} cases: {mean:.2f} of the peer's time, {misses} over {limit}")
+        print()
+        for column in columns:
+            found = [row[column] for row in rows.values() if column in row]
+            mean, misses = statistics.geometric_mean(found), sum(ratio > limit for ratio in found)
+            print(
+                f"{len(found)} {size} cases, {column}: {mean:.2f} of the peer's time, "
+                f"{max(found):.2f} at the most, and {misses} over {limit}"
+            )
 
 
 def _ratios(pairs, seconds):
