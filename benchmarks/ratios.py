@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 
+import threadpoolctl
 import torch
 
 import tinyreg
@@ -40,6 +41,7 @@ def report(names, contestants, options, seconds=0.003):
     """`contestants(name, size)` gives, by interface, our function and the peer's."""
     for library in (tinyreg, torch):
         library.set_num_threads(options.threads)
+    threadpoolctl.threadpool_limits(options.threads)  # NumPy's LAPACK, which `linalg` calls
     for size, limit in LIMITS.items():
         chosen = [name for name in names if re.search(options.only, f"{size} {name}")]
         rows = {name: row for name in chosen if (row := _ratios(contestants(name, size), seconds))}

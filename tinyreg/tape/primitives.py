@@ -180,12 +180,14 @@ def call_python(function: Callable[..., Any], *args: Any) -> Any:
     finally:
         if recorder:
             recorders[get_ident()] = recorder
+    if type(result) is np.ndarray and not recorder:
+        return result
     several = isinstance(result, tuple)
-    arrays = [np.asarray(r) for r in (result if several else () if result is None else (result,))]
+    results = result if several else () if result is None else (result,)
+    arrays = tuple(map(np.array if recorder else np.asarray, results))
     if recorder:
-        arrays = [recorder.adopt(np.array(array)) for array in arrays]
-        recorder.log(Call(function, args, results=tuple(arrays)))
-    return tuple(arrays) if several else arrays[0] if arrays else None
+        recorder.log(Call(function, args, results=tuple(map(recorder.adopt, arrays))))
+    return arrays if several else arrays[0] if arrays else None
 
 
 def _as_dtype(operand: Any, dtype: np.dtype) -> np.ndarray:
