@@ -36,7 +36,7 @@ def has_many_zeros(left: Any, size: Any) -> bool:
     """Whether skipping pays, judged by four lines. The wider the result, the more a skip saves."""
     (data, rows, columns), (height, width, depth) = left, size
     vectors = (width + lanes(data) - 1) // lanes(data)
-    if vectors < 4 or min(height, depth) < 8 or (rows != 1 and columns != 1):
+    if vectors < 4 or min(height, depth) < 12 or (rows != 1 and columns != 1):
         return False
     length, step = (min(depth, 64), rows) if columns == 1 else (min(height, 64), columns)
     terms = 0
