@@ -1,4 +1,4 @@
-"""The `kernel` decorator. Only this file and `native` rely on Numba's internals.
+"""The `kernel` decorator, built on the internals of Numba's dispatcher and cache.
 
 A kernel allocates nothing and returns nothing. Its annotations fix its native signature, so it is
 compiled once per dtype and rank, and a tape can call that same machine code by address.
