@@ -520,3 +520,14 @@ class TestPlugIns:
     def test_the_checker_finds_each_kind_of_fault(self, broken, word):
         with pytest.raises(reg.CheckError, match=word):
             reg.check(broken, X)
+
+
+def test_evaluating_puts_back_the_modes_from_when_it_was_entered():
+    model = nn.Linear(2, 2)
+    with reg.attach(model, optim.SGD(model.parameters()), []) as active:
+        evaluating = active.evaluating()
+        model.eval()
+        with tinyreg.no_grad():
+            with evaluating:
+                pass
+            assert not model.training and not tinyreg.is_grad_enabled()

@@ -8,10 +8,11 @@ class evaluation_mode:
     """Evaluation mode without a graph. Each layer's own mode comes back afterwards."""
 
     def __init__(self, model: Module) -> None:
-        self.model, self.enabled = model, mode.enabled
-        self.modes = {module: module.training for module in model.modules()}
+        self.model = model
 
     def __enter__(self) -> None:
+        self.enabled = mode.enabled
+        self.modes = {module: module.training for module in self.model.modules()}
         try:
             self.model.eval()
         except BaseException:
