@@ -7,7 +7,7 @@ import numpy as np
 
 from tinyreg.kernels.compiler import Array, Out, helper, kernel
 from tinyreg.kernels.gamma import beta_draw
-from tinyreg.kernels.random import below, bits, reserve, unit
+from tinyreg.kernels.random import below, bits, reserve
 from tinyreg.kernels.scalar import like
 from tinyreg.kernels.simd import advance, pointer
 from tinyreg.kernels.special import log
@@ -37,13 +37,6 @@ def add_normal(state: Out, deviation: Array, x: Array, out: Out) -> None:
         target[i], far_target[i] = source[i] + scale * first, far_source[i] + scale * second
     if out.size % 2:
         far_target[half] = far_source[half] + scale * normal_pair(bits(key, half))[0]
-
-
-@kernel
-def choose(state: Out, chance: Array, out: Out) -> None:
-    key = reserve(state, out.size)
-    for i in range(out.size):
-        out.flat[i] = unit(key, i) < chance[0]
 
 
 @kernel

@@ -7,23 +7,23 @@ import numpy as np
 from tinyreg.kernels.compiler import Out, Strided, helper, kernel
 from tinyreg.kernels.packing import corner, pack
 from tinyreg.kernels.products import ROW_BYTES, factor
+from tinyreg.kernels.runs import SLACK, aligned
 from tinyreg.kernels.scalar import share
-from tinyreg.kernels.simd import VECTOR_BYTES, advance, lanes, pointer
+from tinyreg.kernels.simd import advance, lanes
 from tinyreg.kernels.tile import TILE_ROWS, TILE_VECTORS, multiply_tile
 
 
 def panels_size(matrix: np.ndarray) -> int:
     """How many elements `pack_panels` needs for a matrix."""
     (depth, width), stride = matrix.shape, ROW_BYTES // matrix.itemsize
-    return -(-width // stride) * (depth + stride) * stride + stride
+    return -(-width // stride) * (depth + stride) * stride + SLACK
 
 
 @helper
 def _panel(panels: Any, depth: int, first: int) -> Any:
     """The aligned panel that starts at column `first`, with spare rows for `pack`."""
-    start = pointer(panels)
-    gap = -np.int64(panels.ctypes.data) % VECTOR_BYTES // panels.itemsize
-    return advance(start, gap + first * (depth + lanes(start)))
+    start = aligned(panels)
+    return advance(start, first * (depth + lanes(start)))
 
 
 @kernel

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from tinyreg.kernels.compiler import Array, Out, Strided, helper, kernel
 from tinyreg.kernels.packing import as_panel, corner
+from tinyreg.kernels.runs import clear
 from tinyreg.kernels.scalar import like, share
 from tinyreg.kernels.simd import VECTOR_BYTES, advance, lanes, pointer, scratch
 from tinyreg.kernels.sparse import has_many_zeros, sparse_product
@@ -29,8 +30,7 @@ def product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
     height, width, depth = size
     spare, zeros = scratch(out[0], PANEL_BYTES), scratch(out[0], ROW_BYTES)
     stride = lanes(spare) * TILE_VECTORS
-    for j in range(stride):
-        zeros[j] = 0
+    clear(zeros, stride)
     tiles = (height + TILE_ROWS - 1) // TILE_ROWS
     short, taller = divmod(height, max(tiles, 1))  # even heights: a tile of one row is slow
     for first in range(0, width, stride):

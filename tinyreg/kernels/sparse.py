@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 from tinyreg.kernels.compiler import helper
 from tinyreg.kernels.packing import as_panel, corner
+from tinyreg.kernels.runs import clear
 from tinyreg.kernels.simd import (
     INT64,
     VECTOR_BYTES,
@@ -51,8 +52,7 @@ def sparse_product(left: Any, right: Any, start: Any, out: Any, size: Any) -> No
     (data, rows, step), (height, width, depth) = left, size
     spare, zeros = scratch(data, PANEL_BYTES), scratch(data, ROW_BYTES)
     words, stride = scratch(rows, WORDS_BYTES), VECTORS * lanes(data)
-    for j in range(stride):
-        zeros[j] = 0
+    clear(zeros, stride)
     for low in range(0, height, ROWS):
         count = min(ROWS, height - low)
         for top in range(0, depth, DEPTH):
@@ -82,8 +82,7 @@ def _mark_terms(data: Any, rows: int, step: int, height: int, depth: int, words:
         for i in range(height):
             words[i] = _nonzero_bits(advance(data, i * rows), depth)
     else:
-        for i in range(height):
-            words[i] = 0
+        clear(words, height)
         for k in range(depth):
             for i in range(height):
                 words[i] |= (data[k * step + i] != 0) << k

@@ -13,7 +13,7 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import noise
 from tinyreg.kernels.lookups import take_rows
-from tinyreg.kernels.random import permutation
+from tinyreg.kernels.random import bernoulli, permutation
 from tinyreg.ops.choices import where
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
 from tinyreg.regularizers.settings import Strength, UpTo
@@ -164,7 +164,7 @@ class Augment(Regularizer):
                     f"{examples.dtype}, on another scale: convert the data beforehand"
                 )
             chosen = tape.empty((len(examples), *[1] * (examples.ndim - 1)), bool)
-            tape.run(noise.choose, site.generator.state, site.levels["p"].array, chosen.reshape(-1))
+            tape.run(bernoulli, site.generator.state, site.levels["p"].array, chosen.reshape(-1))
             changed = where(wrap(chosen), changed, examples)
         return batch._replace(input=changed.reshape(batch.input.shape) if self.shape else changed)
 

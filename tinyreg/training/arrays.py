@@ -97,11 +97,8 @@ def _finite(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     return converted
 
 
-def _first_layer(module: Module) -> Module:
-    for member in module.__dict__.values():
-        if isinstance(member, Module):
-            return _first_layer(member)
-    return module
+def _first_layer(model: Module) -> Module:
+    return next(module for module in model.modules() if not any(module.named_children()))
 
 
 def _whole(array: np.ndarray) -> bool:
