@@ -1,4 +1,6 @@
-"""Switching a model to evaluation for a while."""
+"""Switching a model between training and evaluation, without losing the modes its user chose."""
+
+from collections.abc import Container, Iterator
 
 from tinyreg.autograd.modes import mode
 from tinyreg.nn.module import Module
@@ -12,9 +14,14 @@ class evaluation_mode:
 
     def __enter__(self) -> None:
         self.enabled = mode.enabled
-        self.modes = {module: module.training for module in self.model.modules()}
+        self.modes = [(m, m.training, m._mode_set_by) for m in self.model.modules()]
+        self.overridden = any(map(_has_own_switch, self.modes))
         try:
-            self.model.eval()
+            if self.overridden:
+                self.model.eval()
+            else:
+                for layer, _, _ in self.modes:
+                    layer.__dict__["training"] = False
         except BaseException:
             self.__exit__()
             raise
@@ -22,5 +29,90 @@ class evaluation_mode:
 
     def __exit__(self, *exception: object) -> None:
         mode.enabled = self.enabled
-        for module, training in self.modes.items():
-            module.__dict__["training"] = training
+        try:
+            if self.overridden:  # a user's `eval` may have done more than set the flag
+                for layer, training, _ in self.modes:
+                    if layer.training != training:
+                        layer.train(bool(training))
+        finally:
+            for layer, training, set_by in self.modes:
+                layer.__dict__["training"] = training
+                if layer._mode_set_by != set_by:
+                    layer.__dict__["_mode_set_by"] = set_by
+
+
+def start_training(model: Module, trained: Container[object]) -> None:
+    """`model.train()`, except for layers that the user put in evaluation mode and frozen norms.
+
+    A parameter is frozen unless it is among `trained`.
+    """
+    chosen = _chosen_for_evaluation(model)
+    resting = chosen | set(_frozen_norms(model, trained))
+    model.train()
+    for layer, training in [(m, m.training and m not in resting) for m in model.modules()]:
+        if layer.training != training:
+            layer.train(training)
+    _note_choices(model, chosen)
+
+
+def end_training(model: Module) -> Module:
+    """`model.eval()`, in a way that a later `start_training` does not take for the user's wish."""
+    chosen = _chosen_for_evaluation(model)
+    model.eval()
+    _note_choices(model, chosen)
+    return model
+
+
+def _note_choices(model: Module, chosen: set[Module]) -> None:
+    for layer in model.modules():
+        layer.__dict__["_mode_set_by"] = "user" if layer in chosen else "fit"
+
+
+def _chosen_for_evaluation(model: Module) -> set[Module]:
+    """The inner layers that are in evaluation mode because the user wants them to train so."""
+    chosen: set[Module] = set()
+
+    def visit(parent: Module, parent_chosen: bool) -> None:
+        for layer in parent.children():
+            # Without a note, a mode that differs from the parent's was assigned by the user.
+            own = layer._mode_set_by == "user" or (parent.training and not layer._mode_set_by)
+            if not layer.training and (own or parent_chosen):
+                chosen.add(layer)
+            visit(layer, layer in chosen)
+
+    # `model.eval()` alone says nothing about training. Followed by `model.head.train()`, it does.
+    visit(model, _was_set(model, False) and any(map(_was_woken, model.modules())))
+    return chosen
+
+
+def _was_set(layer: Module, training: bool) -> bool:
+    return layer._mode_set_by == "user" and layer.training == training
+
+
+def _was_woken(layer: Module) -> bool:
+    return _was_set(layer, True) and any(p.requires_grad for p in layer.parameters())
+
+
+def _frozen_norms(
+    layer: Module, trained: Container[object], frozen: bool = False
+) -> Iterator[Module]:
+    """Frozen layers with running statistics. Those without parameters follow their parent."""
+    if parameters := list(layer.parameters()):
+        frozen = not any(p.requires_grad and p in trained for p in parameters)
+    if frozen and _keeps_statistics(layer):
+        yield layer
+    for child in layer.children():
+        yield from _frozen_norms(child, trained, frozen)
+
+
+def _keeps_statistics(layer: Module) -> bool:
+    """Judged by the names of its buffers, so that users' own normalization layers count too."""
+    words = (
+        ("running", "moving") if list(layer.children()) else ("running", "moving", "mean", "var")
+    )
+    return any(word in name for name in layer._buffer_names for word in words)
+
+
+def _has_own_switch(saved: tuple[Module, bool, str | None]) -> bool:
+    kind, attributes = type(saved[0]), saved[0].__dict__
+    return kind.train is not Module.train or kind.eval is not Module.eval or "train" in attributes

@@ -5,6 +5,7 @@ Members are ordinary attributes and nothing else, so reading one costs nothing e
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,6 +24,8 @@ class Module(Hookable):
     """The base of every layer and model. Subclasses define `forward`."""
 
     training = True
+    # Who chose that mode: "user" by a call on this very module, "fit", or None for a parent.
+    _mode_set_by: str | None = None
     # These three are replaced and never edited, so that modules can share the empty defaults.
     _buffer_names: dict[str, bool] = {}  # and whether each is saved
     _parameter_names: frozenset[str] = frozenset()  # those that hold None or a plain tensor
@@ -164,6 +167,10 @@ class Module(Hookable):
         """Switch this module and all below it to training, or to evaluation."""
         if type(mode) is not bool:
             raise ValueError(f"train() sets a mode, True or False, and was given {mode!r}")
+        if not _called_by_parent(self):
+            self.__dict__["_mode_set_by"] = "user"
+        elif self._mode_set_by and mode != self.training:
+            self.__dict__["_mode_set_by"] = None
         self.__dict__["training"] = mode
         for member in self.__dict__.values():
             if isinstance(member, Module):
@@ -252,3 +259,16 @@ class Module(Hookable):
 
     def __repr__(self) -> str:
         return printing.tree(self._get_name(), self.extra_repr(), self._repr_children())
+
+
+def _called_by_parent(module: Module) -> bool:
+    """Whether `module.train` was called by the `train` or `eval` of another module."""
+    frame: Any = sys._getframe(2)
+    while frame and frame.f_code.co_name in ("train", "eval"):
+        if frame.f_code is Module.train.__code__:
+            return True
+        caller = frame.f_locals.get("self")
+        if caller is not module:
+            return isinstance(caller, Module)
+        frame = frame.f_back
+    return False

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, no_grad
 from tinyreg.autograd.graph import wrap
-from tinyreg.nn import Module
+from tinyreg.nn import Module, Parameter
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.modes import evaluation_mode
+from tinyreg.nn.turns import turn
+from tinyreg.nn.utils.reparametrize import settled_spectral_norms
 from tinyreg.ops import streams
 from tinyreg.ops.creation import as_tensor
 from tinyreg.optim import SGD
@@ -64,23 +66,29 @@ def monte_carlo(
     """
     if not isinstance(samples, int | np.integer) or samples < 2:
         raise ValueError(f"a spread needs at least 2 samples, not {samples!r}")
-    input, noises = _as_input(model, x), list(filter(_is_noise, flatten(recipe)))
+    noises = list(filter(_is_noise, flatten(recipe)))
     for noise in noises:
         if follows_schedule(noise):
             raise ValueError(f"{noise} follows a schedule: give it the number to predict with")
     seed = streams.current.generator.draw_seed() if seed is None else seed
-    with evaluation_mode(model), contextlib.ExitStack() as stack:
+    with turn(model), evaluation_mode(model), contextlib.ExitStack() as stack:
+        input = _as_input(model, x)
+        stack.enter_context(settled_spectral_norms(model))
+        stack.enter_context(_undone(model, parameters=True))
+        _switch_noise_on(model, input)
         stack.enter_context(streams.drawing_from(streams.stream(seed, "layers")))
-        for layer in model.train().modules():
-            layer.training = not isinstance(layer, Normalization)
         forward: Callable[[Tensor], Tensor] = model
         if noises:  # the graph is what tells the model's input from its activations
             unused = SGD(model.parameters(), lr=0)
             forward = enable_grad()(
                 stack.enter_context(attach(model, unused, noises, seed=seed)).forward
             )
-        outputs = (forward(input.clone()).detach() for _ in range(samples))
-        stacked = np.stack([out._array for out in map(transform or Tensor.clone, outputs)])
+        outputs = []
+        for _ in range(samples):
+            with _undone(model):
+                output = forward(input.clone()).detach().clone()
+            outputs.append((transform(output) if transform else output)._array)
+        stacked = np.stack(outputs)
     if (stacked == stacked[0]).all():
         raise InactiveError(
             "every pass gave the same output: the model needs dropout layers, or pass the recipe "
@@ -107,8 +115,8 @@ def subnetworks(
             f"not {target}: for a larger one, use monte_carlo"
         )
     masks = np.array(list(itertools.product((0, 1), repeat=units)), model_dtype(model))
-    input, outputs = _as_input(model, x), []
-    with evaluation_mode(model):
+    with turn(model), evaluation_mode(model):
+        input, outputs = _as_input(model, x), []
         for mask in masks / (1 - p) if scaled else masks:
             with target.register_forward_pre_hook(lambda _, args, m=mask: args[0] * wrap(m)):
                 outputs.append(model(input.clone())._array)
@@ -142,6 +150,59 @@ def _rescaled(model: Module, rates: Mapping[Any, float], power: int) -> Module:
         for weight, factor in factors.items():
             weight.mul_(factor)
     return twin
+
+
+def _switch_noise_on(model: Module, input: Tensor) -> None:
+    """Training mode, except for layers that would gather statistics in it and add no noise."""
+    for layer in model.train().modules():
+        layer.training = not isinstance(layer, Normalization)
+
+    def trial_pass(layer: Module) -> tuple[bytes, bool]:
+        """How far a pass advances the random stream, and whether it changes the layer's buffers."""
+        before, generator = _float_buffers(layer), streams.Generator().manual_seed(0)
+        with _undone(model), streams.drawing_from(generator):
+            model(input.clone())
+            return generator.state.tobytes(), _float_buffers(layer) != before
+
+    for layer in model.modules():
+        if layer.training and _float_buffers(layer):
+            draws, gathers = trial_pass(layer)
+            if gathers:
+                layer.training = False
+                layer.training = trial_pass(layer)[0] != draws
+
+
+def _float_buffers(layer: Module) -> list[bytes]:
+    return [b._array.tobytes() for b in layer.buffers(recurse=False) if b.is_floating_point()]
+
+
+@contextlib.contextmanager
+def _undone(model: Module, parameters: bool = False) -> Iterator[None]:
+    """Put each layer's attributes back afterwards, and the values of its arrays and tensors.
+
+    Parameters are large and a pass rarely edits them, so they are copied only on request.
+    """
+    # A lazy layer takes its size in its first pass, which cannot be undone.
+    saved = {m: dict(vars(m)) for m in model.modules() if "_lazy_arguments" not in vars(m)}
+    held = [value for attributes in saved.values() for value in attributes.values()]
+    tensors = [
+        (value, value._array, value._version[0])
+        for value in held
+        if isinstance(value, Tensor) and (parameters or not isinstance(value, Parameter))
+    ]
+    arrays = [array for _, array, _ in tensors] + [a for a in held if isinstance(a, np.ndarray)]
+    copies = [(array, array.copy()) for array in arrays if array.flags.writeable]
+    try:
+        yield
+    finally:
+        for layer, attributes in saved.items():
+            for name in vars(layer).keys() - attributes.keys():
+                del vars(layer)[name]
+            vars(layer).update(attributes)
+        for tensor, array, version in tensors:
+            tensor._array, tensor._version[0] = array, version
+        for array, values in copies:
+            array[...] = values
 
 
 def _is_noise(regularizer: Regularizer) -> bool:

@@ -1,12 +1,19 @@
 """Early stopping."""
 
 import math
+import sys
 from typing import ClassVar
 
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.settings import require_count
 from tinyreg.regularizers.site import Site
+
+NEVER_FINITE = (
+    "the validation loss was never a finite number, but NaN or infinite in every epoch. Look for "
+    "validation rows outside the range that the model or the loss accepts, or labels that are all "
+    "ignored"
+)
 
 
 class EarlyStopping(Regularizer):
@@ -43,6 +50,9 @@ class EarlyStopping(Regularizer):
 
     def finish(self, site: Site) -> None:
         best = site.state["best"]
+        unjudged = site.state["waited"] and site.state["best_epoch"] is None
+        if unjudged and sys.exception() is None:  # an error that ended the loop matters more
+            raise InactiveError(f"{self} has no epoch to keep: {NEVER_FINITE}")
         if best and (gone := best.keys() - snapshots.tensors_of(site.model).keys()):
             site.warn(f"cannot restore the best epoch, as the model has lost {sorted(gone)}")
         else:

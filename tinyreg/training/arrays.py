@@ -1,5 +1,6 @@
 """Data as users hold it, turned into clean arrays or refused with the reason."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,18 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.tasks import task_of
+from tinyreg.training.sparse import SparseRows
+
+Table = np.ndarray | SparseRows
 
 
 class Converter:
-    """Gives inputs the model's dtype and targets the loss's. It never edits what it is given."""
+    """Gives inputs the model's dtype and targets the loss's. It never edits what it is given.
+
+    The results are arrays. With `keep_sparse`, sparse data becomes `SparseRows` instead.
+    """
+
+    target_columns: list[Any] | None = None
 
     def __init__(self, model: Module, loss: Any = None) -> None:
         self.dtype, self.task = model_dtype(model), task_of(loss)
@@ -20,37 +29,46 @@ class Converter:
         self.needs_indices = self.takes_indices and hasattr(_first_layer(model), "num_embeddings")
         self.columns: list[Any] | None = None
 
-    def inputs(self, x: Any, name: str = "the inputs") -> np.ndarray:
+    def inputs(self, x: Any, name: str = "the inputs", keep_sparse: bool = False) -> Any:
         if hasattr(x, "columns"):
-            columns, self.columns = list(x.columns), self.columns or list(x.columns)
-            if columns != self.columns:
-                raise ValueError(
-                    f"{name} have the columns {columns}, not {self.columns}: reorder them"
-                )
-        array = numbers(x, name)
+            self.columns = self.columns or list(x.columns)
+            _require_columns(list(x.columns), self.columns, name)
+        sparse = SparseRows.of(x) if keep_sparse and type(x) is not np.ndarray else None
+        array = sparse.values if sparse else numbers(x, name)
         integers = array.dtype.kind in "iu"
         if self.takes_indices and (integers or (self.needs_indices and _whole(array))):
-            return np.ascontiguousarray(array, np.int64)
-        return _finite(array[:, None] if array.ndim == 1 else array, self.dtype, name)
+            array = np.ascontiguousarray(array, np.int64)
+        else:
+            array = array[:, None] if array.ndim == 1 and not sparse else array
+            array = _finite(array, self.dtype, name, sparse)
+        return dataclasses.replace(sparse, values=array) if sparse else array
 
-    def targets(self, y: Any, name: str = "the targets") -> np.ndarray:
-        array = numbers(y, name)
-        if self.task == "classes" and array.size == len(array) and array.dtype.kind == "f":
+    def targets(self, y: Any, name: str = "the targets", keep_sparse: bool = False) -> Any:
+        if hasattr(y, "columns"):
+            self.target_columns = self.target_columns or list(y.columns)
+            if not set(y.columns).isdisjoint(self.target_columns):  # else names tell no order
+                _require_columns(list(y.columns), self.target_columns, name)
+        sparse = SparseRows.of(y) if keep_sparse and type(y) is not np.ndarray else None
+        array = sparse.values if sparse else numbers(y, name)
+        one_per_row = not sparse and array.size == len(array)
+        if self.task == "classes" and one_per_row and array.dtype.kind == "f":
             if not _whole(_finite(array, array.dtype, name)):
                 raise ValueError(
                     f"{name} must be whole class numbers, not {array[array % 1 != 0][0]}"
                 )
             return array.astype(np.int64).reshape(-1)
         if array.dtype.kind in {"classes": "biu", None: "iu"}.get(self.task, ""):
-            return np.ascontiguousarray(array, np.int64)
-        array = _finite(array, self.dtype, name)
+            array = np.ascontiguousarray(array, np.int64)
+        else:
+            array = _finite(array, self.dtype, name, sparse)
         if self.task in ("logits", "probabilities"):
-            refuse(array, (array < 0) | (array > 1), name, "a binary loss needs values from 0 to 1")
-        return array
+            reason = "a binary loss needs values from 0 to 1"
+            refuse(array, (array < 0) | (array > 1), name, reason, sparse)
+        return dataclasses.replace(sparse, values=array) if sparse else array
 
-    def pair(self, x: Any, y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-        inputs = self.inputs(x, f"the {name} inputs")
-        targets = self.targets(y, f"the {name} targets")
+    def pair(self, x: Any, y: Any, name: str, keep_sparse: bool = False) -> tuple[Any, Any]:
+        inputs = self.inputs(x, f"the {name} inputs", keep_sparse)
+        targets = self.targets(y, f"the {name} targets", keep_sparse)
         if len(inputs) != len(targets):
             raise ValueError(f"the {name} data has {len(inputs)} inputs but {len(targets)} targets")
         return inputs, targets
@@ -79,21 +97,32 @@ def numbers(data: Any, name: str) -> np.ndarray:
     return array
 
 
-def refuse(array: np.ndarray, wrong: np.ndarray, name: str, reason: str) -> None:
-    """Raise for the first element that is `wrong`, if there is one."""
+def refuse(
+    array: np.ndarray, wrong: np.ndarray, name: str, reason: str, sparse: SparseRows | None = None
+) -> None:
+    """Raise for the first element that is `wrong`. `array` may be the stored values of `sparse`."""
     if wrong.any():
-        row, *rest = (int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+        first = int(wrong.argmax())
+        position, shape = (sparse.position(first), sparse.shape) if sparse else (first, wrong.shape)
+        row, *rest = (int(i) for i in np.unravel_index(position, shape))
         column = f", column {rest[0] if len(rest) == 1 else tuple(rest)}" if rest else ""
-        raise ValueError(f"{name} hold {array[row, *rest]} at row {row}{column}: {reason}")
+        raise ValueError(f"{name} hold {array.flat[first]} at row {row}{column}: {reason}")
 
 
-def _finite(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+def _require_columns(columns: list[Any], expected: list[Any], name: str) -> None:
+    if columns != expected:
+        raise ValueError(f"{name} have the columns {columns}, not {expected}: reorder them")
+
+
+def _finite(
+    array: np.ndarray, dtype: np.dtype, name: str, sparse: SparseRows | None = None
+) -> np.ndarray:
     converted = tape.quietly(
         np.ascontiguousarray, array if array.flags.aligned else array.copy(), dtype
     )
     if np.count_nonzero(np.isfinite(converted)) < converted.size:
         reason = f"only finite {dtype} values can be used, so fill in, rescale or drop it"
-        refuse(array, ~np.isfinite(converted), name, reason)
+        refuse(array, ~np.isfinite(converted), name, reason, sparse)
     return converted
 
 

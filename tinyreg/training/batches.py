@@ -1,6 +1,7 @@
 """Sources of batches. Each runs a step on every batch of a pass, in a way that can be replayed."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,8 +13,9 @@ from tinyreg.kernels.lookups import take_rows
 from tinyreg.kernels.random import permutation
 from tinyreg.kernels.rows import next_rows
 from tinyreg.ops.streams import Generator, drawing_from
-from tinyreg.training.arrays import Converter
+from tinyreg.training.arrays import Converter, Table
 from tinyreg.training.capture import Repeater
+from tinyreg.training.sparse import SparseRows
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
 
 Step = Callable[..., None]  # takes the tensors of a batch
@@ -22,10 +24,11 @@ NO_BATCHES = "the data gave no batches: it is empty, a spent iterator, or cut by
 
 
 class Rows:
-    """Batches gathered from arrays in memory."""
+    """Batches gathered from arrays or sparse rows in memory."""
 
-    def __init__(self, arrays: Sequence[np.ndarray], size: int, smallest: int = 1) -> None:
+    def __init__(self, arrays: Sequence[Table], size: int, smallest: int = 1) -> None:
         self.arrays, self.size, self.smallest = arrays, size, smallest
+        self._dense = SparseRows not in map(type, arrays)
         self.shuffle: Callable[[], None] | None = None
         self.cursor = np.zeros(1, np.int64)
         self._use_order(np.arange(len(arrays[0])))
@@ -56,7 +59,7 @@ class Rows:
     def run(self, step: Step, repeater: Repeater) -> None:
         if self.shuffle:
             self.shuffle()
-        elif self.size >= len(self.order):
+        elif self._dense and self.size >= len(self.order):
             return repeater.run(self.size, 1, _on_copies, step, self.arrays)
         for size, times in self.runs:
             repeater.run(size, times, self._gather, step, size)
@@ -66,8 +69,11 @@ class Rows:
         tape.run(next_rows, self.order, self.cursor, rows)
         batch = []
         for array in self.arrays:
-            out = tape.empty((size, *array.shape[1:]), array.dtype)
-            tape.run(take_rows, array, rows, out)
+            if isinstance(array, SparseRows):
+                out = array.take(rows)
+            else:
+                out = tape.empty((size, *array.shape[1:]), array.dtype)
+                tape.run(take_rows, array, rows, out)
             batch.append(wrap(out))
         step(*batch)
 
@@ -130,7 +136,7 @@ def source(
 ) -> Rows | Stream:
     """The batches of a pair (x, y), a data set, a loader or any iterable of pairs."""
     if is_pair(data):
-        arrays = converter.pair(data[0], data[1], name)
+        arrays = converter.pair(data[0], data[1], name, keep_sparse=True)
         rows = Rows(arrays, batch_size or roomy_batch(arrays[0]), smallest)
         if shuffle and generator:
             order = rows.order
@@ -183,6 +189,8 @@ def _has_two(data: Any) -> bool:
     return isinstance(data, (tuple, list)) and len(data) == 2
 
 
-def roomy_batch(inputs: np.ndarray) -> int:
+def roomy_batch(inputs: Table) -> int:
     """A batch size for evaluation: large enough to hide overhead, small enough for the cache."""
-    return min(max(2**16 * len(inputs) // inputs.size, 32), 1024)
+    width = math.prod(inputs.shape[1:])
+    fewest = min(max(2**22 // width, 2), 32)  # under 32 only where those would take much memory
+    return min(max(2**16 // width, fewest), 1024)

@@ -11,6 +11,7 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tallies import append
 from tinyreg.nn import Module
 from tinyreg.nn.modes import evaluation_mode
+from tinyreg.nn.turns import turn
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import Rows, Stream, batched, is_batch, roomy_batch, source
 from tinyreg.training.capture import Repeater
@@ -36,8 +37,9 @@ def evaluate(
 
     `data` is as for `fit`. A metric is called once, as `f(output, target)` on the whole set.
     """
-    batches = source(data, Converter(model, loss), "evaluation", positive("batch_size", batch_size))
-    with evaluation_mode(model):
+    size = positive("batch_size", batch_size)
+    with turn(model), evaluation_mode(model):
+        batches = source(data, Converter(model, loss), "evaluation", size)
         return Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)()
 
 
@@ -45,24 +47,24 @@ def predict(
     model: Module, x: Any, *, batch_size: int | None = None, capture: bool | None = None
 ) -> Tensor:
     """The model's outputs in evaluation mode, for rows `x` or for a loader's batches."""
-    converter, size = Converter(model), positive("batch_size", batch_size)
-    batches: Rows | Stream
+    with turn(model), evaluation_mode(model):
+        batches = _input_batches(x, Converter(model), positive("batch_size", batch_size))
+        outputs = Collector(batches)
+        repeater = Repeater(capture if outputs.replayable else False, [model], WORTH_RECORDING)
+        batches.run(lambda input: outputs.add(model(input)), repeater)
+    return outputs.take()
 
+
+def _input_batches(x: Any, converter: Converter, size: int | None) -> Rows | Stream:
     def convert(batch: Any) -> list[np.ndarray]:
         return [converter.inputs(batch[0] if isinstance(batch, tuple | list) else batch)]
 
     if isinstance(x, _BATCHED) or (type(x) is list and any(map(is_batch, x[:1]))):
-        batches = Stream(batched(x, "input", size), convert, None)
-    elif type(x) is tuple and is_batch(x):
+        return Stream(batched(x, "input", size), convert, None)
+    if type(x) is tuple and is_batch(x):
         raise TypeError("predict takes the inputs alone, not a pair (x, y)")
-    else:
-        inputs = converter.inputs(x)
-        batches = Rows([inputs], size or roomy_batch(inputs), smallest=2)
-    outputs = Collector(batches)
-    with evaluation_mode(model):
-        repeater = Repeater(capture if outputs.replayable else False, [model], WORTH_RECORDING)
-        batches.run(lambda input: outputs.add(model(input)), repeater)
-    return outputs.take()
+    inputs = converter.inputs(x, keep_sparse=True)
+    return Rows([inputs], size or roomy_batch(inputs), smallest=2)
 
 
 class Evaluation:

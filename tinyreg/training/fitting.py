@@ -8,6 +8,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad
 from tinyreg.nn import Module
 from tinyreg.nn.layers.batch_norm import BatchNorm
+from tinyreg.nn.modes import end_training
+from tinyreg.nn.turns import turn
 from tinyreg.ops import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Attachment
@@ -40,6 +42,8 @@ def fit(
     progress: bool | None = None,
 ) -> History:
     """Train `model`, and leave it in evaluation mode.
+
+    Inner layers that you put in evaluation mode stay in it, and so does frozen batch norm.
 
     data, validation: a pair (x, y) of arrays, tensors, lists or data frames; a `Dataset`; or an
         iterable of batches, such as a `DataLoader`.
@@ -93,15 +97,16 @@ def fit(
             "seed": seed,
         }
         run.checkpoint = Checkpoint(checkpoint, both | parts, both | settings)
-    try:
-        with streams.drawing_from(layers), enable_grad(), active:
-            run.train(epochs, progress)
-    except BaseException as error:
-        error.history = run.history  # type: ignore[attr-defined]
-        raise
-    finally:
-        optimizer.zero_grad()
-        model.eval()
+    with turn(model, training=True):
+        try:
+            with streams.drawing_from(layers), enable_grad(), active:
+                run.train(epochs, progress)
+        except BaseException as error:
+            error.history = run.history  # type: ignore[attr-defined]
+            raise
+        finally:
+            optimizer.zero_grad()
+            end_training(model)
     return run.history
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tinyreg._tensor import Tensor
+from tinyreg.nn.modes import start_training
 from tinyreg.optim import LBFGS, lr_scheduler
 from tinyreg.optim.fused import FusedOptimizer
 from tinyreg.regularizers import Attachment
+from tinyreg.regularizers.stopping import NEVER_FINITE
 from tinyreg.training.batches import Rows, Stream
 from tinyreg.training.capture import Repeater, foreign_code
 from tinyreg.training.checkpoints import Checkpoint
@@ -19,7 +21,7 @@ from tinyreg.training.scoring import Scorer
 
 
 class DivergenceError(FloatingPointError, RuntimeError):
-    """The training loss stopped being finite."""
+    """The training loss stopped being finite, or the validation loss never was."""
 
 
 class Run:
@@ -81,7 +83,7 @@ class Run:
         history, active = self.history, self.active
         if self.checkpoint:
             self.checkpoint.resume()
-        active.model.train()
+        self._set_modes()
         active.optimizer.zero_grad()
         try:
             with Progress(epochs, "epoch", progress) as bar:
@@ -94,6 +96,9 @@ class Run:
                     if self.checkpoint:
                         self.checkpoint.save(last=self.stopped or active.epoch == epochs)
                     bar.update(active.epoch, row)
+            losses = history.get("validation_loss", ())
+            if losses and not any(map(math.isfinite, losses)):
+                raise DivergenceError(NEVER_FINITE)
         finally:
             for site in active.sites:
                 history.kept_epoch = site.state.get("best_epoch", history.kept_epoch)
@@ -108,10 +113,14 @@ class Run:
         self.history.update(state["history"])
         self.stopped = state["stopped"]
 
+    def _set_modes(self) -> None:
+        groups = self.active.optimizer.param_groups
+        start_training(self.active.model, {p for group in groups for p in group["params"]})
+
     def _epoch(self) -> dict[str, float]:
-        if self.watchful:
-            self.active.model.train()
         self.active.start_epoch()
+        if self.watchful:
+            self._set_modes()
         if self.watchful or self.scheduler is not None:
             self._refresh(self.watchful)
         rate = float(self.active.optimizer.param_groups[0].get("lr", math.nan))

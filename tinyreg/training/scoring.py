@@ -99,7 +99,7 @@ class Scorer:
 
     def _check_labels(self, classes: int) -> None:
         for name, rows in self._unchecked.items():
-            if not rows.arrays or _are_classes(labels := rows.arrays[1], classes):
+            if not rows.arrays or _are_classes(labels := np.asarray(rows.arrays[1]), classes):
                 continue
             wrong = ((labels < 0) | (labels >= classes) | (labels % 1 != 0)) & (
                 labels != self.ignored

@@ -1,5 +1,7 @@
 """Weights that are computed from other parameters before each call of their layer."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -101,6 +103,20 @@ class _SpectralNorm(_Recompute):
         weight, u, v = (getattr(module, f"{self.name}_{part}") for part in ("orig", "u", "v"))
         matrix = weight.movedim(self.dim, 0).reshape(len(u), len(v))
         return weight / largest_singular_value(matrix, u, v, self.iterations * training, self.eps)
+
+
+@contextlib.contextmanager
+def settled_spectral_norms(model: Module) -> Iterator[None]:
+    """`spectral_norm` uses its estimates as they are, even on layers in training mode."""
+    hooks = [hook for layer in model.modules() for hook in layer._forward_pre_hooks.values()]
+    norms = [(hook, hook.iterations) for hook in hooks if isinstance(hook, _SpectralNorm)]
+    try:
+        for norm, _ in norms:
+            norm.iterations = 0
+        yield
+    finally:
+        for norm, iterations in norms:
+            norm.iterations = iterations
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
