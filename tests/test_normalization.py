@@ -109,3 +109,10 @@ def test_a_refused_batch_changes_nothing(x, kind, message):
 def test_bad_input_names_the_problem(call, kind, message):
     with pytest.raises(kind, match=message):
         call(tinyreg.ones(2, 3))
+
+
+def test_an_empty_batch_is_counted_and_moves_nothing():
+    layer = nn.BatchNorm1d(2)
+    layer(tinyreg.zeros(0, 2))
+    assert layer.num_batches_tracked.item() == 1
+    assert (layer.running_mean.tolist(), layer.running_var.tolist()) == ([0, 0], [1, 1])

@@ -152,6 +152,13 @@ def test_those_without_a_step_size_replay_too(name):
     assert_allclose(weights(replayed), train(eager, 5), rtol=1e-13)
 
 
+def test_sparse_adam_steps_a_single_number():
+    weight = leaf(1.0)
+    weight.grad = tinyreg.tensor(3.0, dtype=weight.dtype)
+    optim.SparseAdam([weight], lr=0.25).step()
+    assert weight.item() == pytest.approx(0.75)
+
+
 @every_run
 def test_step_size_is_how_far_a_steady_gradient_moves_a_weight(name, options):
     weight, options = leaf([0.0, 0.0]), options | {"weight_decay": 0, "maximize": False}

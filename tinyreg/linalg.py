@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import contractions, dtypes, norms
 from tinyreg.ops.creation import eye
@@ -58,6 +59,7 @@ def vector_norm(
     return norms.norm(x, ord, dim, keepdim, dtype=dtype)
 
 
+@checks_flags
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -95,6 +97,7 @@ def norm(
     return matrix_norm(input, ord, axes, keepdim, dtype=dtype)
 
 
+@checks_flags
 def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     """U, S and Vh with A = U · diag(S) · Vh. What `full_matrices` adds has no gradient."""
     u, s, vh = thin_svd(A)
@@ -103,6 +106,7 @@ def svd(A: Tensor, full_matrices: bool = True) -> SVD:
     return SVD(u, s, vh)
 
 
+@checks_flags
 def svd_with_v(input: Tensor, some: bool = True) -> TransposedSVD:
     """`tinyreg.svd`, which gives V rather than its transpose."""
     u, s, vh = svd(input, full_matrices=not some)
@@ -137,11 +141,13 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     return eigh(A, UPLO).eigenvalues
 
 
+@checks_flags
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with A = L · Lᵀ, or its transpose."""
     return _cholesky(A.mT).mT if upper else _cholesky(require_tensor(A))
 
 
+@checks_flags
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """X with A · X = B, or with X · A = B."""
     a, b = require_tensor(A)._array, require_tensor(B)._array
@@ -157,6 +163,7 @@ def _identity(a: Tensor) -> Tensor:
     return eye(a.shape[-1], dtype=a.dtype)
 
 
+@checks_flags
 def solve_triangular(
     A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -185,11 +192,11 @@ def pinv(A: Tensor, rcond: float | None = None, *, rtol: float | None = None) ->
     return pseudoinverse(A, _cutoff(A, rcond if rtol is None else rtol))[0]
 
 
-def matrix_rank(A: Tensor, *, atol: float = 0.0, rtol: float | None = None) -> Tensor:
+def matrix_rank(A: Tensor, *, atol: float | None = None, rtol: float | None = None) -> Tensor:
     """The number of singular values above `atol`, and above `rtol` times the largest."""
     values = svdvals(A.detach())
     relative = 0 if atol and rtol is None else _cutoff(A, rtol)
-    return (values > (values[..., :1] * relative).clamp_min(atol)).sum(-1)
+    return (values > (values[..., :1] * relative).clamp_min(atol or 0.0)).sum(-1)
 
 
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None) -> LeastSquares:

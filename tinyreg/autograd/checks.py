@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.engine import grad
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.modes import enable_grad
@@ -21,6 +22,7 @@ class GradcheckError(RuntimeError):
 
 
 @enable_grad()
+@checks_flags
 def gradcheck(
     func: Callable[..., Any],
     inputs: Any,

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags, flag
 from tinyreg.autograd.graph import (
     RETAIN,
     Bundle,
@@ -66,6 +67,7 @@ def accumulate(tensor: Tensor, grad: Tensor, create_graph: bool) -> None:
         mark_edited(total)
 
 
+@checks_flags
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -104,8 +106,9 @@ def _walk(
     outputs: Tensors, seeds: Seeds, ends: Collection[Node] | None, retain: bool | None, create: bool
 ) -> tuple[dict[Any, Any], set[Node]]:
     """The gradients at `ends` (or at all leaves), and which of them may share their memory."""
+    create = create and flag(create, "create_graph")
     lift = create or (tape.recording() is not None if tape.recorders else False)
-    retain = create if retain is None else retain
+    retain = create if retain is None else flag(retain, "retain_graph")
     edges, passed = _seeds(outputs, seeds, lift)
     useful = None if ends is None else _leading_to(ends := set(ends), edges)
     grads: dict[Any, Any] = {}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import (
     NO_VALUE,
     Node,
@@ -54,6 +55,7 @@ class Context:
         """Name results that have no gradient."""
         self._constants = tensors
 
+    @checks_flags
     def set_materialize_grads(self, value: bool) -> None:
         """Whether an unused result's gradient arrives as zeros (the default) or as None."""
         self._materialize = value

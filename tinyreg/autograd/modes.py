@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
+from tinyreg._flags import flag
+
 
 class _Mode(threading.local):
     enabled = True
@@ -75,14 +77,14 @@ class inference_mode(_Switch):
 
     def __init__(self, mode: bool = True) -> None:
         super().__init__()
-        self.enabled = not mode
+        self.enabled = not flag(mode, "mode")
 
 
 class set_grad_enabled(_Switch):
     """Set the mode at once, or for a `with` block or a decorated function."""
 
     def __init__(self, mode: bool) -> None:
-        self.enabled, self._previous = bool(mode), []
+        self.enabled, self._previous = flag(mode, "mode"), []
         super().__enter__()
 
     def __enter__(self) -> None:

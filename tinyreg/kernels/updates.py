@@ -189,7 +189,7 @@ def sparse_adam(
     number, g = this_step(step, 1), portion(grad, weight, 0)
     rate = settings[0] * math.sqrt(1 - settings[4] ** number) / (1 - settings[3] ** number)
     arrays, scales = (weight, grad, mean, square), (rate, 0.0, 1.0, settings[5])
-    width = max(1, weight.size // max(1, len(weight)))
+    width = max(1, weight.size // max(1, (*weight.shape, 1)[0]))  # a 0-d weight is one row
     for first in range(0, weight.size, width):
         row, used = advance(g, first), False
         for j in range(width):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.function import Function
 from tinyreg.autograd.graph import Hook
@@ -53,6 +54,7 @@ class Hookable:
             return self.forward(*args, **kwargs)
         return self.forward(args[0]) if len(args) == 1 else self.forward(args[0], args[1])
 
+    @checks_flags
     def register_forward_pre_hook(
         self, hook: Callback, *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
@@ -62,6 +64,7 @@ class Hookable:
         """
         return self._add_hook("_forward_pre_hooks", hook, prepend, with_kwargs=with_kwargs)
 
+    @checks_flags
     def register_forward_hook(
         self,
         hook: Callback,
@@ -78,10 +81,12 @@ class Hookable:
         options = {"with_kwargs": with_kwargs, "always_call": always_call}
         return self._add_hook("_forward_hooks", hook, prepend, **options)
 
+    @checks_flags
     def register_full_backward_pre_hook(self, hook: Callback, prepend: bool = False) -> Hook:
         """Call `hook(module, grad_output)` first. It may return a new `grad_output`."""
         return self._add_hook("_backward_hooks", hook, prepend, before_backward=True)
 
+    @checks_flags
     def register_full_backward_hook(self, hook: Callback, prepend: bool = False) -> Hook:
         """Call `hook(module, grad_input, grad_output)`. It may return a new `grad_input`."""
         return self._add_hook("_backward_hooks", hook, prepend)

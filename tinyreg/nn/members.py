@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn.hooks import Hookable
 from tinyreg.nn.parameter import Parameter, aligned_copy
@@ -164,7 +165,7 @@ def named(
     root: Module, kind: type[Members], prefix: str, recurse: bool, once: bool
 ) -> Iterator[Any]:
     """The members of one kind, with their dotted names."""
-    seen = set()
+    seen, recurse, once = set(), flag(recurse, "recurse"), flag(once, "remove_duplicate")
     for path, module in walk(root, prefix, set(), once) if recurse else [(prefix, root)]:
         for name, value in kind.of(module):
             if value is not None and not (once and id(value) in seen):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import members, printing, state
@@ -88,6 +89,7 @@ class Module(Hookable):
         """Add a parameter under a name."""
         Parameters(self).register(name, param)
 
+    @checks_flags
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not trained. It is part of `state_dict()` if `persistent`."""
         Buffers(self).register(name, tensor)
@@ -98,6 +100,7 @@ class Module(Hookable):
         """The submodule with this dotted name."""
         return members.find(self, target, Children) if target else self
 
+    @checks_flags
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put a submodule at this dotted name. With `strict`, one must be there already."""
         if strict:
@@ -117,6 +120,7 @@ class Module(Hookable):
         """Each direct submodule once, with its name."""
         return members.named(self, Children, "", recurse=False, once=True)
 
+    @checks_flags
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
@@ -147,7 +151,7 @@ class Module(Hookable):
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter once."""
-        if recurse and type(self).named_parameters is Module.named_parameters:
+        if recurse is True and type(self).named_parameters is Module.named_parameters:
             yield from members.all_parameters(self)
         else:
             yield from (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -189,6 +193,7 @@ class Module(Hookable):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget every parameter's gradient, or fill it with zeros."""
+        set_to_none = set_to_none is True or flag(set_to_none, "set_to_none")
         for parameter in self.parameters():
             if set_to_none:
                 parameter._grad = None
@@ -241,6 +246,7 @@ class Module(Hookable):
 
     _save_to_state_dict, _load_from_state_dict = state.save_own, state.load_own
 
+    @checks_flags
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> state.IncompatibleKeys:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import dtypes
@@ -63,6 +64,7 @@ def is_lazy(param: Any) -> bool:
     return isinstance(param, UninitializedParameter)
 
 
+@checks_flags
 def Buffer(data: Tensor, *, persistent: bool = True) -> Tensor:
     """A tensor that a module registers as a buffer once it is assigned as an attribute."""
     buffer = dtypes.require_tensor(data).detach()

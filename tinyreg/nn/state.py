@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.nn.members import Buffers, Children, Parameters
@@ -74,7 +75,7 @@ def _saved_tensors(module: Module) -> list[tuple[str, Tensor]]:
 def save_own(module: Module, destination: Any, prefix: str, keep_vars: bool) -> None:
     """Add this module's own entries to a state. A subclass may override it."""
     for name, value in _saved_tensors(module):
-        if not keep_vars:
+        if not flag(keep_vars, "keep_vars"):
             value = wrap(value._array, None, _Witness(value._version))  # type: ignore[arg-type]
         destination[prefix + name] = value
     if hasattr(module, "get_extra_state"):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd import engine
 from tinyreg.autograd.graph import RETAIN, Hook, Leaf, Node, wrap
 from tinyreg.autograd.modes import mode
@@ -24,6 +25,7 @@ def requires_grad(self: Tensor) -> bool:
 
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Start or stop collecting this leaf's gradient."""
+    requires_grad = flag(requires_grad, "requires_grad")
     if requires_grad and node_of(self) is None:
         if self._array.dtype.kind != "f":
             raise RuntimeError(

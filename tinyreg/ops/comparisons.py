@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.dtypes import Operand, promote, require_tensor
 from tinyreg.ops.pointwise import unary
@@ -155,12 +156,15 @@ def isneginf(input: Tensor) -> Tensor:
     return eq(input, -math.inf)
 
 
+@checks_flags
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Where |input − other| <= atol + rtol · |other|."""
     if require_tensor(input).dtype is not require_tensor(other).dtype:
         raise RuntimeError(f"cannot compare {input.dtype} with {other.dtype}: convert one")
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"rtol and atol must be zero or more, not {rtol} and {atol}")
     gap = (input.detach() * 1.0 - other.detach()).abs()
     close = eq(input, other) | (isfinite(gap) & (gap <= atol + (rtol * other.detach()).abs()))
     return close | (isnan(input) & isnan(other)) if equal_nan else close

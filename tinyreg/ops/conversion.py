@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd import graph
 from tinyreg.autograd.graph import Variable, read
 from tinyreg.autograd.modes import mode
@@ -110,7 +111,7 @@ def to(
     result = self if dtype is None else cast(self, dtypes.to_numpy(dtype))
     if memory_format and memory_format is dtypes.memory_format.contiguous_format:
         result = result.contiguous()
-    return self.clone() if copy and result is self else result
+    return self.clone() if copy and flag(copy, "copy") and result is self else result
 
 
 def converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
@@ -165,7 +166,7 @@ def tolist(self: Tensor) -> Any:
 
 def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
     """The same memory as a NumPy array."""
-    if mode.enabled and not force and node_of(self) is not None:
+    if mode.enabled and not (force and flag(force, "force")) and node_of(self) is not None:
         raise RuntimeError("this tensor requires grad: use tensor.detach().numpy()")
     return read(self).view()
 

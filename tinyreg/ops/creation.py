@@ -70,7 +70,7 @@ def make(
         result = wrap(tape.empty(shape, kind))
     else:
         result = wrap(tape.full(shape, storable(values, kind), kind))
-    return result.requires_grad_() if requires_grad else result
+    return result.requires_grad_(requires_grad) if requires_grad else result
 
 
 def from_numpy(ndarray: np.ndarray) -> Tensor:
@@ -208,16 +208,32 @@ def arange(
     by = _number(step)
     if not by or not 0 <= (count := (last - first) / by) < math.inf:
         raise RuntimeError(f"steps of {by} do not lead from {first} to {last}")
-    if type(first + by) is int:
-        values = np.arange(first, last, by)
+    kind = dtypes.to_numpy(options.get("dtype"), dtypes.number_dtype(type(first + last + by)))
+    if kind.kind != "f":  # as in PyTorch, the start and the step lose their fractions first
+        if not int(by):
+            raise ValueError(f"integers cannot step by {by}: leave out dtype, and convert after")
+        first, by = int(first), int(by)
+    if kind == np.int64:  # and for this dtype alone, so does the end
+        values = np.arange(first, int(last), by)
     else:  # NumPy would add up the rounding errors of the step
         values = first + by * np.arange(math.ceil(count))
-    return make(values.shape, values, dtypes.number_dtype(type(first + last + by)), **options)
+    return make(values.shape, values, kind, **options)
+
+
+def _evenly(start: Operand, end: Operand, steps: int, options: Options) -> np.ndarray:
+    """Each value is counted from the nearer end. For an integer dtype, the ends are cut first."""
+    first, last, (count,) = _number(start), _number(end), shape_of((steps,))
+    if count < 2:
+        return np.full(count, float(first))
+    if dtypes.to_numpy(options.get("dtype")).kind != "f":
+        first, last = int(first), int(last)
+    offsets = np.arange(count) * ((last - first) / (count - 1))
+    return np.where(np.arange(count) < count // 2, first + offsets, last - offsets[::-1])
 
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`."""
-    values = np.linspace(_number(start), _number(end), shape_of((steps,))[0])
+    values = _evenly(start, end, steps, options)
     return make(values.shape, values, **options)
 
 
@@ -225,7 +241,7 @@ def logspace(
     start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
     """`base` to the powers of `linspace`."""
-    values = tape.quietly(np.power, base, linspace(start, end, steps, dtype=dtypes.float64)._array)
+    values = tape.quietly(np.power, base, _evenly(start, end, steps, options))
     return make(values.shape, values, **options)
 
 

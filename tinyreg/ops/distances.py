@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 __all__ = ["cdist"]
 
 _FEW_ROWS = 25  # up to which the differences of all pairs are simply made
+_DIRECT_ROWS = {
+    "use_mm_for_euclid_dist_if_necessary": _FEW_ROWS,
+    "use_mm_for_euclid_dist": 0,
+    "donot_use_mm_for_euclid_dist": np.inf,
+}
 
 
 def _manhattan_forward(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -52,16 +57,27 @@ _manhattan = op(
 )
 
 
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`.
+
+    `compute_mode` says when p = 2 goes through a matrix product, which is quick but inexact near 0.
+    """
+    if compute_mode not in _DIRECT_ROWS:
+        raise ValueError(f"compute_mode must be one of {list(_DIRECT_ROWS)}, not {compute_mode!r}")
     left, right = require_tensor(x1)._array.shape, require_tensor(x2)._array.shape
     if min(len(left), len(right)) < 2 or left[-1] != right[-1]:
         raise RuntimeError(f"cdist needs rows of one length, not shapes {left} and {right}")
     if p < 0:
         raise RuntimeError(f"cdist needs p >= 0, not {p}")
-    if p not in (1, 2) or max(left[-2], right[-2]) <= _FEW_ROWS:
+    few = _DIRECT_ROWS[compute_mode] if p == 2 else _FEW_ROWS
+    if p not in (1, 2) or max(left[-2], right[-2]) <= few:
         return norm(x1.unsqueeze(-2) - (x2 if len(right) == 2 else x2.unsqueeze(-3)), p, -1)
-    if p == 2:  # less exact near 0
+    if p == 2:
         squares = x1.square().sum(-1, True) + x2.square().sum(-1).unsqueeze(-2) - (2 * x1) @ x2.mT
         return squares.clamp_min(1e-30).sqrt()
     kernel_dtype("cdist", x1, x2)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import ordering
@@ -76,7 +77,9 @@ def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     x = require_tensor(input)._array
     axes = () if dim in ((), []) else axes_of(dim, x.ndim)  # elsewhere, none stands for all
     if suits_numpy(x.size):
-        result = wrap(np.asarray(ufunc.reduce(x, axes, keepdims=keepdim), order="C"))
+        result = wrap(
+            np.asarray(ufunc.reduce(x, axes, keepdims=flag(keepdim, "keepdim")), order="C")
+        )
     else:
         result = wrap(fold(ufunc, x if x.dtype.kind == "b" else tape.copy(x, bool), axes, keepdim))
     return result.byte() if x.dtype.kind == "u" else result
@@ -116,7 +119,7 @@ def _place_of_extreme(input: Tensor, dim: int | None, keepdim: bool, largest: bo
     place = None if dim is None else axis(dim, x.ndim)
     if x.size and x.ndim and suits_numpy(x.size):
         find: Any = x.argmax if largest else x.argmin
-        return wrap(np.asarray(find(place, keepdims=keepdim), order="C"))
+        return wrap(np.asarray(find(place, keepdims=flag(keepdim, "keepdim")), order="C"))
     axes = axes_of(place, x.ndim)
     shape, lines = layout(x.shape, axes, keepdim)
     if not lines[1]:

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
 from tinyreg.kernels.lookups import check_range
-from tinyreg.ops.creation import full_like
+from tinyreg.ops import dtypes
+from tinyreg.ops.choices import masked_fill
+from tinyreg.ops.creation import full_like, zeros
 from tinyreg.ops.dtypes import Operand, operand, require_tensor
-from tinyreg.ops.edits import edit_by, on_a_copy
+from tinyreg.ops.edits import edit_by, is_tracked, on_a_copy, overwrite
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.lookups import Span, elements, range_message, slices
 from tinyreg.ops.shapes import axis, broadcast_shapes, remembered
@@ -139,6 +142,7 @@ _scatter_extreme = op(
 )
 
 
+@checks_flags
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -155,6 +159,10 @@ def scatter_reduce(
     place = axis(dim, require_tensor(input)._array.ndim)
     corner = _corner(input, require_indices(index), place)
     sent = _corner(source_for(input, src), index, None)
+    if not input._array.ndim:  # as one element of a vector
+        return scatter_reduce(
+            input[None], 0, index[None], src[None], reduce, include_self=include_self
+        )[0]
     result = _scatter_extreme(corner, sent, place, index, reduce == "amax", include_self)
     if corner is input:
         return result
@@ -188,7 +196,13 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Write `value` into the slices that `index` names."""
-    return edit_by(slices.put_, input, operand(value), *_along(input, dim, index, True), False)
+    span, vector = _along(input, dim, index, True)
+    if not is_tracked(value):
+        return edit_by(slices.put_, input, operand(value), span, vector, False)
+    # Through a mask, a slice that is named twice counts once in the value's gradient.
+    line = [size if i == span[0] else 1 for i, size in enumerate(input._array.shape)]
+    mask = slices.put(zeros(line, dtype=dtypes.bool), True, span, vector, False)
+    return overwrite(input, masked_fill(input, mask, value), True)
 
 
 def _write_slices(input: Tensor, dim: int, index: Tensor, source: Tensor, add: bool) -> Tensor:

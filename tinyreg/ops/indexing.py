@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import Variable, read, tensor_types, wrap
 from tinyreg.kernels.lookups import flat_index
 from tinyreg.ops.choices import masked_fill, require_mask
@@ -113,6 +114,7 @@ def _paired(first: np.ndarray, rows: int, second: np.ndarray, columns: int) -> n
     return out
 
 
+@checks_flags
 def index_put_(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd.op import op
 from tinyreg.ops import dtypes
 from tinyreg.ops.arithmetic import _add, _div, _pow
@@ -97,7 +98,7 @@ def _settings(
     if isinstance(dim, bool):
         dim, unbiased = None, dim
     if correction is None:
-        correction = unbiased is None or unbiased
+        correction = unbiased is None or flag(unbiased, "unbiased")
     axes = axes_of(dim, require_floats(input, "a variance")._array.ndim)
     return axes, keepdim, float(max(count(input._array.shape, axes) - correction, 0))
 
@@ -158,7 +159,9 @@ def norm(
         return _norm(x, axes, keepdim, 1.0)
     if p == "nuc" and len(axes) == 2:
         nuclear = svdvals(moved_last(x, axes)).sum(-1)
-        return _reshape(nuclear, kept(x._array.shape, axes)) if keepdim else nuclear
+        return (
+            _reshape(nuclear, kept(x._array.shape, axes)) if flag(keepdim, "keepdim") else nuclear
+        )
     if isinstance(p, str) or p is None:
         raise RuntimeError(f"p must be a number, 'fro', or 'nuc' over two dimensions, not {p!r}")
     if p == 0:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags, flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import ordering
@@ -45,7 +46,7 @@ def _indices(input: Tensor, dim: int, places: np.ndarray, keepdim: bool = True) 
     """Places in `_lines`, in the dimensions of the input."""
     if shape := list(input._array.shape):
         shape[dim] = places.shape[1]
-        if not keepdim:
+        if not flag(keepdim, "keepdim"):
             del shape[dim]
     return wrap(places.reshape(shape))
 
@@ -109,7 +110,9 @@ def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
     """The indices that sort along `dim`. The sort is always stable."""
-    return _indices(input, dim, tape.call_python(_order, _lines(input, dim), descending))
+    return _indices(
+        input, dim, tape.call_python(_order, _lines(input, dim), flag(descending, "descending"))
+    )
 
 
 @numpy_keywords
@@ -125,7 +128,7 @@ def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Selection:
     """The `k` largest or smallest elements along `dim`, always in order, and where they were."""
-    lines = _lines(input, dim)
+    lines, largest = _lines(input, dim), flag(largest, "largest")
     k = _require_rank(lines, k, 0 if input._array.ndim else 1)
     if 0 < k <= _FEW:
         places = tape.empty((len(lines), k, lines.shape[2]), np.int64)
@@ -166,6 +169,7 @@ def _search(rows: np.ndarray, values: np.ndarray, side: Any) -> np.ndarray:
     return np.array(each, np.int64).reshape(values.shape)
 
 
+@checks_flags
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import planes as kernels
@@ -175,7 +176,7 @@ def mix(input: Tensor, mixing: Mixing) -> Tensor:
 
 def window_maxima(input: Tensor, windows: Windows, return_indices: bool) -> Any:
     """The maximum of each window and, if asked, where it lies in its flattened plane."""
-    if not return_indices:
+    if not (return_indices and flag(return_indices, "return_indices")):
         return _in_floats(_max, input, windows)
     x = input._array
     maxima, winners = _maxima(x if x.dtype.char in "fd" else tape.copy(x, np.float64), windows)

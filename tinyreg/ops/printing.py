@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import read
 from tinyreg.ops import dtypes
 
@@ -28,6 +29,7 @@ _OPENING = "tensor("
 options = SimpleNamespace(**_DEFAULTS)
 
 
+@checks_flags
 def set_printoptions(
     precision: int | None = None,
     threshold: float | None = None,

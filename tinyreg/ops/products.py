@@ -41,6 +41,8 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
         raise _dtype_error(kind, bias.dtype)
     elif bias.ndim != 1 or bias.size != width:
         raise RuntimeError(f"a bias of shape {bias.shape} does not fit {width} output features")
+    elif kind.kind != "f":  # the kernel multiplies only floats
+        return tape.apply(np.add, _product(a, b, None), bias)
     out = tape.empty((height, width), kind)
     tape.in_parts(products.matmul, height * depth * width)(a, b, bias, out)
     return out
@@ -206,5 +208,7 @@ def _blend(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     shape, own = product._array.shape, require_tensor(input)._array.shape
     if broadcast_shapes(own, shape) != shape:
         raise RuntimeError(f"shape {own} cannot be added to a product of shape {shape}")
+    if product._array.dtype.kind != "f":  # as in PyTorch, the scales take the dtype of the product
+        beta, alpha = int(beta), int(alpha)
     scaled = product if alpha == 1 else product * alpha
     return scaled + (input if beta == 1 else input * beta) if beta else scaled

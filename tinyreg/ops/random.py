@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.kernels import random
 from tinyreg.kernels.compiler import Kernel
@@ -155,6 +156,7 @@ def bernoulli(
     return draw(random.bernoulli, array.shape, array.dtype, generator, chances)
 
 
+@checks_flags
 def multinomial(
     input: Tensor,
     num_samples: int,

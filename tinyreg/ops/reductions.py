@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels import sums
@@ -55,12 +56,14 @@ def _spread(g: Any, shape: tuple[int, ...], axes: tuple[int, ...]) -> Any:
 def layout(shape: tuple[int, ...], axes: tuple[int, ...], keepdim: bool) -> Any:
     """The result's shape and the input's in three dimensions, if the axes are adjacent."""
     start, end = (min(axes), max(axes) + 1) if axes else (0, 0)
-    result = kept(shape, axes) if keepdim else shape[:start] + shape[end:]
+    result = kept(shape, axes) if flag(keepdim, "keepdim") else shape[:start] + shape[end:]
     return end - start == len(axes) and (result, in_three(shape, start, end))
 
 
 def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
     """A reduction of an array. The result is contiguous, as `view` may expect."""
+    if type(keepdim) is not bool:
+        keepdim = flag(keepdim, "keepdim")
     if not x.size and ufunc.identity is None and not count(x.shape, axes):
         raise RuntimeError(f"a tensor of shape {x.shape} has no extreme along dimensions {axes}")
     if x.size >= 1024 and x.flags.c_contiguous and (plan := layout(x.shape, axes, keepdim)):
@@ -80,6 +83,8 @@ def total(
     x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float = 1.0, squares: bool = False
 ) -> np.ndarray:
     """The sum of an array, or of its squares, over a divisor."""
+    if type(keepdim) is not bool:
+        keepdim = flag(keepdim, "keepdim")
     plan = layout(x.shape, axes, keepdim)
     if not (plan and x.size and x.dtype.char in "fd" and x.flags.c_contiguous):
         return _awkward_total(x, axes, keepdim, divisor, squares)
@@ -151,6 +156,8 @@ def sum_to_size(self: Tensor, *size: Ints) -> Tensor:
     shape, target = self._array.shape, sizes(size)
     if broadcast_shapes(shape, target) != shape:
         raise RuntimeError(f"shape {shape} cannot be summed to {target}")
+    if shape == target:
+        return self
     axes = tuple(i for i, n in enumerate((1,) * (len(shape) - len(target)) + target) if n == 1)
     return _unbroadcast(summable(self, None), axes, target)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd.graph import Variable, read, tensor_types, wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
@@ -113,7 +114,7 @@ def _width(part: Any) -> int:
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements other than 0: a row for each, or a vector per dimension."""
     array = read(require_tensor(input))
-    if as_tuple:
+    if as_tuple and flag(as_tuple, "as_tuple"):
         found = (array if array.ndim else array[None]).nonzero()
         return tuple([wrap(np.ascontiguousarray(i)) for i in found])
     return wrap(np.ascontiguousarray(np.argwhere(array)))

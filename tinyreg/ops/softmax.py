@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg.autograd.op import op
 from tinyreg.kernels import softmax as kernels
 from tinyreg.ops import Op, dtypes
@@ -57,7 +58,7 @@ def _logsumexp_forward(x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> n
     top = fold(np.maximum if x.size else np.add, x, axes, True)
     shift = _where(tape.apply(np.isinf, top), 0, top)
     out = tape.apply(np.add, tape.apply(np.log, _sum(_exp(_sub(x, shift)), axes, True)), shift)
-    return out if keepdim else out.squeeze(axes)
+    return out if keepdim and flag(keepdim, "keepdim") else out.squeeze(axes)
 
 
 _softmax = op(

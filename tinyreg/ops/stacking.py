@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import Variable
 from tinyreg.ops.dtypes import require_tensor
 from tinyreg.ops.joining import cat, stack
@@ -109,6 +110,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return tensors[0] if len(tensors) == 1 else stack(meshgrid(tensors), -1).flatten(0, -2)
 
 
+@checks_flags
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """A row for each way to choose `r` elements of a vector."""
     if input.ndim != 1 or r < 1:

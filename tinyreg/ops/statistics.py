@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops.creation import as_tensor
@@ -59,6 +60,7 @@ def _runs(input: Tensor, dim: int | None, inverse: bool, counts: bool, sort: boo
     return tuple(map(wrap, results)) if inverse or counts else wrap(results[0])
 
 
+@checks_flags
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -73,6 +75,7 @@ def unique(
     return _runs(input, dim, return_inverse, return_counts, sort=True)
 
 
+@checks_flags
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
@@ -120,6 +123,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return wrap(tape.call_python(_histogram, require_floats(input, "histc")._array, bins, min, max))
 
 
+@checks_flags
 def isin(elements: Operand, test_elements: Operand, *, invert: bool = False) -> Tensor:
     """Where an element is among `test_elements`."""
     x, candidates = array_beside(test_elements, elements), array_beside(elements, test_elements)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels import updates
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
@@ -50,6 +51,7 @@ class Adam(_Moments):
     Its `weight_decay` joins the gradient, so it is an L2 penalty and not true decay.
     """
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -72,6 +74,7 @@ class Adam(_Moments):
 class AdamW(Adam):
     """Adam with true decay, w ← (1 − lr·weight_decay)·w (Loshchilov and Hutter, 2019)."""
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -101,6 +104,7 @@ class RAdam(_Moments):
 
     _rectified = True
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -124,6 +128,7 @@ class NAdam(_Moments):
     _kernel = updates.nadam
     _update_one = FusedOptimizer._update_one
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -153,6 +158,7 @@ class SparseAdam(FusedOptimizer):
 
     _kernel = updates.sparse_adam
 
+    @checks_flags
     def __init__(
         self,
         params: Params,

@@ -1,6 +1,7 @@
 """The other optimizers that give each weight a rate of its own."""
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels import adaptive
@@ -28,6 +29,7 @@ class RMSprop(_Adaptive):
 
     _kernel = adaptive.rmsprop
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -62,6 +64,7 @@ class Adagrad(_Adaptive):
 
     _kernel = adaptive.adagrad
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -94,6 +97,7 @@ class Adadelta(_Adaptive):
 
     _kernel = adaptive.adadelta
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -130,6 +134,7 @@ class Adamax(_Adaptive):
 
     _kernel = adaptive.adamax
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -163,6 +168,7 @@ class Rprop(FusedOptimizer):
 
     _kernel = adaptive.rprop
 
+    @checks_flags
     def __init__(
         self,
         params: Params,

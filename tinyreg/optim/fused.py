@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import tick
 from tinyreg.autograd.modes import enable_grad
@@ -115,6 +116,8 @@ class FusedOptimizer(Optimizer):
         for name, default in self.defaults.items():
             if name not in group and not isinstance(default, bool | None):
                 raise ValueError(f"this state has no {name}: {type(self).__name__} did not save it")
+            if isinstance(default, bool):
+                flag(group.get(name), name)
             if isinstance(group.get(name), str) or (name == "lr" and group[name] is None):
                 raise TypeError(f"{name} must be a number, not {group[name]!r}")
             require_nonnegative(name, group.get(name))

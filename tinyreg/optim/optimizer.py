@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, wrap
 
@@ -120,6 +121,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients."""
+        set_to_none = set_to_none is True or flag(set_to_none, "set_to_none")
         for group in self.param_groups:
             for parameter in group["params"]:
                 if set_to_none:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels import updates
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
@@ -12,6 +13,7 @@ from tinyreg.optim.optimizer import Group, Params, StepSize
 class SGD(FusedOptimizer):
     """v ← momentum·v + (1 − dampening)·g and w ← w − lr·v, where g includes weight_decay·w."""
 
+    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -66,6 +68,7 @@ class ASGD(FusedOptimizer):
 
     _kernel = updates.asgd
 
+    @checks_flags
     def __init__(
         self,
         params: Params,

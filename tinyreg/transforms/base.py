@@ -5,6 +5,7 @@ import math
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.transforms import images
 
@@ -16,7 +17,9 @@ Kind = TypeVar("Kind", bound=type)
 @dataclass_transform(frozen_default=True)
 def settings(kind: Kind) -> Kind:
     """Make a transform's annotated fields its frozen arguments."""
-    return dataclasses.dataclass(frozen=True, repr=False)(kind)  # type: ignore[return-value]
+    made: Any = dataclasses.dataclass(frozen=True, repr=False)(kind)
+    made.__init__ = checks_flags(made.__init__)
+    return made
 
 
 class Transform:

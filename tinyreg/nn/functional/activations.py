@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
@@ -80,22 +81,26 @@ _gated = _fused(kernels.gated, _curved(_gated_slope), "silu")
 _softplus = _fused(kernels.smooth_relu, _curved(_softplus_slope), "softplus")
 
 
-def _edited(function: Callable[..., Tensor], input: Tensor, *settings: Any) -> Tensor:
+def _edited(
+    function: Callable[..., Tensor], input: Tensor, inplace: bool, *settings: Any
+) -> Tensor:
     """What `inplace=True` does."""
+    flag(inplace, "inplace")
     return input.copy_(function(input.clone() if mode.enabled else input, *settings))
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(input, 0)."""
-    return input.relu_() if inplace else pointwise.relu(input)
+    return input.relu_() if inplace and flag(inplace, "inplace") else pointwise.relu(input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """input above 0, and negative_slope · input below."""
     out = _leaky_relu(input, (negative_slope,))
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
+@checks_flags
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -109,7 +114,7 @@ def rrelu(
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
     out = input * ops.where(input > 0, 1.0, ops.rand_like(input) * (upper - lower) + lower)
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
 def hardtanh(
@@ -119,7 +124,7 @@ def hardtanh(
     if min_val > max_val:
         raise ValueError(f"hardtanh needs min_val <= max_val, not {min_val} and {max_val}")
     out = _hardtanh(input, (min_val, max_val))
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
@@ -129,18 +134,18 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """relu6(input + 3) / 6."""
-    return _edited(hardsigmoid, input) if inplace else _hardsigmoid(input, (0,))
+    return _edited(hardsigmoid, input, inplace) if inplace else _hardsigmoid(input, (0,))
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """input · hardsigmoid(input)."""
-    return _edited(hardswish, input) if inplace else _hardswish(input, (1,))
+    return _edited(hardswish, input, inplace) if inplace else _hardswish(input, (1,))
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """input above the threshold, and `value` elsewhere."""
     out = input.masked_fill(input <= threshold, value)
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -157,19 +162,19 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input above 0, and alpha · (e^input − 1) below."""
-    return _edited(elu, input, alpha) if inplace else _elu(input, (1.0, alpha, 1.0))
+    return _edited(elu, input, inplace, alpha) if inplace else _elu(input, (1.0, alpha, 1.0))
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input above 0, and alpha · (e^(input / alpha) − 1) below."""
     if alpha == 0:
         raise RuntimeError("celu divides by alpha, which cannot be 0")
-    return _edited(celu, input, alpha) if inplace else _elu(input, (1.0, alpha, 1 / alpha))
+    return _edited(celu, input, inplace, alpha) if inplace else _elu(input, (1.0, alpha, 1 / alpha))
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """An ELU scaled to keep mean 0 and variance 1 (Klambauer et al., 2017)."""
-    return _edited(selu, input) if inplace else _elu(input, (SELU_SCALE, SELU_DEPTH, 1.0))
+    return _edited(selu, input, inplace) if inplace else _elu(input, (SELU_SCALE, SELU_DEPTH, 1.0))
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -183,7 +188,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """input · sigmoid(input)."""
-    return _edited(silu, input) if inplace else _gated(input, (1.0, 0.0))
+    return _edited(silu, input, inplace) if inplace else _gated(input, (1.0, 0.0))
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
@@ -198,7 +203,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """input · tanh(softplus(input))."""
-    return _edited(mish, input) if inplace else input * tanh(softplus(input))
+    return _edited(mish, input, inplace) if inplace else input * tanh(softplus(input))
 
 
 def softsign(input: Tensor) -> Tensor:

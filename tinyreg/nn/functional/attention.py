@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to, wrap
 from tinyreg.autograd.op import op
@@ -124,6 +125,7 @@ def attend(
     return _mix(weights, value), weights
 
 
+@checks_flags
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

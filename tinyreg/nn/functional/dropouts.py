@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.activations import SELU_DEPTH
 from tinyreg.nn.module import Module
@@ -44,6 +45,10 @@ class _UnlessInEval:
 _TRAINING: Any = _UnlessInEval()
 
 
+def _is_training(training: bool) -> bool:
+    return bool(training) if training is _TRAINING else flag(training, "training")
+
+
 def check_probability(p: float) -> None:
     if not 0 <= p <= 1:
         raise ValueError(f"a dropout probability must lie between 0 and 1, not {p}")
@@ -58,7 +63,7 @@ def _as_rate(p: float) -> np.ndarray:
 def _mask(input: Tensor, p: float, training: bool, dims: int | None) -> Tensor | None:
     """Scaled draws for the first `dims` dimensions, or None if nothing is to be dropped."""
     check_probability(p)
-    if p == 0 or not training:
+    if p == 0 or not _is_training(training):
         return None
     array = require_tensor(input)._array
     if array.dtype.kind != "f":
@@ -70,7 +75,8 @@ def _mask(input: Tensor, p: float, training: bool, dims: int | None) -> Tensor |
 def _drop(input: Tensor, p: float, training: bool, inplace: bool, dims: int | None) -> Tensor:
     if (mask := _mask(input, p, training, dims)) is None:
         return input
-    return input.copy_(_mul(input, mask)) if inplace else _mul(input, mask)
+    out = _mul(input, mask)
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
 def dropout(
@@ -81,10 +87,10 @@ def dropout(
     Leaving out `training` inside a module that is in eval mode raises.
     """
     rate = _as_rate(float(p))
-    if p == 0 or not training:
+    if p == 0 or not (training if type(training) is bool else _is_training(training)):
         return input
     out = _dropout(require_tensor(input), current.generator.state, rate)
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
 def dropout1d(
@@ -118,7 +124,7 @@ def _saturate(input: Tensor, p: float, training: bool, inplace: bool, dims: int 
         return input
     gain = ((1 - p) / (1 + p * SELU_DEPTH**2)) ** 0.5
     out = ((input + SELU_DEPTH) * mask - SELU_DEPTH) * gain
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace and flag(inplace, "inplace") else out
 
 
 def alpha_dropout(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.autograd.op import op
@@ -112,11 +113,13 @@ def embedding(
     With `sparse`, the gradient has the same values and is stored densely all the same.
     """
     indices, padding = _prepare(input, weight, padding_idx, max_norm, norm_type)
-    scales = _inverse_frequencies(indices, weight) if scale_grad_by_freq else None
+    scaled = scale_grad_by_freq and flag(scale_grad_by_freq, "scale_grad_by_freq")
+    scales = _inverse_frequencies(indices, weight) if scaled else None
     rows = _look_up(weight, indices, padding, scales)
     return rows if indices is input else rows.reshape(*input._array.shape, weight._array.shape[1])
 
 
+@checks_flags
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
@@ -32,6 +33,7 @@ def _affine_basis(height: int, width: int, corners: bool, kind: np.dtype) -> np.
     return basis.reshape(6, -1)
 
 
+@checks_flags
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The positions (N, H, W, 2) to which matrices (N, 2, 3) send the pixels of (N, C, H, W)."""
     shape, kind = require_tensor(theta)._array.shape, theta._array.dtype
@@ -94,6 +96,7 @@ _slopes: Op = op(
 )
 
 
+@checks_flags
 def grid_sample(
     input: Tensor,
     grid: Tensor,

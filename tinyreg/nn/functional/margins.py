@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
@@ -81,6 +82,7 @@ def cosine_embedding_loss(
     return reduced(ops.where(target == 1, 1 - cosine, apart), reduction, size_average, reduce)
 
 
+@checks_flags
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels.normalization import GIVEN, MEASURED, UNCENTRED, track
@@ -22,6 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@checks_flags
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -68,9 +70,12 @@ def counted_batch_norm(
     output = normalize(input, layout, weight, bias, eps, MEASURED, moments)
     if tracked and size:
         _track(moments, size, momentum, batches, running)
+    elif tracked and batches is not None:  # an empty batch moves nothing, but PyTorch counts it
+        batches.add_(1)
     return output
 
 
+@checks_flags
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, sliding, spatial_shape
@@ -36,7 +37,7 @@ def _tables(
     if any(2 * p > k for p, k in zip(padding, kernel, strict=True)):
         raise RuntimeError(f"padding {padding} must be at most half of kernel_size {kernel}")
     axes = zip(size, kernel, stride, padding, per_axis(dilation, rank, "dilation", 1), strict=True)
-    return [sliding(*axis, ceil_mode=ceil_mode) for axis in axes]
+    return [sliding(*axis, ceil_mode=flag(ceil_mode, "ceil_mode")) for axis in axes]
 
 
 def _cells(size: Sizes, output_size: Any) -> list[np.ndarray]:
@@ -77,7 +78,9 @@ def _means(size: Sizes, kernel: Any, stride: Any, padding: Any, *options: Any) -
         raise RuntimeError("divisor_override cannot be 0")
     if divisor is not None:
         return Mixing.separable(size, [(tables[0], 1 / divisor), *((t, 1) for t in tables[1:])])
-    margins = per_axis(padding if count_include_pad else 0, len(size), "padding")
+    margins = per_axis(
+        padding if flag(count_include_pad, "count_include_pad") else 0, len(size), "padding"
+    )
     return Mixing.separable(size, list(map(_mean_over, tables, size, margins)))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
@@ -18,7 +19,9 @@ Flag = bool | None  # `size_average` and `reduce`, the older way to name a reduc
 def chosen(reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
     """The reduction that the arguments name."""
     if size_average is not None or reduce is not None:
-        return "none" if reduce in (False,) else "sum" if size_average in (False,) else "mean"
+        averages = size_average is None or flag(size_average, "size_average")
+        reduces = reduce is None or flag(reduce, "reduce")
+        return "none" if not reduces else "mean" if averages else "sum"
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     return reduction

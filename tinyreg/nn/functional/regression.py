@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to
 from tinyreg.kernels import losses
@@ -121,6 +122,7 @@ def smooth_l1_loss(
     return _huber(*_paired(input, target), beta, 1 / beta if beta else 1.0, reduction)
 
 
+@checks_flags
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -140,6 +142,7 @@ def poisson_nll_loss(
     return reduced(each, reduction, size_average, reduce)
 
 
+@checks_flags
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -161,6 +164,7 @@ def gaussian_nll_loss(
     return reduced(each + math.log(2 * math.pi) / 2 if full else each, reduction)
 
 
+@checks_flags
 def kl_div(
     input: Tensor,
     target: Tensor,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.nn.functional.geometry import Size, per_axis, remembered, sliding, spatial_shape
@@ -137,6 +138,7 @@ def _resizing(size: Sizes, out: Any, factor: Any, mode: str, *options: Any) -> M
     return Mixing.separable(size, [_samples(*axis, mode, corners, kind) for axis in axes])
 
 
+@checks_flags
 def interpolate(
     input: Tensor,
     size: Size | None = None,

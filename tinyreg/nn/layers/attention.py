@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
@@ -24,6 +25,7 @@ class MultiheadAttention(Module):
 
     _shown = None
 
+    @checks_flags
     def __init__(
         self,
         embed_dim: int,
@@ -71,6 +73,7 @@ class MultiheadAttention(Module):
             elif name.endswith("bias"):
                 init.zeros_(parameter)
 
+    @checks_flags
     def forward(
         self,
         query: Tensor,

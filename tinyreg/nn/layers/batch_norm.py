@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.normalization import counted_batch_norm
@@ -22,6 +23,7 @@ class _Tracking(Normalization):
     _shown = "num_features eps= momentum= affine= bias= track_running_stats="
     _ranks: tuple[int, ...]  # how many dimensions an input may have
 
+    @checks_flags
     def __init__(
         self,
         num_features: int,
@@ -123,6 +125,7 @@ class LazyBatchNorm2d(Lazy, BatchNorm2d):
 
 
 class _InstanceNorm(_Tracking):
+    @checks_flags
     def __init__(
         self,
         num_features: int,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels import recurrent as kinds
 from tinyreg.nn import functional as F
@@ -27,6 +28,7 @@ def elman_mode(nonlinearity: str) -> str:
 class Recurrent(Module):
     """The weights and states of layers and cells alike. A suffix names one set of weights."""
 
+    @checks_flags
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, proj: int) -> None:
         super().__init__()
         if hidden_size <= 0:
@@ -102,6 +104,7 @@ class RNNCellBase(Recurrent):
 
     mode: str
 
+    @checks_flags
     def __init__(
         self,
         input_size: int,
@@ -130,6 +133,7 @@ class RNNCellBase(Recurrent):
 class RNNCell(RNNCellBase):
     """One step of an `RNN`."""
 
+    @checks_flags
     def __init__(
         self,
         input_size: int,

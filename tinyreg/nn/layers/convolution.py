@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.convolution import padding_pairs
@@ -25,6 +26,7 @@ class Convolution(Affine):
     _rank: int
     _function: Callable[..., Tensor]
 
+    @checks_flags
     def __init__(
         self,
         in_channels: int,
@@ -78,6 +80,7 @@ class _Transposed(Convolution):
     transposed = True
     _padding_modes = ("zeros",)
 
+    @checks_flags
     def __init__(
         self,
         in_channels: int,

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
@@ -38,6 +39,7 @@ class Table(Module):
             init.zeros_(self.weight[self.padding_idx])
 
     @classmethod
+    @checks_flags
     def from_pretrained(
         cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any
     ) -> Self:
@@ -52,6 +54,7 @@ class Table(Module):
 class Embedding(Table):
     """A vector for each index: see `functional.embedding`."""
 
+    @checks_flags
     def __init__(
         self,
         num_embeddings: int,
@@ -83,6 +86,7 @@ class EmbeddingBag(Table):
 
     _shown = "num_embeddings embedding_dim mode="
 
+    @checks_flags
     def __init__(
         self,
         num_embeddings: int,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
@@ -40,6 +41,7 @@ class Linear(Affine):
 
     _shown = "in_features= out_features= bias="
 
+    @checks_flags
     def __init__(
         self,
         in_features: int,
@@ -60,6 +62,7 @@ class LazyLinear(Lazy, Linear):
 
     _input_dim = -1
 
+    @checks_flags
     def __init__(
         self, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
@@ -71,6 +74,7 @@ class Bilinear(Affine):
 
     _shown, _fan_in = "in1_features= in2_features= out_features= bias=", slice(1, 2)
 
+    @checks_flags
     def __init__(
         self,
         in1_features: int,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
@@ -35,6 +36,7 @@ class GroupNorm(Normalization):
 
     _shown = "num_groups num_channels eps= affine= bias="
 
+    @checks_flags
     def __init__(
         self,
         num_groups: int,
@@ -61,6 +63,7 @@ class LayerNorm(Normalization):
 
     _shown = "normalized_shape eps= elementwise_affine= bias="
 
+    @checks_flags
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -83,6 +86,7 @@ class RMSNorm(Normalization):
 
     _shown = "normalized_shape eps= elementwise_affine="
 
+    @checks_flags
     def __init__(
         self,
         normalized_shape: int | Sequence[int],

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.layers.cells import Recurrent, elman_mode
@@ -16,6 +17,7 @@ __all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
 class RNNBase(Recurrent):
     """A stack of recurrent layers. It returns each step's output, and the last state."""
 
+    @checks_flags
     def __init__(
         self,
         mode: str,
@@ -39,7 +41,7 @@ class RNNBase(Recurrent):
             raise ValueError(f"proj_size={proj_size} needs an LSTM of a larger hidden_size")
         if dropout and num_layers == 1:
             message = f"dropout={dropout} acts between layers, so with num_layers=1 it does nothing"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = float(dropout), bidirectional
         for layer in range(num_layers):

@@ -1,9 +1,11 @@
 """The base of layers that only hold the settings of a function."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, dataclass_transform
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.utils._ownership import is_ours
@@ -23,10 +25,11 @@ class Thin(Module):
     def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
         if is_ours(cls):  # a user's annotations are not fields
             dataclasses.dataclass(cls, eq=False, repr=False, match_args=False)
+            cls.__init__ = checks_flags(cls.__init__)  # type: ignore[method-assign]
             cls._settings = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
         if function:
             cls._function = staticmethod(function)
-            if "training" in function.__code__.co_varnames:
+            if "training" in inspect.unwrap(function).__code__.co_varnames:
                 cls._settings.append("training")
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ import copy
 import math
 from typing import Any
 
+from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn import init
 from tinyreg.nn.layers.containers import ModuleList
@@ -39,6 +40,7 @@ class _Stack(Module):
 class TransformerEncoder(_Stack):
     """A stack of encoder layers. The last two options choose among PyTorch's fast paths only."""
 
+    @checks_flags
     def __init__(
         self,
         encoder_layer: Module,
@@ -57,7 +59,10 @@ class TransformerEncoder(_Stack):
         is_causal: bool | None = None,
     ) -> Tensor:
         return self._through(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
+            src,
+            src_mask=mask,
+            src_key_padding_mask=src_key_padding_mask,
+            is_causal=flag(is_causal, "is_causal"),
         )
 
 
@@ -76,6 +81,7 @@ class Transformer(Module):
 
     _shown = None
 
+    @checks_flags
     def __init__(
         self,
         d_model: int = 512,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.layers.attention import MultiheadAttention
@@ -23,6 +24,7 @@ class _Layer(Module):
     _shown = None
     _attentions: tuple[str, ...]
 
+    @checks_flags
     def __init__(
         self,
         d_model: int,

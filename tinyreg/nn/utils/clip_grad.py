@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.kernels import clipping
@@ -45,7 +46,7 @@ def get_total_norm(
         norm = wrap(tape.copy(tape.apply(np.sqrt, squares), tensors[0]._array.dtype).reshape(()))
     else:
         norm = ops.stack([tensor.detach().norm(order) for tensor in tensors]).norm(order)
-    if error_if_nonfinite and not norm.isfinite():
+    if flag(error_if_nonfinite, "error_if_nonfinite") and not norm.isfinite():
         raise RuntimeError(f"the total norm is non-finite ({norm.item()}), so it cannot be clipped")
     return norm
 

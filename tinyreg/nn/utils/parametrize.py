@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import no_grad
 from tinyreg.nn.layers.containers import ModuleDict, ModuleList
@@ -64,6 +65,7 @@ def is_parametrized(module: Module, tensor_name: str | None = None) -> bool:
     return bool(chains) if tensor_name is None else tensor_name in chains
 
 
+@checks_flags
 def register_parametrization(
     module: M, tensor_name: str, parametrization: Module, *, unsafe: bool = False
 ) -> M:
@@ -88,6 +90,7 @@ def register_parametrization(
     return module
 
 
+@checks_flags
 def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: bool = True) -> M:
     """Make a plain tensor of it again, with its computed value or else its stored one."""
     if not is_parametrized(module, tensor_name):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import public as ops
@@ -55,6 +56,7 @@ def checked_sizes(packed: PackedSequence) -> list[int]:
     return sizes
 
 
+@checks_flags
 def pad_sequence(
     sequences: Iterable[Tensor],
     batch_first: bool = False,
@@ -80,6 +82,7 @@ def pad_sequence(
     return cast(_join(parts, places, leading + shapes[0][1:]), kind)
 
 
+@checks_flags
 def unpad_sequence(
     padded_sequences: Tensor, lengths: Any, batch_first: bool = False
 ) -> list[Tensor]:
@@ -88,6 +91,7 @@ def unpad_sequence(
     return [sequence[: int(length)] for sequence, length in zip(batch, lengths, strict=True)]
 
 
+@checks_flags
 def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -106,6 +110,7 @@ def pack_padded_sequence(
     return PackedSequence(data, wrap(np.bincount(times)), *indices)
 
 
+@checks_flags
 def pad_packed_sequence(
     sequence: PackedSequence,
     batch_first: bool = False,
@@ -126,6 +131,7 @@ def pad_packed_sequence(
     return filled[wrap(np.ascontiguousarray(rows))], wrap(running.sum(0)[order])
 
 
+@checks_flags
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
     """Pack a list of sequences."""
     lengths = [len(sequence) for sequence in sequences]

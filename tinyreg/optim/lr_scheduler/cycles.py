@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg.optim.lr_scheduler.base import LRScheduler, function_state, per_group, require_choice
 from tinyreg.optim.lr_scheduler.decays import cosine_fall
 from tinyreg.optim.optimizer import Group, Optimizer
@@ -48,6 +49,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 class OneCycleLR(LRScheduler):
     """One rise to `max_lr` and one long fall, with momentum opposite (Smith and Topin, 2019)."""
 
+    @checks_flags
     def __init__(
         self,
         optimizer: Optimizer,
@@ -114,6 +116,7 @@ class OneCycleLR(LRScheduler):
 class CyclicLR(LRScheduler):
     """Triangles between `base_lr` and `max_lr`, with momentum opposite (Smith, 2017)."""
 
+    @checks_flags
     def __init__(
         self,
         optimizer: Optimizer,

@@ -6,6 +6,7 @@ from typing import Any, Generic
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops.streams import Generator
@@ -28,6 +29,7 @@ class DataLoader(Generic[Example]):
     workers and pinned memory change no result and `worker_init_fn` has no worker to run in.
     """
 
+    @checks_flags
     def __init__(
         self,
         dataset: Any,
