@@ -30,12 +30,12 @@ class Block(nn.Module):
 
 def network():
     tinyreg.manual_seed(0)
-    convolutions = nn.Conv2d(1, 3, 2), nn.Tanh(), nn.Conv2d(3, 2, 2), nn.Tanh(), nn.Flatten()
-    return nn.Sequential(*convolutions, nn.Linear(8, 6), Block(), nn.Linear(6, 3)).double()
+    convolutions = nn.Conv2d(2, 3, 2), nn.Tanh(), nn.Conv2d(3, 2, 2), nn.Tanh(), nn.Flatten()
+    return nn.Sequential(*convolutions, nn.Linear(12, 6), Block(), nn.Linear(6, 3)).double()
 
 
 def data(rows=ROWS_IN_BATCH):
-    return np.random.default_rng(0).normal(size=(rows, 1, 4, 4)), np.arange(rows) % 3
+    return np.random.default_rng(0).normal(size=(rows, 2, 4, 5)), np.arange(rows) % 3
 
 
 LAYERS = ("0", "2", "5", "6.inner", "7")
@@ -53,6 +53,7 @@ class Rendering:
         self.start = [w.detach().clone() for w in self.weights]
         self.x, self.y = map(torch.tensor, data())
         self.seen, self.past = {}, []
+        self.value = None  # the loss of the last step
 
     def output(self, x=None, enter=lambda name, h: h, weight=lambda name, w: w, gate=1):
         def layer(name, function, h):
@@ -70,7 +71,9 @@ class Rendering:
         return torch.autograd.grad(loss, list(self.parameters.values()))
 
     def descend(self, loss=None, gradients=None):
-        gradients = gradients or self.gradients(self.loss() if loss is None else loss)
+        if gradients is None:
+            self.value = self.loss() if loss is None else loss
+            gradients = self.gradients(self.value)
         for parameter, gradient in zip(self.parameters.values(), gradients, strict=True):
             parameter.data -= RATE * gradient
 
@@ -99,7 +102,8 @@ def l2sp(r):
 
 
 def decay(r):
-    gradients = r.gradients(r.loss())
+    r.value = r.loss()
+    gradients = r.gradients(r.value)
     r.map_weights(lambda w: w * (1 - RATE * 0.1))
     r.descend(gradients=gradients)
 
@@ -148,7 +152,8 @@ def adversarial(r):
 
 
 def sam(r):
-    first = r.gradients(r.loss())
+    r.value = r.loss()
+    first = r.gradients(r.value)
     norm = torch.cat([g.flatten() for g in first]).norm()
     r.descend(gradients=[-0.1 * g / norm / RATE for g in first])
     second = r.gradients(r.loss())
@@ -201,9 +206,16 @@ def mixup(r):
     mixed_descent(r, share * r.x + (1 - share) * r.x[order], share, order)
 
 
+def at_least_once(r, acted):
+    """A step may draw no change at all, but not all three steps."""
+    r.past.append(acted)
+    assert len(r.past) < 3 or any(r.past)
+
+
 def cutmix(r):
     seen = r.seen["0"].input
     box = (seen != r.x).any(0)[0]
+    at_least_once(r, box.any())
     assert torch.equal(box, box.any(1, keepdim=True) & box.any(0))
     order = (seen[:, None, 0][..., box] == r.x[:, 0][..., box]).all(-1).int().argmax(1)
     mixed_descent(r, torch.where(box, r.x[order], r.x), 1 - box.double().mean(), order)
@@ -211,6 +223,7 @@ def cutmix(r):
 
 def flips(r):
     flipped = (r.seen["0"].input != r.x).flatten(1).any(1)
+    at_least_once(r, flipped.any())
     r.descend(r.loss(torch.where(flipped[:, None, None, None], r.x.flip(3), r.x)))
 
 

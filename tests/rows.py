@@ -2,33 +2,66 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, cycle, product
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as shapes
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 
 import tinyreg
 from tinyreg import autograd, tape
 
-ANY = st.tuples(shapes.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3))
 LAYOUTS = ("contiguous", "transposed", "strided")
+
+
+class Sizes(NamedTuple):
+    """The shapes of a row's inputs: a strategy that reaches the edges, and a full set per layout.
+
+    Drawn shapes are often empty or of one element, where most wrong rules give right results.
+    """
+
+    drawn: st.SearchStrategy
+    full: tuple
+
+
+def any_shape(count=1):
+    drawn = shapes.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3)
+    full = [(3, 23), (2, 3, 4), (4, 5)]
+    return Sizes(drawn.map(lambda s: (s,) * count), tuple((s,) * count for s in full))
 
 
 def broadcasting(count=2):
     found = shapes.mutually_broadcastable_shapes(
         num_shapes=count, max_dims=3, min_side=0, max_side=3
     )
-    return found.map(lambda result: result.input_shapes)
+    # Each input is stretched along an axis of size 1, and each also gains an axis.
+    full = [(2, 1, 19), (3, 1), (19,)], [(3, 4), (2, 3, 1), (2, 1, 4)], [(3, 1), (4,), (2, 1, 1)]
+    return Sizes(found.map(lambda result: result.input_shapes), tuple(s[:count] for s in full))
 
 
-def sized(*patterns, low=1, high=3):
-    """Shapes from patterns such as "nk", "km": a letter is a drawn size, a digit a fixed one."""
-    letters = sorted({letter for pattern in patterns for letter in pattern if letter.isalpha()})
-    drawn = st.fixed_dictionaries(dict.fromkeys(letters, st.integers(low, high)))
-    return drawn.map(lambda size: tuple(tuple(int(size.get(c, c)) for c in p) for p in patterns))
+def sized(*patterns, low=1, high=3, most=9):
+    """Shapes from patterns such as "nk", "km": a letter is a size that varies, a digit a fixed one.
+
+    A small letter is drawn between `low` and `high`. A capital is drawn as 1, to save time. In the
+    full shapes every letter is between 2 and `most`.
+    """
+    letters = list(dict.fromkeys(filter(str.isalpha, "".join(patterns))))
+
+    def spelled(size):
+        return tuple(tuple(int(size.get(c, c)) for c in pattern) for pattern in patterns)
+
+    drawn = {c: st.integers(low, high) if c.islower() else st.just(1) for c in sorted(letters)}
+    full = [
+        {c: min(size, most) for c, size in zip(letters, cycle(sizes))}
+        for sizes in ((5, 9, 4, 3), (2, 3, 4), (4, 3, 2))
+    ]
+    return Sizes(st.fixed_dictionaries(drawn).map(spelled), tuple(map(spelled, full)))
+
+
+ANY = any_shape()
 
 
 def normal(random, shape):
@@ -57,16 +90,30 @@ class Row:
 
     name: str
     call: Callable
-    shapes: st.SearchStrategy = ANY
+    sizes: Sizes = ANY
     values: tuple[Callable, ...] = (normal,)  # one per input; the last one repeats
-    random: bool = False  # PyTorch's draws differ, so only shapes and dtypes are compared
+    random: bool = False  # PyTorch's draws differ, so they are compared on average
     reads_values: bool = False  # its shapes or branches depend on the data, so no tape can hold it
+
+    @property
+    def shapes(self):
+        return self.sizes.drawn
 
     def arrays(self, sizes, seed, dtype):
         random = np.random.default_rng(seed)
         makers = [*self.values, *[self.values[-1]] * len(sizes)]
         made = [np.asarray(make(random, size)) for make, size in zip(makers, sizes, strict=False)]
         return [a.astype(dtype) if a.dtype.kind == "f" else a for a in made]
+
+    def full_arrays(self, layout, dtype, unlike=()):
+        """Inputs of the full shapes. None is one value repeated, or equals its twin in `unlike`."""
+        for seed in range(100):
+            made = self.arrays(self.sizes.full[LAYOUTS.index(layout)], seed, dtype)
+            if all(a.size == 1 or a.std() for a in made) and not any(
+                map(np.array_equal, made, unlike)
+            ):
+                return made
+        raise ValueError(f"the values of {self.name} do not vary")
 
     def run(self, T, *tensors):
         T.manual_seed(0)  # the same masks on every call
@@ -89,20 +136,27 @@ def leaves(T, arrays, layout="contiguous"):
     return [T.from_numpy(laid_out(a, layout)).requires_grad_(a.dtype.kind == "f") for a in arrays]
 
 
-def with_gradients(T, outputs, inputs):
+def upstream(T, outputs, layout="contiguous"):
+    """A gradient for each output, in which no two numbers are the same."""
+    seeds = []
+    for number, y in enumerate(outputs):
+        wave = np.cos(np.arange(y.numel()) + 0.3 + 0.37 * number).reshape(tuple(y.shape))
+        seeds.append(T.tensor(wave.tolist(), dtype=y.dtype).reshape(y.shape))
+    if layout == "contiguous":
+        return seeds
+    return [T.from_numpy(laid_out(seed.numpy(), layout)) for seed in seeds]
+
+
+def tracked(tensors):
+    return [tensor for tensor in tensors if tensor.requires_grad]
+
+
+def with_gradients(T, outputs, inputs, layout="contiguous"):
     """The outputs, then the gradient of a fixed weighted sum of them for each float input."""
-    tracked, varied = (
-        [y for y in outputs if y.requires_grad],
-        [x for x in inputs if x.requires_grad],
-    )
-    if not tracked:
+    if not (ends := tracked(outputs)):
         return outputs
-    waves = [np.cos(np.arange(np.prod(y.shape, dtype=int)) + 0.3) for y in tracked]
-    seeds = [
-        T.tensor(w.tolist(), dtype=y.dtype).reshape(y.shape)
-        for w, y in zip(waves, tracked, strict=True)
-    ]
-    return [*outputs, *T.autograd.grad(tracked, varied, seeds, materialize_grads=True)]
+    seeds = upstream(T, ends, layout)
+    return [*outputs, *T.autograd.grad(ends, tracked(inputs), seeds, materialize_grads=True)]
 
 
 def assert_close(ours, theirs, dtype):
@@ -115,7 +169,7 @@ def assert_close(ours, theirs, dtype):
 def check_against_pytorch(row, arrays, layout, dtype):
     inputs, others = leaves(tinyreg, arrays, layout), leaves(torch, arrays)
     outputs = row.run(tinyreg, *inputs)
-    ours = with_gradients(tinyreg, outputs, inputs)
+    ours = with_gradients(tinyreg, outputs, inputs, layout)
     theirs = with_gradients(torch, row.run(torch, *others), others)
     for a, b in zip(ours, theirs, strict=True):
         assert (tuple(a.shape), str(a.dtype)) == (tuple(b.shape), str(b.dtype))
@@ -132,6 +186,64 @@ def check_against_differences(row, arrays, layout):
     if any(x.requires_grad for x in inputs):
         for check in (autograd.gradcheck, autograd.gradgradcheck):
             check(lambda *tensors: row.run(tinyreg, *tensors), inputs, atol=1e-6, rtol=1e-4)
+
+
+def check_along_directions(row, arrays, layout):
+    """Two derivatives along one random direction per input, which is quick at any size."""
+    inputs = leaves(tinyreg, arrays, layout)
+    varied = tracked(inputs)
+
+    def outputs():
+        return tracked(row.run(tinyreg, *inputs))
+
+    def gradients(create_graph=True):
+        return autograd.grad(
+            outputs(), varied, seeds, create_graph=create_graph, materialize_grads=True
+        )
+
+    if seeds := [seed.requires_grad_() for seed in upstream(tinyreg, outputs(), layout)]:
+        assert_slopes(outputs, varied, "first derivative")
+        for with_graph, plain in zip(gradients(), gradients(False), strict=True):
+            assert_close(with_graph, plain, np.float64)
+        assert_slopes(gradients, [*varied, *seeds], "second derivative")
+
+
+def assert_slopes(function, varied, message, step=1e-6):
+    # No input has this seed. Along itself, a scale-free op such as `normalize` has no slope.
+    random, results = np.random.default_rng(1000), function()
+    weights = [tinyreg.from_numpy(np.asarray(random.normal(size=y.shape))) for y in results]
+
+    def total(results):
+        return sum((y * weight).sum() for y, weight in zip(results, weights, strict=True))
+
+    value = total(results) + 0 * varied[0].sum()  # in the graph even if every result is constant
+    for x, slope in zip(varied, autograd.grad(value, varied, materialize_grads=True), strict=True):
+        array, direction, ends = x.detach().numpy(), random.normal(size=x.shape), []
+        centre = array.copy()
+        for nudge in (step, -step):
+            array[...] = centre + nudge * direction
+            ends.append(total(function()).item())
+        array[...] = centre
+        exact = (slope.numpy() * direction).sum()
+        assert_allclose(exact, (ends[0] - ends[1]) / (2 * step), 1e-5, 1e-6, err_msg=message)
+
+
+def check_draws(row, arrays, layout, count=150):
+    """Each element of a random result has PyTorch's mean and spread, within six standard errors."""
+
+    def draws(T):
+        inputs = [x.detach() for x in leaves(T, arrays, layout)]
+        T.manual_seed(0)
+        results = (flat(row.call(T, *inputs)) for _ in range(count))
+        return [np.concatenate([y.numpy().ravel() for y in ys], dtype=float) for ys in results]
+
+    both = np.array([draws(tinyreg), draws(torch)])
+    for measure in (both, np.abs(both - both.mean((0, 1)))):
+        # A small bias that all elements share shows only in their mean, so that is one more column.
+        columns = np.dstack([measure, np.abs(measure).mean(2)])
+        ours, theirs = columns.mean(1)
+        error = np.sqrt(2 * columns.var((0, 1)) / count)
+        assert_array_less(np.abs(ours - theirs), 6 * error + 1e-6)
 
 
 def check_replay(row, arrays, later_arrays, layout, dtype):
@@ -159,3 +271,21 @@ def check_replay(row, arrays, later_arrays, layout, dtype):
     tinyreg.manual_seed(1)
     for replayed, eager in zip(targets, compute(), strict=True):
         assert_close(replayed, eager, dtype)
+
+
+def check_full_against_pytorch(row):
+    for layout, dtype in product(LAYOUTS, (np.float64, np.float32)):
+        check_against_pytorch(row, row.full_arrays(layout, dtype), layout, dtype)
+    if row.random:
+        check_draws(row, row.full_arrays("strided", np.float32), "strided")
+
+
+def check_full_derivatives(row):
+    for layout in LAYOUTS:
+        check_along_directions(row, row.full_arrays(layout, np.float64), layout)
+
+
+def check_full_replays(row):
+    for layout, dtype in zip(LAYOUTS, (np.float32, np.float64, np.float32), strict=True):
+        first = row.full_arrays(layout, dtype)
+        check_replay(row, first, row.full_arrays(layout, dtype, unlike=first), layout, dtype)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinyreg
 from tests.regularizer_rows import LAYERS, PAIRS, RATE, ROWS, Rendering, data, network
+from tests.rows import LAYOUTS, laid_out
 from tinyreg import nn, optim, tape, transforms
 from tinyreg import regularizers as reg
 
@@ -22,10 +23,25 @@ def flat(model):
     return np.concatenate([p.detach().numpy().ravel() for p in model.parameters()])
 
 
-def step(active):
+def batch(layout):
+    return [tinyreg.from_numpy(laid_out(array, layout)) for array in data()]
+
+
+def laid_out_network(layout):
+    model = network()
+    for layer in map(model.get_submodule, LAYERS):
+        for name, parameter in list(layer.named_parameters()):
+            array = laid_out(parameter.detach().numpy(), layout)
+            setattr(layer, name, nn.Parameter(tinyreg.from_numpy(array)))
+    return model
+
+
+def step(active, layout="contiguous"):
     active.optimizer.zero_grad()
-    active.loss(LOSS, *map(tinyreg.tensor, data())).backward()
+    loss = active.loss(LOSS, *batch(layout))
+    loss.backward()
     active.optimizer.step()
+    return loss.item()
 
 
 def end_epoch(active):
@@ -50,9 +66,8 @@ def test_every_regularizer_has_a_row():
     assert public - bases == {type(row.regularizer) for row in ROWS}
 
 
-@each_row
-def test_it_follows_its_formula(row):
-    model = network()
+def check_formula(row, recipe, layout):
+    model = laid_out_network(layout)
     rendering = Rendering(model)
     for name in LAYERS:
 
@@ -61,15 +76,60 @@ def test_it_follows_its_formula(row):
             rendering.seen[name] = SimpleNamespace(input=input, weight=weight)
 
         model.get_submodule(name).register_forward_hook(note)
-    with reg.attach(model, optim.SGD(model.parameters(), lr=RATE), row.regularizer) as active:
+    with reg.attach(model, optim.SGD(model.parameters(), lr=RATE), recipe) as active:
         for _ in range(3):
-            step(active)
+            loss = step(active, layout)
             row.formula(rendering)
+            assert_allclose(
+                loss, rendering.value.item(), atol=row.tolerance, rtol=0, err_msg="loss"
+            )
             end_epoch(active)
     for name, parameter in model.named_parameters():
         ours, theirs = parameter.detach().numpy(), rendering.parameters[name].detach().numpy()
         assert_allclose(ours, theirs, atol=row.tolerance, rtol=0, err_msg=name)
         assert_array_equal(ours == 0, theirs == 0)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_example_has_several_elements_on_every_axis_and_the_layout_asked_for(layout):
+    """So a mask, norm or share that is broadcast along the wrong axis changes the result."""
+    for tensor in (*batch(layout), *laid_out_network(layout).parameters()):
+        assert min(tensor.shape) > 1 and tensor.detach().numpy().std() > 0
+        dense = layout == "contiguous" or (layout == "transposed" and tensor.ndim == 1)
+        assert tensor.is_contiguous() == dense
+
+
+@each_row
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_it_follows_its_formula(row, layout):
+    check_formula(row, row.regularizer, layout)
+
+
+class WrongValue(reg.Penalty):
+    def value(self, weight):
+        return 0 * weight.sum() + 1
+
+
+class WrongGradient(reg.Penalty):
+    def value(self, weight):
+        return (weight - weight.detach()).sum()
+
+
+@each_row
+def test_its_formula_notices_a_spoiled_penalty_or_gradient(row):
+    with pytest.raises(AssertionError, match="loss"):
+        check_formula(row, [row.regularizer, WrongValue(1e-3)], "strided")
+    with pytest.raises(AssertionError):
+        check_formula(row, [row.regularizer, WrongGradient(1e-2)], "strided")
+
+
+@pytest.mark.parametrize("row", [r for r in ROWS if r.make is not reg.EarlyStopping], ids=repr)
+def test_its_formula_notices_another_strength(row):
+    # These formulas read a few draws off our model, which is too little to tell a tenth more.
+    roughly = reg.GaussianNoise, reg.Mixup, reg.CutMix, reg.Augment
+    exact = row.scheduled and not isinstance(row.regularizer, roughly)
+    with pytest.raises(AssertionError):
+        check_formula(row, row.make(1.1 * row.strength if exact else row.off), "strided")
 
 
 @each_row
@@ -112,7 +172,7 @@ def test_a_captured_fit_equals_an_eager_one(row, monkeypatch):
 @each_row
 def test_it_is_captured_by_default(row):
     tinyreg.manual_seed(0)
-    layers = nn.Conv2d(1, 2, 2), nn.Conv2d(2, 2, 2), nn.Flatten(), nn.Linear(8, 3)
+    layers = nn.Conv2d(2, 2, 2), nn.Conv2d(2, 2, 2), nn.Flatten(), nn.Linear(12, 3)
     model = nn.Sequential(*layers, nn.Tanh(), nn.Identity(), nn.Linear(3, 3)).double()
     history = tinyreg.fit(
         model, data(), loss=LOSS, optimizer=optim.SGD(model.parameters(), lr=0.01),

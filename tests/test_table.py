@@ -13,6 +13,12 @@ SEEDS, LAYOUTS = st.integers(0, 2**16), st.sampled_from(rows.LAYOUTS)
 DTYPES = st.sampled_from([np.float32, np.float64])
 
 
+def test_full_examples_pass_every_check(row):
+    rows.check_full_against_pytorch(row)
+    rows.check_full_derivatives(row)
+    rows.check_full_replays(row)
+
+
 @given(data=st.data(), seed=SEEDS, layout=LAYOUTS, dtype=DTYPES)
 def test_values_and_gradients_match_pytorch(row, data, seed, layout, dtype):
     rows.check_against_pytorch(row, row.arrays(data.draw(row.shapes), seed, dtype), layout, dtype)

@@ -11,7 +11,7 @@ FAMILIES = {
     "Gamma": (lambda D, a, b: D.Gamma(a, b), lambda x: x),
     "Beta": (lambda D, a, b: D.Beta(a, b), lambda x: x),
     "Dirichlet": (lambda D, a, b: D.Dirichlet(a + b), lambda x: x.softmax(-1)),
-    "Bernoulli": (lambda D, a, b: D.Bernoulli(b), lambda x: (x > 0.5).to(x.dtype)),
+    "Bernoulli": (lambda D, a, b: D.Bernoulli(b * a / (1 + a)), lambda x: (x > 0.5).to(x.dtype)),
     "Bernoulli logits": (
         lambda D, a, b: D.Bernoulli(logits=a - b),
         lambda x: (x > 0.5).to(x.dtype),
@@ -20,7 +20,7 @@ FAMILIES = {
     "Categorical logits": (lambda D, a, b: D.Categorical(logits=a - b), lambda x: x.argmax(-1)),
     "OneHotCategorical": (
         lambda D, a, b: D.OneHotCategorical(a * b),
-        lambda x: (x == x.amax(-1, True)).to(x.dtype),
+        lambda x: (x.argmax(-1, True) == x.new_tensor([0, 1])).to(x.dtype),
     ),
     "MultivariateNormal": (
         lambda D, a, b: D.MultivariateNormal(b, a.diag_embed() + 0.2),
@@ -45,11 +45,11 @@ def rows_of(name, make, to_outcome):
 
     def divergence(T, a, b):
         D = T.distributions
-        return D.kl_divergence(build(D, a, b), build(D, 2 * a, (1 + b) / 2))
+        return D.kl_divergence(build(D, a, b), build(D, 2 * a + 0.5, (1 + b) / 2))
 
     values = (positive, probability)
     return [
-        Row(f"{name} density", density, sized("n2", "2", "2", high=2), values),
+        Row(f"{name} density", density, sized("n2", "2", "M12", high=2), values),
         Row(f"{name} divergence", divergence, sized("n2", "2", high=2), values),
     ]
 
@@ -85,10 +85,10 @@ def mixture(T, a, b):
 
 
 ROWS = [
-    Row("Gumbel, Poisson and StudentT", others, sized("1", "1"), (positive, probability)),
+    Row("Gumbel, Poisson and StudentT", others, sized("N", "N"), (positive, probability)),
     Row("Binomial and RelaxedBernoulli", coins, sized("n", "n"), (positive, probability)),
     Row("MixtureSameFamily", mixture, sized("2n", "2n", high=2), (positive, probability)),
     *(row for name, family in FAMILIES.items() for row in rows_of(name, *family)),
-    Row("rsample", reparameterized, sized("1", "1"), (positive, probability), random=True),
+    Row("rsample", reparameterized, sized("N", "N"), (positive, probability), random=True),
     Row("sample", drawn, sized("n2", "2"), (below(3),), random=True),
 ]

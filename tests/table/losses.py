@@ -1,9 +1,8 @@
 import numpy as np
 
-from tests.rows import ANY, Row, below, normal, positive, probability, sized
+from tests.rows import Row, any_shape, below, normal, positive, probability, sized
 
 REDUCTIONS = ("mean", "sum", "none")
-PAIR = ANY.map(lambda shapes: shapes * 2)
 
 
 def signs(random, shape):
@@ -42,7 +41,7 @@ WEIGHT = ("weight",)
 
 ROWS = [
     loss("MSELoss", sized("ab", "ab"), normal),
-    loss("MSELoss", PAIR, normal, reduction="sum"),
+    loss("MSELoss", any_shape(2), normal, reduction="sum"),
     loss("L1Loss", sized("ab", "ab"), normal),
     loss("SmoothL1Loss", sized("ab", "ab"), normal, beta=0.7),
     loss("HuberLoss", sized("ab", "ab"), normal, delta=0.7),
@@ -73,7 +72,7 @@ ROWS = [
     loss("CrossEntropyLoss", sized("n3", "n3", high=2), *SHARES, note="soft"),
     loss(
         "CrossEntropyLoss",
-        sized("22a", "22a", "2", high=1),
+        sized("22A", "22A", "2"),
         *SHARES,
         note="soft",
         weights=WEIGHT,

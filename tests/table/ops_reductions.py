@@ -5,18 +5,22 @@ from tests.rows import Row, below, normal, sized
 CUBE, MATRIX = sized("abc"), sized("ab", low=2)
 
 
-def folded(name):
+def zeros_at(share):
+    return lambda random, shape: normal(random, shape) * (random.random(shape) >= share)
+
+
+def folded(name, values=normal):
     def call(T, x):
         function = getattr(x, name)
         return function(), function(dim=1), function(dim=-1, keepdim=True)
 
-    return Row(name, call, sized("abc", low=2))
+    return Row(name, call, sized("abc", low=2), (values,))
 
 
 ROWS = [
-    *map(
-        folded, ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "median", "min"]
-    ),
+    folded("all", zeros_at(0.2)),
+    folded("any", zeros_at(0.8)),
+    *map(folded, ["amax", "amin", "argmax", "argmin", "max", "mean", "median", "min"]),
     *map(folded, ["nanmean", "nansum", "norm", "prod", "std", "sum", "var"]),
     Row("sum-of-any-shape", lambda T, x: (x.sum(), x.sum(-1), x.cumsum(0), x.logsumexp(0))),
     Row("several-dims", lambda T, x: (x.sum((0, 2)), x.mean([-1, 0], True), x.amax((0, 1))), CUBE),

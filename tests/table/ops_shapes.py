@@ -133,16 +133,21 @@ ROWS = [
     ),
     Row(
         "index-mask",
-        lambda T, x, m: (x[m], x[:, m[0]], x.masked_select(m), m.nonzero()),
+        lambda T, x, m: (x[m], x[:, m[0] | m[-1]], x.masked_select(m), m.nonzero()),
         sized("ab", "ab"),
         (normal, boolean),
         reads_values=True,
     ),
-    Row("assign-rows", assigned(lambda x, i: i), sized("3b", "n", "b"), (normal, distinct, normal)),
+    Row(
+        "assign-rows",
+        assigned(lambda x, i: i),
+        sized("3b", "n", "b", most=2),
+        (normal, distinct, normal),
+    ),
     Row(
         "assign-columns",
         assigned(lambda x, i: (..., i)),
-        sized("a3", "n", "an"),
+        sized("a3", "n", "an", most=2),
         (normal, distinct, normal),
     ),
     Row("assign-mask", assigned(lambda x, m: m), sized("ab", "ab", ""), (normal, boolean, normal)),
@@ -162,13 +167,13 @@ ROWS = [
     Row(
         "gather",
         lambda T, x, i: (x.gather(1, i), x.gather(0, i), x.take_along_dim(i[:1], 1)),
-        sized("33", "ab"),
+        sized("33", "ab", most=3),
         (normal, below(3)),
     ),
     Row(
         "scatter-add",
         lambda T, x, i, v: x.scatter_add(1, i, v),
-        sized("33", "ab", "ab"),
+        sized("33", "ab", "ab", most=3),
         (normal, below(3), normal),
     ),
     Row(
@@ -190,7 +195,7 @@ ROWS = [
     Row(
         "index-copy",
         lambda T, x, i, v: x.index_copy(0, i, v),
-        sized("3b", "n", "nb"),
+        sized("3b", "n", "nb", most=2),
         (normal, distinct, normal),
     ),
     Row("edit-through-views", edit_through_views, sized("ab", "b")),

@@ -12,12 +12,12 @@ def layer(name, pattern, *settings, **options):
 
 ROWS = [
     layer("MaxPool1d", "nc5", 3, 2, 1, ceil_mode=True),
-    layer("MaxPool2d", "n134", 2, return_indices=True),
+    layer("MaxPool2d", "nC34", 2, return_indices=True),
     layer("MaxPool2d", "c33", (2, 2), 1, 1, (1, 2)),
     layer("MaxPool3d", "c222", (1, 2, 2)),
     layer("AvgPool1d", "nc4", 3, 2, 1, True),
     layer("AvgPool2d", "c33", 2, padding=1, count_include_pad=False),
-    layer("AvgPool2d", "n1h3", (1, 2), divisor_override=3),
+    layer("AvgPool2d", "nCh3", (1, 2), divisor_override=3),
     layer("AvgPool3d", "c222", 2),
     layer("AdaptiveAvgPool1d", "nc5", 3),
     layer("AdaptiveAvgPool2d", "ch3", (None, 2)),
@@ -32,18 +32,18 @@ ROWS = [
     layer("ReflectionPad1d", "nc3", (2, -1)),
     layer("ReflectionPad2d", "c22", 1),
     layer("ReplicationPad1d", "cl", (3, 1)),
-    layer("ReplicationPad2d", "n1hw", (1, 0, 0, 2)),
+    layer("ReplicationPad2d", "nChw", (1, 0, 0, 2)),
     layer("CircularPad1d", "nc3", (3, 1)),
-    layer("CircularPad2d", "n1hw", 1),
+    layer("CircularPad2d", "nChw", 1),
     layer("Upsample", "nc3", 7, mode="nearest-exact"),
     layer("Upsample", "nc3", None, 1.7, "linear"),
-    layer("Upsample", "n1h3", (3, 2), mode="bilinear"),
-    layer("Upsample", "11h3", (3, 4), mode="bicubic"),
-    layer("Upsample", "11dh2", 2, None, "trilinear", True),
+    layer("Upsample", "nCh3", (3, 2), mode="bilinear"),
+    layer("Upsample", "NCh3", (3, 4), mode="bicubic"),
+    layer("Upsample", "NCdh2", 2, None, "trilinear", True),
     layer("Upsample", "nc5", 2, mode="area"),
-    layer("UpsamplingNearest2d", "n1hw", scale_factor=(2, 1.5)),
-    layer("UpsamplingBilinear2d", "n1hw", 3),
-    layer("Unfold", "1ch3", 2, padding=(1, 0), stride=(2, 1)),
+    layer("UpsamplingNearest2d", "nChw", scale_factor=(2, 1.5)),
+    layer("UpsamplingBilinear2d", "nChw", 3),
+    layer("Unfold", "Nch3", 2, padding=(1, 0), stride=(2, 1)),
     layer("Fold", "n42", (2, 3), 2),
     layer("PixelShuffle", "4hw", 2),
     layer("PixelUnshuffle", "nc22", 2),
@@ -60,11 +60,11 @@ def warp(mode, padding_mode, align_corners):
         grid = T.nn.functional.affine_grid(theta, (len(x), 1, 2, 3), align_corners)
         return T.nn.functional.grid_sample(x, grid, mode, padding_mode, align_corners)
 
-    return Row(f"grid_sample-{mode}-{padding_mode}", call, sized("1c23", "123", high=2))
+    return Row(f"grid_sample-{mode}-{padding_mode}", call, sized("Nc23", "N23", high=2))
 
 
 ROWS += [
-    Row("MaxUnpool2d", unpooled, sized("n134", high=2)),
+    Row("MaxUnpool2d", unpooled, sized("nC34", high=2)),
     warp("bilinear", "zeros", False),
     warp("bilinear", "reflection", True),
     warp("nearest", "border", False),

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from hypothesis import strategies as st
 
 from tests import transforms_by_hand as hand
-from tests.rows import Row
+from tests.rows import Row, Sizes, sized
 from tinyreg import transforms as tr
 
-IMAGES = st.sampled_from([((1, 1, 3, 4),), ((2, 2, 2, 3),)])
+IMAGES = Sizes(st.sampled_from([((1, 1, 3, 4),), ((2, 2, 2, 3),)]), sized("nchw").full)
 
 
 def row(name, transform, reference, shapes=IMAGES, **options):
@@ -34,10 +34,25 @@ def rotation(mode):
     return row(mode, turn, lambda x: sample(x - 2, [[cos, -sin, 0], [sin, cos, 0]], mode) + 2)
 
 
-def blur(x):
-    bell = torch.exp(-0.5 * torch.tensor([-1, 0, 1], dtype=x.dtype) ** 2)
-    kernel = (bell[:, None] * bell / bell.sum() ** 2).expand(x.shape[1], 1, 3, 3)
-    return F.conv2d(F.pad(x, (1, 1, 1, 1), "reflect"), kernel, groups=x.shape[1])
+def blur(x, reach=1):
+    bell = torch.exp(-0.5 * torch.arange(-reach, reach + 1, dtype=x.dtype) ** 2)
+    kernel = (bell[:, None] * bell / bell.sum() ** 2).expand(x.shape[1], 1, -1, -1)
+    return F.conv2d(F.pad(x, [reach] * 4, "reflect"), kernel, groups=x.shape[1])
+
+
+def elastic(x):
+    """Moves of 1.5 pixels times blurred noise. The blur needs five pixels a side."""
+    noise = torch.rand(len(x), 2, *x.shape[2:], dtype=x.dtype) * 2 - 1
+    moves = blur(noise, 4).permute(0, 2, 3, 1) * 3 / x.new_tensor(x.shape[:1:-1])
+    still = F.affine_grid(torch.eye(2, 3, dtype=x.dtype).expand(len(x), 2, 3), x.shape, False)
+    return F.grid_sample(x, still + moves, align_corners=False)
+
+
+def erased(x):
+    """A box of 2 × 2 pixels, anywhere in each 4 × 4 image."""
+    places = torch.arange(4) - torch.randint(3, (2, len(x), 1, 1))
+    down, across = (places >= 0) & (places < 2)
+    return x.masked_fill(down[..., None] & across[..., None, :], 0)
 
 
 ROWS = [
@@ -51,8 +66,8 @@ ROWS = [
     ),
     row("blur", tr.GaussianBlur(3, 1), blur),
     row("normalize", tr.Normalize(0.5, 2), lambda x: (x - 0.5) / 2),
-    row("grayscale", tr.Grayscale(), hand.gray, st.just(((1, 3, 2, 2),))),
+    row("grayscale", tr.Grayscale(), hand.gray, sized("N322")),
     row("shift", tr.RandomShift(1), hand.shift, random=True),
-    row("elastic", tr.ElasticTransform(3, 1), lambda x: hand.elastic(x, 3, 1), random=True),
-    row("erasing", tr.RandomErasing(1), lambda x: hand.erase(x, 1), random=True),
+    row("elastic", tr.ElasticTransform(3, 1), elastic, sized("NC55", most=2), random=True),
+    row("erasing", tr.RandomErasing(1, (0.25, 0.25), (1, 1)), erased, sized("NC44"), random=True),
 ]
