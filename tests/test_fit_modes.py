@@ -206,12 +206,25 @@ def test_another_thread_cannot_predict_with_layers_that_are_being_trained():
         assert tinyreg.equal(pool.submit(tinyreg.predict, other, X).result(), expected)
         with pytest.raises(RuntimeError, match="another thread is training"):
             pool.submit(tinyreg.predict, model, X).result()
+        with pytest.raises(RuntimeError, match="another thread is training"):
+            pool.submit(reg.monte_carlo, other, X).result()  # it would wake the shared dropout
 
     with ThreadPoolExecutor(1) as pool:
         with model.register_forward_hook(meanwhile):
             fit(model, epochs=1)
         assert threads
         assert pool.submit(tinyreg.predict, model, X).result().shape == (83, 3)
+
+
+def test_models_with_one_frozen_body_can_be_fitted_side_by_side():
+    body = block().requires_grad_(False).eval()
+    models = [nn.Sequential(body, nn.Linear(6, 3)) for _ in range(2)]
+    expected, both_inside = copy.deepcopy(models[0]), threading.Barrier(2, timeout=30)
+    options = {"metrics": {"meet": lambda output, target: both_inside.wait()}}
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda model: fit(model, **options), models))
+    fit(expected)
+    assert_same_weights(models[0], expected, 1e-6)
 
 
 class CountingDropout(nn.Module):

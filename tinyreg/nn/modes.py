@@ -1,6 +1,6 @@
 """Switching a model between training and evaluation, without losing the modes its user chose."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from tinyreg.autograd.modes import mode
 from tinyreg.nn.module import Module
@@ -14,13 +14,14 @@ class evaluation_mode:
 
     def __enter__(self) -> None:
         self.enabled = mode.enabled
-        self.modes = [(m, m.training, m._mode_set_by) for m in self.model.modules()]
-        self.overridden = any(map(_has_own_switch, self.modes))
+        layers = list(self.model.modules())
+        self.modes = [(layer, layer.training, layer._mode_set_by) for layer in layers]
+        self.overridden = overrides_train(layers)
         try:
             if self.overridden:
                 self.model.eval()
             else:
-                for layer, _, _ in self.modes:
+                for layer in layers:
                     layer.__dict__["training"] = False
         except BaseException:
             self.__exit__()
@@ -46,31 +47,51 @@ def start_training(model: Module, trained: Container[object]) -> None:
 
     A parameter is frozen unless it is among `trained`.
     """
-    chosen = _chosen_for_evaluation(model)
-    resting = chosen | set(_frozen_norms(model, trained))
-    model.train()
-    for layer, training in [(m, m.training and m not in resting) for m in model.modules()]:
-        if layer.training != training:
-            layer.train(training)
-    _note_choices(model, chosen)
+    layers = list(model.modules())
+    resting = chosen = _chosen_for_evaluation(model, layers)
+    if any(layer._buffer_names for layer in layers):
+        resting = chosen | set(_frozen_norms(model, trained))
+    if overrides_train(layers):
+        model.train()
+        for layer, training in [(m, m.training and m not in resting) for m in layers]:
+            if layer.training != training:
+                layer.train(training)
+    else:  # a resting layer may be in use by another thread, so it must not wake even briefly
+        for layer in layers:
+            layer.__dict__["training"] = layer not in resting
+    _note_choices(layers, chosen)
 
 
 def end_training(model: Module) -> Module:
     """`model.eval()`, in a way that a later `start_training` does not take for the user's wish."""
-    chosen = _chosen_for_evaluation(model)
+    layers = list(model.modules())
+    chosen = _chosen_for_evaluation(model, layers)
     model.eval()
-    _note_choices(model, chosen)
+    _note_choices(layers, chosen)
     return model
 
 
-def _note_choices(model: Module, chosen: set[Module]) -> None:
-    for layer in model.modules():
+def overrides_train(layers: Iterable[Module]) -> bool:
+    """Whether a switch of mode runs code of the user's, and so is more than setting flags."""
+    return any(
+        type(m).train is not Module.train
+        or type(m).eval is not Module.eval
+        or "train" in m.__dict__
+        or "eval" in m.__dict__
+        for m in layers
+    )
+
+
+def _note_choices(layers: list[Module], chosen: set[Module]) -> None:
+    for layer in layers:
         layer.__dict__["_mode_set_by"] = "user" if layer in chosen else "fit"
 
 
-def _chosen_for_evaluation(model: Module) -> set[Module]:
+def _chosen_for_evaluation(model: Module, layers: list[Module]) -> set[Module]:
     """The inner layers that are in evaluation mode because the user wants them to train so."""
     chosen: set[Module] = set()
+    if all(layer.training for layer in layers):
+        return chosen
 
     def visit(parent: Module, parent_chosen: bool) -> None:
         for layer in parent.children():
@@ -81,7 +102,7 @@ def _chosen_for_evaluation(model: Module) -> set[Module]:
             visit(layer, layer in chosen)
 
     # `model.eval()` alone says nothing about training. Followed by `model.head.train()`, it does.
-    visit(model, _was_set(model, False) and any(map(_was_woken, model.modules())))
+    visit(model, _was_set(model, False) and any(map(_was_woken, layers)))
     return chosen
 
 
@@ -111,8 +132,3 @@ def _keeps_statistics(layer: Module) -> bool:
         ("running", "moving") if list(layer.children()) else ("running", "moving", "mean", "var")
     )
     return any(word in name for name in layer._buffer_names for word in words)
-
-
-def _has_own_switch(saved: tuple[Module, bool, str | None]) -> bool:
-    kind, attributes = type(saved[0]), saved[0].__dict__
-    return kind.train is not Module.train or kind.eval is not Module.eval or "train" in attributes

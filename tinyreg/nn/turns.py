@@ -3,11 +3,12 @@
 import os
 import threading
 
+from tinyreg.nn.modes import overrides_train
 from tinyreg.nn.module import Module
 from tinyreg.utils._ownership import is_ours
 
 _lock = threading.Lock()
-_ended = threading.Condition(_lock)
+_changed = threading.Condition(_lock)
 _turns: list["turn"] = []
 _waiting: list["turn"] = []
 
@@ -15,41 +16,48 @@ _waiting: list["turn"] = []
 class turn:
     """The use of a model's layers by one thread. It waits for other threads' turns to end.
 
-    A turn for `training` is too long to wait for, so a thread that meets one raises.
+    A turn for `training` is too long to wait for, so a thread that meets one raises. `waking` says
+    that even layers which the user put in evaluation mode will leave it.
     """
 
-    def __init__(self, model: Module, training: bool = False) -> None:
-        self.model, self.training, self.thread = model, training, threading.get_ident()
+    def __init__(self, model: Module, training: bool = False, waking: bool = False) -> None:
+        self.model, self.training, self.waking = model, training, waking
+        self.thread = threading.get_ident()
 
     def __enter__(self) -> None:
         with _lock:
-            while _turns and self._must_wait():
+            if _turns or _waiting:
                 _waiting.append(self)
                 try:
-                    _ended.wait()
+                    _changed.wait_for(self._may_begin)
                 finally:
                     _waiting.remove(self)
+                    _changed.notify_all()
             _turns.append(self)
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
             _turns.remove(self)
             if _waiting:
-                _ended.notify_all()
+                _changed.notify_all()
 
-    def _must_wait(self) -> bool:
-        others = [other for other in _turns if other.thread != self.thread]
-        layers, wait = _layers(self.model) if others else set(), False
-        for other in others:
-            shared = layers & _layers(other.model)
+    def _may_begin(self) -> bool:
+        ahead = [other for other in _turns if other.thread != self.thread]
+        if len(ahead) == len(_turns):  # inside another turn, the queue may be waiting for us
+            ahead += _waiting[: _waiting.index(self)]
+        layers, free = _layers(self.model) if ahead else set(), True
+        for other in ahead:
+            others = _layers(other.model)
             if not other.training:
-                wait |= bool(shared)
-            elif any(map(_changes_in_training, shared)):
+                free &= layers.isdisjoint(others)
+                continue
+            waking = self.waking or overrides_train(layers | others)
+            if any(_changes_in_training(layer, waking) for layer in layers & others):
                 raise RuntimeError(
                     "another thread is training this model, or layers of it: wait until its fit "
                     "returns, or use a copy.deepcopy of the model that was made before"
                 )
-        return wait
+        return free
 
 
 def _layers(model: Module) -> set[Module]:
@@ -62,11 +70,11 @@ def _layers(model: Module) -> set[Module]:
     return found
 
 
-def _changes_in_training(layer: Module) -> bool:
+def _changes_in_training(layer: Module, waking: bool) -> bool:
     """False for what models can share at any time, such as a ReLU or a frozen linear layer."""
     if any(parameter.requires_grad for parameter in layer.parameters(recurse=False)):
         return True
-    if layer._mode_set_by == "user" and not layer.training:
+    if layer._mode_set_by == "user" and not (layer.training or waking):
         return False
     random = any(getattr(layer, name, 0) for name in ("p", "dropout"))
     hooked = layer._forward_pre_hooks or layer._forward_hooks
@@ -75,9 +83,10 @@ def _changes_in_training(layer: Module) -> bool:
 
 
 def _forget_other_threads() -> None:
-    global _lock, _ended
-    _ended = threading.Condition(_lock := threading.Lock())
+    global _lock, _changed
+    _changed = threading.Condition(_lock := threading.Lock())
     _turns[:] = [turn for turn in _turns if turn.thread == threading.get_ident()]
+    _waiting.clear()
 
 
 if hasattr(os, "register_at_fork"):  # they do not exist in a forked process

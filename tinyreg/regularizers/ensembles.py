@@ -71,7 +71,7 @@ def monte_carlo(
         if follows_schedule(noise):
             raise ValueError(f"{noise} follows a schedule: give it the number to predict with")
     seed = streams.current.generator.draw_seed() if seed is None else seed
-    with turn(model), evaluation_mode(model), contextlib.ExitStack() as stack:
+    with turn(model, waking=True), evaluation_mode(model), contextlib.ExitStack() as stack:
         input = _as_input(model, x)
         stack.enter_context(settled_spectral_norms(model))
         stack.enter_context(_undone(model, parameters=True))
