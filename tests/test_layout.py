@@ -40,9 +40,11 @@ def test_imports_point_down():
 
 
 def test_kernels_import_one_another_in_the_one_way_that_their_cache_follows():
-    for path in (PACKAGE / "kernels").glob("*.py"):
+    paths = [path for name in ("kernels", "jit") for path in (PACKAGE / name).rglob("*.py")]
+    assert paths
+    for path in paths:
         lines = re.findall(r"^ *(?:from|import) (?:tinyreg|\.).*", path.read_text("utf-8"), re.M)
-        assert all(re.match(r"from tinyreg\.kernels\.\w+ import", line) for line in lines), path
+        assert all(re.match(r"from tinyreg(\.\w+)+ import ", line) for line in lines), path
 
 
 def test_importing_tinyreg_loads_nothing_heavy():

@@ -1,4 +1,4 @@
-"""The `kernel` decorator, built on the internals of Numba's dispatcher and cache.
+"""The `kernel` decorator, built on the internals of Numba's dispatcher and compiler.
 
 A kernel allocates nothing and returns nothing. Its annotations fix its native signature, so it is
 compiled once per dtype and rank, and a tape can call that same machine code by address.
@@ -6,10 +6,7 @@ compiled once per dtype and rank, and a tape can call that same machine code by 
 
 import contextlib
 import functools
-import hashlib
-import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
 
 import numba
@@ -19,6 +16,9 @@ from numba.core import caching, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numpy.typing import NDArray
+
+from tinyreg.kernels.cache import KernelCache
+from tinyreg.kernels.native import emit_entry
 
 Array = Annotated[NDArray[Any], "contiguous"]
 Out = Annotated[NDArray[Any], "contiguous", "written"]
@@ -35,23 +35,27 @@ class Kernel(CPUDispatcher):
     on_copies: ClassVar[Callable[..., Any]]  # what `tape` does about strided arguments
 
     def __init__(self, function: Callable[..., None], **options: Any) -> None:
-        super().__init__(function, {}, OPTIONS | {"no_cfunc_wrapper": True} | options)
-        self.annotations = [
-            kind for name, kind in function.__annotations__.items() if name != "return"
-        ]
-        self.traits = [_traits(annotation) for annotation in self.annotations]
+        super().__init__(function, {}, OPTIONS | options, pipeline_class=_KernelCompiler)
+        annotations = [kind for name, kind in function.__annotations__.items() if name != "return"]
+        self.floats = [float in (kind, *get_args(kind)) for kind in annotations]
+        self.traits = [_traits(kind) for kind in annotations]
         self.whole = functools.partial(self, 0, 1)  # of a kernel that can work in parts
-        self._addresses: dict[tuple[Any, ...], int] = {}
+        self._entries: dict[tuple[Any, ...], int] = {}
         self._routed: set[tuple[Any, ...]] = set()
 
     def address(self, args: Sequence[Any]) -> int:
-        """Where the machine code for these arguments starts."""
+        """Where the machine code for these arguments starts, for `native.call_kernel`."""
+        compiled = self._specialize(args)
+        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+    def entry(self, args: Sequence[Any]) -> int:
+        """The address of the function that reads such arguments from a row of a tape."""
         key = tuple([(a.dtype, a.ndim) if type(a) is np.ndarray else a is None for a in args])
-        if key not in self._addresses:
+        if key not in self._entries:
             compiled = self._specialize(args)
-            name = compiled.fndesc.llvm_func_name
-            self._addresses[key] = compiled.library.get_pointer_to_function(name)
-        return self._addresses[key]
+            name = compiled.fndesc.llvm_cfunc_wrapper_name
+            self._entries[key] = compiled.library.get_pointer_to_function(name)
+        return self._entries[key]
 
     def strided(self, args: Sequence[Any]) -> list[int]:
         """The positions of the arguments that must be contiguous and are not."""
@@ -62,12 +66,12 @@ class Kernel(CPUDispatcher):
         ]
 
     def _specialize(self, args: Sequence[Any]) -> Any:
-        signature = tuple(map(_native_type, args, self.annotations, self.traits))
+        signature = tuple(map(_native_type, args, self.floats, self.traits))
         with global_compiler_lock:
             if signature not in self.overloads:
                 self._cache = caching.NullCache()
                 with contextlib.suppress(RuntimeError):  # no folder is writable
-                    self._cache = _SignatureCache(self.py_func, signature, self.targetctx)
+                    self._cache = KernelCache(self.py_func)
                 self.compile(signature)
             return self.overloads[signature]
 
@@ -92,6 +96,15 @@ def helper(function: Callable[..., Any]) -> Any:
     """Compile a function into each kernel that calls it."""
     options = OPTIONS | {"forceinline": True, "pipeline_class": _HelperCompiler}
     return numba.extending.register_jitable(**options)(function)
+
+
+class _KernelCompiler(compiler.Compiler):
+    """Builds a kernel's entry in place of the wrapper that Numba makes for callers in C."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        context = self.state.targetctx  # a copy, made for this compilation alone
+        context.create_cfunc_wrapper = functools.partial(emit_entry, context)
 
 
 class _HelperCompiler(compiler.Compiler):
@@ -119,11 +132,11 @@ def _traits(annotation: Any) -> tuple[str, ...]:
     return next((kind.__metadata__ for kind in options if hasattr(kind, "__metadata__")), ())
 
 
-def _native_type(value: Any, annotation: Any, traits: tuple[str, ...]) -> Any:
+def _native_type(value: Any, is_float: bool, traits: tuple[str, ...]) -> Any:
     if value is None:
         return types.none
     if not traits:
-        return types.float64 if annotation is float else types.int64
+        return types.float64 if is_float else types.int64
     if value.dtype == np.float16:
         raise TypeError("this operation has no float16 version: convert with .float()")
     if "written" in traits and not value.flags.writeable:
@@ -131,32 +144,3 @@ def _native_type(value: Any, annotation: Any, traits: tuple[str, ...]) -> Any:
     layout = "C" if "contiguous" in traits else "A"
     element = numba.from_dtype(value.dtype)
     return types.Array(element, value.ndim, layout, readonly="written" not in traits)
-
-
-@functools.cache
-def _source_digest(path: Path) -> str:
-    """Covers the files that `path` imports too: Numba alone would miss an edited helper."""
-    source = path.read_bytes()
-    imported = re.findall(rb"^from tinyreg\.kernels\.(\w+) import", source, re.MULTILINE)
-    digests = [_source_digest(Path(__file__).with_name(f"{name.decode()}.py")) for name in imported]
-    return hashlib.sha256(source + "".join(digests).encode()).hexdigest()
-
-
-class _SignatureCache(caching.FunctionCache):
-    """Files for one signature alone: in a shared index, racing processes swap each other's code."""
-
-    def __init__(self, function: Callable[..., None], signature: Any, context: Any) -> None:
-        super().__init__(function)
-        variant = repr((signature, context.codegen().magic_tuple(), numba.config.BOUNDSCHECK))
-        digest = _source_digest(Path(function.__code__.co_filename))
-        name = f"{function.__name__}-{hashlib.sha256((variant + digest).encode()).hexdigest()[:20]}"
-        base = f"{self._impl.filename_base.rpartition('.')[2]}-{name}"
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, base, digest)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first loads Numba's whole library, which cached kernels do not need.
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk should cost time, not the run
-            super().save_overload(signature, compiled)

@@ -8,13 +8,36 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tinyreg.kernels.simd import INT32, INT64, emit_cases
+from tinyreg.kernels.simd import INT32, INT64
 
-# A call is a row of 64-bit cells: these three, its floats, then its other arguments as words.
-ADDRESS, PARTS, WORD_COUNT, FLOATS = range(4)
-MAX_FLOATS = 0 if os.name == "nt" else 8  # Windows passes floats in line with the words
-WORDS = FLOATS + MAX_FLOATS
-WORD_COUNTS = (16, 32, 48, 80, 128)
+# A call is a row of 64-bit cells: these three, then the words of its arguments.
+ENTRY, PARTS, WORD_COUNT, WORDS = range(4)
+PYTHON_ERROR = -1  # Numba's status for "the exception is already set in the interpreter"
+
+_ENTRY_TYPE = ir.FunctionType(INT32, [INT64.as_pointer(), INT64])
+
+
+def emit_entry(context: Any, library: Any, description: Any, *unused: Any) -> None:
+    """Give a kernel the function `entry(row, part)`, which calls it with a row's arguments.
+
+    The entry knows the kernel's true signature, so LLVM passes each argument where the platform
+    expects it. `part` is added to the first argument, which is 0 in a row of several parts.
+    """
+    module = context.create_module("entry")
+    kind = context.call_conv.get_function_type(description.restype, description.argtypes)
+    entry = ir.Function(module, _ENTRY_TYPE, description.llvm_cfunc_wrapper_name)
+    builder, (row, part) = ir.IRBuilder(entry.append_basic_block()), entry.args
+    results = [builder.alloca(pointer.pointee) for pointer in kind.args[:2]]  # value, exception
+    arguments = [
+        builder.load(builder.bitcast(builder.gep(row, [INT64(cell)]), word.as_pointer()))
+        for cell, word in enumerate(kind.args[2:], WORDS)
+    ]
+    if arguments and arguments[0].type == INT64:
+        arguments[0] = builder.add(arguments[0], part)
+    kernel = ir.Function(module, kind, description.llvm_func_name)
+    # Inlined here, the kernel would be compiled twice.
+    builder.ret(builder.call(kernel, results + arguments, attrs=("noinline",)))
+    library.add_ir_module(module)
 
 
 @intrinsic
@@ -34,26 +57,12 @@ def address_of(typing: Any, start: Any) -> Any:
 
 
 @intrinsic
-def call_row(typing: Any, row: Any, first_word: Any) -> Any:
-    """Call the kernel that a row describes, with another first word. Nonzero if it raised.
-
-    C calling conventions pass floats apart from words and let a function ignore arguments past its
-    own. So a few padded signatures serve every kernel, and none needs an adapter.
-    """
+def call_row(typing: Any, row: Any, part: Any) -> Any:
+    """Do one part of the call that a row describes. The status is nonzero if it raised."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def cell(index: int) -> Any:
-            return builder.load(builder.gep(args[0], [INT64(index)]))
-
-        with builder.goto_entry_block():
-            result, exception, status = (builder.alloca(kind) for kind in (INT64, INT64, INT32))
-        floats = [builder.bitcast(cell(FLOATS + i), ir.DoubleType()) for i in range(MAX_FLOATS)]
-        builder.store(INT32(1), status)
-        for count in emit_cases(builder, cell(WORD_COUNT), WORD_COUNTS):
-            words = [args[1], *(cell(WORDS + i) for i in range(1, count))]
-            arguments = [result, exception, *words, *floats]
-            builder.store(_call(builder, cell(ADDRESS), arguments), status)
-        return builder.load(status)
+        entry = builder.load(builder.gep(args[0], [INT64(ENTRY)]))
+        return builder.call(builder.inttoptr(entry, _ENTRY_TYPE.as_pointer()), args)
 
     return types.int32(row, types.int64), emit
 
@@ -63,9 +72,9 @@ def call_c(typing: Any, address: Any, words: Any) -> Any:
     """Call a C function that takes a tuple's words and returns an int."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(
-            builder, args[0], [builder.extract_value(args[1], i) for i in range(len(words))]
-        )
+        kind = ir.FunctionType(INT32, [INT64] * len(words))
+        callee = builder.inttoptr(args[0], kind.as_pointer())
+        return builder.call(callee, cgutils.unpack_tuple(builder, args[1], len(words)))
 
     return types.int32(types.int64, words), emit
 
@@ -84,9 +93,30 @@ def call_kernel(typing: Any, address: Any, args: Any) -> Any:
     return types.void(types.int64, args), emit
 
 
-def _call(builder: Any, address: Any, arguments: list[Any]) -> Any:
-    kind = ir.FunctionType(INT32, [argument.type for argument in arguments])
-    return builder.call(builder.inttoptr(address, kind.as_pointer()), arguments)
+def _call_by_name(builder: Any, name: str, result: Any) -> Any:
+    kind = ir.FunctionType(result, [])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+
+
+@intrinsic
+def thread_state(typing: Any) -> Any:
+    """The words of the interpreter's record of this thread. Reading them needs no GIL."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call_by_name(builder, "PyGILState_GetThisThreadState", INT64.as_pointer())
+
+    return types.CPointer(types.int64)(), emit
+
+
+@intrinsic
+def pass_on_error(typing: Any, is_set: Any) -> Any:
+    """If `is_set`, leave the kernel with the exception that C code has set in the interpreter."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        with builder.if_then(args[0], likely=False):
+            builder.ret(INT32(PYTHON_ERROR))
+
+    return types.void(types.boolean), emit
 
 
 @intrinsic
@@ -94,10 +124,7 @@ def yield_core(typing: Any) -> Any:
     """Let another thread have this core, if one is waiting for it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        name = "SwitchToThread" if os.name == "nt" else "sched_yield"
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(INT32, []), name), []
-        )
+        _call_by_name(builder, "SwitchToThread" if os.name == "nt" else "sched_yield", INT32)
 
     return types.void(), emit
 

@@ -5,6 +5,7 @@ from typing import Any
 from tinyreg.kernels.compiler import Array, Kernel, Out, helper, kernel
 from tinyreg.kernels.native import (
     PARTS,
+    PYTHON_ERROR,
     WORD_COUNT,
     WORDS,
     address_of,
@@ -13,6 +14,8 @@ from tinyreg.kernels.native import (
     atomic_replace,
     call_c,
     call_row,
+    pass_on_error,
+    thread_state,
     words_at,
     yield_core,
 )
@@ -72,7 +75,9 @@ def play(rows: Array, times: int, board: Out, failed: Out) -> None:
         position = number = 0
         while position < rows.size:
             row = advance(pointer(rows), position)
-            if call_in_parts(row, pointer(board)) if row[PARTS] > 1 else call_row(row, row[WORDS]):
+            status = call_in_parts(row, pointer(board)) if row[PARTS] > 1 else call_row(row, 0)
+            if status:
+                pass_on_error(status == PYTHON_ERROR)
                 failed[0] = number
                 return
             position += WORDS + row[WORD_COUNT]
@@ -89,13 +94,36 @@ def assist(board: Out, patience: int) -> None:
 
 
 @kernel
+def copy_failing_state(set_error: int, clear_error: int, kind: int, error: int, out: Out) -> None:
+    """Copy the start of this thread's state as it is while `error` is set."""
+    call_c(set_error, (kind, error))
+    for i in range(out.size):
+        out[i] = thread_state()[i]
+    call_c(clear_error, ())
+
+
+@kernel
 def strided_loop(
-    loop: int, context: int, extra: int, strides: Array, sizes: Array, a: int, b: int, c: int
+    loop: int,
+    context: int,
+    extra: int,
+    prepare: int,
+    error_cell: int,
+    strides: Array,
+    sizes: Array,
+    a: int,
+    b: int,
+    c: int,
 ) -> None:
     """Run one of NumPy's inner loops along the first axis, at each position of the others.
 
     `a`, `b` and `c` are the addresses of its operands, and `strides` has a row of three per axis.
+    `prepare` is a C function to call first, or 0. A loop may set an exception and still report
+    success, so the word `error_cell` of the thread's state is read after each call.
     """
+    if prepare:
+        call_c(prepare, ())
+    state = thread_state()
     operands, index = scratch(sizes, 24), scratch(sizes, 512)
     operands[0], operands[1], operands[2] = a, b, c
     for axis in range(sizes.size):
@@ -105,7 +133,10 @@ def strided_loop(
     arguments = (context, address_of(lent), address_of(pointer(sizes)), steps, extra)
     while True:
         lent[0], lent[1], lent[2] = operands[0], operands[1], operands[2]
-        if call_c(loop, arguments):
+        status = call_c(loop, arguments)
+        if address_of(state):  # a daemon thread has none once Python has shut down
+            pass_on_error(state[error_cell] != 0)
+        if status:
             raise RuntimeError("a NumPy loop failed")
         axis = 1
         while axis < sizes.size and index[axis] == sizes[axis] - 1:

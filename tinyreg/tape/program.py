@@ -12,7 +12,6 @@ import numpy as np
 
 from tinyreg.kernels import player
 from tinyreg.kernels.compiler import Kernel
-from tinyreg.kernels.native import MAX_FLOATS, WORD_COUNTS
 from tinyreg.tape import team
 from tinyreg.tape.recorder import (
     Buffer,
@@ -147,21 +146,14 @@ def _encode(call: Call) -> bytes:
     """The row for a call: its arguments, flattened as Numba passes them."""
     kernel = cast(Kernel, call.function)
     words: list[int] = []
-    floats: list[float] = []
-    for value, annotation, traits in zip(call.args, kernel.annotations, kernel.traits, strict=True):
+    for value, is_float, traits in zip(call.args, kernel.floats, kernel.traits, strict=True):
         if value is None:
             words.append(0)
         elif traits:
             words += (0, 0, value.size, value.itemsize, address(value))  # no owner, no parent
             words += value.shape + value.strides
-        elif annotation is not float:
-            words.append(address(value) if isinstance(value, np.ndarray) else int(value))
-        elif len(floats) < MAX_FLOATS:
-            floats.append(value)
-        else:
+        elif is_float:
             words += struct.unpack("q", struct.pack("d", value))
-    count = next(count for count in WORD_COUNTS if count >= len(words))
-    cells = (*floats, *[0] * (MAX_FLOATS - len(floats)), *words, *[0] * (count - len(words)))
-    return struct.pack(
-        f"3q{MAX_FLOATS}d{count}q", kernel.address(call.args), call.parts, count, *cells
-    )
+        else:
+            words.append(address(value) if isinstance(value, np.ndarray) else int(value))
+    return struct.pack(f"3q{len(words)}q", kernel.entry(call.args), call.parts, len(words), *words)

@@ -2,11 +2,11 @@
 
 import ctypes
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tinyreg.kernels.player import strided_loop
+from tinyreg.kernels.player import copy_failing_state, strided_loop
 from tinyreg.tape.recorder import Call, Recorder
 
 
@@ -21,13 +21,33 @@ class _CallInfo(ctypes.Structure):
     )
 
 
-_open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_CallInfo), ctypes.py_object, ctypes.c_char_p)(
+_open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
+def _float_flag_clearer() -> int:
+    """The address of `PyUFunc_clearfperr`, which has a fixed place in NumPy's C interface."""
+    table = _open_capsule(cast(Any, np)._core._multiarray_umath._UFUNC_API, None)
+    return (ctypes.c_int64 * 28).from_address(table)[27]
+
+
+@functools.cache
+def _error_cell() -> int:
+    """Which word of a thread's state holds its exception. That varies with Python's version.
+
+    `PyErr_Occurred` would need the GIL, so a replay would wait for other threads after each loop.
+    """
+    functions = ctypes.pythonapi.PyErr_SetObject, ctypes.pythonapi.PyErr_Clear
+    addresses = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
+    error, state = RuntimeError(), np.zeros(24, np.int64)
+    marks = id(RuntimeError), id(error)
+    copy_failing_state(*addresses, *marks, state)
+    return [word in marks for word in state.tolist()].index(True)
+
+
 class Loop(NamedTuple):
-    addresses: tuple[int, int, int]
+    addresses: tuple[int, int, int, int]
     dtypes: tuple[np.dtype, ...]
     capsule: Any  # owns what the addresses point to
 
@@ -54,8 +74,10 @@ def _find_loop(ufunc: Any, *kinds: Any) -> Loop | None:
     given = (np.dtype(kind) if isinstance(kind, str) else kind for kind in kinds)
     dtypes, capsule = ufunc._resolve_dtypes_and_context((*given, None))
     ufunc._get_strided_loop(capsule)
-    info = _open_capsule(capsule, b"numpy_1.24_ufunc_call_info").contents
-    addresses = info.loop, info.context, info.extra
+    info = _CallInfo.from_address(_open_capsule(capsule, b"numpy_1.24_ufunc_call_info"))
+    # SciPy's loops read the processor's flags, and would report an earlier call's overflow.
+    prepare = 0 if vars(np).get(ufunc.__name__) is ufunc else _float_flag_clearer()
+    addresses = info.loop, info.context, info.extra, prepare
     return None if info.needs_python else Loop(addresses, dtypes, capsule)
 
 
@@ -81,7 +103,8 @@ def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:
         else:
             sizes, strides = [*sizes, size], [*strides, steps]
     geometry = np.array(strides, np.int64), np.array(sizes, np.int64)
-    recorder.log(Call(strided_loop, (*loop.addresses, *geometry, *operands, *padding)))
+    arguments = (*loop.addresses, _error_cell(), *geometry, *operands, *padding)
+    recorder.log(Call(strided_loop, arguments))
 
 
 def _stride(array: np.ndarray, axis: int) -> int:
