@@ -1,6 +1,7 @@
-"""Running averages of weights, and a store of recent inputs."""
+"""Running averages of weights, and a random sample of the inputs."""
 
 from tinyreg.kernels.compiler import Array, Out, kernel
+from tinyreg.kernels.random import below, reserve
 from tinyreg.kernels.scalar import like
 from tinyreg.kernels.simd import advance, pointer
 from tinyreg.kernels.updates import blend
@@ -21,13 +22,18 @@ def follow(mass: Array, values: Array, average: Out) -> None:
 
 
 @kernel
-def store_rows(rows: Array, counts: Out, store: Out) -> None:
-    """Write over the oldest rows. `counts` holds the next place, and how many are filled."""
-    width = min(rows.shape[1], store.shape[1])
+def sample_rows(state: Out, rows: Array, counts: Out, store: Out) -> None:
+    """Keep each row offered so far with the same chance: reservoir sampling (Vitter, 1985).
+
+    `counts` holds how many were offered, and how many places are filled.
+    """
+    key, width = reserve(state, len(rows)), min(rows.shape[1], store.shape[1])
     for i in range(len(rows)):
-        place = counts[0] % len(store)
-        source = advance(pointer(rows), i * rows.shape[1])
-        target = advance(pointer(store), place * store.shape[1])
-        for j in range(width):
-            target[j] = source[j]
-        counts[0], counts[1] = place + 1, max(counts[1], place + 1)
+        place = counts[0] if counts[0] < len(store) else below(key, i, counts[0] + 1)
+        counts[0] += 1
+        if place < len(store):
+            source = advance(pointer(rows), i * rows.shape[1])
+            target = advance(pointer(store), place * store.shape[1])
+            for j in range(width):
+                target[j] = source[j]
+            counts[1] = max(counts[1], place + 1)

@@ -10,6 +10,7 @@ import numpy as np
 from tinyreg._flags import checks_flags
 from tinyreg.ops.arithmetic import binary
 from tinyreg.ops.dtypes import Operand, promote, require_tensor
+from tinyreg.ops.exact_reads import listeners, report
 from tinyreg.ops.pointwise import unary
 
 if TYPE_CHECKING:
@@ -51,34 +52,40 @@ _not, _invert = unary(np.logical_not), unary(np.invert)
 _isnan, _isinf, _isfinite = unary(np.isnan), unary(np.isinf), unary(np.isfinite)
 
 
+def _compared(test: np.ufunc, a: Operand, b: Operand) -> tuple[Operand, Operand]:
+    if listeners:
+        report(test, a, b)
+    return promote(a, b)
+
+
 def eq(input: Operand, other: Operand) -> Tensor:
     """Where input == other."""
-    return _eq(*promote(input, other))
+    return _eq(*_compared(np.equal, input, other))
 
 
 def ne(input: Operand, other: Operand) -> Tensor:
     """Where input != other."""
-    return _ne(*promote(input, other))
+    return _ne(*_compared(np.equal, input, other))
 
 
 def lt(input: Operand, other: Operand) -> Tensor:
     """Where input < other."""
-    return _lt(*promote(input, other))
+    return _lt(*_compared(np.less, input, other))
 
 
 def le(input: Operand, other: Operand) -> Tensor:
     """Where input <= other."""
-    return _le(*promote(input, other))
+    return _le(*_compared(np.less_equal, input, other))
 
 
 def gt(input: Operand, other: Operand) -> Tensor:
     """Where input > other."""
-    return _lt(*promote(input, other)[::-1])
+    return _lt(*_compared(np.less, other, input))
 
 
 def ge(input: Operand, other: Operand) -> Tensor:
     """Where input >= other."""
-    return _le(*promote(input, other)[::-1])
+    return _le(*_compared(np.less_equal, other, input))
 
 
 def logical_and(input: Operand, other: Operand) -> Tensor:
@@ -123,6 +130,8 @@ def bitwise_right_shift(input: Operand, other: Operand) -> Tensor:
 
 def logical_not(input: Tensor) -> Tensor:
     """Where input is zero."""
+    if listeners:
+        report(np.equal, input, 0)
     return _not(require_tensor(input))
 
 
@@ -133,6 +142,8 @@ def bitwise_not(input: Tensor) -> Tensor:
 
 def isnan(input: Tensor) -> Tensor:
     """Where input is NaN."""
+    if listeners:
+        report(np.equal, input, math.nan)
     return _isnan(require_tensor(input))
 
 
@@ -165,6 +176,8 @@ def isclose(
         raise RuntimeError(f"cannot compare {input.dtype} with {other.dtype}: convert one")
     if rtol < 0 or atol < 0:
         raise RuntimeError(f"rtol and atol must be zero or more, not {rtol} and {atol}")
+    if listeners:
+        report(np.equal, input, other)
     gap = (input.detach() * 1.0 - other.detach()).abs()
     close = eq(input, other) | (isfinite(gap) & (gap <= atol + (rtol * other.detach()).abs()))
     return close | (isnan(input) & isnan(other)) if equal_nan else close

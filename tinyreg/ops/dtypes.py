@@ -12,6 +12,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
+from tinyreg.ops.exact_reads import listeners, report
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -124,6 +125,9 @@ def cast(input: Tensor, target: np.dtype) -> Tensor:
     """The tensor itself if it has this NumPy dtype, or else a converted copy."""
     if input._array.dtype == target:
         return input
+    if listeners and target.kind != "f":
+        test, other = (np.equal, 0) if target.kind == "b" else (np.trunc, None)
+        report(test, input, other)
     return (_to_float if target.kind == "f" else _to_integer)(input, target)
 
 

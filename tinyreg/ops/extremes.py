@@ -13,6 +13,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels import ordering
 from tinyreg.ops.choices import _where, maximum, minimum
 from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.exact_reads import listeners, report
 from tinyreg.ops.floats import suits_numpy
 from tinyreg.ops.keywords import numpy_keywords
 from tinyreg.ops.lookups import elements
@@ -75,6 +76,8 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     x = require_tensor(input)._array
+    if listeners:
+        report(np.equal, input, 0)
     axes = () if dim in ((), []) else axes_of(dim, x.ndim)  # elsewhere, none stands for all
     if suits_numpy(x.size):
         result = wrap(

@@ -39,6 +39,7 @@ class _Average(Regularizer):
 
     def after_step(self, site: Site) -> None:
         mass, means = site.state["mass"], site.state["means"]
+        site.derived.note_tracking()
         tape.run(averages.count_step, self.decay_of(site), mass)
         for name, tensor in (site.weights | site.derived.buffers()).items():
             array = tensor._array
@@ -73,8 +74,9 @@ class EMA(_Average):
 
     After t steps it is Σ decayᵗ⁻ⁱ·wᵢ / Σ decayᵗ⁻ⁱ, so the initial weights get no share. It is
     what validation scores, early stopping keeps and the user gets. A weight that a proximal step or
-    pruning holds at zero is zero in it. Batch norm's statistics are measured anew for it, on up to
-    1,024 recent training inputs; if inputs vary in shape, the statistics are averaged instead.
+    pruning holds at zero is zero in it. Batch norm's statistics are measured anew for it, on a
+    random sample of up to 1,024 clean training inputs; if inputs vary in shape, they are averaged
+    instead. Batch norm that is in evaluation mode during training keeps its statistics.
     """
 
     decay: Strength = 0.99
@@ -130,16 +132,26 @@ class _Statistics:
             site.watch(site.model, self._store)
 
     def buffers(self) -> dict[str, Any]:
+        """Those that training moves."""
         return {
-            f"{path}.{name}": getattr(layer, name)
-            for path, layer in self.layers.items()
+            f"{path}.{name}": getattr(self.layers[path], name)
+            for path in self.site.state.get("tracking", ())
             for name in ("running_mean", "running_var")
         }
 
-    def end_epoch(self) -> None:
-        """Store from the top again, so that a small data set is stored only once."""
+    def note_tracking(self) -> None:
         if self.layers:
-            self.site.state["counts"][0] = 0
+            self.site.state["tracking"] = [
+                name
+                for name, layer in self.layers.items()
+                if layer.training and layer.momentum != 0 and layer.track_running_stats
+            ]
+
+    def end_epoch(self) -> None:
+        """If the whole epoch fits, store from the top again, so that each row is stored once."""
+        state = self.site.state
+        if state.get("inputs") is not None and state["counts"][0] <= len(state["inputs"]):
+            state["counts"][0] = 0
 
     def measure(self) -> None:
         state, model = self.site.state, self.site.model
@@ -157,13 +169,15 @@ class _Statistics:
                 layer.momentum, layer.num_batches_tracked._array[...] = momentum, count
 
     def _store(self, model: Module, args: Any, kwargs: Any) -> None:
-        state = self.site.state
-        if not (model.training and mode.enabled) or self.site.attachment.passes.repeating:
+        state, passes = self.site.state, self.site.attachment.passes
+        if not (model.training and mode.enabled) or passes.repeating:
             return
-        state["tracking"] = [name for name, layer in self.layers.items() if layer.training]
         state["regular"] &= len(args) == 1 and not kwargs and isinstance(args[0], Tensor)
         if not state["regular"] or not (batch := args[0]._array).size:
             return
+        clean = getattr(passes.clean, "_array", batch)
+        if (clean.shape[1:], clean.dtype) == (batch.shape[1:], batch.dtype):
+            batch = clean  # otherwise the model may take only what a transform makes of it
         if state["inputs"] is None:
             rows = max(2, min(STORED_ROWS, STORED_VALUES // batch[0].size))
             state["inputs"] = np.zeros((rows, *batch.shape[1:]), batch.dtype)
@@ -171,4 +185,4 @@ class _Statistics:
         state["regular"] &= store.shape[1:] == batch.shape[1:]
         if state["regular"]:
             new, stored = (tape.reshape(array, (len(array), -1)) for array in (batch, store))
-            tape.run(averages.store_rows, new, state["counts"], stored)
+            tape.run(averages.sample_rows, self.site.generator.state, new, state["counts"], stored)

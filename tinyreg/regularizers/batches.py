@@ -19,7 +19,7 @@ from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform
-from tinyreg.transforms.containers import on_batch
+from tinyreg.transforms.containers import Compose, on_batch
 from tinyreg.transforms.values import Normalize
 from tinyreg.utils._ownership import is_ours
 
@@ -148,7 +148,7 @@ class Augment(Regularizer):
                 "moves the inputs, and not the targets that are laid out like them: "
                 "stack the two as channels and transform them together, in a loop of your own"
             )
-        changed = on_batch(self.transform, examples)
+        changed = self._transformed(site, examples, batch.input)
         must_fit = self.shape is not None or self.p != 1 or examples.ndim < 3
         if changed.shape != examples.shape and (must_fit or changed.ndim != examples.ndim):
             raise ValueError(
@@ -167,6 +167,17 @@ class Augment(Regularizer):
             tape.run(bernoulli, site.generator.state, site.levels["p"].array, chosen.reshape(-1))
             changed = where(wrap(chosen), changed, examples)
         return batch._replace(input=changed.reshape(batch.input.shape) if self.shape else changed)
+
+    def _transformed(self, site: Site, examples: Tensor, input: Tensor) -> Tensor:
+        if not (site.symbols.layouts and type(self.transform) is Compose):
+            return on_batch(self.transform, examples)
+        # Part by part, since a mark that was moved and then blurred could not be found again.
+        for part in self.transform.transforms:
+            before, examples = examples, on_batch(part, examples)
+            if examples.shape == before.shape and examples.numel() == input.numel():
+                pair = before.reshape(input.shape), examples.reshape(input.shape)
+                examples = site.symbols.kept(self, *pair, may_move=True).reshape(before.shape)
+        return examples
 
 
 class _Mixing(Regularizer):
@@ -214,12 +225,18 @@ class Mixup(_Mixing):
     """Trains on t·x + (1 − t)·x′, with x′ from the same batch (Zhang et al., 2018).
 
     Each batch draws one t from Beta(alpha, alpha). The loss is t·loss(out, y) + (1 − t)·loss(out,
-    y′), which suits any loss, with class weights and for regression too.
+    y′), which suits any loss, with class weights and for regression too. Where either example has
+    a code or a mark, the one with the larger share gives the value.
     """
 
     def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
         require_floats(self, input, "use CutMix")
-        return blend(input, partners, wrap(share.reshape(())))
+        own = wrap(share.reshape(()))
+        mixed: Tensor = blend(input, partners, own)
+        if (symbols := site.symbols(input)) is None:
+            return mixed
+        site.symbols.require_measurements(self, input)
+        return where(symbols | site.symbols(partners), where(own < 0.5, partners, input), mixed)
 
 
 class CutMix(_Mixing):

@@ -62,7 +62,10 @@ class Dropout(Regularizer):
         name = "inputs" if site.derived.is_input(layer, input) else "p"
         if getattr(self, name) == 0:
             return None
-        return self._dropped(site, layer, input, site.levels[name].array)
+        dropped = self._dropped(site, layer, input, site.levels[name].array)
+        if name == "inputs" and not isinstance(layer, WEIGHTED):  # a block may read symbols
+            return site.symbols.kept(self, input, dropped)  # type: ignore[no-any-return]
+        return dropped
 
     def verify(self, site: Site) -> None:
         origins = site.derived

@@ -18,6 +18,7 @@ from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops import streams
 from tinyreg.regularizers import sums
 from tinyreg.regularizers.protocol import Batch, Criterion, Pass
+from tinyreg.regularizers.symbols import Symbols
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
@@ -30,23 +31,40 @@ class Passes:
         self.attachment, self.model, self.stages = attachment, attachment.model, attachment.stages
         self.running = False  # whether a call of the model comes from `run`
         self.repeating = False  # whether it is an extra pass
+        self.clean: Any = None  # during `run`, the input before any regularizer changed it
+        self.symbols = Symbols(self.model)
+        self._changes_input = bool(self.stages.sites_at("batch", "objective", "layer_input"))
         self._originals: list[tuple[Tensor, Any, Any, Any]] = []
 
     def run(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, Any, Tensor]:
         """The changed input, the targets as lined up, and what to descend."""
-        stages, training = self.stages, self.model.training
+        if self._changes_input and self.model.training:
+            if not self.symbols.listened:
+                run = functools.partial(self._afresh, criterion, target)
+                return self.symbols.first_pass(run, input, self._generators())  # type: ignore[no-any-return]
+            if self.symbols.layouts:
+                self.symbols.look_at(input)
+        return self._run(criterion, input, target)
+
+    def _afresh(self, criterion: Criterion, target: Any, input: Any) -> tuple[Any, Any, Tensor]:
+        self.attachment.forget()
+        return self._run(criterion, input, target)
+
+    def _run(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, Any, Tensor]:
+        stages, training, clean = self.stages, self.model.training, input
         if training:
             for change in stages["targets"]:
                 criterion = change(criterion)
-            for change in stages["batch"]:
-                input, target, criterion = change(Batch(input, target, criterion))
+            for site, change in zip(stages.sites["batch"], stages["batch"], strict=True):
+                batch = Batch(input, target, criterion)
+                input, target, criterion = self.symbols.after(site.regularizer, change, batch)
         try:
-            self.running = True
+            self.running, self.clean = True, clean
             if training and stages["objective"] and mode.enabled:
                 return self._with_objectives(criterion, input, target)
             return input, self._first(criterion, input, target), self.attachment.data_loss
         finally:
-            self.running = False
+            self.running, self.clean = False, None
 
     def forward(self, input: Any) -> Any:
         if not (self.stages["weight"] and self.model.training):
@@ -90,28 +108,33 @@ class Passes:
     def _first(self, criterion: Criterion, input: Any, target: Any) -> Any:
         """Make the pass that the attachment reports, and return the targets as lined up."""
         attachment = self.attachment
-        attachment.output = output = self.forward(input)
+        attachment.output = output = self.symbols.forward(self.forward, input)
         target = attachment.line_up(output, target) if attachment.line_up else target
         attachment.data_loss = criterion(output, target)
         return target
 
     def _with_objectives(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, ...]:
-        generators = streams.current.generator, *(site.generator for site in self.attachment.sites)
-        mark = [(generator.state, tape.copy(generator.state)) for generator in generators]
+        mark = [(generator.state, tape.copy(generator.state)) for generator in self._generators()]
+        owners = self.stages.regularizers("objective")
 
-        def loss_at(input: Any) -> Any:
+        def loss_at(changed: Any) -> Any:
             nonlocal target
+            if self.symbols.layouts and changed is not input:
+                changed = self.symbols.kept(owners[0], input, changed)
             if self.attachment.data_loss is None:
-                target = self._first(criterion, input, target)
+                target = self._first(criterion, changed, target)
                 return self.attachment.data_loss
             with self._again(mark):
-                return criterion(self.forward(input), target)
+                return criterion(self.forward(changed), target)
 
         objective: Callable[[Any], Tensor] = loss_at
         for site in self.stages.sites["objective"]:
             objective = functools.partial(site.regularizer.objective, site, objective)
         total = objective(input)
         return input, target, total
+
+    def _generators(self) -> list[streams.Generator]:
+        return [streams.current.generator, *(site.generator for site in self.attachment.sites)]
 
     @contextlib.contextmanager
     def _again(self, mark: list[tuple[Any, Any]]) -> Iterator[None]:

@@ -22,6 +22,7 @@ from tinyreg.regularizers.selectors import Selector
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
+    from tinyreg.regularizers.symbols import Symbols
 
 Watcher = Callable[..., Any] | None
 
@@ -65,6 +66,11 @@ class Site:
     def epoch(self) -> int:
         """The number of finished epochs."""
         return self.attachment.epoch
+
+    @property
+    def symbols(self) -> Symbols:
+        """`site.symbols(input)` is true at a batch's codes and marks, or None if it has none."""
+        return self.attachment.passes.symbols
 
     def set_epoch(self, epoch: int) -> None:
         for name, level in self.levels.items():

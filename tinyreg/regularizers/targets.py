@@ -2,18 +2,25 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import field
 from typing import Any, ClassVar
+
+import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
 from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
+from tinyreg.ops import exact_reads
+from tinyreg.ops.choices import where
 from tinyreg.regularizers.batches import blend
 from tinyreg.regularizers.protocol import Criterion, InactiveError, Pass, Regularizer, leading
+from tinyreg.regularizers.reading import constant_of
 from tinyreg.regularizers.settings import Strength, UpTo, require_count
 from tinyreg.regularizers.site import Site
+from tinyreg.regularizers.sums import total
+from tinyreg.regularizers.symbols import ExactRead
 
 _CROSS_ENTROPY = (F.cross_entropy, CrossEntropyLoss.forward)
 _LOG_LOSSES = (*_CROSS_ENTROPY, F.nll_loss, NLLLoss)
@@ -38,6 +45,37 @@ def _class_axis(scores: Any, target: Any) -> int | None:
     return None
 
 
+def _stop_misreading(smoothed: Tensor, were_indices: bool, test: np.ufunc, *operands: Any) -> None:
+    """Break off a loss that tests its targets in a way that smoothing upsets, as `target == 1`."""
+    reads = [getattr(operand, "_version", None) is smoothed._version for operand in operands]
+    if not any(reads):
+        return
+    if test is np.trunc:
+        raise ExactRead
+    if (other := constant_of(operands[reads[0]])) is not None:
+        hard, soft = (
+            test(labels, other) if reads[0] else test(other, labels)
+            for labels in ([0, 1], [1e-6, 1 - 1e-6])
+        )
+        looks_for_marks = test is np.equal and not 0 <= other <= 1
+        if looks_for_marks if were_indices else (hard != soft).any():
+            raise ExactRead
+
+
+def _other_labels(target: Tensor, classes: int, indices: bool, criterion: Any) -> Iterator[Tensor]:
+    """The targets with each label turned into each of the other classes. Marks stay."""
+    marks = (target < 0) | (target > (classes - 1 if indices else 1))
+    if indices:
+        marks = marks | (target == option_of(criterion, "ignore_index", -100))
+    for step in range(1, classes):
+        if indices:
+            others = (target + step) % classes
+        else:
+            axis = 1 if target.shape[1:2] == (classes,) else -1
+            others = 1 - target if classes == 2 else target.roll(step, axis)
+        yield where(marks, target, others)
+
+
 class LabelSmoothing(Regularizer):
     """Trains towards (1 − epsilon)·target + epsilon / classes (Szegedy et al., 2016).
 
@@ -46,6 +84,9 @@ class LabelSmoothing(Regularizer):
     indices; if its targets are floating-point already, say how many `classes` there are.
     Cross-entropy of probabilities divides by the batch size and not by the class weights' sum, so
     pass a weighted one as it is, and not inside a function.
+
+    A target outside 0 to 1 marks a missing label, and stays as it is. A loss that needs hard labels
+    is called once for each class, and the results are averaged with the smoothed probabilities.
     """
 
     epsilon: Strength
@@ -65,9 +106,7 @@ class LabelSmoothing(Regularizer):
             raise ValueError(f"the loss smooths its labels already: take that or {self} out")
         epsilon, code = site.levels["epsilon"].tensor, _code_of(criterion)
         if code not in _LOG_LOSSES:
-            return lambda output, target: criterion(
-                output, self._smoothed(criterion, leading(output), target, epsilon)
-            )
+            return functools.partial(self._on_smoothed, site, criterion)
         options = {name: option_of(criterion, name, usual) for name, usual in _OPTIONS.items()}
         smoothed: Callable[..., Tensor] = functools.partial(F.cross_entropy, **options)
         if code in _CROSS_ENTROPY and not callable(self.epsilon):
@@ -77,7 +116,36 @@ class LabelSmoothing(Regularizer):
             smoothed(output, target, label_smoothing=1.0), criterion(output, target), epsilon
         )
 
-    def _smoothed(self, criterion: Criterion, output: Any, target: Any, epsilon: Tensor) -> Tensor:
+    def _on_smoothed(self, site: Site, criterion: Criterion, output: Any, target: Any) -> Tensor:
+        """`site.derived` says whether the loss needs hard labels, once its first call has shown."""
+        epsilon, scores = site.levels["epsilon"].tensor, leading(output)
+        classes, axis = self._classes(criterion, scores, target)
+        if axis is not None and ((target._array < 0) | (target._array >= classes)).any():
+            site.derived = True  # no row of probabilities can stand for a mark
+        if not site.derived:
+            soft = target
+            if axis is not None:
+                soft = F.one_hot(target.long(), classes).movedim(-1, axis).to(scores.dtype)
+            smoothed = soft * (1 - epsilon) + epsilon / classes
+            if axis is None:
+                smoothed = where((soft < 0) | (soft > 1), soft, smoothed)
+            if site.derived is False:
+                return criterion(output, smoothed)
+            try:
+                listener = functools.partial(_stop_misreading, smoothed, axis is not None)
+                with exact_reads.listening(listener):
+                    site.derived = False
+                    return criterion(output, smoothed)
+            except ExactRead:
+                site.derived = True
+        own = criterion(output, target)
+        others = _other_labels(target, classes, axis is not None, criterion)
+        mean = total([own, *(criterion(output, labels) for labels in others)]) / classes
+        return blend(mean, own, epsilon)  # type: ignore[no-any-return]
+
+    def _classes(self, criterion: Criterion, output: Any, target: Any) -> tuple[int, int | None]:
+        """How many there are, and their axis in the output if the targets are class indices."""
+        axis = None
         task, classes = task_of(criterion), self.classes
         if task in ("logits", "probabilities"):
             classes = 2
@@ -85,7 +153,6 @@ class LabelSmoothing(Regularizer):
             classes = None  # it takes no probabilities
         elif task != "regression" and (axis := _class_axis(output, target)) is not None:
             classes = output.shape[axis]
-            target = F.one_hot(target.long(), classes).movedim(-1, axis).to(output.dtype)
         elif task == "classes":
             classes = output.shape[1]
         if classes is None:
@@ -93,7 +160,7 @@ class LabelSmoothing(Regularizer):
                 f"{self} cannot tell the classes of {criterion!r}: use a cross-entropy, or pass "
                 "classes= if the targets are probabilities (2 if binary). Regression has no labels"
             )
-        return target * (1 - epsilon) + epsilon / classes
+        return classes, axis
 
 
 class ConfidencePenalty(Regularizer):

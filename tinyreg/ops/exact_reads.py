@@ -1,0 +1,34 @@
+"""Reports comparisons and conversions to integers, in which the least change of a value matters."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+# Takes NumPy's `equal`, `less` or `less_equal` and two operands, or `trunc`, one operand and None.
+Listener = Callable[[np.ufunc, Any, Any], None]
+
+# By thread. Ops test the dictionary itself first, which is nearly free while it is empty.
+listeners: dict[int, Listener | None] = {}
+
+
+@contextlib.contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Tell `listener`, and no other, of each such op in this thread, before the op runs."""
+    outer = listeners.get(thread := get_ident())
+    try:
+        listeners[thread] = listener
+        yield
+    finally:
+        listeners[thread] = outer
+        if outer is None:
+            del listeners[thread]
+
+
+def report(test: np.ufunc, first: Any, second: Any = None) -> None:
+    """Call this from an op. Its operands may be of any dtype, or numbers."""
+    if listener := listeners.get(get_ident()):
+        with listening(None):  # it may use such ops itself
+            listener(test, first, second)
