@@ -168,7 +168,10 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
 
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
     """input + value · tensor1 · tensor2."""
-    return add(input, tensor1 * tensor2, alpha=value)
+    product = tensor1 * tensor2
+    if input._array.dtype.kind != "f" and product._array.dtype.kind != "f":
+        value = int(value)  # as in PyTorch, the scale takes the dtype of the result
+    return add(input, product, alpha=value)
 
 
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:

@@ -34,6 +34,8 @@ def _length_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
 
 
 def _p_norm_forward(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, p: float) -> np.ndarray:
+    if x.dtype.char == "e":  # its powers soon overflow
+        return tape.copy(_p_norm_forward(tape.copy(x, np.float32), axes, keepdim, p), x.dtype)
     return _pow(total(_pow(_abs(x), p), axes, keepdim), 1 / p)
 
 
