@@ -109,6 +109,13 @@ def test_results_do_not_depend_on_threads():
         tinyreg.set_num_threads(before)
 
 
+@pytest.mark.parametrize("dtype", ["int64", "bool"])
+def test_a_kernel_for_floats_refuses_other_dtypes_by_name(dtype):
+    a, out = np.ones((2, 2), dtype), np.empty((2, 2), dtype)
+    with pytest.raises(TypeError, match=f"matmul has no version for {dtype}"):
+        products.matmul(0, 1, a, a, a[0], out)
+
+
 def test_an_error_in_a_replayed_kernel_is_raised():
     table, index, out = tinyreg.ones(3, 2), tinyreg.tensor([1]), tinyreg.zeros(1, 2)
     recorded = tape.record(lambda: out.copy_(table[index]))

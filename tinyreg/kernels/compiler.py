@@ -86,6 +86,19 @@ class Kernel(CPUDispatcher):
             self._insert([kind._code for kind in given], compiled.entry_point, False)
         return compiled.entry_point
 
+    def compile(self, signature: Any) -> Any:
+        """Many kernels are written for floats, and fail deep inside Numba on anything else."""
+        try:
+            return super().compile(signature)
+        except Exception as error:
+            kinds = sorted({str(kind.dtype) for kind in signature if isinstance(kind, types.Array)})
+            if all(kind.startswith("float") for kind in kinds):
+                raise
+            raise TypeError(
+                f"the kernel {self.__name__} has no version for {' and '.join(kinds)}: "
+                "convert the values with .float()"
+            ) from error
+
 
 def kernel(function: Callable[..., None]) -> Kernel:
     """Compile a loop on first use and keep it on disk."""
