@@ -1,9 +1,14 @@
 """Capture changes speed and nothing else."""
 
 import _thread
+import contextlib
+import functools
 import signal
 import threading
 import tracemalloc
+import types
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +19,8 @@ from tests.training import TRAIN, VALIDATION, X, Y, assert_same_weights, fit, ne
 from tinyreg import nn, optim, tape
 from tinyreg import regularizers as reg
 from tinyreg.optim import lr_scheduler
+from tinyreg.optim.optimizer import register_optimizer_step_pre_hook
+from tinyreg.training.capture import Repeater
 
 
 def compare(make_model, make_options=lambda model: {}, capture=None):
@@ -216,3 +223,95 @@ def test_memory_does_not_grow_with_the_number_of_steps():
 
     peak(2)
     assert peak(200) < peak(2) + 100_000  # over 100,000 steps: the history grows, and nothing else
+
+
+def warming_up(model):
+    optimizer = optim.SGD(model.parameters(), lr=0.0)
+
+    class Loader:
+        def __iter__(self):
+            for _ in range(5):
+                group = optimizer.param_groups[0]
+                group["lr"] += 0.01
+                group["momentum"] = 0.5 * (group["lr"] > 0.12)
+                yield TRAIN
+
+    return {"optimizer": optimizer, "data": Loader(), "regularizers": reg.WeightDecay(0.5)}
+
+
+def test_settings_that_a_loader_changes_reach_the_next_step():
+    assert compare(network, warming_up).captured
+
+
+def test_a_wrapper_under_a_builtin_name_runs_on_every_step():
+    calls = []
+
+    @functools.wraps(nn.functional.cross_entropy)
+    def counted(*args):
+        calls.append(1)
+        return nn.functional.cross_entropy(*args)
+
+    history = fit(network(), loss=counted, validation=VALIDATION)
+    assert len(calls) == 4 * 7 and "counted" in history.capture_obstacle
+    assert "validation_accuracy" in history
+
+
+@pytest.mark.parametrize("when", [0, 3])
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (nn.Tanh, "forward"),
+        (nn.Module, "__call__"),
+        (nn.CrossEntropyLoss, "forward"),
+        (optim.Adam, "step"),
+        (reg.Dropout, "layer_input"),
+        (tinyreg.Tensor, "backward"),
+        (nn.functional, "dropout"),
+        (None, "a hook on every optimizer"),
+    ],
+)
+def test_patches_and_global_hooks_run_on_every_step(owner, name, when):
+    def count(capture):
+        calls, epochs = [], []
+
+        def patch(output=None, target=None):
+            epochs.append(1)
+            if len(epochs) == when + 1 and owner is None:
+                stack.enter_context(register_optimizer_step_pre_hook(lambda *_: calls.append(1)))
+            elif len(epochs) == when + 1:
+                original = getattr(owner, name)
+                spy = functools.wraps(original)(
+                    lambda *a, **k: calls.append(1) or original(*a, **k)
+                )
+                stack.enter_context(mock.patch.object(owner, name, spy))
+            return 0
+
+        with contextlib.ExitStack() as stack:
+            patch()
+            model, options = network(nn.Tanh(), nn.Dropout(0.1)), {"metrics": {"patch": patch}}
+            fit(model, regularizers=reg.Dropout(0.1), epochs=6, capture=capture, **options)
+        return len(calls)
+
+    assert count(None) == count(False) >= 3 * 6
+
+
+def test_a_promised_step_follows_a_global_that_changes_between_epochs():
+    settings = {}
+
+    def options(model):
+        settings["gain"] = 1.0
+        return between_epochs(lambda *_: settings.update(gain=0.2))(model)
+
+    assert compare(lambda: Net(lambda self, h: h * settings["gain"]), options, True).captured
+
+
+def test_an_unchanged_step_is_recorded_once(monkeypatch):
+    records, record = [], Repeater._record
+    monkeypatch.setattr(Repeater, "_record", lambda *args: records.append(1) or record(*args))
+    model = network(nn.BatchNorm1d(12))
+    model.notes = types.SimpleNamespace(frame=np.ones(3), path=Path("."))
+    options = scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda epoch: 0.9**epoch))(model)
+    recipe = [reg.Dropout(lambda epoch: epoch / 50), reg.EMA(), reg.EarlyStopping(99)]
+    data = [TRAIN] * 3
+    assert fit(model, data, regularizers=recipe, validation=data, epochs=9, **options).captured
+    assert len(records) == 2  # one for training and one for validation

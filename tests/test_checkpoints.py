@@ -97,7 +97,10 @@ def test_a_killed_process_is_resumed(tmp_path):
         (lambda: setup(dropout=0.3), "model.2.p was 0.2"),
         (lambda: setup(lr=0.1), "lr was 0.02"),
         (lambda: setup(gamma=0.5), "gamma"),
-        (lambda: {"model": network(), "validation": VALIDATION}, "model was"),
+        (
+            lambda: {"model": network(), "validation": VALIDATION},
+            "model.1 was <BatchNorm1d> and not <ReLU>",
+        ),
         (lambda: setup() | {"regularizers": setup()["regularizers"][1:]}, "regularizers was"),
         (lambda: setup() | {"loss": nn.CrossEntropyLoss(label_smoothing=0.1)}, "label_smoothing"),
         (lambda: setup() | {"batch_size": 11}, "batch_size"),

@@ -14,7 +14,8 @@ import tinyreg
 PACKAGE = Path(tinyreg.__file__).parent
 # From the top down: each may import only those after it.
 LAYERS = """__main__ __init__ compat sklearn selection training regularizers transforms optim nn
-utils distributions serialization _tensor linalg ops autograd tape kernels _flags""".split()  # noqa: SIM905
+utils distributions serialization _tensor linalg ops autograd reach tape kernels
+_flags""".split()  # noqa: SIM905
 
 
 def imports(node):

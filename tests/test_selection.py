@@ -21,7 +21,7 @@ from sklearn.model_selection import KFold, LeaveOneGroupOut, LeaveOneOut
 import tinyreg
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
-from tinyreg.selection.storage import digest
+from tinyreg.reach import digest
 from tinyreg.selection.trials import Problem
 
 ROOT = Path(__file__).parents[1]

@@ -42,6 +42,16 @@ class Variable:
     def __init_subclass__(cls) -> None:
         tensor_types.add(cls)
 
+    def _reached(self) -> dict[str, Any]:
+        """What `reach` finds in a tensor: not its graph or its gradient."""
+        node = self._node
+        found = {"values": self._array, "requires_grad": node is not None}
+        if node is not None and node.hooks:
+            found |= {f"hooks.{i}": hook for i, hook in enumerate(node.hooks.values())}
+        if self.__dict__:
+            found |= {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return found
+
 
 tensor_type: Any = Variable
 _new = object.__new__
@@ -148,6 +158,9 @@ class Hook:
     def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
         self._hooks, self._key = hooks, tick()
         hooks[self._key] = hook
+
+    def _reached(self) -> dict[str, Any]:
+        return {}  # its serial number differs from run to run
 
     def remove(self) -> None:
         """Stop calling the hook."""

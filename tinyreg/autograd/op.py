@@ -15,6 +15,7 @@ from tinyreg.autograd import graph, unrolled
 from tinyreg.autograd.graph import Node, edited_error, freed_error, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.views import View
+from tinyreg.reach import is_users
 
 Rule = Callable[..., Any]
 
@@ -67,6 +68,8 @@ def op(
 
     scope["first_call"] = first_call
     call = FunctionType(unrolled.STUB, scope, name)
+    if any(map(is_users, (forward, *rules))):
+        vars(call)["rules"] = forward, *rules  # where `reach` finds them
     return call
 
 

@@ -6,7 +6,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter, UninitializedParameter, aligned_copy, is_lazy
 from tinyreg.ops.dtypes import require_tensor
-from tinyreg.utils._ownership import is_ours
+from tinyreg.reach import is_ours
 
 
 class Lazy(Module):

@@ -6,7 +6,7 @@ import textwrap
 from typing import Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.utils._ownership import is_ours
+from tinyreg.reach import is_ours
 
 
 def settings(module: Any) -> str:

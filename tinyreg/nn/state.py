@@ -162,6 +162,7 @@ def _store(found: list[Entry], assign: bool) -> None:
             module.set_extra_state(value)
     for _, module, name, value in tensors:
         _write(module, name, value, assign)
+        vars(module)["_loaded"] = True  # for checkpoints, which tell these from a random start
 
 
 def _fault(key: str, module: Module, name: str, value: Any) -> str | None:

@@ -1,9 +1,10 @@
 """What kind of problem a loss stands for."""
 
 import functools
+import inspect
 from typing import Any, Literal
 
-from tinyreg.utils._ownership import is_ours
+from tinyreg.reach import is_ours
 
 Task = Literal["classes", "logits", "probabilities", "regression"]
 
@@ -18,10 +19,10 @@ _TASKS = {name: task for task, names in _NAMES.items() for name in names.split()
 
 
 def task_of(loss: Any) -> Task | None:
-    """The task of a built-in loss, as a module, subclass, function or partial. None for others."""
+    """The task of a built-in loss, as a module, subclass, function or wrapper. None for others."""
     if isinstance(loss, functools.partial):
         return task_of(loss.func)
-    for candidate in (loss, *type(loss).__mro__):
+    for candidate in (inspect.unwrap(loss), *type(loss).__mro__):
         if (task := _TASKS.get(getattr(candidate, "__name__", ""))) and is_ours(candidate):
             return task
     return None

@@ -5,7 +5,7 @@ import threading
 
 from tinyreg.nn.modes import overrides_train
 from tinyreg.nn.module import Module
-from tinyreg.utils._ownership import is_ours
+from tinyreg.reach import is_ours
 
 _lock = threading.Lock()
 _changed = threading.Condition(_lock)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import math
 import operator
 from typing import TYPE_CHECKING, Any
 
@@ -13,18 +15,23 @@ from tinyreg.kernels import random
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops.dtypes import LIMITS
 from tinyreg.ops.floats import flattened
-from tinyreg.ops.streams import Generator, state_of
+from tinyreg.ops.streams import Generator, current
 from tinyreg.ops.views import _expand
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
+
+_unseeded_draws: collections.deque[tuple[int, np.ndarray]] = collections.deque(maxlen=4096)
 
 
 def draw_into(out: np.ndarray, kernel: Kernel, generator: Generator | None, *settings: Any) -> None:
     """Fill an array by one of the random kernels."""
     half = out.dtype.char == "e"  # kernels know no float16
     if out.flags.c_contiguous and not half:
-        tape.run(kernel, state_of(generator), *settings, out.ravel())
+        generator, flat = generator or current.generator, out.ravel()
+        tape.run(kernel, generator.state, *settings, flat)
+        if generator.unseeded:
+            _unseeded_draws.append((flat.size, _sample(flat).copy()))
         return
     dense = draw(kernel, out.shape, np.float32 if half else out.dtype, generator, *settings)._array
     if half and kernel is random.uniform:  # or rounding would reach the upper bound
@@ -40,6 +47,23 @@ def draw(
     out = tape.empty(shape, kind)
     draw_into(out, kernel, generator, *settings)
     return wrap(out)
+
+
+def is_unseeded_draw(array: np.ndarray) -> bool:
+    """Whether these values come from a recent draw that no seed decided, perhaps scaled or cut off.
+
+    That tells a layer's random start, which differs each time, from weights that were chosen.
+    """
+    values = _sample(array.ravel()).astype(float)
+    draws = [sample for size, sample in list(_unseeded_draws) if size == array.size]
+    if len(values) < 4 or not (np.isfinite(values).all() and values.std()):
+        return any(np.allclose(values, draw) for draw in draws)
+    least = math.tanh(4 / math.sqrt(len(values) - 3))  # four standard errors of a correlation
+    return any(draw.std() and abs(np.corrcoef(values, draw)[0, 1]) > least for draw in draws)
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values[:: len(values) // 64 or 1]
 
 
 def dropout_mask(

@@ -27,6 +27,7 @@ class Generator:
     """A stream of random numbers."""
 
     device = CPU
+    unseeded = False  # whether its draws will be different the next time that the program runs
 
     def __init__(self, device: Device = None) -> None:
         check_device(device)
@@ -37,6 +38,7 @@ class Generator:
         """Restart the stream from a seed."""
         tape.obstruct("seeds a generator")
         self._seed = operator.index(seed)
+        vars(self).pop("unseeded", None)
         self.state[0] = _hashed(self._seed)
         return self
 
@@ -46,7 +48,8 @@ class Generator:
 
     def seed(self) -> int:
         """Restart the stream from an unpredictable seed, and return that."""
-        return self.manual_seed(secrets.randbits(63)).initial_seed()
+        self.manual_seed(secrets.randbits(63)).unseeded = True
+        return self._seed
 
     def get_state(self) -> Tensor:
         """The stream's position and seed, as bytes for `set_state`."""
@@ -82,7 +85,7 @@ def _hashed(*key: str | int) -> int:
     return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8], signed=True)
 
 
-_process_seed, _thread_numbers = secrets.randbits(63), itertools.count()
+_process_seed, _unseeded, _thread_numbers = secrets.randbits(63), True, itertools.count()
 
 
 class _Current(threading.local):
@@ -90,6 +93,7 @@ class _Current(threading.local):
 
     def __init__(self) -> None:
         self.generator = stream(_process_seed, "thread", next(_thread_numbers))
+        self.generator.unseeded = _unseeded
 
 
 current = _Current()
@@ -97,11 +101,15 @@ current = _Current()
 
 def manual_seed(seed: int) -> Generator:
     """Seed this thread's draws, and those of threads that start later."""
-    global _process_seed, _thread_numbers
-    generator = current.generator.manual_seed(int(seed))
+    _pass_on(current.generator.manual_seed(int(seed)))
+    return current.generator
+
+
+def _pass_on(generator: Generator) -> None:
+    global _process_seed, _unseeded, _thread_numbers
     if threading.current_thread() is threading.main_thread():
-        _process_seed, _thread_numbers = int(seed), itertools.count()
-    return generator
+        _process_seed, _unseeded = generator.initial_seed(), generator.unseeded
+        _thread_numbers = itertools.count()
 
 
 def initial_seed() -> int:
@@ -111,7 +119,9 @@ def initial_seed() -> int:
 
 def seed() -> int:
     """Seed the draws unpredictably, and return the seed."""
-    return manual_seed(secrets.randbits(63)).initial_seed()
+    current.generator.seed()
+    _pass_on(current.generator)
+    return initial_seed()
 
 
 def get_rng_state() -> Tensor:

@@ -15,6 +15,7 @@ from tinyreg import tape
 from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, wrap
+from tinyreg.reach import is_ours
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
@@ -182,6 +183,16 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in self._transient}
+
+    def _reached(self) -> dict[str, Any]:
+        """What `reach` finds here: no caches, but the user's hooks, the global ones too."""
+        found = Optimizer.__getstate__(self)
+        tables = (_shared_pre_hooks, self._pre_hooks, self._post_hooks)
+        for kind, table in zip(("global_hooks", "pre_hooks", "post_hooks"), tables, strict=True):
+            if table:
+                hooks = [hook for hook in list(table.values()) if not is_ours(hook)]
+                found |= {f"{kind}.{i}": hook for i, hook in enumerate(hooks)}
+        return found
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -15,13 +15,13 @@ from tinyreg.kernels import noise
 from tinyreg.kernels.lookups import take_rows
 from tinyreg.kernels.random import bernoulli, permutation
 from tinyreg.ops.choices import where
+from tinyreg.reach import is_ours
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform
 from tinyreg.transforms.containers import Compose, on_batch
 from tinyreg.transforms.values import Normalize
-from tinyreg.utils._ownership import is_ours
 
 Shape = tuple[int, ...] | None
 

@@ -29,6 +29,9 @@ class Transient(functools.partial[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Transient, ()
 
+    def _reached(self) -> dict[str, Any]:
+        return {}  # it runs the recipe, which callers of `reach` name themselves
+
 
 class ModelHooks:
     """Keeps the hooks and the selections in step with the model's layers."""

@@ -97,7 +97,7 @@ class Stream:
         for batch in self._drawn() if self.generator else self.batches:
             arrays, empty = self.convert(batch), False
             key = tuple([(array.shape, array.dtype) for array in arrays])
-            repeater.check()
+            repeater.refresh()
             if key not in self._fixed and len(self._fixed) >= repeater.MAX_TAPES:
                 repeater.run(None, 1, _on_copies, step, arrays)
                 continue

@@ -2,18 +2,24 @@
 
 import functools
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import MethodType
 from typing import Any
+
+import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
-from tinyreg.optim import Optimizer
 from tinyreg.optim.fused import FusedOptimizer
+from tinyreg.reach import Snapshot, Walk, is_ours, is_users
+from tinyreg.reach.walk import Step
 from tinyreg.regularizers import Regularizer
-from tinyreg.utils._ownership import is_ours
 
 SLICE_SECONDS = 0.05  # native code cannot see Ctrl-C, so it returns to Python about this often
+
+_PLAIN = {dict, list, tuple, np.ndarray}
+_WRAPPERS = (functools.partial, MethodType, staticmethod)  # what they hold decides
 
 
 class Repeater:
@@ -28,14 +34,17 @@ class Repeater:
         if not isinstance(capture, bool | None):
             raise ValueError(f"capture must be True, False or None, not {capture!r}")
         self.capture, self.participants, self.warm_up = capture, participants, warm_up
+        self.watched = False  # whether `check` has been called, so that it needs a snapshot
         self.after_each: Callable[[], None] | None = None  # Python to run between two steps
-        self._start_over()
+        self.refresh: Callable[[], None] = self.check  # to call after the user's loader has run
+        self.start_over()
 
-    def _start_over(self) -> None:
+    def start_over(self) -> None:
+        """Forget the recordings."""
         self.tapes: dict[Hashable, tape.Tape] = {}
         self.obstacle = "capture=False" if self.capture is False else None
         self._eager_runs = self.warm_up  # these let lazy layers and optimizer state take shape
-        self._fingerprint: list[Any] = []
+        self._snapshot: Snapshot | None = None
         self._slice = 16
 
     def run(self, key: Hashable, times: int, step: Callable[..., None], *args: Any) -> None:
@@ -64,13 +73,13 @@ class Repeater:
 
     def check(self) -> None:
         """Call this after any code of the user's. If that changed the step, it is recorded anew."""
-        if self.tapes and self._fingerprint != fingerprint(self.participants):
-            self._start_over()
+        self.watched = True
+        if self.tapes and not (self._snapshot and self._snapshot.holds()):
+            self.start_over()
 
     def _record(self, key: Hashable, step: Callable[[], None]) -> None:
-        if not self.capture and (
-            found := next(foreign_code(self.participants, per_step=True), None)
-        ):
+        walk = _walk(self.participants, per_step=True)
+        if not (self.capture or self.tapes) and (found := next(_foreign(walk), None)):
             self.obstacle = (
                 f"{found} is your own code: if it does the same on every step, pass capture=True"
             )
@@ -82,7 +91,9 @@ class Repeater:
         if isinstance(result, str):
             self.obstacle, self.tapes = result, {}
         else:
-            self.tapes[key], self._fingerprint = result, fingerprint(self.participants)
+            self.tapes[key] = result
+            if self.watched:
+                self._snapshot = Snapshot(walk)
             self._slice = max(
                 1, min(self._slice, int(SLICE_SECONDS / (time.perf_counter() - start)))
             )
@@ -93,62 +104,42 @@ def foreign_code(roots: list[Any], per_step: bool = False) -> Iterator[str]:
 
     `per_step` leaves out what runs only between epochs or at the start: schedules and selectors.
     """
-    stack, seen = list(roots), set()
-    while stack:
-        value = stack.pop()
-        if type(value) in (int, float, bool, str, type(None)) or id(value) in seen:
+    return _foreign(_walk(roots, per_step))
+
+
+def _walk(roots: list[Any], per_step: bool) -> Walk:
+    fused = {id(g) for root in roots if isinstance(root, FusedOptimizer) for g in root.param_groups}
+
+    def read_afresh(value: Any) -> Iterable[str]:
+        """The settings that a recording does not take for granted."""
+        if id(value) in fused:
+            return value.keys() - {"params"}
+        return ("on", *value.strengths) if per_step and isinstance(value, Regularizer) else ()
+
+    return Walk({str(i): root for i, root in enumerate(roots)}, contents=False, skip=read_afresh)
+
+
+def _foreign(walk: Walk) -> Iterator[str]:
+    for step in walk:
+        value = step.value
+        if type(value) in _PLAIN or is_ours(value) or isinstance(value, _WRAPPERS):
             continue
-        seen.add(id(value))
-        if isinstance(value, Tensor):
-            stack += (value._node and value._node.hooks or {}).values()
-        elif isinstance(value, dict):
-            stack += value.values()
-        elif isinstance(value, list | tuple):
-            stack += value
-        elif isinstance(value, functools.partial):
-            stack += (value.func, value.keywords)
-        elif is_ours(type(value)):
-            skipped = (
-                ("on", *value.strengths) if per_step and isinstance(value, Regularizer) else ()
-            )
-            stack += (
-                item for name, item in getattr(value, "__dict__", {}).items() if name not in skipped
-            )
-            stack += (getattr(type(value), name, None) for name in ("forward", "step"))
-        elif hasattr(value, "__qualname__"):
-            if not is_ours(value):
-                yield value.__qualname__
-        elif callable(value) or hasattr(value, "step") or isinstance(value, Regularizer):
-            yield type(value).__qualname__
+        acts = callable(value) or hasattr(value, "step")
+        if acts and not _is_passive(step):
+            code = getattr(value, "__code__", None)  # `functools.wraps` copies every other name
+            yield code.co_qualname if code else getattr(value, "__qualname__", type(value).__name__)
 
 
-def fingerprint(participants: list[Any]) -> list[Any]:
-    """Everything that a recording takes for granted, in a form that is quick to compare."""
-    facts: list[Any] = []
-    for participant in participants:
-        if isinstance(participant, Module):
-            for module in participant.modules():
-                facts += map(_fact, vars(module).values())
-        elif isinstance(participant, Optimizer):
-            facts += map(_fact, vars(participant).values())
-            for group in participant.param_groups:
-                if not isinstance(participant, FusedOptimizer):  # that one reads them afresh
-                    facts += (value for name, value in group.items() if name != "params")
-                for parameter in group["params"]:
-                    facts += map(_fact, (parameter, *participant.state.get(parameter, {}).values()))
-    return facts
+def _is_passive(step: Step) -> bool:
+    """Whether this lies inside an object of the user's that tinyreg's code just carries along."""
+    while step.parent is not None:
+        step = step.parent
+        owner = step.value
+        if is_users(owner) and not (callable(owner) or any(map(is_ours, type(owner).__mro__))):
+            return True
+    return False
 
 
 def _held_arrays(participants: list[Any]) -> list[int]:
     modules = (m for root in participants if isinstance(root, Module) for m in root.modules())
     return [id(t._array) for m in modules for t in vars(m).values() if isinstance(t, Tensor)]
-
-
-def _fact(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return id(value._array), value._node and len(value._node.hooks or ())
-    if type(value) is dict:  # hooks, mostly
-        return tuple(map(id, value.values()))
-    return (
-        value if isinstance(value, int | float | str | None) else type(value) is list or id(value)
-    )

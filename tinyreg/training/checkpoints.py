@@ -1,43 +1,36 @@
 """Saves a run as it goes, and continues it only if it is the same run."""
 
-import functools
-import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType
 from typing import Any
 
-import numpy as np
-
-from tinyreg._tensor import Tensor
-from tinyreg.nn import Module
 from tinyreg.ops.streams import Generator
-from tinyreg.optim import Optimizer
 from tinyreg.serialization import load, save
-from tinyreg.utils._ownership import is_ours
-from tinyreg.utils.data import DataLoader
+from tinyreg.training.identity import Identity, Record
+from tinyreg.training.migrations import from_version_1
 
-VERSION = 1
+VERSION = 2
 PAUSE_SECONDS = 0.5  # between saves; longer if saving would take over a twentieth of the time
+SHOWN = 5  # differences that a refusal lists
 
 
 class Checkpoint:
-    """`parts` are what changes in a run, and `settings` what must not."""
+    """`parts` are what changes in a run, and its `identity` is what must not."""
 
     def __init__(
-        self, path: str | os.PathLike[str], parts: dict[str, Any], settings: dict[str, Any]
+        self, path: str | os.PathLike[str], parts: dict[str, Any], identity: Identity
     ) -> None:
-        self.path, self.settings = Path(path), settings
+        self.path, self.identity, self._due = Path(path), identity, 0.0
         self.parts = {name: part for name, part in parts.items() if part is not None}
-        self.first_facts, self._due = self._facts(settings), 0.0
-        self._changing = {name: settings[name] for name in self.parts if name in settings}
+        self._saved: dict[str, Any] | None = None  # the parts in the file, until they are put back
+        self._written = False
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder for the checkpoint {self.path} does not exist")
 
-    def resume(self) -> None:
-        """Put the saved state back, if there is a file."""
+    def open(self, epochs: int, anyway: bool) -> None:
+        """Read the file, if there is one, and raise if it is not this run's."""
+        self.first = now = self.identity.record()
         if not self.path.exists():
             return
         saved = load(self.path)
@@ -45,20 +38,34 @@ class Checkpoint:
             raise ValueError(f"{self.path} is not a checkpoint of fit: choose another path")
         if saved["checkpoint_version"] > VERSION:
             raise ValueError(f"{self.path} comes from a newer tinyreg: upgrade to continue it")
-        # Objects may be new, or the very ones that an earlier call trained and scheduled.
-        for name, fact in self.first_facts.items():
-            before = saved["first_facts"].get(name, fact)
-            if fact not in (before, saved["last_facts"].get(name)):
-                raise ValueError(
-                    f"{self.path} belongs to another run, where {name} was {before} and not "
-                    f"{fact}: only epochs may differ, so choose another path or delete the file"
-                )
-        self.first_facts = saved["first_facts"]
+        if saved["checkpoint_version"] == 1:
+            saved = from_version_1(saved, now)
+        changes = list(dict.fromkeys(self.identity.changes(now, saved["first"], saved["last"])))
+        if changes and not anyway:
+            more = f"; and {len(changes) - SHOWN} more" if len(changes) > SHOWN else ""
+            raise ValueError(
+                f"{self.path} belongs to another run, where {'; '.join(changes[:SHOWN])}{more}. "
+                "To start afresh, choose another path or delete the file. To go on from its "
+                "weights, optimizer and scheduler with this code and data, pass resume_anyway=True"
+            )
+        if (held := saved["parts"]["regularizer state"]["epoch"]) > epochs:
+            raise ValueError(
+                f"{self.path} holds {held} epochs, which cannot be taken back to epochs={epochs}: "
+                f"ask for at least {held} to go on from it, or choose another path to start afresh"
+            )
+        self._saved = saved["parts"]
+        if not (changes or saved["checkpoint_version"] == 1):
+            self.first = _carried_over(saved["first"], now)
+
+    def resume(self) -> None:
+        """Put the saved state back, if there is any."""
+        saved, self._saved = self._saved or {}, None
         for name, part in self.parts.items():
-            if isinstance(part, Generator):
-                part.state[:] = saved["parts"][name]
-            else:
-                part.load_state_dict(saved["parts"][name])
+            if name in saved and isinstance(part, Generator):
+                part.state[:] = saved[name]
+            elif name in saved:
+                part.load_state_dict(saved[name])
+        self._written = bool(saved)
 
     def save(self, last: bool) -> None:
         """Call this between epochs. It writes if this is the last one, or if a save is due."""
@@ -68,71 +75,22 @@ class Checkpoint:
                 name: part.state if isinstance(part, Generator) else part.state_dict()
                 for name, part in self.parts.items()
             }
-            facts = {"first_facts": self.first_facts, "last_facts": self._facts(self._changing)}
-            save({"checkpoint_version": VERSION, **facts, "parts": parts}, self.path)
+            now = self.identity.record(with_data=False)
+            self._write(parts, now | {"facts": self.first["facts"] | now["facts"]})
             self._due = start + max(PAUSE_SECONDS, 20 * (time.monotonic() - start))
 
-    @staticmethod
-    def _facts(settings: dict[str, Any]) -> dict[str, str]:
-        return dict(fact for item in settings.items() for fact in describe(*item))
+    def close(self) -> None:
+        """Note how the run left its objects, so that a later call may bring the very same ones."""
+        if self._written:
+            self._write(load(self.path)["parts"], self.identity.record())
+
+    def _write(self, parts: dict[str, Any], last: Record) -> None:
+        records = {"first": self.first, "last": last}
+        save({"checkpoint_version": VERSION, **records, "parts": parts}, self.path)
+        self._written = True
 
 
-def describe(name: str, value: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Named facts about a setting, which hold across processes.
-
-    Each object's own fact gives its class and members. So a missing layer is noticed, while an
-    option that a later release adds, and that only one side has, is not.
-    """
-    if id(value) in above or len(above) > 30:
-        return
-    fact, members = _summary(value, trained=name.startswith(("model", "optimizer")))
-    yield name, fact
-    for key, member in members.items():
-        if not str(key).startswith("_"):
-            yield from describe(f"{name}.{key}", member, (*above, id(value)))
-
-
-def _summary(value: Any, trained: bool) -> tuple[str, Mapping[Any, Any]]:
-    if isinstance(value, bool | str | None):
-        return repr(value), {}
-    if isinstance(value, int | float | np.number):
-        return str(int(value) if float(value).is_integer() else float(value)), {}
-    if isinstance(value, Tensor | np.ndarray):
-        array = value._array if isinstance(value, Tensor) else value
-        fact = f"{array.dtype} of shape {array.shape}"
-        if isinstance(value, Tensor) and value.requires_grad:
-            return f"trainable {fact}", {}
-        return fact if trained else f"{fact}, digest {_digest(array)}", {}
-    if isinstance(value, list | tuple):
-        return f"{len(value)} items", dict(enumerate(value))
-    if isinstance(value, Mapping):
-        return "a mapping", value
-    if isinstance(value, functools.partial):
-        return "a partial", {"function": value.func, "args": value.args, **value.keywords}
-    if isinstance(value, FunctionType) and not is_ours(value):
-        code = value.__code__
-        constants = [c for c in code.co_consts if not isinstance(c, CodeType | str | None)]
-        cells = zip(
-            code.co_freevars, (c.cell_contents for c in value.__closure__ or ()), strict=True
-        )
-        numbers = {key: item for key, item in cells if isinstance(item, int | float)}
-        return f"{value.__name__}, using {(*code.co_names, *constants)}", numbers
-    if hasattr(value, "__name__"):
-        return value.__name__, {}
-    kind, members = type(value).__name__, dict(getattr(value, "__dict__", {}))
-    if isinstance(value, Module):
-        held = [key for key, item in members.items() if isinstance(item, Module | Tensor)]
-        # Hooks such as weight_norm's set an attribute anew in each pass.
-        passing = ["training", *(getattr(h, "name", "") for h in value._forward_pre_hooks.values())]
-        return f"{kind} with {held}", {k: v for k, v in members.items() if k not in passing}
-    if isinstance(value, Optimizer):
-        return kind, {"param_groups": value.param_groups}
-    if isinstance(value, DataLoader):
-        plain, rows = value.as_tensors(), getattr(value.dataset, "__len__", lambda: None)()
-        members = {"rows": rows, "tensors": plain and plain[0], "sampler": type(value.sampler)}
-        return kind, members | {"batch_size": value.batch_size, "drop_last": value.drop_last}
-    return kind, {key: item for key, item in members.items() if key != "optimizer"}
-
-
-def _digest(array: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:12]
+def _carried_over(first: Record, now: Record) -> Record:
+    """The record of a run's start, with the facts that only this Python or tinyreg can give."""
+    new = {name: fact for name, fact in now["facts"].items() if "compiles it" in name}
+    return first | {"facts": new | first["facts"]}

@@ -1,5 +1,6 @@
 """`fit`: checks its arguments, and sets a `Run` going."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from tinyreg.training.batches import Rows, Stream, is_pair, source
 from tinyreg.training.checkpoints import Checkpoint
 from tinyreg.training.evaluation import Metrics, positive
 from tinyreg.training.history import History
+from tinyreg.training.identity import Identity
 from tinyreg.training.run import Run
 from tinyreg.utils.data import Dataset
 
@@ -38,6 +40,7 @@ def fit(
     metrics: Metrics | None = None,
     seed: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    resume_anyway: bool = False,
     capture: bool | None = None,
     progress: bool | None = None,
 ) -> History:
@@ -52,6 +55,7 @@ def fit(
     metrics: functions of (output, target), called on each whole set after each epoch.
     seed: decides batch order, regularizers and random layers. Without it, `manual_seed` does.
     checkpoint: a file to save to as the run goes, and to continue from if it is there.
+    resume_anyway: continue from the checkpoint although the code, data or settings have changed.
     capture: True promises that your own code does the same on every step, so that it may be
         recorded once and replayed. False never records. By default only built-in code is.
     progress: whether to show a bar. By default one appears on long runs.
@@ -88,25 +92,29 @@ def fit(
         settings = {
             "loss": loss,
             "regularizers": [site.regularizer for site in active.sites],
-            "data": batches.arrays if is_pair(data) else data,
-            "validation": scored["validation"].arrays if is_pair(validation) else validation,
-            "metrics": sorted(metrics or ()),
+            "metrics": metrics or {},
             "batch_size": size,
             "shuffle": shuffle,
             "scheduler_step": scheduler_step,
             "seed": seed,
+            "data": batches.arrays if is_pair(data) else data,
+            "validation": scored["validation"].arrays if is_pair(validation) else validation,
         }
-        run.checkpoint = Checkpoint(checkpoint, both | parts, both | settings)
-    with turn(model, training=True):
+        identity = Identity(both | settings, streams.current.generator)
+        run.checkpoint = Checkpoint(checkpoint, both | parts, identity)
+    with turn(model, training=True), contextlib.ExitStack() as afterwards:
+        afterwards.callback(end_training, model)
+        if run.checkpoint:
+            run.set_modes()  # they are part of what makes it this run
+            run.checkpoint.open(epochs, resume_anyway)
+            afterwards.callback(run.checkpoint.close)
+        afterwards.callback(optimizer.zero_grad)
         try:
             with streams.drawing_from(layers), enable_grad(), active:
                 run.train(epochs, progress)
         except BaseException as error:
             error.history = run.history  # type: ignore[attr-defined]
             raise
-        finally:
-            optimizer.zero_grad()
-            end_training(model)
     return run.history
 
 

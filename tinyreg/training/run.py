@@ -48,6 +48,7 @@ class Run:
         self.scorer = Scorer(loss, sets)
         active.line_up = self.scorer.line_up
         self.repeater = Repeater(capture, [model, loss, active.optimizer, *recipe])
+        self.repeater.refresh = functools.partial(self._refresh, True)
         self.evaluations = {
             prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
             for prefix, data in scored.items()
@@ -83,7 +84,7 @@ class Run:
         history, active = self.history, self.active
         if self.checkpoint:
             self.checkpoint.resume()
-        self._set_modes()
+        self.set_modes()
         active.optimizer.zero_grad()
         try:
             with Progress(epochs, "epoch", progress) as bar:
@@ -113,14 +114,14 @@ class Run:
         self.history.update(state["history"])
         self.stopped = state["stopped"]
 
-    def _set_modes(self) -> None:
+    def set_modes(self) -> None:
         groups = self.active.optimizer.param_groups
         start_training(self.active.model, {p for group in groups for p in group["params"]})
 
     def _epoch(self) -> dict[str, float]:
         self.active.start_epoch()
         if self.watchful:
-            self._set_modes()
+            self.set_modes()
         if self.watchful or self.scheduler is not None:
             self._refresh(self.watchful)
         rate = float(self.active.optimizer.param_groups[0].get("lr", math.nan))
@@ -147,8 +148,9 @@ class Run:
         """Tell the tapes of everything that Python may have changed since the last step."""
         optimizer = self.active.optimizer
         if isinstance(optimizer, FusedOptimizer):
-            check |= optimizer.refresh()
-        elif self.repeater.tapes:
+            if optimizer.refresh() and self.repeater.tapes:
+                self.repeater.start_over()
+        else:
             check = True  # its learning rate is part of the recording
         self.active.refresh()
         if check:

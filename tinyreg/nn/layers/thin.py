@@ -8,7 +8,7 @@ from typing import Any, ClassVar, dataclass_transform
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
-from tinyreg.utils._ownership import is_ours
+from tinyreg.reach import is_ours
 
 
 @dataclass_transform(eq_default=False)

@@ -1,0 +1,137 @@
+"""What makes a run the run that it is, and how another one differs from it."""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tinyreg import reach
+from tinyreg._tensor import Tensor
+from tinyreg.nn import Module
+from tinyreg.ops import streams
+from tinyreg.ops.drawing import is_unseeded_draw
+
+# A run as a checkpoint stores it: `facts` about its settings, and summaries of its `weights`.
+Record = dict[str, Any]
+
+ABSENT = "absent"
+DATA = ("data", "validation")
+
+
+class Identity:
+    """`settings` are fit's arguments by name, and `generator` is where its seed came from."""
+
+    def __init__(self, settings: dict[str, Any], generator: streams.Generator) -> None:
+        self.settings = settings
+        self.modules = {k: v for k, v in settings.items() if isinstance(v, Module)}
+        self.manual_seed = None if generator.unseeded else generator.initial_seed()
+        self.position = int(generator.state[0])
+
+    def record(self, with_data: bool = True) -> Record:
+        """The run as it is now. Data takes long to read, so it can be left out."""
+        weights = self._weights()
+        described = {id(tensor._array): _shape_of(tensor) for tensor in weights.values()}
+        loaded = []
+        for owner, root in self.modules.items():
+            for name, layer in root.named_modules(prefix=owner):
+                loaded += [name] * vars(layer).get("_loaded", False)
+                for hook in layer._forward_pre_hooks.values():  # such as that of weight_norm
+                    if isinstance(result := vars(layer).get(getattr(hook, "name", "")), Tensor):
+                        described[id(result)] = "computed in each pass"
+        roots = {k: v for k, v in self.settings.items() if with_data or k not in DATA}
+        facts = reach.facts(
+            roots,
+            instead=lambda value: described.get(id(value)) or _fleeting(value),
+            skip=lambda value: ("_mode_set_by", "_loaded") if isinstance(value, Module) else (),
+        )
+        return {
+            "facts": facts,
+            "weights": {name: summary(tensor) for name, tensor in weights.items()},
+            "loaded": loaded,
+            "manual_seed": self.manual_seed,
+            "position": self.position,
+        }
+
+    def changes(self, now: Record, first: Record, last: Record) -> Iterator[str]:
+        """How this run differs from a saved one, which was `first` at its start and `last` later.
+
+        Objects may be new, or the very ones that the saved run trained, so either state will do.
+        """
+        facts, at_first, at_last = now["facts"], first["facts"], last["facts"]
+        for name in facts | at_first:
+            fact, old, later = (known.get(name, ABSENT) for known in (facts, at_first, at_last))
+            if fact in (old, later):
+                continue
+            if ABSENT in (fact, old) and not (reach.is_part(fact) or reach.is_part(old)):
+                continue  # an option that one release of tinyreg has, and another has not
+            if name.startswith("model.") and name.endswith(".values") and old != later:
+                continue  # a tensor that the model keeps from one pass to the next
+            yield _sentence(name, old, fact)
+        reseeded = first.get("manual_seed", self.manual_seed) != self.manual_seed
+        other_start = list(self._other_weights(now, first, last, reseeded))
+        if reseeded and (other_start or self.settings["seed"] is None):
+            yield f"manual_seed was {first['manual_seed']} and not {self.manual_seed}"
+        yield from (f"{name} began with other values" for name in other_start)
+
+    def _other_weights(
+        self, now: Record, first: Record, last: Record, reseeded: bool
+    ) -> Iterator[str]:
+        """The weights and buffers that were given other values, as opposed to drawing them."""
+        trained = {p for group in self.settings["optimizer"].param_groups for p in group["params"]}
+        repeatable = reseeded or self.position == first.get("position")
+        for name, tensor in self._weights().items():
+            values, old, later = (r["weights"].get(name) for r in (now, first, last))
+            if old is None or _close(values, old) or _close(values, later):
+                continue
+            layer = name.rpartition(".")[0]
+            learned = (tensor.requires_grad and tensor in trained) or not _close(old, later)
+            chosen = (layer in now["loaded"] or not learned) and not is_unseeded_draw(tensor._array)
+            if repeatable or chosen or layer in first["loaded"]:
+                yield name
+
+    def _weights(self) -> dict[str, Tensor]:
+        """All that a checkpoint restores of the model and the loss."""
+        return {
+            f"{owner}.{name}": value
+            for owner, module in self.modules.items()
+            for name, value in module.state_dict(keep_vars=True).items()
+            if isinstance(value, Tensor)
+        }
+
+
+def summary(tensor: Tensor) -> list[float]:
+    """A norm and a projection. Unlike a digest, they allow for another processor's rounding."""
+    values = np.nan_to_num(tensor._array.astype(float).ravel(), posinf=1, neginf=-1)
+    return [float(np.linalg.norm(values)), float(values @ np.sin(np.arange(1, values.size + 1)))]
+
+
+def _close(a: list[float], b: list[float] | None) -> bool:
+    return b is not None and math.dist(a, b) <= 1e-5 * a[0]
+
+
+def _shape_of(tensor: Tensor) -> str:
+    return f"<{tensor._array.dtype} of shape {tensor._array.shape}>"
+
+
+def _fleeting(value: Any) -> str | None:
+    """Describes what even an unchanged script does not repeat: times, and generators' states."""
+    if type(value) is float and value > 1000 and not value.is_integer():
+        recent = any(0 <= clock() - value < 86_400 for clock in (time.time, time.perf_counter))
+        return "a time" if recent else None
+    if isinstance(value, streams.Generator):
+        return "a generator" + ("" if value.unseeded else f" with the seed {value.initial_seed()}")
+    if isinstance(value, np.random.Generator):
+        seed = getattr(value.bit_generator.seed_seq, "entropy", None)  # 128 bits if none was given
+        return "a generator" + (f" with the seed {seed}" if np.all(seed and seed < 2**64) else "")
+    return "a generator" if isinstance(value, random.Random | np.random.RandomState) else None
+
+
+def _sentence(name: str, old: str, new: str) -> str:
+    if "compiles it" in name or (", using (" in old and ", using (" in new):
+        return f"the code of {name.partition(' (')[0]} was different"
+    if ", digest" in old and old.partition(", digest")[0] == new.partition(", digest")[0]:
+        return f"{name} had other contents"
+    return f"{name} was {old} and not {new}"
