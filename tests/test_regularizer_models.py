@@ -88,19 +88,28 @@ def test_an_average_takes_in_an_unfrozen_weight():
     assert_allclose(values(model[0].weight), (3 * before + last) / 4)
 
 
-class TestWarnsOfAPartThatMayBeOff:
+class TestRefusesAPartThatIsOff:
     @pytest.mark.parametrize("kind", [reg.WeightDecay, reg.GroupLasso, reg.MaxNorm])
-    def test_weights_of_another_optimizer(self, kind):
+    def test_weights_outside_the_optimizer_that_are_updated_by_hand(self, kind):
         model = mlp()
-        optimizer = optim.SGD(model[0].parameters(), lr=0.1)
-        with pytest.warns(UserWarning, match=r"does not reach \['2.weight'\]"):
-            reg.attach(model, optimizer, kind(0.1))
-        reg.attach(model, optimizer, [kind(0.1, on="0"), reg.L2(0.1), reg.EMA()])
+        with reg.attach(model, optim.SGD(model[0].parameters(), lr=0.1), kind(0.1)) as active:
+            step(active)
+            active.end_epoch()  # they are not trained, so there is nothing to regularize
+            step(active)
+            with tinyreg.no_grad():
+                model[2].weight -= model[2].weight.grad
+            with pytest.raises(reg.InactiveError, match=r"something else updates 2\.weight"):
+                active.end_epoch()
+            model.zero_grad()
 
-    @pytest.mark.parametrize("regularizer", [reg.EarlyStopping(), reg.L2(lambda epoch: epoch)])
+    @pytest.mark.parametrize(
+        "regularizer", [reg.EarlyStopping(), reg.L2(lambda epoch: epoch), reg.SWA(1)]
+    )
     def test_a_loop_that_never_ends_an_epoch(self, regularizer):
-        with pytest.warns(UserWarning, match="end_epoch"):
-            train(mlp(), regularizer)
+        refused = pytest.raises(reg.InactiveError, match="end_epoch")
+        with refused, attached(mlp(), regularizer) as active:
+            step(active)
+            step(active)
         with attached(mlp(), regularizer):
             pass
 
@@ -109,19 +118,27 @@ class TestWarnsOfAPartThatMayBeOff:
             active.loss(LOSS, X, Y).backward()
             with tinyreg.no_grad():
                 active.model[0].weight -= active.model[0].weight.grad
-            with pytest.warns(UserWarning, match="something else"):
+            with pytest.raises(reg.InactiveError, match="something else"):
                 active.end_epoch()
             step(active)
 
+    def test_loading_weights_is_no_update_by_hand(self):
+        with attached(mlp(), reg.WeightDecay(0.1)) as active:
+            step(active)
+            active.end_epoch()
+            active.model.zero_grad()
+            active.loss(LOSS, X, Y)
+            active.model.load_state_dict(mlp().state_dict())
+
     def test_normalizing_training_batches_alone(self):
         both = transforms.Compose([transforms.RandomShift(1), transforms.Normalize(0.5, 0.2)])
-        with pytest.warns(UserWarning, match="another scale"):
+        with pytest.raises(ValueError, match="another scale"):
             train(image_model(), reg.Augment(both), x=IMAGES)
 
     @pytest.mark.parametrize(("y", "loss"), [(IMAGES[:, 0].long(), LOSS), (IMAGES, F.mse_loss)])
     def test_moving_images_away_from_their_targets(self, y, loss):
         model = nn.Conv2d(1, 2 if loss is LOSS else 1, 1).double()
-        with pytest.warns(UserWarning, match="not the targets"):
+        with pytest.raises(ValueError, match="not the targets"):
             train(model, reg.Augment(transforms.RandomHorizontalFlip()), x=IMAGES, y=y, loss=loss)
         train(model, reg.Augment(transforms.RandomErasing()), x=IMAGES, y=y, loss=loss)
 

@@ -4,7 +4,7 @@ import copy
 from types import SimpleNamespace
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tinyreg
 from tests.test_regularizer_models import TOKENS, Tagger
@@ -86,16 +86,43 @@ class TestAChangeOfTheModel:
         assert model[3].weight.norm(dim=1).max() < 0.1001
 
     @pytest.mark.parametrize("kind", [reg.EMA, reg.L2SP, reg.MagnitudePruning, reg.MaxSpectralNorm])
-    def test_is_reported_where_state_depends_on_it(self, kind):
+    @pytest.mark.parametrize("change", [replace, append])
+    def test_is_taken_in_by_those_that_keep_state(self, kind, change):
         with attached(mlp(), kind(0.5)) as active:
             step(active)
-            change_during(active, replace)
-            with pytest.warns(UserWarning, match=r"2.weight.*anew"):
+            change_during(active, change)
+            fresh = copy.deepcopy(active.model)
+            for _ in range(3):
                 step(active)
-        with attached(mlp(), kind(0.5, on="0")) as active:
+        with attached(fresh, kind(0.5)) as expected:
+            for _ in range(3):
+                step(expected)
+        assert repr(active) == repr(expected)
+        ours, theirs = (model[-1].weight.detach().numpy() for model in (active.model, fresh))
+        assert_allclose(ours, theirs, atol=1e-12 if kind is reg.EMA else 0.02)
+
+    def test_state_follows_a_weight_to_its_new_name(self):
+        with attached(model := mlp(), reg.L2SP(1)) as active:
+            first = model[0].weight.detach().clone()
             step(active)
+            model.insert(0, new_layer(4, 4))
+            step(active)
+            assert_array_equal(active.sites[0].state["1.weight"], first.numpy())
+            assert active.sites[0].state["0.weight"].shape == (4, 4)
+
+    def test_is_refused_by_state_that_cannot_be_carried_over(self):
+        class Anchored(reg.Regularizer):
+            def start(self, site):
+                site.select_weights(None)
+                site.state["first"] = [w.detach().clone() for w in site.weights.values()]
+
+            def after_step(self, site):
+                pass
+
+        with attached(mlp(), Anchored()) as active:
             change_during(active, replace)
-            step(active)
+            with pytest.raises(reg.InactiveError, match=r"2.weight.*carry_over"):
+                step(active)
 
     def test_early_stopping_starts_afresh(self):
         with attached(mlp(), reg.EarlyStopping()) as active:
@@ -126,7 +153,11 @@ class TestAChangeOfTheModel:
         with attached(model := mlp(), reg.L2(1, on="0")) as active:
             model[0].requires_grad_(False)
             model[1] = nn.ReLU()
-            with pytest.warns(UserWarning, match="does not fit"):
+            with pytest.warns(UserWarning, match="keeps its earlier selection"):
+                step(active)
+        with attached(model := mlp(), reg.L2(1, on=model[2])) as active:
+            change_during(active, replace)
+            with pytest.raises(reg.InactiveError, match="model has changed"):
                 step(active)
 
     def test_by_each_forward_pass(self):
@@ -143,8 +174,8 @@ class TestAChangeOfTheModel:
         model[0].requires_grad_(False)
         with reg.attach(model, optim.SGD(model[2].parameters()), reg.WeightDecay(1)) as active:
             model.requires_grad_(True)
-            with pytest.warns(UserWarning, match=r"does not reach \['0.weight'\]"):
-                step(active)
+            step(active)
+            assert "0.weight" in repr(active)
 
     def test_other_attributes_and_renamed_weights_are_no_change(self):
         with attached(mlp(), [reg.EMA(), reg.L2(1, on="0.weight")]) as active:
@@ -159,23 +190,30 @@ class TestALayerThatIsNotCalled:
     @pytest.mark.parametrize("take_step", [step, own_step])
     @pytest.mark.parametrize("recipe", [reg.Dropout(), [reg.ActivationL1(1), reg.L2(1)]], ids=repr)
     @pytest.mark.parametrize("use", [F.linear, lambda h, w: h @ (2 * w).T])
-    def test_warns_if_its_weights_are_used(self, use, recipe, take_step):
+    def test_is_refused_if_its_weights_are_used(self, use, recipe, take_step):
         model = Wired(lambda m, x: m.c(use(m.a(x), m.b.weight))).double()
-        with attached(model, recipe) as active, pytest.warns(UserWarning, match=r"\['b'\]"):
+        with pytest.raises(reg.InactiveError, match=r"\['b'\]"), attached(model, recipe) as active:
             take_step(active)
         train(model, reg.Dropout(on=["a", "c"]))
 
-    def test_warns_in_a_later_step_too(self):
+    def test_is_refused_in_a_later_step_too(self):
         model = Wired(lambda m, x: m.c(m.a(x))).double()
         with attached(model, reg.Dropout()) as active:
             step(active)
             model.wiring = lambda m, x: F.linear(m.a(x), m.b.weight)
-            with pytest.warns(UserWarning, match="does not reach"):
+            with pytest.raises(reg.InactiveError, match="does not reach"):
                 step(active)
 
-    def test_warns_of_the_projection_of_attention(self):
-        with pytest.warns(UserWarning, match=r"\['attention.out_proj'\]"):
+    def test_the_projection_of_attention_is_refused(self):
+        with pytest.raises(reg.InactiveError, match=r"\['attention.out_proj'\]"):
             train(Tagger(), reg.Dropout(on=["attention.out_proj", "head"]), x=TOKENS)
+
+    @pytest.mark.parametrize("use", [F.linear, lambda x, w: x @ (2 * w).T])
+    def test_is_fine_if_it_would_take_the_input_which_is_spared(self, use):
+        model = Wired(lambda m, x: m.c(use(x, m.a.weight))).double()
+        train(model, reg.Dropout())
+        with pytest.raises(reg.InactiveError, match="does not reach"):
+            train(model, reg.Dropout(inputs=0.1))
 
     def test_is_fine_if_idle_or_tied(self):
         model = Wired(lambda m, x: m.c(m.a(x))).double()
@@ -206,11 +244,34 @@ class TestAnotherOptimizer:
                 step(active)
                 second.step()
 
-    @pytest.mark.parametrize("regularizer", [reg.EMA(), reg.L2(1), reg.MaxNorm(1)], ids=repr)
+    @pytest.mark.parametrize("in_its_place", [False, True])
+    @pytest.mark.parametrize(
+        "regularizer",
+        [reg.EMA(0.5), reg.WeightDecay(1), reg.ProximalL1(0.3), reg.MaxNorm(0.3), reg.L2(1)],
+        ids=repr,
+    )
+    def test_gets_the_recipe_too(self, regularizer, in_its_place):
+        def trained(split):
+            model = mlp()
+            parts = [model[0], model[2]] if split and not in_its_place else [model]
+            optimizers = [optim.SGD(part.parameters(), lr=0.1) for part in parts]
+            first = (
+                optim.SGD(model.parameters(), lr=9) if split and in_its_place else optimizers[-1]
+            )
+            with reg.attach(model, first, regularizer) as active:
+                for _ in range(3):
+                    model.zero_grad()
+                    active.loss(LOSS, X, Y).backward()
+                    for optimizer in optimizers:
+                        optimizer.step()
+            return flat(model)
+
+        assert_array_equal(trained(split=True), trained(split=False))
+
     @pytest.mark.parametrize(("own_steps", "other_steps"), [(0, 1), (1, 2)])
-    def test_is_noticed_in_the_attached_ones_place(self, regularizer, own_steps, other_steps):
-        warns = pytest.warns(UserWarning, match="another optimizer")
-        with warns, attached(mlp(), regularizer) as active:
+    def test_may_not_leave_out_a_penalty(self, own_steps, other_steps):
+        refused = pytest.raises(reg.InactiveError, match="another optimizer")
+        with refused, attached(mlp(), reg.L2(1)) as active:
             other = optim.Adam(active.model.parameters())
             for _ in range(own_steps):
                 own_step(active)
@@ -239,7 +300,7 @@ def test_attaching_without_entering_the_block():
     assert repr(reg.attach(model, optimizer, reg.WeightDecay(1)))
     optimizer.step()
     reg.attach(model, optimizer, reg.WeightDecay(1))
-    with pytest.warns(UserWarning, match="with attach"):
+    with pytest.raises(reg.InactiveError, match="with attach"):
         optimizer.step()
 
 
@@ -257,7 +318,7 @@ def test_an_input_rate_that_meets_no_input():
 
 def test_an_input_rate_whose_branch_has_yet_to_run():
     model = Wired(lambda m, x: m.c(m.a(x) if x.ndim == 2 else m.table(x))).double()
-    with pytest.warns(UserWarning, match="dropped no inputs"):
+    with pytest.raises(reg.InactiveError, match="dropped no inputs"):
         train(model, reg.Dropout(0.5, inputs=0.2), x=Y)
 
 
@@ -274,10 +335,14 @@ def test_a_penalty_on_activations_that_are_frozen_at_first():
     model = mlp()
     model[0].requires_grad_(False)
     with attached(model, reg.ActivationL1(1)) as active:
+        step(active)
         with pytest.warns(UserWarning, match="frozen"):
-            step(active)
+            active.end_epoch()
         model.requires_grad_(True)
         step(active)
+    model[0].requires_grad_(False)
+    with pytest.raises(reg.InactiveError, match="frozen"):
+        train(model, reg.ActivationL1(1))
 
 
 def test_an_exception_in_the_block_puts_the_gradient_mode_back():

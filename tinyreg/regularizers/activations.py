@@ -10,11 +10,17 @@ from tinyreg.nn import Module
 from tinyreg.regularizers.noise import WEIGHTED
 from tinyreg.regularizers.origins import Origins
 from tinyreg.regularizers.penalties import checked_value
-from tinyreg.regularizers.protocol import Pass, Regularizer, leading
+from tinyreg.regularizers.protocol import InactiveError, Pass, Regularizer, leading
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
 from tinyreg.regularizers.sums import power_sum, total
+
+
+class _Record(Origins):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.gradients: set[bool] = set()  # for the terms so far, whether they had one
 
 
 class ActivationPenalty(Regularizer):
@@ -39,7 +45,7 @@ class ActivationPenalty(Regularizer):
         return super().acts_at(stage) and stage != unused
 
     def start(self, site: Site) -> None:
-        site.derived = Origins(site)
+        site.derived = _Record(site)
         if self.on is None:
             site.select_layers(None, WEIGHTED)
         else:
@@ -59,9 +65,16 @@ class ActivationPenalty(Regularizer):
         if not site.notes:
             return None
         term = total(site.notes)
-        if term._node is None and mode.enabled:
-            site.warn("has no effect while the layers that make its activations are frozen")
+        if mode.enabled:
+            site.derived.gradients.add(term._node is not None)
         return term * site.levels["strength"].tensor
+
+    def verify(self, site: Site) -> None:
+        if site.derived.gradients == {False}:
+            problem = "has no effect while the layers that make its activations are frozen"
+            if site.ending:
+                raise InactiveError(f"{self} {problem}: unfreeze them, or change on=")
+            site.warn(problem)  # they may yet be unfrozen
 
     def _note(self, site: Site, activations: Tensor) -> None:
         if mode.enabled and not site.attachment.passes.repeating:

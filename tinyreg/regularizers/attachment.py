@@ -1,7 +1,6 @@
 """`attach`: runs a recipe's stages around a model and its optimizer."""
 
 import contextlib
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -40,10 +39,9 @@ def attach(
 
 def _remind_of_block(optimizer: Optimizer, *call: Any) -> None:
     _drop_reminder(optimizer)
-    warnings.warn(
+    raise InactiveError(
         "this step is without the recipe that was attached for its optimizer, which acts only in "
-        "its block: train inside `with attach(...) as active:`",
-        stacklevel=3,
+        "its block: train inside `with attach(...) as active:`"
     )
 
 
@@ -71,7 +69,7 @@ class Attachment:
             )
         self.model, self.optimizer, self.epoch = model, optimizer, 0
         self.line_up: Callable[[Any, Any], Any] | None = None  # fits targets to an output
-        self.epoch_started = self._presenting = False
+        self.epoch_started = self.ending = self._presenting = False
         self._handles: contextlib.ExitStack | None = None
         seed = streams.current.generator.draw_seed() if seed is None else seed
         self.sites = make_sites(flatten(recipe), self, seed)
@@ -86,7 +84,7 @@ class Attachment:
                 "a recipe is attached to this model already: put all the regularizers in one list"
             )
         _drop_reminder(self.optimizer)
-        self._grad_enabled = mode.enabled
+        self._grad_enabled, self.ending = mode.enabled, False
         with contextlib.ExitStack() as handles:
             _attached[id(self.model)] = self.model
             handles.callback(_attached.pop, id(self.model))
@@ -105,7 +103,8 @@ class Attachment:
         try:
             self.stages.run("present")
             if error is None:
-                self.updates.verify(last=True)
+                self.ending = True
+                self.updates.verify()
         finally:
             self.stages.run("finish")
             for site in self.stages.sites["present"]:
@@ -157,7 +156,7 @@ class Attachment:
                 f"this validation loss is not that of {self.stages.regularizers('present')}: "
                 "compute it inside `with active.evaluating():`"
             )
-        self.updates.verify(last=False)
+        self.updates.verify()
         stop = any(self.stages.run("end_epoch", loss))
         self.epoch += 1
         self.epoch_started = False

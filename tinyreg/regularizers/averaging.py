@@ -14,10 +14,11 @@ from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.parameter import aligned_copy
-from tinyreg.regularizers.protocol import Regularizer
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength, require_count
-from tinyreg.regularizers.site import Site
+from tinyreg.regularizers.site import Site, held_by
+from tinyreg.regularizers.updates import NO_EPOCHS
 
 STORED_ROWS, STORED_VALUES = 1024, 2**22  # the most of the inputs to keep for batch norm
 
@@ -36,6 +37,14 @@ class _Average(Regularizer):
         site.select_parameters(self.on)
         site.state.update(mass=np.zeros(1), means={})
         site.derived = _Statistics(site)
+
+    def carry_over(self, site: Site, state: dict[str, Any], new: list[str]) -> None:
+        """Earlier weights do not go with a new layer that is trained, so the mean starts again."""
+        if held_by(site.optimizer).isdisjoint(map(site.weights.get, new)):
+            means = {name: mean for name, mean in state["means"].items() if name in site.weights}
+            site.state.update(state, means=means, tracking=[])
+        elif "begun" in state:
+            site.state["begun"] = state["begun"]
 
     def after_step(self, site: Site) -> None:
         mass, means = site.state["mass"], site.state["means"]
@@ -109,11 +118,15 @@ class SWA(_Average):
         if site.epoch >= self.first_epoch and not site.state["begun"][0]:
             site.state["begun"][0], site.state["mass"][0] = 1, 0
 
+    def verify(self, site: Site) -> None:
+        if site.ending and not site.epoch and site.state["mass"][0] and self.first_epoch:
+            raise InactiveError(f"{self} {NO_EPOCHS}")
+
     def finish(self, site: Site) -> None:
-        if site.state["mass"][0] and not site.state["begun"][0]:
+        """This is no error: the run may have stopped early, or go on from a checkpoint."""
+        if site.epoch and site.state["mass"][0] and not site.state["begun"][0]:
             site.warn(
-                f"averaged nothing, as training ended after {site.epoch} epochs: lower "
-                "first_epoch, and call end_epoch() after each epoch of a loop of your own"
+                f"averaged nothing, as training ended after {site.epoch} epochs: lower first_epoch"
             )
 
 

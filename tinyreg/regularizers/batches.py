@@ -133,9 +133,9 @@ class Augment(Regularizer):
     def start(self, site: Site) -> None:
         site.derived = list(_built_in_parts(self.transform))
         if any(isinstance(part, Normalize) for part in site.derived):
-            site.warn(
-                "normalizes training batches alone, so validation and prediction will see another "
-                "scale: normalize all the data beforehand, or inside the model"
+            raise ValueError(
+                f"{self} normalizes training batches alone, so validation and prediction would see "
+                "another scale: normalize all the data beforehand, or inside the model"
             )
 
     def batch(self, site: Site, batch: Batch) -> Batch:
@@ -144,8 +144,8 @@ class Augment(Regularizer):
             return batch
         moves = any(part.moves_pixels for part in site.derived)
         if moves and _is_per_pixel(batch.target, batch.input, examples):
-            site.warn(
-                "moves the inputs, and not the targets that are laid out like them: "
+            raise ValueError(
+                f"{self} moves the inputs, and not the targets that are laid out like them: "
                 "stack the two as channels and transform them together, in a loop of your own"
             )
         changed = self._transformed(site, examples, batch.input)

@@ -70,7 +70,7 @@ def _check(subject: Any, capture: bool, problem: Callable[[], tuple[Any, ...]]) 
         trial.check_evaluation()
         trial.check_training()
         if all(regularizer.exact_gradient for regularizer in trial.recipe):
-            # One step is too short a run for averages and schedules, which would say so.
+            # One step is too short a run for an average, which would say so.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 trial.check_gradients()
         if capture:
@@ -156,6 +156,8 @@ class _Trial:
                     f"has a wrong gradient for {name}: along a random direction backward gives "
                     f"{exact:.6g}, and finite differences give {estimate:.6g}",
                 )
+            with active.evaluating():
+                active.end_epoch(0)
 
     def check_capture(self) -> None:
         def replayed(step: Callable[[], None]) -> Callable[[], None]:

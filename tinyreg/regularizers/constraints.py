@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -59,6 +59,9 @@ class MaxSpectralNorm(_Bound):
     below, so it can exceed the limit slightly, most of all when the two largest values are close.
     """
 
+    def carry_over(self, site: Site, state: dict[str, Any], new: list[str]) -> None:
+        site.state.update(state)
+
     def after_step(self, site: Site) -> None:
         stepped = {weight for weight, _ in site.stepped_weights()}
         for name, weight in site.weights.items():
@@ -88,6 +91,10 @@ class MagnitudePruning(Regularizer):
 
     def start(self, site: Site) -> None:
         site.select_weights(self.on)
+
+    def carry_over(self, site: Site, state: dict[str, Any], new: list[str]) -> None:
+        site.state.update(state)
+        self.start_epoch(site)
 
     def start_epoch(self, site: Site) -> None:
         for name, weight in site.weights.items():

@@ -11,7 +11,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, Node
 from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
-from tinyreg.regularizers.origins import leaves_behind
+from tinyreg.regularizers.origins import Origins, leaves_behind
 from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
 from tinyreg.regularizers.site import Site, Watcher, held_by
@@ -79,11 +79,10 @@ class ModelHooks:
         self.outline = new
 
     def check_reach(self, result: Any) -> None:
-        """Warn if a result came from the weights of a selected layer without a call of it."""
+        """Raise if a result came from the weights of a selected layer without a call of it."""
         for stages in self.in_layers:
             if stages.uncalled and self.model.training:
-                stages.saw_graph = True
-                stages.warn_of_bypassed(set(leaves_behind(_nodes_of(result))).__contains__)
+                stages.check_graph(_nodes_of(result))
 
     def _before_call(self, model: Module, args: Any, kwargs: Any) -> None:
         """For a loop that calls the model itself."""
@@ -121,19 +120,26 @@ class LayerStages:
         after = self._after if self.regularizer.acts_at("layer_output") else None
         return [(layer, before, after) for layer in layers]
 
-    def warn_of_bypassed(self, is_used: Callable[[Tensor], bool]) -> None:
-        """This is no error, as a layer may serve just to hold a matrix."""
+    def check_graph(self, results: list[Node | None]) -> None:
+        self.saw_graph, used, origins = True, set(leaves_behind(results)), self.site.derived
+        spares_input = isinstance(origins, Origins) and not getattr(self.regularizer, "inputs", 0)
+        if spares_input and not self.regularizer.acts_at("layer_output"):
+            for layer, weights in list(self.uncalled.items()):
+                matrices = [weight for weight in weights & used if weight.ndim > 1]
+                if matrices and all(origins.multiplies_input(w, results) for w in matrices):
+                    del self.uncalled[layer]  # a call would have changed nothing
+        self.refuse_bypassed(used.__contains__)
+
+    def refuse_bypassed(self, is_used: Callable[[Tensor], bool]) -> None:
         bypassed = [
             name
             for name, layer in self.site.layers.items()
             if layer.training and any(map(is_used, self.uncalled.get(layer, ())))
         ]
         if bypassed and not self._zero:
-            for name in bypassed:
-                del self.uncalled[self.site.layers[name]]
-            self.site.warn(
-                f"does not reach {bypassed}, whose weights are used without a call of the layer: "
-                "write layer(x) in forward(), or leave them out with on="
+            raise InactiveError(
+                f"{self.regularizer} does not reach {bypassed}, whose weights are used without a "
+                "call of the layer: write layer(x) in forward(), or leave them out with on="
             )
 
     def check_step(self) -> None:
@@ -143,7 +149,7 @@ class LayerStages:
         if self.uncalled and acted:
             # A penalty gives gradients to idle layers too, so the graph is the better witness.
             judged = self.saw_graph and self.site.attachment.stages["penalty"]
-            self.warn_of_bypassed(lambda weight: not judged and weight._grad is not None)
+            self.refuse_bypassed(lambda weight: not judged and weight._grad is not None)
         if acted or self._zero or (self.ever_acted and self.site.model.training):
             return  # a branch may sit a step out
         layers = self.site.layers

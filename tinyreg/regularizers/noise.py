@@ -69,14 +69,12 @@ class Dropout(Regularizer):
 
     def verify(self, site: Site) -> None:
         origins = site.derived
-        if self.inputs != 0 and origins.asked and not origins.saw_input:
-            problem = (
-                f"dropped no inputs, as none of {list(site.layers)} took the model's own: "
+        all_ran = site.ending or len(origins.asked) == len(site.layers)  # a branch may run later
+        if self.inputs != 0 and origins.asked and all_ran and not origins.saw_input:
+            raise InactiveError(
+                f"{self} dropped no inputs, as none of {list(site.layers)} took the model's own: "
                 "add the first layer to on=, or set inputs=0"
             )
-            if len(origins.asked) == len(site.layers):
-                raise InactiveError(f"{self} {problem}")
-            site.warn(problem)  # a branch that has yet to run may take it
 
     def _dropped(self, site: Site, layer: Module, input: Tensor, rate: np.ndarray) -> Tensor:
         return _dropout(input, site.generator.state, rate)

@@ -12,17 +12,21 @@ from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.utils.rnn import PackedSequence
 from tinyreg.regularizers.site import Site
 
+_PRODUCTS = ("linear", "matmul", "conv")  # how the names of their ops begin
 
-def leaves_behind(nodes: list[Node | None]) -> Iterator[Tensor | None]:
-    """The leaves of the graph behind some nodes, the nearest first."""
-    seen = set()
+
+def nodes_behind(nodes: list[Node | None]) -> Iterator[Node]:
+    """Some nodes and the graph behind them, the nearest first."""
+    seen, nodes = set(), list(nodes)
     for node in nodes:  # it grows
         if node is not None and node not in seen:
             seen.add(node)
-            if type(node) is Leaf:
-                yield node.tensor()
-            else:
-                nodes += node.edges
+            yield node
+            nodes += node.edges
+
+
+def leaves_behind(nodes: list[Node | None]) -> Iterator[Tensor | None]:
+    return (node.tensor() for node in nodes_behind(nodes) if type(node) is Leaf)
 
 
 class Origins:
@@ -61,6 +65,24 @@ class Origins:
         self.saw_input |= verdict
         self.asked.add(layer)
         return verdict
+
+    def multiplies_input(self, weight: Tensor, results: list[Node | None]) -> bool:
+        """Whether a matrix that is used without its layer meets only the model's own input."""
+        if any(matrix._node is None for matrix in self._matrices):
+            return False  # a frozen layer's output would look like the input
+        graph, forms = list(nodes_behind(results)), [weight._node]
+        for form in forms:  # it grows by transposes and the like
+            users = [node for node in graph if form in node.edges]
+            others = [edge for node in users for edge in node.edges if edge is not form]
+            if not users or not self._matrices.isdisjoint(leaves_behind(others)):
+                return False
+            names = (getattr(node, "recipe", [""])[0] for node in users)
+            forms += (
+                user
+                for user, name in zip(users, names, strict=True)
+                if not name.startswith(_PRODUCTS)
+            )
+        return True
 
     def _start_pass(self) -> None:
         self._untraced: list[Module] = []  # the calls of this pass that leave no graph

@@ -116,6 +116,9 @@ class L2SP(OnWeights):
         super().start(site)
         self._remember(site)
 
+    def carry_over(self, site: Site, state: dict[str, Any], new: list[str]) -> None:
+        site.state.update(state)
+
     def penalty(self, site: Site, forward: Pass | None) -> Tensor:
         self._remember(site)
         moves = (weight - wrap(site.state[name]) for name, weight in site.weights.items())

@@ -61,6 +61,16 @@ class Regularizer(Settings):
     def start(self, site: Site) -> None:
         """Select weights or layers, and set up state. It runs again if the layers change."""
 
+    def carry_over(self, site: Site, state: dict[str, Any], new: list[str]) -> None:
+        """Fill `site.state` from the earlier `state`, after `start` selected `new` members.
+
+        Entries of `state` under the name of a weight have followed it to its present name.
+        """
+        raise InactiveError(
+            f"{self} keeps state about the model, so it cannot take in the new {new}: define "
+            "carry_over(), or end the `with` block before the change and attach the recipe anew"
+        )
+
     def start_epoch(self, site: Site) -> None:
         """Prepare for `site.epoch`. Edit arrays in place, as a replayed step reads them."""
 

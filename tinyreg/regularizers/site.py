@@ -58,7 +58,7 @@ class Site:
         self.derived: Any = None  # what `start` works out from the model, and nothing saves
         self.watchers: list[tuple[Module, Watcher, Watcher]] = []
         self._on: Selector = None
-        self._stepped = False
+        self.stepped = False
         self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
         self.set_epoch(0)
 
@@ -71,6 +71,11 @@ class Site:
     def symbols(self) -> Symbols:
         """`site.symbols(input)` is true at a batch's codes and marks, or None if it has none."""
         return self.attachment.passes.symbols
+
+    @property
+    def ending(self) -> bool:
+        """For `verify`: whether the block is ending, so that no more steps will come."""
+        return self.attachment.ending
 
     def set_epoch(self, epoch: int) -> None:
         for name, level in self.levels.items():
@@ -87,13 +92,14 @@ class Site:
             current.generator = previous
 
     def warn(self, problem: str) -> None:
-        """Say that the regularizer falls short of what was asked, in a run that can go on."""
+        """Point out something surprising. If the result would be wrong, raise instead."""
         warnings.warn(f"{self.regularizer} {problem}", stacklevel=2)
 
     def select_weights(self, on: Selector, *, stepped: bool = False) -> None:
         """Fill `weights`, or raise if the optimizer trains none of those that `on` picks.
 
-        `stepped` says that the regularizer reaches only those that the optimizer updates.
+        `stepped` says that the regularizer acts on each weight in the step that updates it,
+        whichever optimizer takes that.
         """
         picked = selectors.select_weights(self.model, on, self.regularizer)
         if held_by(self.optimizer).isdisjoint(picked.values()):
@@ -101,38 +107,33 @@ class Site:
                 f"{self.regularizer} selects {list(picked)}, but the optimizer holds none of them: "
                 "make it from this model's parameters"
             )
-        self.weights, self._on, self._stepped = {}, on, stepped
-        self._admit(picked)
+        self.weights, self._on, self.stepped = picked, on, stepped
 
     def admit(self, thawed: set[Parameter]) -> None:
         """Add those that `on` would have picked if they had been trainable at the start."""
         if self.weights:
             picked = selectors.select_weights(self.model, self._on, None, required=False)
-            self._admit({name: weight for name, weight in picked.items() if weight in thawed})
-
-    def _admit(self, weights: dict[str, Parameter]) -> None:
-        self.weights |= weights
-        held = held_by(self.optimizer)
-        if self._stepped and (others := [name for name, w in weights.items() if w not in held]):
-            self.warn(
-                f"does not reach {others}, which the optimizer does not hold: "
-                "add them to it, freeze them, or leave them out with on="
-            )
+            self.weights |= {name: weight for name, weight in picked.items() if weight in thawed}
 
     def restart(self, added: set[Any]) -> None:
         """Select anew, as the model has lost layers and parameters, or gained those in `added`."""
-        site = copy.copy(self) if self.state else self  # state must last, so a copy tries it out
-        site.state, site.watchers = {}, []
+        trial = copy.copy(self)  # the site must stay as it is if `start` fails
+        trial.state, trial.watchers = {}, []
         try:
-            site.run(self.regularizer.start)
+            trial.run(self.regularizer.start)
         except ValueError as error:
-            return self.warn(f"does not fit the changed model: {error}")
-        names = [name for name, member in (site.weights | site.layers).items() if member in added]
-        if names and site is not self:
-            self.warn(
-                f"keeps state about the model, so it does not reach the new {names}: "
-                "end the `with` block before the change, and attach the recipe anew"
-            )
+            present = {*self.model.modules(), *self.model.parameters()}
+            if present.issuperset((self.weights | self.layers).values()):
+                return self.warn(f"keeps its earlier selection, as in the changed model {error}")
+            raise InactiveError(f"the model has changed, and now {error}") from error
+        new = [name for name, member in (trial.weights | trial.layers).items() if member in added]
+        if self.state and not new:
+            return
+        state = _renamed(self.state, self.weights, trial.weights)
+        self.state, self.watchers = {}, []
+        self.run(self.regularizer.start)
+        if state:
+            self.run(self.regularizer.carry_over, state, new)
 
     def select_parameters(self, on: Selector) -> None:
         """Like `select_weights`, but by default biases and normalization too."""
@@ -169,6 +170,20 @@ class Site:
     def __repr__(self) -> str:
         names = [name or "the model" for name in (*self.weights, *self.layers)]
         return f"{self.regularizer} on {', '.join(names)}" if names else repr(self.regularizer)
+
+
+def _renamed(
+    state: dict[str, Any], old: dict[str, Parameter], new: dict[str, Parameter]
+) -> dict[str, Any]:
+    """`state`, with each entry for a weight under its new name, or left out if it is gone."""
+    names = {weight: name for name, weight in new.items()}
+    return {
+        names[old[key]] if key in old else key: (
+            _renamed(value, old, new) if type(value) is dict else value
+        )
+        for key, value in state.items()
+        if key not in old or old[key] in names
+    }
 
 
 def make_sites(recipe: Iterable[Regularizer], attachment: Attachment, seed: int) -> list[Site]:

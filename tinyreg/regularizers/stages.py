@@ -34,13 +34,15 @@ class Stages(dict[str, list[Callable[..., Any]]]):
                 self[stage].append(functools.partial(site.run, getattr(regularizer, stage)))
         self.scheduled = [site for site in sites if follows_schedule(site.regularizer)]
 
-    def run(self, stage: str, *args: Any) -> list[Any]:
-        """Make a stage's calls without a graph."""
-        if not self[stage]:
+    def run(self, stage: str, *args: Any, only: list[Site] | None = None) -> list[Any]:
+        """Make a stage's calls without a graph: for all sites, or `only` for some."""
+        if not (calls := self[stage]):
             return []
+        if only is not None:
+            calls = [c for c, site in zip(calls, self.sites[stage], strict=True) if site in only]
         enabled, mode.enabled = mode.enabled, False  # `no_grad` costs as much as a small stage
         try:
-            return [call(*args) for call in self[stage]]
+            return [call(*args) for call in calls]
         finally:
             mode.enabled = enabled
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from tinyreg.autograd.graph import tick
 from tinyreg.autograd.modes import no_grad
 from tinyreg.autograd.op import op
 from tinyreg.optim.optimizer import Optimizer, StepSize, register_optimizer_step_pre_hook
-from tinyreg.regularizers.protocol import InactiveError
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.site import Site, held_by
 
 if TYPE_CHECKING:
@@ -22,10 +23,7 @@ if TYPE_CHECKING:
 
 PASS_STAGES = ("targets", "batch", "weight", "objective")  # only `Attachment.loss` runs these
 STEP_STAGES = ("before_step", "proximal_step", "after_step")
-_PASSED_OVER = (
-    "is left out when something else than the attached optimizer updates the weights: "
-    "attach the recipe anew for another optimizer"
-)
+NO_EPOCHS = "never saw an epoch end: call active.end_epoch() after each epoch, even the only one"
 
 
 def _report(g: Any, missing: set[str], stages: tuple[str, ...]) -> Any:
@@ -49,18 +47,18 @@ class Updates:
         self.judged = False  # whether `evaluating` has shown the latest weights
         self._made = tick()
         self._first_pass = 0  # when the first training pass since the last step began, if one has
-        self._stepped = False  # in this epoch
-        self._passed_over: list[Site] = []  # by other optimizers, since this one's last step
-        kind = type(self.optimizer)
-        reports = getattr(kind, "step_size", Optimizer.step_size) is not Optimizer.step_size
-        if stages["proximal_step"] and not reports:
-            raise ValueError(
-                f"{stages.regularizers('proximal_step')} needs the optimizer's step size, which "
-                f"{kind.__name__} does not report: use SGD or Adam, or a penalty such as L1. "
-                "An optimizer of your own may define step_size()"
-            )
+        self._edited_between_passes = False  # with no step since
+        self._steps = 0  # of any optimizer that holds selected weights
+        self._first_step = 0  # when the first of those in this epoch ended, if one has
+        self._stepped = False  # whether the attached optimizer has, in this epoch
+        self._left_out: list[Regularizer] = []  # by other optimizers, since this one's last step
+        self._others: dict[Optimizer, int] = {}  # the steps of each since then
+        self._joining: list[Site] = []  # those that act in another optimizer's present step
+        self._other_rates: list[np.ndarray] = []
+        self._require_step_size(self.optimizer, stages.sites["proximal_step"])
 
     def register(self, handles: contextlib.ExitStack) -> None:
+        self._handles, self._others = handles, {}
         in_steps = any(map(self.stages.get, STEP_STAGES))
         if self.in_loss or in_steps or self.attachment.hooks.in_layers:
             handles.enter_context(self.optimizer.register_step_pre_hook(self._on_step))
@@ -77,60 +75,117 @@ class Updates:
 
     def witnessed(self, loss: Tensor, passes: bool, penalties: bool) -> Tensor:
         """`loss`, whose backward pass will vouch for the stages of passes, or the penalties."""
-        if passes and not self._first_pass and loss._node is not None:
-            self._first_pass = tick()
+        if passes and loss._node is not None:
+            if not self._first_pass:
+                self._first_pass = tick()
+            elif not self._first_step and self._edited_since(self._first_pass):
+                self._edited_between_passes = True
         if not self.in_loss:
             return loss
         return _witness(loss, self.missing, PASS_STAGES * passes + ("penalty",) * penalties)
 
-    def verify(self, last: bool) -> None:
-        """Look for what was off in the epoch that ends, or in the `last` stretch of the block."""
+    def verify(self) -> None:
+        """Look for what was off in the epoch that ends, or in the last stretch of the block."""
         self.stages.run("verify")
-        for site in self.stages.sites_at(*STEP_STAGES):
-            if any(0 < self._first_pass < w._version[0] for w in site.weights.values()):
-                site.warn(_PASSED_OVER)
-        for site in () if self._stepped else self._passed_over:
-            site.warn(_PASSED_OVER)
-        self._stepped, self._passed_over = False, []
-        if last and self.attachment.epoch == 0:
-            self._warn_of_missing_epochs()
+        self._refuse_updates_by_hand()
+        if self._left_out and not self._stepped:
+            raise _other_optimizer_error(self._left_out)
+        self._stepped, self._first_step, self._left_out = False, 0, []
+        if self.attachment.ending and self.attachment.epoch == 0:
+            self._refuse_missing_epochs()
 
-    def _warn_of_missing_epochs(self) -> None:
-        """This is no error, as a loop may break off in its first epoch."""
+    def _edited_since(self, time: int) -> list[tuple[Site, str, Tensor]]:
+        return [
+            (site, name, weight)
+            for site in self.stages.sites_at(*STEP_STAGES)
+            for name, weight in site.weights.items()
+            if weight._version[0] > time
+        ]
+
+    def _refuse_updates_by_hand(self) -> None:
+        """An edit alone proves nothing, as the user may have loaded or clipped the weights."""
+        if self._first_step:
+            held = set().union(*map(held_by, (self.optimizer, *self._others)))
+            edits = self._edited_since(self._first_step)
+            edits = [edit for edit in edits if edit[0].stepped and edit[2] not in held]
+        else:
+            edits = self._edited_since(self._first_pass or (tick() if self._steps else self._made))
+        for site, name, weight in edits:
+            if weight._grad is not None or self._edited_between_passes:
+                raise InactiveError(
+                    f"{site.regularizer} acts in an optimizer's step, but something else updates "
+                    f"{name}: let optimizer.step() update it, or leave it out with on="
+                )
+
+    def _refuse_missing_epochs(self) -> None:
         if any(p._version[0] > self._made for p in self.attachment.model.parameters()):
             for site in self.attachment.sites:
-                if site in self.stages.scheduled or site.regularizer.needs_validation:
-                    site.warn("never saw an epoch end: call active.end_epoch() after each epoch")
+                stuck = site in self.stages.scheduled and self._steps != 1  # one step, one epoch
+                if stuck or site.regularizer.needs_validation:
+                    raise InactiveError(f"{site.regularizer} {NO_EPOCHS}")
 
-    def _on_any_step(self, other: Optimizer, args: Any, kwargs: Any) -> None:
-        """Notice another optimizer in this one's place. The two may well take turns."""
-        if other is self.optimizer or getattr(self.optimizer, "_stepping", False):
-            return
-        if shared := held_by(other) & held_by(self.optimizer):
-            for site in self.stages.sites_at(*STEP_STAGES, *sorted(self.missing)):
-                if site in self._passed_over:
-                    site.warn(_PASSED_OVER)
-                elif not site.weights or not shared.isdisjoint(site.weights.values()):
-                    self._passed_over.append(site)
+    def _on_any_step(self, other: Optimizer, args: Any, kwargs: Any) -> Any:
+        """Act in another optimizer's step too, if it updates selected weights."""
+        if other is self.optimizer or getattr(self.optimizer, "_stepping", False) or _wraps(other):
+            return None
+        held = held_by(other)
+        shared = held & held_by(self.optimizer)
+        for site in self.stages.sites_at(*sorted(self.missing)) if shared else ():
+            if site.regularizer in self._left_out:  # once is fine, as the two may take turns
+                raise _other_optimizer_error([site.regularizer])
+            if not site.weights or not shared.isdisjoint(site.weights.values()):
+                self._left_out.append(site.regularizer)
+        sites = self.stages.sites_at(*STEP_STAGES)
+        sites = [s for s in sites if (held & set(s.weights.values()) if s.weights else shared)]
+        if not sites:
+            return None
+        tape.obstruct("takes a step of a second optimizer")
+        if not shared and not self._others.get(other):
+            # The two steps update one part each, and an average must count them as one.
+            sites = [site for site in sites if site.stepped]
+        self._require_step_size(
+            other, [s for s in sites if s in self.stages.sites["proximal_step"]]
+        )
+        if other not in self._others:
+            self._handles.enter_context(other.register_step_post_hook(self._after_other))
+        self._others[other], self._joining = self._others.get(other, 0) + 1, sites
+        return _ahead_of_update(functools.partial(self._before_other, other), args, kwargs)
+
+    def _before_other(self, other: Optimizer) -> None:
+        self.attachment.start_epoch(follow=False)
+        with self._in_step_of(other) as sites:
+            self.read_rates()
+            self.stages.run("before_step", only=sites)
+
+    def _after_other(self, other: Optimizer, args: Any, kwargs: Any) -> None:
+        with self._in_step_of(other) as sites:
+            self._finish_step(sites)
+        self._joining = []
+
+    @contextlib.contextmanager
+    def _in_step_of(self, other: Optimizer) -> Iterator[list[Site]]:
+        own = self.optimizer, self.rates
+        try:
+            for holder in (self, *self._joining):
+                holder.optimizer = other
+            self.rates = self._other_rates
+            yield self._joining
+        finally:
+            for holder in (self, *self._joining):
+                holder.optimizer = own[0]
+            self.rates = own[1]
+
+    def _require_step_size(self, optimizer: Optimizer, sites: list[Site]) -> None:
+        kind = type(optimizer)
+        if sites and getattr(kind, "step_size", Optimizer.step_size) is Optimizer.step_size:
+            raise ValueError(
+                f"{[site.regularizer for site in sites]} needs the optimizer's step size, which "
+                f"{kind.__name__} does not report: use SGD or Adam, or a penalty such as L1. "
+                "An optimizer of your own may define step_size()"
+            )
 
     def _on_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
-        if args and callable(args[0]):
-            return (self._after_first_call(args[0]), *args[1:]), kwargs
-        if kwargs.get("closure"):
-            return args, kwargs | {"closure": self._after_first_call(kwargs["closure"])}
-        return self._before_update()
-
-    def _after_first_call(self, closure: Callable[[], Any]) -> Callable[[], Any]:
-        """With a closure, the gradients come only once the optimizer has called it."""
-        pending = [self._before_update]
-
-        def wrapped() -> Any:
-            loss = closure()
-            if pending:
-                pending.pop()()
-            return loss
-
-        return wrapped
+        return _ahead_of_update(self._before_update, args, kwargs)
 
     def _before_update(self) -> None:
         for layers in self.attachment.hooks.in_layers:
@@ -147,15 +202,21 @@ class Updates:
 
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.missing.update(self.in_loss)
-        self.judged, self._first_pass, self._stepped = False, 0, True
-        self._passed_over.clear()
-        if self.stages["proximal_step"]:
-            with no_grad():
-                self._proximal_steps()
-        self.stages.run("after_step")
+        self._stepped = True
+        if self._left_out or self._others:
+            self._left_out, self._others = [], dict.fromkeys(self._others, 0)
+        self._finish_step(None)
 
-    def _proximal_steps(self) -> None:
-        sites = [(site, set(site.weights.values())) for site in self.stages.sites["proximal_step"]]
+    def _finish_step(self, only: list[Site] | None) -> None:
+        self.judged, self._first_pass, self._edited_between_passes = False, 0, False
+        self._steps, self._first_step = self._steps + 1, self._first_step or tick()
+        if proximal := self.stages.sites["proximal_step"]:
+            with no_grad():
+                self._proximal_steps([site for site in proximal if only is None or site in only])
+        self.stages.run("after_step", only=only)
+
+    def _proximal_steps(self, acting: list[Site]) -> None:
+        sites = [(site, set(site.weights.values())) for site in acting]
         for index, group in enumerate(self.optimizer.param_groups):
             for weight in group["params"]:
                 step = None
@@ -163,6 +224,38 @@ class Updates:
                     if weight in selected and weight._grad is not None:
                         step = step or _in_arrays(self.optimizer.step_size(weight, index), weight)
                         step = site.regularizer.proximal_step(site, weight, step)
+
+
+def _ahead_of_update(action: Callable[[], None], args: Any, kwargs: Any) -> Any:
+    """For a hook before a step: act now, or once the step's closure has made the gradients."""
+    positional = bool(args) and callable(args[0])
+    if not (closure := args[0] if positional else kwargs.get("closure")):
+        return action()
+    pending = [action]
+
+    def wrapped() -> Any:
+        loss = closure()
+        if pending:
+            pending.pop()()
+        return loss
+
+    return ((wrapped, *args[1:]), kwargs) if positional else (args, kwargs | {"closure": wrapped})
+
+
+def _wraps(optimizer: Optimizer) -> bool:
+    """Whether it holds other optimizers, whose own steps will follow."""
+    return any(
+        isinstance(item, Optimizer)
+        for value in vars(optimizer).values()
+        for item in (value if isinstance(value, list | tuple) else [value])
+    )
+
+
+def _other_optimizer_error(left_out: list[Regularizer]) -> InactiveError:
+    return InactiveError(
+        f"the steps of another optimizer leave out {left_out}: call backward() on "
+        "active.loss(criterion, x, y) for them too, or end the `with` block first"
+    )
 
 
 def _in_arrays(step: StepSize, weight: Tensor) -> StepSize:
