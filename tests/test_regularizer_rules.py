@@ -92,7 +92,6 @@ class TestTheModelsOwnInput:
             (without_graph, "-+-"),
         ],
     )
-    @pytest.mark.filterwarnings(r"ignore:.*does not reach \['a'\]")
     def test_dropout_finds_it_at_run_time(self, wiring, hidden, direct):
         model, seen = Wired(wiring).double(), []
 

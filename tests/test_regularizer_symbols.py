@@ -87,6 +87,7 @@ def test_codes_stay_and_whole_measurements_change(regularizer):
         lambda x: x.split([1, 5], 1)[0].type(tinyreg.LongTensor),
         lambda x: x.detach()[:, [0]].long(),
         lambda x: x[:, 0].round().clamp(0, 9).long(),
+        lambda x: (x[:, 0] / 7 * 21).round().long(),
         lambda x: (x[:, 0] + 0.5).long(),
         lambda x: F.one_hot((x[:, 0] - 1).long()),
         lambda x: x[:, :1] == tinyreg.arange(6),
@@ -233,6 +234,16 @@ class TestSmoothing:
         expected = F.cross_entropy(scores, labels, ignore_index=-1, label_smoothing=0.2).item()
         for loss in (masked, lambda out, y: F.cross_entropy(out, y, ignore_index=-1)):
             assert_allclose(smoothed_loss(loss, scores, labels), expected, 1e-5)
+
+    def test_a_mark_that_a_recording_did_not_foresee_is_refused(self):
+        def loss(output, target):
+            return F.cross_entropy(output, target, ignore_index=-1)
+
+        labels = np.r_[Y[:45], -1, Y[46:]]
+        options = {"loss": loss, "regularizers": reg.LabelSmoothing(0.1), "shuffle": False}
+        fit(network(), (X, labels), capture=False, **options)
+        with pytest.raises(ValueError, match="ignore_index"):
+            fit(network(), (X, labels), capture=True, **options)
 
 
 class TestBatchNormOfAnAverage:

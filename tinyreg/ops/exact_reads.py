@@ -1,4 +1,4 @@
-"""Reports comparisons and conversions to integers, in which the least change of a value matters."""
+"""Reports comparisons, rounding and casts to integers, where the least change matters."""
 
 import contextlib
 from collections.abc import Callable, Iterator

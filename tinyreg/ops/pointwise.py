@@ -13,6 +13,7 @@ from tinyreg.kernels import pointwise as kernels
 from tinyreg.kernels.compiler import Kernel
 from tinyreg.ops import Op, dtypes
 from tinyreg.ops.dtypes import floating, require_tensor
+from tinyreg.ops.exact_reads import listeners, report
 from tinyreg.ops.floats import WORK_PER_ELEMENT
 
 if TYPE_CHECKING:
@@ -220,4 +221,6 @@ def frac(input: Tensor) -> Tensor:
 
 
 def _whole(rounding: Callable[..., Tensor], input: Tensor) -> Tensor:
+    if listeners:
+        report(np.trunc, input)
     return (rounding if require_tensor(input)._array.dtype.kind == "f" else _clone)(input)

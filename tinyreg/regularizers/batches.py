@@ -233,10 +233,11 @@ class Mixup(_Mixing):
         require_floats(self, input, "use CutMix")
         own = wrap(share.reshape(()))
         mixed: Tensor = blend(input, partners, own)
-        if (symbols := site.symbols(input)) is None:
+        mine, theirs = site.symbols(input), site.symbols(partners)
+        if mine is None or theirs is None:
             return mixed
         site.symbols.require_measurements(self, input)
-        return where(symbols | site.symbols(partners), where(own < 0.5, partners, input), mixed)
+        return where(mine | theirs, where(own < 0.5, partners, input), mixed)
 
 
 class CutMix(_Mixing):

@@ -15,6 +15,7 @@ from tinyreg.regularizers.origins import Origins, leaves_behind
 from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
 from tinyreg.regularizers.site import Site, Watcher, held_by
+from tinyreg.regularizers.symbols import Symbols
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
@@ -71,6 +72,7 @@ class ModelHooks:
             for site in sites:
                 site.admit(thawed)
         if changed:
+            self.attachment.passes.symbols = Symbols(self.model)
             for site in sites:
                 site.restart(changed & new.members)
             if self._handles:

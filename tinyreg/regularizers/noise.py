@@ -64,7 +64,7 @@ class Dropout(Regularizer):
             return None
         dropped = self._dropped(site, layer, input, site.levels[name].array)
         if name == "inputs" and not isinstance(layer, WEIGHTED):  # a block may read symbols
-            return site.symbols.kept(self, input, dropped)  # type: ignore[no-any-return]
+            return site.symbols.kept(self, input, dropped)
         return dropped
 
     def verify(self, site: Site) -> None:

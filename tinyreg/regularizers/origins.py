@@ -12,7 +12,7 @@ from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.utils.rnn import PackedSequence
 from tinyreg.regularizers.site import Site
 
-_PRODUCTS = ("linear", "matmul", "conv")  # how the names of their ops begin
+_PRODUCTS = ("mm", "addmm", "bmm", "convolution")  # the names of their ops
 
 
 def nodes_behind(nodes: list[Node | None]) -> Iterator[Node]:
@@ -39,7 +39,7 @@ class Origins:
     def __init__(self, site: Site) -> None:
         self._weights: dict[Module, list[Tensor]] = {}
         self._first: Module | None = None  # marks a new pass if `forward` is called directly
-        self._inside = False
+        self._inside = self._ran_frozen = False
         self.saw_input = False
         self.asked: set[Module] = set()  # the layers that `is_input` has judged
         self.rows: int | None = None  # of the model's input, while its call lasts
@@ -68,7 +68,7 @@ class Origins:
 
     def multiplies_input(self, weight: Tensor, results: list[Node | None]) -> bool:
         """Whether a matrix that is used without its layer meets only the model's own input."""
-        if any(matrix._node is None for matrix in self._matrices):
+        if self._ran_frozen:
             return False  # a frozen layer's output would look like the input
         graph, forms = list(nodes_behind(results)), [weight._node]
         for form in forms:  # it grows by transposes and the like
@@ -78,9 +78,7 @@ class Origins:
                 return False
             names = (getattr(node, "recipe", [""])[0] for node in users)
             forms += (
-                user
-                for user, name in zip(users, names, strict=True)
-                if not name.startswith(_PRODUCTS)
+                user for user, name in zip(users, names, strict=True) if name not in _PRODUCTS
             )
         return True
 
@@ -111,4 +109,5 @@ class Origins:
             for weight in self._weights[layer]:
                 if weight._node is not None:
                     return
+            self._ran_frozen = True
         self._untraced.append(layer)

@@ -41,7 +41,7 @@ class Passes:
         if self._changes_input and self.model.training:
             if not self.symbols.listened:
                 run = functools.partial(self._afresh, criterion, target)
-                return self.symbols.first_pass(run, input, self._generators())  # type: ignore[no-any-return]
+                return self.symbols.first_pass(run, input, self._generators())
             if self.symbols.layouts:
                 self.symbols.look_at(input)
         return self._run(criterion, input, target)

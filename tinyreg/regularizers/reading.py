@@ -75,8 +75,9 @@ class _Tracer:
 
     def _note_codes(self, value: Tensor) -> None:
         """A value with fractions is a measurement that the model sorts into bins."""
-        fractions = value._array % 1
-        whole = (fractions == 0) | (fractions == 0.5).all()  # adding a half is a way to round
+        array = value._array
+        half = (array % 1 == 0.5).all()  # adding a half is a way to round
+        whole = half | np.isclose(array, array.round(), 1e-5, 1e-4)  # codes may have been rescaled
         codes = self._sources(value, whole).any(0) & ~self._sources(value, ~whole).any(0)
         self.layout.codes[...] |= codes
 
@@ -98,7 +99,7 @@ class _Tracer:
         sources, array = np.zeros(self.batch.shape, bool), value._array
         if node_of(value) is not None and (self._slopes(value, np.ones(array.shape, bool))).any():
             return self._slopes(value, chosen)
-        # `detach` and `round` leave no slope to follow, but the columns can still be recognized.
+        # `detach` and `no_grad` leave no slope to follow, but the columns can still be recognized.
         rows = len(self.batch)
         if array.shape[:1] == (rows,):
             picks = {
@@ -112,7 +113,7 @@ class _Tracer:
     def _slopes(self, value: Tensor, chosen: np.ndarray) -> np.ndarray:
         seed = wrap(np.asarray(chosen, value._array.dtype))
         (slope,) = grad(value, self.input, seed, retain_graph=True, materialize_grads=True)
-        return slope._array != 0  # type: ignore[no-any-return]
+        return slope._array != 0
 
 
 def _columns(array: np.ndarray) -> np.ndarray:

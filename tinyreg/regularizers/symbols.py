@@ -114,7 +114,7 @@ def _break_off(test: np.ufunc, first: Any, second: Any) -> None:
 
 
 def _equal(first: np.ndarray, second: Any) -> np.ndarray:
-    return (first == second) | (np.isnan(first) & np.isnan(second))  # type: ignore[no-any-return]
+    return (first == second) | (np.isnan(first) & np.isnan(second))
 
 
 def _held(layout: Layout, batch: np.ndarray) -> np.ndarray:
@@ -136,7 +136,7 @@ def _spoiled(layout: Layout, may_move: bool, clean: np.ndarray, changed: np.ndar
         # A mark in a new place shows that the example was shifted or flipped, marks and all.
         moved = (after & ~before).any(tuple(range(1, clean.ndim)), keepdims=True) & may_move
         spoiled |= before & ~after & ~moved
-    return spoiled  # type: ignore[no-any-return]
+    return spoiled
 
 
 def _to_restore(

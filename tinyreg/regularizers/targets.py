@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
+from tinyreg.kernels.labels import refuse_marks
 from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
 from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
@@ -125,6 +127,8 @@ class LabelSmoothing(Regularizer):
         if not site.derived:
             soft = target
             if axis is not None:
+                if tape.recording():
+                    tape.run(refuse_marks, tape.reshape(target._array, (-1,)), classes)
                 soft = F.one_hot(target.long(), classes).movedim(-1, axis).to(scores.dtype)
             smoothed = soft * (1 - epsilon) + epsilon / classes
             if axis is None:
@@ -141,7 +145,7 @@ class LabelSmoothing(Regularizer):
         own = criterion(output, target)
         others = _other_labels(target, classes, axis is not None, criterion)
         mean = total([own, *(criterion(output, labels) for labels in others)]) / classes
-        return blend(mean, own, epsilon)  # type: ignore[no-any-return]
+        return blend(mean, own, epsilon)
 
     def _classes(self, criterion: Criterion, output: Any, target: Any) -> tuple[int, int | None]:
         """How many there are, and their axis in the output if the targets are class indices."""

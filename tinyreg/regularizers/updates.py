@@ -164,16 +164,16 @@ class Updates:
 
     @contextlib.contextmanager
     def _in_step_of(self, other: Optimizer) -> Iterator[list[Site]]:
-        own = self.optimizer, self.rates
+        own, rates = self.optimizer, self.rates
         try:
-            for holder in (self, *self._joining):
-                holder.optimizer = other
-            self.rates = self._other_rates
+            self.optimizer, self.rates = other, self._other_rates
+            for site in self._joining:
+                site.optimizer = other
             yield self._joining
         finally:
-            for holder in (self, *self._joining):
-                holder.optimizer = own[0]
-            self.rates = own[1]
+            self.optimizer, self.rates = own, rates
+            for site in self._joining:
+                site.optimizer = own
 
     def _require_step_size(self, optimizer: Optimizer, sites: list[Site]) -> None:
         kind = type(optimizer)
