@@ -116,6 +116,7 @@ class WrongGradient(reg.Penalty):
 
 
 @each_row
+@pytest.mark.filterwarnings("ignore:SWA.*averaged nothing")  # the check stops at the first step
 def test_its_formula_notices_a_spoiled_penalty_or_gradient(row):
     with pytest.raises(AssertionError, match="loss"):
         check_formula(row, [row.regularizer, WrongValue(1e-3)], "strided")

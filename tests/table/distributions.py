@@ -20,7 +20,7 @@ FAMILIES = {
     "Categorical logits": (lambda D, a, b: D.Categorical(logits=a - b), lambda x: x.argmax(-1)),
     "OneHotCategorical": (
         lambda D, a, b: D.OneHotCategorical(a * b),
-        lambda x: (x.argmax(-1, True) == x.new_tensor([0, 1])).to(x.dtype),
+        lambda x: (x.argsort(-1) == 0).to(x.dtype),
     ),
     "MultivariateNormal": (
         lambda D, a, b: D.MultivariateNormal(b, a.diag_embed() + 0.2),
@@ -49,7 +49,7 @@ def rows_of(name, make, to_outcome):
 
     values = (positive, probability)
     return [
-        Row(f"{name} density", density, sized("n2", "2", "M12", high=2), values),
+        Row(f"{name} density", density, sized("n2", "2", "n2", high=2), values),
         Row(f"{name} divergence", divergence, sized("n2", "2", high=2), values),
     ]
 

@@ -49,9 +49,10 @@ def elastic(x):
 
 
 def erased(x):
-    """A box of 2 × 2 pixels, anywhere in each 4 × 4 image."""
-    places = torch.arange(4) - torch.randint(3, (2, len(x), 1, 1))
-    down, across = (places >= 0) & (places < 2)
+    """A box of half the side, anywhere in each square image."""
+    half = x.shape[-1] // 2
+    places = torch.arange(2 * half) - torch.randint(half + 1, (2, len(x), 1, 1))
+    down, across = (places >= 0) & (places < half)
     return x.masked_fill(down[..., None] & across[..., None, :], 0)
 
 
