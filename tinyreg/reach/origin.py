@@ -13,7 +13,9 @@ _WRAPPED = ("__wrapped__", "__func__", "func", "fget")  # where wrappers keep th
 
 def is_ours(value: object) -> bool:
     """Whether tinyreg defined this function, class or module, or else this object's class."""
-    return _package(value) == "tinyreg"
+    if isinstance(value, (FunctionType, MethodType, ModuleType, type)):
+        return _package(value) == "tinyreg"
+    return str(type(value).__module__).startswith("tinyreg.")
 
 
 def is_users(value: object) -> bool:

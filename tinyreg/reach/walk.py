@@ -46,6 +46,8 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
+_CONTENTS = {*SCALARS, np.ndarray}
+_UNSHARED = (tuple, frozenset, MethodType, *LEAVES)  # whether equal ones are one object is chance
 # Code that uses one of these may read attributes that it does not name.
 _READS_ALL = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "eval"}
 
@@ -85,7 +87,7 @@ class Live:
 class Walk:
     """Iterates over all that `roots` can reach, one root after another and nearest first.
 
-    contents: whether to yield numbers and text, and to look inside other libraries' objects.
+    contents: whether to yield numbers, text and arrays, and to look inside other libraries' objects.
     skip: given an object or a dict, the attributes or keys to leave out.
 
     Afterwards `tables` and `namespaces` hold live views of all the places that were read.
@@ -110,8 +112,7 @@ class Walk:
             queue = collections.deque([root])
             while queue:
                 step = queue.popleft()
-                # Whether two equal tuples or numbers are one object is an accident.
-                shared = not isinstance(step.value, (tuple, frozenset, MethodType, *LEAVES))
+                shared = not isinstance(step.value, _UNSHARED)
                 if shared and (earlier := seen.setdefault(id(step.value), step)) is not step:
                     yield step._replace(earlier=earlier)
                 else:
@@ -124,11 +125,9 @@ class Walk:
         value = step.value
         if isinstance(value, LEAVES):
             return []
-        steps = [
-            Step(key, part, step)
-            for key, part in self._parts(value)
-            if self.contents or type(part) not in SCALARS
-        ]
+        left_out = () if self.contents else _CONTENTS
+        parts = self._parts(value)
+        steps = [Step(key, part, step, None) for key, part in parts if type(part) not in left_out]
         if not (self.contents or isinstance(value, ModuleType)):
             return steps
         names = [_name_to_wait_for(value, part) for part in steps]
@@ -151,7 +150,7 @@ class Walk:
         if kind in CONTAINERS:
             return self._items(value)
         if kind is np.ndarray:
-            return list(enumerate(value.flat)) if value.dtype.hasobject and self.contents else []
+            return list(enumerate(value.flat)) if value.dtype.hasobject else []
         if kind is FunctionType:
             return self._function(value)
         if kind in _WRAPPERS:

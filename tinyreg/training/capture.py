@@ -6,8 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import MethodType
 from typing import Any
 
-import numpy as np
-
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
@@ -18,7 +16,7 @@ from tinyreg.regularizers import Regularizer
 
 SLICE_SECONDS = 0.05  # native code cannot see Ctrl-C, so it returns to Python about this often
 
-_PLAIN = {dict, list, tuple, np.ndarray}
+_PLAIN = {dict, list, tuple}
 _WRAPPERS = (functools.partial, MethodType, staticmethod)  # what they hold decides
 
 
