@@ -13,7 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import special
 
-from tinyreg import tape
+import tinyreg
+from tinyreg import nn, tape
 from tinyreg.kernels import native
 from tinyreg.kernels.compiler import Array, Kernel, Out, Strided
 from tinyreg.tape.program import Stretch
@@ -117,7 +118,7 @@ def in_a_thread(function):
 @pytest.mark.parametrize(
     ("ufunc", "state", "error"),
     [
-        (np.power, "ignore", ValueError),
+        (np.power, "ignore", RuntimeError),
         (special.gammaln, "raise", special.SpecialFunctionError),
         (special.psi, "warn", special.SpecialFunctionWarning),
     ],
@@ -141,6 +142,24 @@ def test_an_error_in_a_loop_stops_a_replay_as_it_stops_eager_mode(ufunc, state, 
     x[1, 1] = 2
     recorded.play(2)
     assert counts() == (5, 3)
+
+
+def test_a_negative_integer_power_ends_fit_in_the_same_way_with_and_without_capture():
+    def loss(output, target):
+        return (output - target**target).square().mean()
+
+    def outcome(capture):
+        tinyreg.manual_seed(0)
+        model, data = nn.Linear(1, 1), (tinyreg.ones(40, 1), tinyreg.full((40, 1), 2))
+        data[1][30] = -1
+        options = {"epochs": 2, "batch_size": 1, "seed": 1, "capture": capture}
+        optimizer = tinyreg.optim.SGD(model.parameters(), lr=0.01)
+        with pytest.raises(RuntimeError, match="negative integer powers") as raised:
+            tinyreg.fit(model, data, loss=loss, optimizer=optimizer, **options)
+        in_a_replay = raised.traceback[-1].name == "play"
+        return in_a_replay, str(raised.value), model.weight.item()
+
+    assert outcome(True) == (True, *outcome(False)[1:])
 
 
 def test_scipy_does_not_report_the_overflow_of_an_earlier_call():

@@ -92,8 +92,17 @@ def _with_numbers(
 
 
 def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:
-    """Call a NumPy or SciPy ufunc on arrays and Python numbers."""
-    out = _QUIET.copy().run(ufunc, *operands)
+    """Call a NumPy or SciPy ufunc on arrays and Python numbers.
+
+    A value that its loop refuses raises PyTorch's `RuntimeError`, here and in a replay. The op
+    cannot translate that error itself, because a replay skips the op's code.
+    """
+    try:
+        out = _QUIET.copy().run(ufunc, *operands)
+    except ValueError as error:
+        if ufuncs.reaches_loop(ufunc, operands):
+            raise RuntimeError(str(error)) from None
+        raise
     if type(out) is not np.ndarray:
         out = np.array(out)
     if recorders and (recorder := recording()):

@@ -37,7 +37,10 @@ class Stretch:
     def play(self, times: int) -> None:
         if self.parts > 1:
             team.wake(self.parts - 1)
-        player.play(self.rows, times, team.board, self.failed)
+        try:
+            player.play(self.rows, times, team.board, self.failed)
+        except ValueError as error:  # from a ufunc's loop: see `primitives.apply`
+            raise RuntimeError(str(error)) from None
         if self.failed[0] >= 0:
             kernel, args, parts, _ = self.calls[self.failed[0]]
             self.failed[0] = -1

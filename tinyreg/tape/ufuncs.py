@@ -60,6 +60,15 @@ def find_loop(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Loop | None:
     return _find_loop(ufunc, *kinds)
 
 
+def reaches_loop(ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
+    """Whether the operands broadcast together, and have a loop that a replay would call."""
+    try:
+        np.broadcast(*operands)
+    except ValueError:
+        return False
+    return find_loop(ufunc, operands) is not None
+
+
 def builtin_loop(ufunc: np.ufunc, *operands: np.ndarray) -> Loop:
     """`find_loop` for NumPy's plain arithmetic, which always has one."""
     loop = find_loop(ufunc, operands)
