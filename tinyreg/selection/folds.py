@@ -1,11 +1,13 @@
 """The rows of a study, and how they are split."""
 
 import contextlib
+import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinyreg.ops import streams
+from tinyreg.selection.copies import Split, number_copies, originals, with_copies
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import is_pair
 from tinyreg.training.evaluation import positive
@@ -56,21 +58,19 @@ def split(
                 f"but training rows {x.shape[1:]} and {y.shape[1:]}"
             )
         x, y = np.concatenate([x, x_held]), np.concatenate([y, y_held.reshape(-1, *y.shape[1:])])
-        units = np.arange(len(x))
-        pairs = [(rows, units[len(rows) :])]
+        units, pairs = number_copies(x, y), [(rows, np.arange(len(rows), len(x)))]
     else:
-        units = rows if groups is None else _numbered(groups)
-        if units.shape != rows.shape:
-            raise ValueError(f"groups has the shape {units.shape}, but there are {len(x)} rows")
-        splitter = _splitter(5 if cv is None else cv, y, converter.task, groups is not None, seed)
-        pairs = [(rows[a], rows[b]) for a, b in splitter.split(x, y, groups)]
+        if groups is not None and np.shape(groups) != rows.shape:
+            raise ValueError(
+                f"groups has the shape {np.shape(groups)}, but there are {len(x)} rows"
+            )
+        if isinstance(cv, int | np.integer | None):
+            pairs, units = _shuffled(5 if cv is None else cv, x, y, converter.task, groups, seed)
+        else:
+            pairs = _given(cv, x, y, groups)
+            units = number_copies(x, y) if groups is None else _numbered(groups)
         if not pairs or not all(len(a) and len(b) for a, b in pairs):
             raise ValueError("cv must give at least one split, with rows on both sides of each")
-        if any(np.isin(units[b], units[a]).any() for a, b in pairs):
-            raise ValueError(
-                "cv puts a row or a group on both sides of a split: pass a number of folds, "
-                "or a splitter such as GroupKFold"
-            )
     folds = [reseeded(Fold(a, b, seed), index) for index, (a, b) in enumerate(pairs * repeats)]
     return Splits(
         x, y, folds, Fold(rows, rows[:0], seed) if validation is None else folds[0], units
@@ -100,14 +100,90 @@ def _numbered(groups: Any) -> np.ndarray:
     raise ValueError("groups has missing or mixed labels: give every row a number, or a string")
 
 
-def _splitter(cv: Any, y: np.ndarray, task: str | None, grouped: bool, seed: int) -> Any:
+def _shuffled(
+    count: Any, x: np.ndarray, y: np.ndarray, task: str | None, groups: Any, seed: int
+) -> tuple[list[Split], np.ndarray]:
+    """So many folds that keep copies and groups whole, and the unit of each row."""
+    copies = number_copies(x, y)
+    if groups is None:
+        y = y[originals(copies)]
+        count = len(y) if 1 < len(y) < count <= len(x) else count
+        return with_copies(list(_splitter(count, y, task, False, seed).split(y, y)), copies), copies
+    units = _numbered(groups)
+    joined = _joined(units, copies)
+    if joined.max() + 1 >= count and np.bincount(joined).max() <= len(x) / 2:
+        units = joined
+    # Copies may link too many groups to join them. Then a held-out row's copies do not train.
+    pairs = _splitter(count, y, task, True, seed).split(x, y, units)
+    return [(a[~np.isin(copies[a], copies[b])], b) for a, b in pairs], units
+
+
+def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The groups, with those that share a copy of a row made one."""
+    from scipy.sparse import coo_matrix, csgraph  # slow to import
+
+    ends, size = (groups, groups[originals(copies)[copies]]), groups.max() + 1
+    links = coo_matrix((np.ones(len(groups)), ends), (size, size))
+    return csgraph.connected_components(links, directed=False)[1][groups]
+
+
+def _splitter(count: Any, y: np.ndarray, task: str | None, grouped: bool, seed: int) -> Any:
     from sklearn import model_selection as splitters  # slow to import
 
-    if not isinstance(cv, int | np.integer):
-        return splitters.check_cv(cv)
     labelled = task != "regression" and y.size == len(y) and (y % 1 == 0).all()
-    if labelled and np.unique(y, return_counts=True)[1].max() >= cv:
+    if labelled and np.unique(y, return_counts=True)[1].max() >= count:
         kind = splitters.StratifiedGroupKFold if grouped else splitters.StratifiedKFold
     else:
         kind = splitters.GroupKFold if grouped else splitters.KFold
-    return kind(cv, shuffle=True, random_state=seed % 2**32)
+    return kind(count, shuffle=True, random_state=seed % 2**32)
+
+
+def _given(cv: Any, x: np.ndarray, y: np.ndarray, groups: Any) -> list[Split]:
+    """The splits of the user's splitter or list."""
+    from sklearn.model_selection import TimeSeriesSplit, check_cv  # slow to import
+
+    rows = np.arange(len(x))
+    units = rows if groups is None else _numbered(groups)
+    if groups is not None and isinstance(cv, TimeSeriesSplit):
+        return _by_periods(cv, units, _in_time_order(np.asarray(groups), units))
+    pairs = [(rows[a], rows[b]) for a, b in check_cv(cv).split(x, y, groups)]
+    if any(np.isin(units[b], units[a]).any() for a, b in pairs):
+        raise ValueError(
+            "cv puts a row or a group on both sides of a split: give it splits that keep each "
+            "group whole. If the groups are periods of time, TimeSeriesSplit does"
+        )
+    return pairs
+
+
+def _by_periods(cv: Any, periods: np.ndarray, order: np.ndarray) -> list[Split]:
+    """The splits of a `TimeSeriesSplit`, with each cut moved on to the start of a period."""
+    starts = np.flatnonzero(np.diff(periods[order], prepend=-1, append=-1))
+    pairs = []
+    for _, held_out in cv.split(order):
+        start, stop = starts[starts.searchsorted([held_out[0], held_out[-1] + 1])]
+        end = starts[starts <= start - cv.gap][-1]
+        begin = starts[starts.searchsorted(end - (cv.max_train_size or end))]
+        if begin < end and start < stop:
+            pairs.append((order[begin:end], order[start:stop]))
+    if not pairs:
+        raise ValueError(
+            "no split of this TimeSeriesSplit has a whole period on each side: "
+            "pass shorter periods as groups=, or allow more rows on each side"
+        )
+    return pairs
+
+
+def _in_time_order(labels: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """The rows, earliest first. Dates tell the time; with other labels, the order of rows does."""
+    dated = isinstance(labels[0], np.datetime64 | datetime.date)
+    if dated or hasattr(labels[0], "to_timestamp"):  # pandas' periods
+        return np.argsort(periods, kind="stable")
+    steps = np.diff(periods)
+    scattered = np.count_nonzero(steps) > periods.max()
+    if scattered or (labels.dtype.kind in "iuf" and steps.any() and steps.max() <= 0):
+        raise ValueError(
+            "TimeSeriesSplit needs the rows in time order, but the periods in groups= "
+            f"{'recur' if scattered else 'run backwards'}: sort the rows by time and give each "
+            "period its own rising number, or pass dates as groups="
+        )
+    return np.arange(len(periods))

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tinyreg import regularizers as reg
 from tinyreg.autograd.graph import wrap
 from tinyreg.regularizers.protocol import flatten
+from tinyreg.selection.copies import number_copies, originals, with_copies
 from tinyreg.sklearn import plans, splitting, tables
 from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder
@@ -110,13 +111,15 @@ class _MLP(BaseEstimator):
         watched = self.early_stopping or any(part.needs_validation for part in recipe)
         if self.cv is None and not watched:
             return []
-        if isinstance(self.cv, str):
-            folds = splitting.usual_folds(targets[rows], self.regularizers == "search", seed)
-        elif isinstance(self.cv, int | np.integer | None):
-            folds = splitting.folds(self.cv, targets[rows], self.validation_fraction, seed)
-        else:
+        if not isinstance(self.cv, str | int | np.integer | None):
             return splitting.given_folds(self.cv, table, targets)
-        return [(rows[train], rows[held_out]) for train, held_out in folds]
+        copies = number_copies(tables.as_numbers(tables.take(table, rows)), targets[rows])
+        distinct = targets[rows[originals(copies)]]
+        if isinstance(self.cv, str):
+            folds = splitting.usual_folds(distinct, self.regularizers == "search", seed)
+        else:
+            folds = splitting.folds(self.cv, distinct, self.validation_fraction, seed)
+        return [(rows[train], rows[held_out]) for train, held_out in with_copies(folds, copies)]
 
     def _count(self, table: Any, rows: int) -> int:
         if self.regularizers != "search":

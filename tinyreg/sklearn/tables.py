@@ -97,6 +97,22 @@ def values(column: Any) -> list[Any]:
     return [None if _is_missing(value) else value for value in column.tolist()]
 
 
+def as_numbers(table: Any) -> np.ndarray:
+    """A number for each cell, which is the same for equal cells of a column."""
+    if _all_numeric(table):
+        return table.toarray() if sparse.issparse(table) else np.asarray(table)
+    return np.column_stack(
+        [_codes(cells) if holds_text(cells) else numbers(cells, n) for n, cells in columns(table)]
+    )
+
+
+def _codes(column: Any) -> np.ndarray:
+    """Whole numbers for categories. Sentences get fractions: like measurements, they are unique."""
+    codes: dict[str, float] = {}
+    texts = map(str, values(column))
+    return np.array([codes.setdefault(t, len(codes) + 0.5 * (t.count(" ") > 2)) for t in texts])
+
+
 def all_numbers(block: Any, positions: list[int], first_row: int) -> np.ndarray:
     """A row of `numbers` for each of some columns."""
     if _all_numeric(block):
