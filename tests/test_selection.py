@@ -417,6 +417,56 @@ class TestWorkers:
         assert killed.exists() and len(list(tmp_path.glob("worker-*"))) >= 2
         assert scores(spread) == scores(study)
 
+    def test_a_cluster_of_one_thread_is_used_until_it_gives_up(self, tmp_path):
+        import dask
+        from distributed import Client, LocalCluster
+
+        parent = os.getpid()
+
+        def make_model():
+            if os.getpid() != parent:
+                os._exit(1)
+            return nn.Linear(8, 2)
+
+        workers = {"n_workers": 1, "threads_per_worker": 1, "local_directory": tmp_path}
+        with (
+            dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+            LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,
+            Client(cluster),
+            joblib.parallel_config(backend="dask"),
+            pytest.raises(RuntimeError, match="allowed-failures"),
+        ):
+            select(make_model, epochs=1)
+
+    def test_a_cluster_without_workers_is_not_awaited_for_ever(self, monkeypatch, tmp_path):
+        from distributed import Client, LocalCluster
+
+        monkeypatch.setattr("tinyreg.selection.cluster.PATIENCE", 0)
+        workers = {"n_workers": 0, "local_directory": tmp_path}
+        with (
+            LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,
+            Client(cluster),
+            joblib.parallel_config(backend="dask", wait_for_workers_timeout=0.1),
+            pytest.raises(TimeoutError, match="no worker"),
+        ):
+            select(epochs=1)
+
+    @pytest.mark.parametrize(("n_jobs", "alone"), [(None, True), (2, False)])
+    def test_inside_a_worker_the_other_cores_are_left_alone(self, n_jobs, alone, monkeypatch):
+        threads, train = set(), Problem.train
+
+        def noted(*args):
+            threads.add(threading.get_ident())
+            return train(*args)
+
+        def outer():
+            select(epochs=1, n_jobs=n_jobs)
+            return threading.get_ident()
+
+        monkeypatch.setattr(Problem, "train", noted)
+        callers = joblib.Parallel(2, prefer="threads")([joblib.delayed(outer)()])
+        assert (threads == set(callers)) == alone
+
 
 class TestCheckpoint:
     @pytest.fixture

@@ -5,9 +5,13 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from tinyreg import tape
+from tinyreg.selection.cluster import on_cluster
+
+Pool = Callable[[Iterable[Callable[[], Any]]], Iterable[Any]]  # makes calls, and gives the results
 
 
 class Seating:
@@ -29,8 +33,8 @@ class Seating:
                 os.sched_setaffinity(0, {self._free.pop()})
 
 
-def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Any, Seating | None]:
-    """A `joblib.Parallel` of threads, of processes or of the caller `alone`, and its seating.
+def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Pool, Seating | None]:
+    """A pool of threads, of processes or of the caller `alone`, and its seating.
 
     A backend chosen with `joblib.parallel_config` overrides that wish.
     """
@@ -43,13 +47,20 @@ def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Any, Seatin
     )
     chosen = type(backend) is type(if_threads)
     if n_jobs is None:
-        n_jobs = configured or -1
-    pool = joblib.Parallel(
+        # Inside another pool's worker, the other cores are taken already.
+        n_jobs = configured or (1 if backend.nesting_level else -1)
+    if isinstance(backend, getattr(sys.modules.get("joblib._dask"), "DaskDistributedBackend", ())):
+        return functools.partial(on_cluster, backend, n_jobs), None
+    parallel = joblib.Parallel(
         1 if alone and not chosen else n_jobs,
         return_as="generator_unordered" if backend.supports_return_generator else "list",
         batch_size=1,
         **{"prefer": "threads"} if threads else {},
     )
+
+    def pool(calls: Iterable[Callable[[], Any]]) -> Iterable[Any]:
+        return parallel(joblib.delayed(call)() for call in calls)
+
     count = joblib.cpu_count() + 1 + n_jobs if n_jobs < 0 else n_jobs
     return pool, Seating(count) if threads and not chosen else None
 

@@ -5,6 +5,7 @@ import dataclasses
 import operator
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tinyreg.nn import Module
@@ -97,8 +98,6 @@ class Runner:
             self._bar.update(self._done, {})
 
     def _dispatch(self, jobs: dict[int, Job]) -> Generator[tuple[int, Trial], None, None]:
-        from joblib import delayed  # slow to import
-
         candidates = [candidate for candidate, _ in jobs.values()]
         captured = self.problem.capture
         if captured is None:
@@ -114,7 +113,7 @@ class Runner:
         problem = dataclasses.replace(self.problem, extras=[halt])
         with ONE_THREAD_EACH:
             try:
-                yield from pool(delayed(_work)(problem, seating, *item) for item in jobs.items())
+                yield from pool(partial(_work, problem, seating, *item) for item in jobs.items())
             finally:
                 halt.due = True
 
