@@ -1,8 +1,12 @@
+from collections import OrderedDict
+
 import numpy as np
 import pytest
 
 import tinyreg
 from tinyreg import nn
+from tinyreg import regularizers as reg
+from tinyreg.regularizers.selectors import select_weights
 from tinyreg.selection.budget import plan
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.space import Space
@@ -57,7 +61,24 @@ def test_the_printed_code_trains_the_same_model(study):
     exec(study.code, scope)
     assert study.code in repr(study) and "<pre>" in study._repr_html_()
     assert scope["recipe"] == study.best
-    assert tinyreg.equal(scope["model"][0].weight, study.model[0].weight)
+    assert study.winner.temperature != 1
+    assert tinyreg.equal(tinyreg.predict(scope["model"], x), tinyreg.predict(study.model, x))
+
+
+@pytest.mark.parametrize("name", ["fc(1)", 'it\'s "a"\\', "fc[0]", "*", "f?"])
+def test_layers_may_have_any_name(name, monkeypatch):
+    def make_model():
+        return nn.Sequential(OrderedDict({name: nn.Linear(16, 4), "fc": nn.Linear(4, 2)}))
+
+    candidate = Space.candidate
+    monkeypatch.setattr(Space, "candidate", lambda self, at, n: candidate(self, at * 0 + 0.8, n))
+    study = search(make_model, shape=None, trials=1, epochs=2)
+    study.winner = study.results[1]
+    (lasso,) = (part for part in study.best if isinstance(part, reg.GroupLasso))
+    assert list(select_weights(make_model(), lasso.on, lasso)) == [f"{name}.weight"]
+    x, y = bumps(12, 0, True)
+    exec(study.code, scope := {"make_model": make_model, "x": x, "y": y, "loss": LOSS})
+    assert tinyreg.equal(tinyreg.predict(scope["model"], x), tinyreg.predict(study.model, x))
 
 
 def test_an_empty_recipe_that_wins_is_the_baseline(monkeypatch):

@@ -7,3 +7,4 @@ from tinyreg.selection.searching import Search, search
 from tinyreg.selection.selecting import select
 from tinyreg.selection.study import Result, Study
 from tinyreg.selection.sweeps import Path, Sweep, learning_curve, path
+from tinyreg.selection.temperature import apply_temperature

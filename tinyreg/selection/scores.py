@@ -1,6 +1,10 @@
 """Scores of held-out outputs."""
 
+import math
+import threading
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +12,17 @@ import numpy as np
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
+from tinyreg.nn import Module
 from tinyreg.nn.tasks import task_of
+from tinyreg.selection.temperature import Temperature
 from tinyreg.selection.trials import own_copy
+from tinyreg.training.evaluation import Metrics, evaluate
 from tinyreg.training.scoring import Scorer
+from tinyreg.utils._ownership import is_ours
 
 NAMES = ("loss", "accuracy", "calibrated_loss")
+
+_FILTERS = threading.RLock()  # overlapping threads would restore each other's warning filters
 
 Scoring = str | Callable[[Tensor, Tensor], Any]
 
@@ -37,8 +47,16 @@ class Score:
         self.sign = -1 if maximize or scoring == "accuracy" else 1
         self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
 
+    @property
+    def is_known_mean(self) -> bool:
+        """Whether this is sure to be a mean over rows. The user's code may compare rows instead."""
+        if callable(self.scoring):
+            return False
+        loss = self.loss.func if isinstance(self.loss, partial) else self.loss
+        return self.scoring == "accuracy" or (self.task is not None and is_ours(loss))
+
     def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> float:
-        """The score of outputs that `calibrate` has seen."""
+        """The score of one set of outputs, which are `tempered` already."""
         scorer, output = Scorer(own_copy(self.loss), {}), wrap(outputs.copy())
         target = scorer.line_up(output, wrap(targets.copy()))
         with no_grad():
@@ -52,23 +70,31 @@ class Score:
             raise ValueError('these targets are no classes, so use scoring="loss"')
         return accuracy
 
-    def calibrate(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
-        """The outputs at the temperature with the lowest loss, if this score fits one, and that."""
-        if self.scoring != "calibrated_loss":
-            return outputs, 1.0
-        from scipy.optimize import minimize_scalar  # slow to import
+    def or_nan(self, outputs: np.ndarray, targets: np.ndarray) -> float:
+        """NaN for rows that have no score, as one class has no area under a curve."""
+        try:
+            with _FILTERS, warnings.catch_warnings(action="ignore"):
+                return self(outputs, targets)
+        except Exception:  # the user's function may refuse them in any way
+            return math.nan
 
-        best = minimize_scalar(
-            lambda log: self(self._tempered(outputs, np.exp(log)), targets),
-            bounds=(-4, 6),
-            options={"xatol": 0.01},
-        )
-        temperature = float(np.exp(best.x))
-        return self._tempered(outputs, temperature), temperature
+    def metric(self, output: Tensor, target: Tensor) -> float:
+        """This score as one of `evaluate`'s metrics."""
+        return self.or_nan(output.numpy(), target.numpy())
 
-    def _tempered(self, outputs: np.ndarray, temperature: float) -> np.ndarray:
-        output = wrap(outputs)
-        if self.task == "probabilities":
-            return (output.logit(1e-7) / temperature).sigmoid().numpy()
-        scaled = output / temperature
-        return (scaled.log_softmax(1) if self.task == "classes" else scaled).numpy()
+    def tempered(self, outputs: np.ndarray, temperature: float) -> np.ndarray:
+        """The outputs, with their logits divided by a temperature."""
+        form: Any = "log probabilities" if self.task == "classes" else self.task
+        return Temperature(temperature, form)(wrap(outputs)).numpy()
+
+
+def evaluate_whole(
+    model: Module, data: Any, loss: Any, metrics: Metrics | None = None
+) -> dict[str, float]:
+    """`evaluate`, but the user's own loss sees all rows at once, as it does in a study's folds."""
+    score, key = Score("loss", loss), "loss of all rows"
+    if not score.is_known_mean:
+        metrics = {**(metrics or {}), key: score.metric}
+    scores = evaluate(model, data, loss=own_copy(loss), metrics=metrics)
+    scores["loss"] = scores.pop(key, scores["loss"])
+    return scores

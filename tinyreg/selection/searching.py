@@ -1,23 +1,26 @@
 """`search`: find a recipe."""
 
+import contextlib
+import dataclasses
 import math
 import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from html import escape
 from typing import Any, cast
 
 import numpy as np
 
+from tinyreg import regularizers, transforms
 from tinyreg.nn import Module
-from tinyreg.nn.tasks import task_of
 from tinyreg.selection.budget import Budget, plan
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.scores import Score, Scoring
 from tinyreg.selection.space import RATES, Space
 from tinyreg.selection.study import Result, Study
+from tinyreg.selection.temperature import scaling_weights
+from tinyreg.selection.trials import build
 
 ROUND = 12  # recipes proposed at once. It is fixed, so that the workers do not change the result.
 ELITE = 8
@@ -51,12 +54,11 @@ def search(
     trials, epochs: how many recipes the first stage tries, and how long the last one trains. By
         default both follow from the sizes of the data and the model.
     scoring: by default "calibrated_loss" for classes, which does not punish a model for being
-        modest, and otherwise "loss".
+        modest, and "loss" for other tasks, or if no weights of the model can hold a temperature.
 
     The other arguments are those of `select`.
     """
-    usual = "loss" if task_of(loss) in (None, "regression") else "calibrated_loss"
-    score = Score(usual if scoring is None else scoring, loss, maximize)
+    score = Score("loss" if scoring is None else scoring, loss, maximize)
     runner = Runner(
         make_model,
         data,
@@ -71,7 +73,18 @@ def search(
         capture=capture,
         progress=progress,
     )
+    if scoring is None and _can_be_calibrated(runner):
+        score = Score("calibrated_loss", loss)
     return Search(runner, score, plan(runner, trials, epochs, batch_size), shape)
+
+
+def _can_be_calibrated(runner: Runner) -> bool:
+    """Whether the model classifies, and its `state_dict()` could hold a temperature."""
+    if (task := runner.converter.task) not in (None, "regression"):
+        model = build(runner.problem.make_model, runner.seed)
+        with contextlib.suppress(Exception):  # the trials will report a model that cannot run
+            return bool(scaling_weights(model, runner.splits.x, task)[0])
+    return False
 
 
 class Search(Study):
@@ -131,12 +144,11 @@ class Search(Study):
     def code(self) -> str:
         """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`."""
         candidate, seed = self.winner.candidate, self._runner.splits.final.seed
-        names = set(re.findall(r"(\w+)\(", candidate.name))
-        kinds = {type(part).__name__ for part in candidate.regularizers}
+        kinds, temperature = set(_classes(candidate.regularizers)), self.winner._model_temperature
         imports = [
-            f"from tinyreg.{module} import {', '.join(sorted(used))}"
-            for module, used in (("regularizers", kinds), ("transforms", names - kinds))
-            if used
+            f"from {package.__name__} import {', '.join(names)}"
+            for package in (regularizers, transforms)
+            if (names := sorted(k.__name__ for k in kinds if vars(package).get(k.__name__) is k))
         ]
         lines = [
             "import tinyreg",
@@ -153,6 +165,8 @@ class Search(Study):
             f"            regularizers=recipe, epochs={candidate.epochs}, "
             f"batch_size={candidate.batch_size}, seed={seed})",
         ]
+        if temperature != 1:
+            lines.append(f"tinyreg.selection.apply_temperature(model, {temperature}, x, loss=loss)")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -183,6 +197,15 @@ class Search(Study):
                 f"{len(self._failures)} trials failed. The first, {first.name}, {first.failure}"
             )
         return warnings
+
+
+def _classes(value: Any) -> Iterator[type]:
+    """The classes of the regularizers in a recipe, and of the transforms inside them."""
+    if dataclasses.is_dataclass(value):
+        yield type(value)
+        value = list(vars(value).values())
+    for part in value if isinstance(value, list | tuple) else ():
+        yield from _classes(part)
 
 
 def _outline(candidate: Candidate) -> str:

@@ -56,8 +56,8 @@ def select(
     make_model, optimizer, scheduler: functions of nothing, of the parameters, of the optimizer.
     data, validation: pairs (x, y). With `validation`, the model trains on `data` alone.
     cv, groups: a number of shuffled folds (5 by default; stratified if there are classes) or a
-        scikit-learn splitter, and a label for rows that must stay together. The winner is then
-        trained on all of `data`.
+        scikit-learn splitter, and a label for rows that must stay together. A number of folds
+        also keeps copies of a row together. The winner is then trained on all of `data`.
     repeats: how many seeds each split is trained with.
     scoring: "loss", "accuracy", "calibrated_loss" (after fitting one temperature), or a function
         of (output, target), for which `maximize` says whether higher is better.

@@ -1,5 +1,6 @@
 """The recipes that `search` may try: each is a point in a unit cube."""
 
+import glob
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -107,7 +108,7 @@ class Space:
             yield reg.WeightDecay(value["decay"])
         if value["group lasso"] and self.flat and self.continuous and not self.shape:
             first = next((n for n, p in self.model.named_parameters() if p.ndim == 2), None)
-            yield reg.GroupLasso(value["group lasso"], on=first)
+            yield reg.GroupLasso(value["group lasso"], on=first and glob.escape(first))
 
     def _transforms(self, value: dict[str, float]) -> Iterator[Any]:
         side = min(self.shape[1:])

@@ -15,10 +15,11 @@ from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate, edge_warnings
 from tinyreg.selection.folds import reseeded
 from tinyreg.selection.runner import Runner
-from tinyreg.selection.scores import Score
-from tinyreg.selection.trials import Trial, first_failure, own_copy
+from tinyreg.selection.scores import Score, evaluate_whole
+from tinyreg.selection.temperature import apply_temperature
+from tinyreg.selection.trials import Trial, first_failure
 from tinyreg.selection.uncertainty import HeldOut, Spread
-from tinyreg.training import History, evaluate
+from tinyreg.training import History
 from tinyreg.training.batches import is_pair
 from tinyreg.training.evaluation import Metrics
 from tinyreg.utils._optional import optional
@@ -28,6 +29,8 @@ TIE = 2.0  # standard errors
 
 class Result:
     """One candidate's outcome. If it has a `failure`, its `score` is NaN."""
+
+    _model_temperature = 1.0  # in old pickles, the model was not given its temperature
 
     def __init__(
         self, candidate: Candidate, trials: Sequence[Trial], runner: Runner, held_out: HeldOut
@@ -40,9 +43,12 @@ class Result:
         self._runner, self._held_out = runner, held_out
         if not self.failure:
             self.outputs, self.temperature = held_out.pool(trials)
-            self.score = held_out.score(self.outputs, held_out.targets)
+            self.score, self._model_temperature = held_out.total(self.outputs), self.temperature
             if not math.isfinite(self.score):
-                self.failure, self.score = f"diverged: its score is {self.score}", math.nan
+                self.failure = f"diverged: its score is {self.score}"
+                if held_out.apart:
+                    self.failure = f"has no finite {held_out.score.name} in one of the folds"
+                self.score = math.nan
 
     @property
     def rank(self) -> float:
@@ -57,7 +63,7 @@ class Result:
 
     @cached_property
     def model(self) -> Module:
-        """The trained network. After cross-validation, it is trained anew on all rows."""
+        """The network, at its `temperature`. After cross-validation, it trains anew on all rows."""
         if self.failure:
             raise RuntimeError(f"{self.name} has no model, because it {self.failure}")
         runner, trial = self._runner, self.trials[0]
@@ -65,7 +71,11 @@ class Result:
             (trial,) = runner.run_jobs([(self._without_validation(), runner.splits.final)])
             if trial.failure:
                 raise RuntimeError(f"trained on all rows, {self.name} {trial.failure}")
-        return runner.problem.model(self.candidate, trial)
+        problem, model = runner.problem, runner.problem.model(self.candidate, trial)
+        if self._model_temperature != 1:
+            x = problem.x[runner.splits.final.train]
+            apply_temperature(model, self._model_temperature, x, loss=problem.loss)
+        return model
 
     def _without_validation(self) -> Candidate:
         """With no rows left to watch, the folds' runs decide when to stop or lower the rate."""
@@ -126,10 +136,21 @@ class Study:
         return self.winner.model
 
     def test(self, data: Any, *, metrics: Metrics | None = None) -> dict[str, float]:
-        """Score the winner on rows that had no part in the choice. Do it once, at the end."""
+        """Score the winner on rows that had no part in the choice. Do it once, at the end.
+
+        The figures are those of `evaluate`, and the score that chose the winner under its name.
+        """
         if is_pair(data):  # checks a frame's columns against those of the training data
             data = self._runner.converter.pair(data[0], data[1], "test")
-        return evaluate(self.model, data, loss=own_copy(self._runner.problem.loss), metrics=metrics)
+        score = self._held_out.score
+        if callable(score.scoring):
+            name = "score" if score.name == "loss" else score.name
+            metrics = {name: score.metric, **(metrics or {})}
+        scores = evaluate_whole(self.model, data, score.loss, metrics)
+        tempered = self.winner._model_temperature == self.winner.temperature
+        if score.scoring == "calibrated_loss" and tempered:
+            scores.setdefault(score.name, scores["loss"])
+        return scores
 
     @cached_property
     def beats_chance(self) -> bool:
@@ -193,8 +214,16 @@ class Study:
             f"Differences are from the baseline, ± one paired standard error over "
             f'{held_out.distinct_rows} rows and {luck}. "tied" is within {TIE:g} standard errors '
             "of the best.",
+            *self._scored_apart(),
             *self.warnings,
         ]
+
+    def _scored_apart(self) -> list[str]:
+        scored, runs = len(self._held_out.apart), len(self._held_out.runs)
+        if not scored:
+            return []
+        rest = f" It is undefined in {runs - scored} of the {runs}, which are left out."
+        return [f"The {self.scoring} is taken in each run, and averaged." + rest * (scored < runs)]
 
     def _verdict(self) -> str:
         difference, error = self.winner.versus(self.baseline)

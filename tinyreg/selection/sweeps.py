@@ -11,8 +11,9 @@ from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import Trial, first_failure, own_copy
-from tinyreg.training import evaluate
+from tinyreg.selection.scores import Score, evaluate_whole
+from tinyreg.selection.trials import Trial, first_failure
+from tinyreg.selection.uncertainty import HeldOut
 
 
 class Sweep(dict[str, list[float]]):
@@ -24,11 +25,11 @@ class Sweep(dict[str, list[float]]):
     def __init__(self) -> None:
         self.failures: list[str] = []
 
-    def add(self, name: str, value: float, runs: list[dict[str, float]], failure: Any) -> None:
-        self.setdefault(name, []).append(value)
-        for column in runs[0]:
-            self.setdefault(column, []).append(float(np.mean([run[column] for run in runs])))
-        if failure:
+    def add(self, figures: dict[str, float], trials: Sequence[Trial]) -> None:
+        for column, figure in figures.items():
+            self.setdefault(column, []).append(figure)
+        if failure := first_failure(trials):
+            name, value = next(iter(figures.items()))
             self.failures.append(f"At {name} {value:g}, a run {failure}")
 
     def plot(self, axes: Sequence[Any] | None = None) -> Any:
@@ -90,21 +91,20 @@ def path(
     runner, result = Runner(make_model, data, **options), Path()
     features = runner.converter.columns or list(range(runner.splits.x[0].size))
     result.dropped, sizes = {}, np.zeros(len(features))
+    losses = _Losses(runner)
     for strength, candidate, trials in zip(levels, candidates, runner.run(candidates), strict=True):
         runs, norms = [], []
-        for trial, fold in zip(trials, runner.splits.folds, strict=True):
-            run = _losses(runner, candidate, fold, trial) | {"norm": np.nan, "sparsity": np.nan}
-            if not trial.failure:
-                model = runner.problem.model(candidate, trial)
-                weights = [w._array for w in select_weights(model, None, "a path").values()]
-                flat = np.concatenate([weight.ravel() for weight in weights])
-                run.update(norm=float(np.linalg.norm(flat)), sparsity=float(np.mean(flat == 0)))
-                if weights[0].shape[1:] == sizes.shape:
-                    norms.append(np.linalg.norm(weights[0], axis=0))
-            runs.append(run)
-        failure = first_failure(trials)
-        result.add("strength", strength, runs, failure)
-        if norms and not failure:
+        for trial in () if first_failure(trials) else trials:
+            model = runner.problem.model(candidate, trial)
+            weights = [w._array for w in select_weights(model, None, "a path").values()]
+            flat = np.concatenate([weight.ravel() for weight in weights])
+            runs.append((np.linalg.norm(flat), np.mean(flat == 0)))
+            if weights[0].shape[1:] == sizes.shape:
+                norms.append(np.linalg.norm(weights[0], axis=0))
+        norm, sparsity = np.mean(runs, axis=0).tolist() if runs else (np.nan, np.nan)
+        figures = {"strength": strength} | losses(candidate, runner.splits.folds, trials)
+        result.add(figures | {"norm": norm, "sparsity": sparsity}, trials)
+        if norms:
             unused = np.mean(np.equal(norms, 0), axis=0) > 0.5
             # Of those that go at one strength, the smallest at the last strength went first.
             gone = dict.fromkeys(features[i] for i in np.argsort(sizes, kind="stable") if unused[i])
@@ -135,13 +135,13 @@ def learning_curve(
         raise ValueError(f"shares must be above 0 and at most 1, not {shares}")
     candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
     runner, result = Runner(make_model, data, **options), Sweep()
-    jobs = [(candidate, _part(fold, s)) for s in shares for fold in runner.splits.folds]
-    finished = iter(zip(jobs, runner.run_jobs(jobs), strict=True))
-    for _ in shares:
-        done = [next(finished) for _ in runner.splits.folds]
-        runs = [_losses(runner, *job, trial) for job, trial in done]
-        rows = round(np.mean([len(fold.train) for (_, fold), _ in done]))
-        result.add("rows", rows, runs, first_failure([trial for _, trial in done]))
+    parts = [[_part(fold, share) for fold in runner.splits.folds] for share in shares]
+    (trials,) = runner.run([candidate], [fold for folds in parts for fold in folds])
+    losses, finished = _Losses(runner), iter(trials)
+    for folds in parts:
+        done = [next(finished) for _ in folds]
+        rows = round(np.mean([len(fold.train) for fold in folds]))
+        result.add({"rows": rows} | losses(candidate, folds, done), done)
     return result
 
 
@@ -151,13 +151,23 @@ def _part(fold: Fold, share: float) -> Fold:
     return fold._replace(train=np.sort(shuffled[: max(round(share * len(shuffled)), 1)]))
 
 
-def _losses(runner: Runner, candidate: Candidate, fold: Fold, trial: Trial) -> dict[str, float]:
-    """Both in evaluation mode, so that they can be compared."""
-    sets, problem = {"train_loss": fold.train, "validation_loss": fold.held_out}, runner.problem
-    if trial.failure:
-        return dict.fromkeys(sets, np.nan)
-    model, x, y = problem.model(candidate, trial), problem.x, problem.y
-    return {
-        name: evaluate(model, (x[rows], y[rows]), loss=own_copy(problem.loss))["loss"]
-        for name, rows in sets.items()
-    }
+class _Losses:
+    """Gives both losses in evaluation mode. That of the held-out rows is a study's score."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.problem = runner.problem
+        self.held_out = HeldOut(runner.splits, Score("loss", runner.problem.loss))
+
+    def __call__(
+        self, candidate: Candidate, folds: Sequence[Fold], trials: Sequence[Trial]
+    ) -> dict[str, float]:
+        if first_failure(trials):
+            return {"train_loss": np.nan, "validation_loss": np.nan}
+        problem, fitted = self.problem, []
+        for fold, trial in zip(folds, trials, strict=True):
+            data = problem.x[fold.train], problem.y[fold.train]
+            fitted.append(
+                evaluate_whole(problem.model(candidate, trial), data, problem.loss)["loss"]
+            )
+        scored = self.held_out.total(self.held_out.pool(trials)[0])
+        return {"train_loss": float(np.mean(fitted)), "validation_loss": scored}

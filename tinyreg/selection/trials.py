@@ -14,6 +14,7 @@ from tinyreg.nn import Module
 from tinyreg.ops import dtypes, streams
 from tinyreg.optim import Optimizer, lr_scheduler
 from tinyreg.regularizers import Regularizer
+from tinyreg.regularizers.stopping import NEVER_FINITE
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.training import DivergenceError, History, fit, predict
@@ -61,7 +62,13 @@ class Problem:
 
     def train(self, candidate: Candidate, fold: Fold) -> Trial:
         """Run a trial, and let it raise."""
-        model, history = self.fit(candidate, fold)
+        try:
+            model, history = self.fit(candidate, fold)
+        except DivergenceError as error:
+            if not self.curves or error.args != (NEVER_FINITE,):
+                raise
+            # These rows may have no loss, as one class has no ranking. They then have no curve.
+            return dataclasses.replace(self, curves=False).train(candidate, fold)
         outputs = np.empty(0)
         if len(fold.held_out):
             with streams.drawing_from(streams.stream(fold.seed, "prediction")):

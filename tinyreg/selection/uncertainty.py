@@ -1,6 +1,5 @@
 """How far a difference between two candidates could be chance."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyreg.selection.folds import Splits
+from tinyreg.selection.pooling import runs_to_score
 from tinyreg.selection.scores import Score
 from tinyreg.selection.trials import Trial
 
@@ -24,7 +24,14 @@ class Spread(NamedTuple):
 
 
 class HeldOut:
-    """The held-out rows of all folds, end to end."""
+    """The held-out rows of all folds, end to end.
+
+    A mean over rows is taken over all of them at once. Any other score may compare rows, and the
+    outputs of two networks are not comparable, so the runs in `apart` are scored one by one.
+    """
+
+    apart: Sequence[np.ndarray] = ()
+    _examined = False
 
     def __init__(self, splits: Splits, score: Score) -> None:
         rows = np.concatenate([fold.held_out for fold in splits.folds])
@@ -38,20 +45,46 @@ class HeldOut:
 
     def pool(self, trials: Sequence[Trial]) -> tuple[np.ndarray, float]:
         """One candidate's outputs, ready to be scored, and their temperature."""
-        return self.score.calibrate(np.concatenate([t.outputs for t in trials]), self.targets)
+        outputs = np.concatenate([trial.outputs for trial in trials])
+        if not self._examined:  # once, so that all candidates are scored on the same folds
+            self.apart, self._examined = (
+                runs_to_score(self.score, outputs, self.targets, self.runs),
+                True,
+            )
+        if self.score.scoring != "calibrated_loss":
+            return outputs, 1.0
+        from scipy.optimize import minimize_scalar  # slow to import
+
+        best = minimize_scalar(
+            lambda log: self.total(self.score.tempered(outputs, math.exp(log))),
+            bounds=(-4, 6),
+            options={"xatol": 0.01},
+        )
+        temperature = float(f"{math.exp(best.x):.4g}")
+        return self.score.tempered(outputs, temperature), temperature
+
+    def total(self, outputs: np.ndarray) -> float:
+        """A candidate's score. Runs that are scored apart count by their numbers of rows."""
+        if not self.apart:
+            return self.score(outputs, self.targets)
+        sizes = [len(run) for run in self.apart]
+        return float(np.average(self._scores(outputs, self.apart), weights=sizes))
 
     def spread(self, outputs: np.ndarray) -> Spread:
-        kept = [self.block_of != block for block in range(self.blocks) if self.blocks > 1]
+        parts = self.apart or [np.arange(len(outputs))]
+        whole, without_block = self._scores(outputs, parts), []
+        for block in range(self.blocks if self.blocks > 1 else 0):
+            kept = [part[self.block_of[part] != block] for part in parts]
+            sizes, scores = np.array([len(rows) for rows in kept]), whole.copy()
+            changed = np.flatnonzero(sizes < [len(part) for part in parts])
+            scores[changed] = self._scores(outputs, [kept[index] for index in changed])
+            without_block.append(_mean_of_defined(scores, sizes))
         runs = [run for run in self.runs if len(run) > 2]
-        return Spread(self._scores(outputs, kept), self._scores(outputs, runs))
+        return Spread(np.array(without_block), self._scores(outputs, runs))
 
-    def _scores(self, outputs: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
-        """NaN for a part that has no score, as one class has no area under a curve."""
-        scores = np.full(len(parts), np.nan)
-        for index, rows in enumerate(parts):
-            with contextlib.suppress(ValueError, ZeroDivisionError):
-                scores[index] = self.score(outputs[rows], self.targets[rows])
-        return scores
+    def _scores(self, outputs: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
+        score, targets = self.score.or_nan, self.targets
+        return np.array([score(outputs[p], targets[p]) if len(p) else math.nan for p in parts])
 
     def standard_error(self, first: Spread, second: Spread) -> float:
         """Of the paired difference. A jackknife over blocks suits any score, and grouped rows."""
@@ -78,14 +111,14 @@ class HeldOut:
         """
         random = np.random.default_rng(0)
         varied = all(len(np.unique(self.units[run])) > 2 for run in self.runs)
-        runs = self.runs if varied else [np.arange(len(outputs))]
+        runs = self.apart or (self.runs if varied else [np.arange(len(outputs))])
         runs = [run[np.argsort(self.units[run], kind="stable")] for run in runs]
-        targets, shuffled = self.targets[np.concatenate(runs)], []
+        rows, moved, shuffled = np.concatenate(runs), outputs.copy(), []
         for _ in range(SHUFFLES):
             seed = int(random.integers(2**32))  # repeats of a split must be shuffled alike
-            order = np.concatenate([self._shuffled(run, seed) for run in runs])
-            shuffled.append(self.score(outputs[order], targets))
-        gain = self.score.sign * (np.mean(shuffled) - self.score(outputs, self.targets))
+            moved[rows] = outputs[np.concatenate([self._shuffled(run, seed) for run in runs])]
+            shuffled.append(self.total(moved))
+        gain = self.score.sign * (np.mean(shuffled) - self.total(outputs))
         return bool(gain > self.threshold(comparisons) * np.std(shuffled, ddof=1) + 1e-9)
 
     def _shuffled(self, rows: np.ndarray, seed: int) -> np.ndarray:
@@ -94,3 +127,8 @@ class HeldOut:
         distinct, units = np.unique(self.units[rows], return_inverse=True)
         places = np.argsort(random.permutation(len(distinct)))
         return rows[np.argsort(places[units] + random.random(len(rows)))]
+
+
+def _mean_of_defined(scores: np.ndarray, sizes: np.ndarray) -> float:
+    defined = np.isfinite(scores)
+    return np.average(scores[defined], weights=sizes[defined]) if defined.any() else math.nan
