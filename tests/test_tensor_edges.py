@@ -34,7 +34,7 @@ T.logspace(0, 1.9, 3, dtype=T.long), T.logspace(1.9, 3, 1, dtype=T.long), T.lins
 T.addmv(n, n.diag(), n, beta=1.6, alpha=2.6), T.addmm(n, n[:, None], n[None], beta=0.2, alpha=3.0)
 T.nn.functional.linear(n, n.diag(), n), T.nn.functional.linear(u[None], u.diag(), u)
 T.addcmul(n, n, n, value=2.5), T.unravel_index(u, (2, 300)), (x * 9).half().norm(6).round()
-m.sum_to_size(3), m.sum_to_size(1), T.linalg.matrix_rank(x, atol=None, rtol=None)
+m.sum_to_size(3), m[0].sum_to_size(()), T.linalg.matrix_rank(x, atol=None, rtol=None)
 slope(lambda v: x.index_fill(1, T.tensor([0, 2, 0, 0]), v[0]) * x, 4)
 slope(lambda v: (v * 2).index_fill_(0, T.tensor([1, 1]), v[2]) * n, 1, 2, 3)
 s.scatter_reduce(0, T.tensor(0), s * 2, "amax"), s.scatter_reduce(0, T.tensor(0), s * 2, "amin")

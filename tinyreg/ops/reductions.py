@@ -156,7 +156,7 @@ def sum_to_size(self: Tensor, *size: Ints) -> Tensor:
     shape, target = self._array.shape, sizes(size)
     if broadcast_shapes(shape, target) != shape:
         raise RuntimeError(f"shape {shape} cannot be summed to {target}")
-    if shape == target:
+    if shape == target != ():  # as in PyTorch, a 0-d tensor is summed all the same
         return self
     axes = tuple(i for i, n in enumerate((1,) * (len(shape) - len(target)) + target) if n == 1)
     return _unbroadcast(summable(self, None), axes, target)
