@@ -200,6 +200,24 @@ def test_comparing_hidden_values_changes_nothing(frozen):
     assert_same_weights(*models)
 
 
+def test_a_regularizer_of_ones_own_may_not_erase_the_marks_of_targets():
+    class Shrinking(reg.Regularizer):
+        careful: bool
+
+        def batch(self, site, batch):
+            y = batch.target
+            return batch._replace(target=tinyreg.where((y < 0) & self.careful, y, 0.9 * y))
+
+    def masked(output, target):
+        return ((output - target) * (target != -1)).square().mean()
+
+    data = X, np.where(X[:, :3] > 1, -1, X[:, 3:] > 0).astype("f")
+    for regularizers in (Shrinking(True), [OwnNoise(), reg.LabelSmoothing(0.1, classes=2)]):
+        fit(network(), data, loss=masked, regularizers=regularizers, capture=True)
+    with pytest.raises(ValueError, match=r"Shrinking.*targets of -1"):
+        fit(network(), data, loss=masked, regularizers=Shrinking(False))
+
+
 def smoothed_loss(criterion, scores, target, **options):
     model = nn.Linear(1, 1)
     model.forward = lambda x: x + 0 * model.bias

@@ -18,7 +18,8 @@ from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops import streams
 from tinyreg.regularizers import sums
 from tinyreg.regularizers.protocol import Batch, Criterion, Pass
-from tinyreg.regularizers.symbols import Symbols
+from tinyreg.regularizers.symbols import Symbols, guarding_marks
+from tinyreg.utils._ownership import is_ours
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
@@ -34,6 +35,9 @@ class Passes:
         self.clean: Any = None  # during `run`, the input before any regularizer changed it
         self.symbols = Symbols(self.model)
         self._changes_input = bool(self.stages.sites_at("batch", "objective", "layer_input"))
+        relabelling = self.stages.regularizers("targets", "batch")
+        self._may_erase_marks = [each for each in relabelling if not is_ours(type(each))]
+        self._clean_target: Any = None
         self._originals: list[tuple[Tensor, Any, Any, Any]] = []
 
     def run(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, Any, Tensor]:
@@ -51,7 +55,7 @@ class Passes:
         return self._run(criterion, input, target)
 
     def _run(self, criterion: Criterion, input: Any, target: Any) -> tuple[Any, Any, Tensor]:
-        stages, training, clean = self.stages, self.model.training, input
+        stages, training, clean = self.stages, self.model.training, (input, target)
         if training:
             for change in stages["targets"]:
                 criterion = change(criterion)
@@ -59,12 +63,12 @@ class Passes:
                 batch = Batch(input, target, criterion)
                 input, target, criterion = self.symbols.after(site.regularizer, change, batch)
         try:
-            self.running, self.clean = True, clean
+            self.running, (self.clean, self._clean_target) = True, clean
             if training and stages["objective"] and mode.enabled:
                 return self._with_objectives(criterion, input, target)
             return input, self._first(criterion, input, target), self.attachment.data_loss
         finally:
-            self.running, self.clean = False, None
+            self.running, self.clean, self._clean_target = False, None, None
 
     def forward(self, input: Any) -> Any:
         if not (self.stages["weight"] and self.model.training):
@@ -110,6 +114,8 @@ class Passes:
         attachment = self.attachment
         attachment.output = output = self.symbols.forward(self.forward, input)
         target = attachment.line_up(output, target) if attachment.line_up else target
+        if self._may_erase_marks:
+            criterion = guarding_marks(self._may_erase_marks, criterion, self._clean_target)
         attachment.data_loss = criterion(output, target)
         return target
 

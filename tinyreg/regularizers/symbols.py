@@ -13,8 +13,8 @@ from tinyreg.nn import Module
 from tinyreg.ops import exact_reads
 from tinyreg.ops.choices import where
 from tinyreg.ops.streams import Generator
-from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
-from tinyreg.regularizers.reading import Layout, find_layout, is_float
+from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Regularizer
+from tinyreg.regularizers.reading import Layout, constant_of, find_layout, is_float
 
 
 class ExactRead(BaseException):
@@ -106,6 +106,29 @@ class Symbols:
         if batch.shape[1:] not in self.layouts:  # a replay calls this again
             layout = find_layout(self.model, batch)
             self.layouts[batch.shape[1:]] = layout if layout.codes.any() or layout.marks else None
+
+
+def guarding_marks(owners: list[Regularizer], criterion: Criterion, clean: Any) -> Criterion:
+    """A criterion that raises if it looks for a mark that `owners` erased from `clean` targets."""
+
+    def compare(test: np.ufunc, target: Any, other: Any) -> None:
+        if test is not np.equal or not is_float(target) or target._node is not None:
+            return
+        mark = constant_of(other) if target._array.size == clean._array.size else None
+        if mark is None or 0 <= mark <= 1:  # those are labels, or say nothing of the targets
+            return
+        if (target._array == mark).sum() < (clean._array == mark).sum():
+            raise ValueError(
+                f"one of {owners} changes targets of {mark:g}, which the loss reads as a mark: "
+                f"keep them with tinyreg.where(target == {mark:g}, target, changed), or mix losses "
+                "in place of targets"
+            )
+
+    def guarded(output: Any, target: Any) -> Tensor:
+        with exact_reads.listening(compare):
+            return criterion(output, target)
+
+    return guarded if is_float(clean) else criterion
 
 
 def _break_off(test: np.ufunc, first: Any, second: Any) -> None:
