@@ -14,11 +14,11 @@ from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import task_of
+from tinyreg.reach import is_ours
 from tinyreg.selection.temperature import Temperature
 from tinyreg.selection.trials import own_copy
 from tinyreg.training.evaluation import Metrics, evaluate
 from tinyreg.training.scoring import Scorer
-from tinyreg.utils._ownership import is_ours
 
 NAMES = ("loss", "accuracy", "calibrated_loss")
 
