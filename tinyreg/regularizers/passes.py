@@ -16,10 +16,10 @@ from tinyreg.autograd.modes import mode
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops import streams
+from tinyreg.reach import is_ours
 from tinyreg.regularizers import sums
 from tinyreg.regularizers.protocol import Batch, Criterion, Pass
 from tinyreg.regularizers.symbols import Symbols, guarding_marks
-from tinyreg.utils._ownership import is_ours
 
 if TYPE_CHECKING:
     from tinyreg.regularizers.attachment import Attachment
