@@ -1,6 +1,7 @@
 """A checkpoint tells its own script from any other, whatever the difference is hidden in."""
 
 import copy
+import datetime
 import functools
 import os
 import random
@@ -11,6 +12,7 @@ import time
 import types
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,6 +30,7 @@ from tinyreg.utils.data import DataLoader, Dataset, Subset, SubsetRandomSampler,
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 TABLE = TensorDataset(tinyreg.tensor(X), tinyreg.tensor(Y))
+NOW = int(time.perf_counter()) - 0.5
 NET = """
 class Base(nn.Module):
     gain = 1.0
@@ -157,6 +160,14 @@ RUNS = {
     "manual_seed of the weights": functools.partial(seeded, seed=0),
     "mode": resting,
     "op": with_op,
+    "added setting": hooked(lambda m, o, k: k > 1 and setattr(m[1], "temperature", 2)),
+    "renamed key": lambda k: {"data": Rows(X, weights={f"class {k}": 0.5})},
+    "read-only dict": lambda k: {"data": Rows(X, options=types.MappingProxyType({"k": k}))},
+    "dict view": lambda k: {"data": Rows(X, options={"k": k}.values())},
+    "several seeds": lambda k: {"data": Rows(X, source=np.random.default_rng([3, k]))},
+    "near the clock": lambda k: {"data": Rows(X, mean=NOW - k)},
+    "date": lambda k: {"data": Rows(X, since=datetime.datetime(2020, 1, k))},
+    "numba": lambda k: {"data": Rows(X, transform=numba.njit(lambda x: x * k))},
 }
 
 
@@ -316,6 +327,29 @@ def test_an_unseeded_script_with_other_pretrained_weights_is_refused(frozen, tmp
         run(make(2), tmp_path / "run", 4)
 
 
+@pytest.mark.parametrize("norm", [nn.utils.spectral_norm, nn.utils.parametrizations.spectral_norm])
+def test_an_unseeded_script_with_spectral_norm_continues(norm, tmp_path):
+    for epochs in (1, 2, 3):
+        tinyreg.seed()
+        model = nn.Sequential(norm(nn.Linear(6, 1)), nn.Linear(1, 3))
+        options = {"model": model, "seed": None, "optimizer": optim.SGD(model.parameters(), 1e-9)}
+        assert run(options, tmp_path / "run", epochs).epochs == epochs
+
+
+@pytest.mark.parametrize(
+    "clock", [time.time_ns, datetime.datetime.now, functools.partial(pd.Timestamp.now, "UTC")]
+)
+def test_a_script_may_note_when_it_started(clock, tmp_path):
+    for epochs in (1, 2):
+        assert run({"data": Rows(X, started=clock())}, tmp_path / "run", epochs).epochs == epochs
+
+
+@pytest.mark.parametrize("name", ["shuffle", "resume_anyway", "progress"])
+def test_text_is_no_flag(name, tmp_path):
+    with pytest.raises(TypeError, match=f"{name} must be True or False"):
+        run({name: "False"}, tmp_path / "run")
+
+
 def test_a_checkpoint_does_not_grow_with_the_data(tmp_path):
     examples = [types.SimpleNamespace(tokens=[i] * 20) for i in range(3000)]
     data = Rows(X, lists=[[i] * 20 for i in range(3000)], words=dict(enumerate(examples)))
@@ -327,8 +361,9 @@ def test_sets_do_not_depend_on_the_process(tmp_path):
     script = (
         "import sys; from tests.training import *\n"
         "WORDS = set('the quick brown fox jumps over a lazy dog'.split())\n"
+        "SIZES = {word: len(word) for word in WORDS}\n"
         "def loss(output, target):\n"
-        "    scale = ('a' in WORDS) + (sys.platform in {'x', 'y', 'z'})\n"
+        "    scale = SIZES['a'] + ('a' in WORDS) + (sys.platform in {'x', 'y', 'z'})\n"
         "    return nn.functional.cross_entropy(output * scale, target)\n"
         "fit(nn.Linear(6, 3), loss=loss, seed=None, epochs=2, checkpoint=sys.argv[1])"
     )

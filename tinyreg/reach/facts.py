@@ -104,7 +104,7 @@ def _text(step: Step) -> str:
         if not is_flat(value):
             return f"{len(value)} items"
         items = list(value.items() if isinstance(value, dict) else value)
-        if isinstance(value, set | frozenset):
+        if isinstance(value, set | frozenset | dict):  # a dict is often made from a set
             items.sort(key=repr)
         return f"{len(value)} items, digest {_hashed(items)}"
     return f"<{type(value).__name__}>"

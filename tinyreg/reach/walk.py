@@ -17,7 +17,7 @@ import functools
 import importlib.util
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -149,7 +149,7 @@ class Walk:
         kind = type(value)
         if kind in CONTAINERS:
             return self._items(value)
-        if kind is np.ndarray:
+        if kind is np.ndarray or kind is np.memmap:
             return list(enumerate(value.flat)) if value.dtype.hasobject else []
         if kind is FunctionType:
             return self._function(value)
@@ -288,10 +288,14 @@ def _name_to_wait_for(owner: Any, part: Step) -> Any:
 
 
 def _pickled_parts(value: Any) -> Parts:
-    """What another library's object would be rebuilt from."""
+    """What another library's object would be rebuilt from. Numba would add a random name."""
+    if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
+        return [("function", value.py_func), ("options", getattr(value, "targetoptions", None))]
     try:
         reduced = value.__reduce_ex__(4)
     except Exception:  # a lock or an open file, say
+        if isinstance(value, Mapping | MappingView):
+            return [("items", list(value.items() if isinstance(value, Mapping) else value))]
         return list(getattr(value, "__dict__", {}).items())
     if isinstance(reduced, str):  # a name, as of a function behind functools.cache
         return [("name", reduced), ("wrapped", getattr(value, "__wrapped__", None))]

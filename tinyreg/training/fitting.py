@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
+from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad
 from tinyreg.nn import Module
@@ -63,6 +64,8 @@ def fit(
     If training ends with an exception, its attribute `history` holds the finished epochs.
     """
     positive("epochs", epochs or 0)
+    shuffle, resume_anyway = flag(shuffle, "shuffle"), flag(resume_anyway, "resume_anyway")
+    progress = None if progress is None else flag(progress, "progress")
     _check_optimizer(model, optimizer, scheduler)
     cut_here = is_pair(data) or isinstance(data, Dataset)
     if not (shuffle or cut_here):

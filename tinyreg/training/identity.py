@@ -1,24 +1,28 @@
 """What makes a run the run that it is, and how another one differs from it."""
 
 import math
-import random
-import time
+import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+import tinyreg
 from tinyreg import reach
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.ops import streams
 from tinyreg.ops.drawing import is_unseeded_draw
+from tinyreg.training.fleeting import describe_fleeting
 
 # A run as a checkpoint stores it: `facts` about its settings, and summaries of its `weights`.
 Record = dict[str, Any]
 
 ABSENT = "absent"
 DATA = ("data", "validation")
+# The buffers that `spectral_norm` computes from a random start.
+_DERIVED = re.compile(r"\.(weight\w*)?_[uv]$")
 
 
 class Identity:
@@ -44,7 +48,7 @@ class Identity:
         roots = {k: v for k, v in self.settings.items() if with_data or k not in DATA}
         facts = reach.facts(
             roots,
-            instead=lambda value: described.get(id(value)) or _fleeting(value),
+            instead=lambda value: described.get(id(value)) or describe_fleeting(value),
             skip=lambda value: ("_mode_set_by", "_loaded") if isinstance(value, Module) else (),
         )
         return {
@@ -53,6 +57,7 @@ class Identity:
             "loaded": loaded,
             "manual_seed": self.manual_seed,
             "position": self.position,
+            "releases": "tinyreg {}, Python {}.{}".format(tinyreg.__version__, *sys.version_info),
         }
 
     def changes(self, now: Record, first: Record, last: Record) -> Iterator[str]:
@@ -61,12 +66,13 @@ class Identity:
         Objects may be new, or the very ones that the saved run trained, so either state will do.
         """
         facts, at_first, at_last = now["facts"], first["facts"], last["facts"]
+        upgraded = now["releases"] != first.get("releases")
         for name in facts | at_first:
             fact, old, later = (known.get(name, ABSENT) for known in (facts, at_first, at_last))
             if fact in (old, later):
                 continue
-            if ABSENT in (fact, old) and not (reach.is_part(fact) or reach.is_part(old)):
-                continue  # an option that one release of tinyreg has, and another has not
+            if upgraded and ABSENT in (fact, old) and not any(map(reach.is_part, (fact, old))):
+                continue  # an option that one release has, and another has not
             if name.startswith("model.") and name.endswith(".values") and old != later:
                 continue  # a tensor that the model keeps from one pass to the next
             yield _sentence(name, old, fact)
@@ -88,7 +94,8 @@ class Identity:
                 continue
             layer = name.rpartition(".")[0]
             learned = (tensor.requires_grad and tensor in trained) or not _close(old, later)
-            chosen = (layer in now["loaded"] or not learned) and not is_unseeded_draw(tensor._array)
+            given = layer in now["loaded"] or not (learned or _DERIVED.search(name))
+            chosen = given and not is_unseeded_draw(tensor._array)
             if repeatable or chosen or layer in first["loaded"]:
                 yield name
 
@@ -114,19 +121,6 @@ def _close(a: list[float], b: list[float] | None) -> bool:
 
 def _shape_of(tensor: Tensor) -> str:
     return f"<{tensor._array.dtype} of shape {tensor._array.shape}>"
-
-
-def _fleeting(value: Any) -> str | None:
-    """Describes what even an unchanged script does not repeat: times, and generators' states."""
-    if type(value) is float and value > 1000 and not value.is_integer():
-        recent = any(0 <= clock() - value < 86_400 for clock in (time.time, time.perf_counter))
-        return "a time" if recent else None
-    if isinstance(value, streams.Generator):
-        return "a generator" + ("" if value.unseeded else f" with the seed {value.initial_seed()}")
-    if isinstance(value, np.random.Generator):
-        seed = getattr(value.bit_generator.seed_seq, "entropy", None)  # 128 bits if none was given
-        return "a generator" + (f" with the seed {seed}" if np.all(seed and seed < 2**64) else "")
-    return "a generator" if isinstance(value, random.Random | np.random.RandomState) else None
 
 
 def _sentence(name: str, old: str, new: str) -> str:
