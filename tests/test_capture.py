@@ -243,6 +243,21 @@ def test_settings_that_a_loader_changes_reach_the_next_step():
     assert compare(network, warming_up).captured
 
 
+def test_a_layer_whose_class_is_assigned_is_recorded_anew():
+    def losses(capture):
+        model, epochs = network(nn.Softsign()), iter(range(4))
+        layer = next(m for m in model.modules() if type(m) is nn.Softsign)
+
+        class Loader:
+            def __iter__(self):
+                layer.__class__ = nn.Sigmoid if next(epochs) > 1 else nn.Softsign
+                return iter([(X[:10], Y[:10])] * 3)
+
+        return fit(model, Loader(), capture=capture)["train_loss"]
+
+    assert losses(None) == pytest.approx(losses(False))
+
+
 def test_a_wrapper_under_a_builtin_name_runs_on_every_step():
     calls = []
 

@@ -133,6 +133,7 @@ RUNS = {
     "batches": lambda k: {"data": DataLoader(TABLE, batch_sampler=[[0, 1], [3, 3 + k]])},
     "validation rows": lambda k: {"validation": DataLoader(Subset(TABLE, np.arange(k, 9 + k)), 8)},
     "lists": lambda k: {"data": Rows([*X.tolist(), [k] * 6])},
+    "bulk": lambda k: {"data": Rows(X, more=[{"a": ([i], i // 1999 * k)} for i in range(2000)])},
     "frame": lambda k: {"data": Rows(pd.DataFrame(X[:9] * k))},
     "generated": lambda k: {"data": Rows(X, source=np.random.default_rng(k))},
     "list of batches": lambda k: {"data": [(X[:9] * k, Y[:9])] * 3},
@@ -348,6 +349,18 @@ def test_a_script_may_note_when_it_started(clock, tmp_path):
 def test_text_is_no_flag(name, tmp_path):
     with pytest.raises(TypeError, match=f"{name} must be True or False"):
         run({name: "False"}, tmp_path / "run")
+
+
+def test_an_open_archive_is_compared(tmp_path):
+    def continued(rows, epochs):
+        np.savez(tmp_path / "rows.npz", rows=rows)
+        with np.load(tmp_path / "rows.npz") as archive:
+            return run({"data": Rows(X, archive=archive)}, tmp_path / "run", epochs)
+
+    continued(X, 1)
+    assert continued(X, 2).epochs == 2
+    with pytest.raises(ValueError, match="archive had other contents"):
+        continued(-X, 3)
 
 
 def test_a_checkpoint_does_not_grow_with_the_data(tmp_path):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg.reach import bytecode
-from tinyreg.reach.kinds import CONTAINERS, LEAVES, is_flat, is_foreign
+from tinyreg.reach.kinds import CONTAINERS, LEAVES, is_bulk, is_flat, is_foreign
 from tinyreg.reach.origin import is_users
 from tinyreg.reach.walk import Skip, Step, Walk, skip_nothing
 
@@ -101,7 +101,7 @@ def _text(step: Step) -> str:
     if step.earlier:
         return f"the same as {step.earlier.name}"
     if isinstance(value, CONTAINERS):
-        if not is_flat(value):
+        if not (is_flat(value) or is_bulk(value)):
             return f"{len(value)} items"
         items = list(value.items() if isinstance(value, dict) else value)
         if isinstance(value, set | frozenset | dict):  # a dict is often made from a set

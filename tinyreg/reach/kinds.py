@@ -39,6 +39,21 @@ def is_flat(container: Any) -> bool:
     return all(issubclass(kind, LEAVES) for kind in {*map(type, container), *map(type, values)})
 
 
+def is_bulk(container: Any) -> bool:
+    """Whether these are many rows of numbers and text, which are quicker to read as one value."""
+    return len(container) > 1000 and _is_plain(container, depth=3)
+
+
+def _is_plain(container: Any, depth: int) -> bool:
+    parts = [*container, *container.values()] if isinstance(container, dict) else container
+    inner = set(map(type, parts)) - SCALARS
+    if not inner:
+        return True
+    if depth == 0 or not inner <= {list, tuple, dict}:
+        return False
+    return all(_is_plain(part, depth - 1) for part in parts if type(part) in inner)
+
+
 @_remembered
 def is_record(kind: type) -> bool:
     """Whether only the user's own code knows the attributes of such an object."""

@@ -87,7 +87,7 @@ class Live:
 class Walk:
     """Iterates over all that `roots` can reach, one root after another and nearest first.
 
-    contents: whether to yield numbers, text and arrays, and to look inside other libraries' objects.
+    contents: whether to yield numbers, text and arrays, and to open other libraries' objects.
     skip: given an object or a dict, the attributes or keys to leave out.
 
     Afterwards `tables` and `namespaces` hold live views of all the places that were read.
@@ -102,7 +102,8 @@ class Walk:
         self.roots, self.contents, self.skip = roots, contents, skip
 
     def __iter__(self) -> Iterator[Step]:
-        self.tables: list[Iterable[Any]] = []
+        objects = self._objects = list[Any]()
+        self.tables: list[Iterable[Any]] = [Live(lambda: map(type, objects))]
         self.namespaces: dict[Any, Iterable[Any]] = {}  # tinyreg's classes and modules
         self._words: set[str] = set()  # all that the user's code names
         self._unnamed: list[tuple[Any, Step]] = []  # each counts once some code uses its name
@@ -176,7 +177,7 @@ class Walk:
             self.tables.append(Live(lambda: [container[k] for k in container.keys() - skipped]))
             return [pair for pair in container.items() if pair[0] not in skipped]
         self.tables.append(container.values() if is_dict else container)
-        if kinds.is_flat(container):
+        if kinds.is_flat(container) or (self.contents and kinds.is_bulk(container)):
             return []
         if not is_dict:
             ordered = not isinstance(container, set | frozenset)
@@ -257,6 +258,7 @@ class Walk:
             return classes + _pickled_parts(value)
         if foreign and not isinstance(value, (*CONTAINERS, functools.partial)) and not classes:
             return []
+        self._objects.append(value)  # its `__class__` can be assigned
         skipped, custom = set(self.skip(value)), getattr(kind, "_reached", None)
 
         def attributes() -> dict[str, Any]:
@@ -294,7 +296,7 @@ def _pickled_parts(value: Any) -> Parts:
     try:
         reduced = value.__reduce_ex__(4)
     except Exception:  # a lock or an open file, say
-        if isinstance(value, Mapping | MappingView):
+        if issubclass(type(value), Mapping | MappingView):
             return [("items", list(value.items() if isinstance(value, Mapping) else value))]
         return list(getattr(value, "__dict__", {}).items())
     if isinstance(reduced, str):  # a name, as of a function behind functools.cache
