@@ -72,7 +72,7 @@ def seen_by(read, x, recipe):
     return np.concatenate(model.seen)
 
 
-@pytest.mark.parametrize("regularizer", PERTURBING, ids=repr)
+@pytest.mark.parametrize("regularizer", PERTURBING, ids=lambda each: type(each).__name__)
 def test_codes_stay_and_whole_measurements_change(regularizer):
     seen = seen_by(lambda x: x[:, 0].long(), TABLE, regularizer)
     assert set(seen[:, 0]) == {1, 3, 5}
@@ -101,7 +101,7 @@ def test_ways_to_read_a_code(read):
     assert (seen[:, 1] % 1 != 0).mean() > 0.95
 
 
-@pytest.mark.parametrize("regularizer", PERTURBING, ids=repr)
+@pytest.mark.parametrize("regularizer", PERTURBING, ids=lambda each: type(each).__name__)
 @pytest.mark.parametrize("read", [lambda x: x == -999, lambda x: x < -900])
 def test_marks_stay(read, regularizer):
     seen = seen_by(read, MARKED, regularizer)
@@ -175,7 +175,7 @@ def test_what_cannot_be_mended_is_refused():
             seen_by(lambda x: x.long(), TABLE[:, :2], regularizer)
 
 
-@pytest.mark.parametrize("regularizer", PERTURBING, ids=repr)
+@pytest.mark.parametrize("regularizer", PERTURBING, ids=lambda each: type(each).__name__)
 def test_a_replay_keeps_them_too(regularizer):
     models = [Reader(lambda x: x[:, 0].long() * (x[:, 2] == -999)) for _ in range(2)]
     x = np.c_[TABLE[:, :2], MARKED[:, 2:]]
