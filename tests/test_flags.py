@@ -132,3 +132,35 @@ def test_what_scripts_pass_for_false(off):
 
 def test_a_width_in_the_place_of_inplace_does_no_harm():
     assert nn.ReLU(64)(T.tensor([-1.0, 2.0])).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("option", ["capture", "progress"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "T.select(make, data, candidates=[], **training)",
+        "T.search(make, data, **options)",
+        "T.path(make, data, regularizer=T.regularizers.L2, strengths=[1], **training)",
+        "T.learning_curve(make, data, **training)",
+        "T.bias_variance(make, data, validation=data, **training)",
+    ],
+)
+def test_studies_refuse_text(text, option):
+    options = {"loss": nn.MSELoss(), "epochs": 1, option: "False"}
+    names = {"make": lambda: nn.Linear(2, 2), "data": (T.rand(9, 2), T.rand(9, 2))}
+    names |= {"options": options, "training": options | {"optimizer": T.optim.SGD}}
+    with pytest.raises(TypeError, match=f"{option} must be True or False"):
+        eval(text, globals(), names)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'T.search(nn.ReLU, (x, x), loss=F.mse_loss, scoring=F.l1_loss, maximize="False")',
+        'T.predict(nn.ReLU(), iter([x]), capture="False")',
+        'T.evaluate(nn.ReLU(), [(x, x)], loss=F.mse_loss, metrics={"a": F.l1_loss}, capture="no")',
+    ],
+)
+def test_scoring_and_prediction_refuse_text(text):
+    with pytest.raises(TypeError, match="must be True or False"):
+        eval(text, globals(), {"x": T.ones(9, 2)})

@@ -159,6 +159,35 @@ def test_no_recipe_is_tried_that_would_be_off():
     assert "Dropout" in most.name and runner.run([most])[0][0].failure is None
 
 
+class Coded(nn.Module):
+    """Reads the first `codes` columns as categories, and −999 in the others as a gap."""
+
+    def __init__(self, codes):
+        super().__init__()
+        self.codes, self.table, self.head = codes, nn.Embedding(500, 2), nn.Linear(16, 2)
+
+    def forward(self, x):
+        codes, rest = x[:, : self.codes], x[:, self.codes :]
+        rest = tinyreg.where(rest == -999, 0.0, rest) if self.codes < 16 else rest
+        return self.head(tinyreg.cat([self.table(codes.long())[..., 0], rest], 1))
+
+
+def test_noise_is_scaled_to_measurements_alone():
+    x = X.copy()
+    x[:, 0], x[::4, 1] = np.arange(len(x)) * 7 % 500, -999
+    space = Space(Runner(lambda: Coded(1), (x, Y), loss=LOSS, cv=2, seed=0), None, 8)
+    measured = np.where(x == -999, np.nan, x)[:, 1:]
+    assert space.deviation == pytest.approx(np.nanvar(measured, axis=0).mean() ** 0.5)
+
+
+def test_no_noise_is_tried_on_floats_that_are_all_codes():
+    x = np.random.default_rng(0).integers(500, size=X.shape).astype(float)
+    runner = Runner(lambda: Coded(16), (x, Y), loss=LOSS, cv=2, seed=0)
+    space = Space(runner, None, 8)
+    most = space.candidate(np.ones(len(space.dials)), 2)
+    assert "Noise" not in most.name and runner.run([most])[0][0].failure is None
+
+
 def test_larger_problems_get_fewer_epochs_and_trials():
     def budget(rows, width):
         data = np.zeros((rows, 50)), np.zeros(rows)

@@ -118,6 +118,10 @@ class TestCopies:
         assert are_apart(found, source)
         assert [(source[held_out] < 5).sum() for _, held_out in found] == [11] * 5
 
+    def test_two_rows_that_were_oversampled_to_half_the_data_are_copies(self):
+        source = np.r_[np.arange(2).repeat(29), 2:60]
+        assert are_apart(pairs(X[source], source < 2, cv=2), source)
+
     def test_there_may_be_fewer_originals_than_folds(self):
         source = np.r_[0:8, 0]
         found = pairs(X[source], source, cv=9)
@@ -179,7 +183,16 @@ class TestPeriods:
         cv = TimeSeriesSplit(3, test_size=10, gap=5, max_train_size=30)
         assert as_lists(pairs(X, Y, cv=cv, groups=np.arange(60) // 5)) == as_lists(cv.split(X))
 
-    @pytest.mark.parametrize("form", [pd.Series, lambda d: d.date, lambda d: d.to_period("D")])
+    @pytest.mark.parametrize(
+        "form",
+        [
+            pd.Series,
+            lambda d: d.date,
+            lambda d: d.to_period("D"),
+            lambda d: d.strftime("%Y-%m-%d"),
+            lambda d: d - d.min(),
+        ],
+    )
     def test_dates_may_come_in_any_order(self, form):
         days = draw().permutation(self.DAYS)
         groups = form(pd.to_datetime(days, unit="D"))
@@ -188,7 +201,14 @@ class TestPeriods:
 
     @pytest.mark.parametrize(
         ("groups", "message"),
-        [(DAYS % 3, "recur"), (-DAYS, "run backwards"), (DAYS * 0, "shorter periods")],
+        [
+            (DAYS % 3, "recur"),
+            (-DAYS, "run backwards"),
+            (-DAYS.astype(object), "run backwards"),
+            (2000 + (DAYS + 4) % 9, "run backwards"),
+            (DAYS * 4 % 9, "run backwards"),
+            (DAYS * 0, "shorter periods"),
+        ],
     )
     def test_periods_that_cannot_be_split_in_time(self, groups, message):
         with pytest.raises(ValueError, match=message):

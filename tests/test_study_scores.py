@@ -5,6 +5,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
@@ -236,3 +237,24 @@ class TestTemperature:
     def test_bad_arguments(self, value, loss):
         with pytest.raises(ValueError, match="temperature"):
             apply_temperature(network(), value, X, loss=loss)
+
+
+@pytest.mark.parametrize("form", [list, iter])
+def test_batches_of_test_rows_must_have_the_training_columns(form):
+    x = pd.DataFrame(X, columns=list("abcdefgh"))
+    study = select(data=(x, Y), **QUICK)
+    batches = [(x[:100], Y[:100]), (x[100:], Y[100:])]
+    assert study.test(form(batches)) == pytest.approx(study.test((x, Y)))
+    with pytest.raises(ValueError, match="reorder"):
+        study.test(form([(rows.iloc[:, ::-1], y) for rows, y in batches]))
+
+
+def test_the_winner_trains_on_in_the_modes_that_it_was_built_with():
+    def make_model():
+        return nn.Sequential(nn.BatchNorm1d(8).eval(), nn.BatchNorm1d(8), nn.Linear(8, 2))
+
+    model = select(make_model, **QUICK).model
+    assert not any(layer.training for layer in model.modules())
+    before = int(model[1].num_batches_tracked)
+    tinyreg.fit(model, TRAIN, loss=LOSS, optimizer=optim.SGD(model.parameters(), 0.1), epochs=1)
+    assert model[0].num_batches_tracked == 0 and model[1].num_batches_tracked > before

@@ -79,12 +79,15 @@ def _repeat_by_nature(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         if expected[counts > 1].max() < needed:
             break
     natural = expected >= needed
+    common = counts > COMMON * rows
+    if common.sum() > 1:  # a table has one blank row; several of measurements were oversampled
+        common &= ~np.any([_own_measurements(column) for column in distinct.T], axis=0)
     # Columns that agree, as answers to similar questions do, repeat far more often than that.
     for kind in np.flatnonzero(counts > max(TYPICAL * rows, MANY_REPEATS)):
         variations = np.count_nonzero(
             ((distinct < distinct[kind]) | (distinct > distinct[kind])).sum(1) == 1
         )
-        natural[kind] |= variations > 1 or counts[kind] > COMMON * rows
+        natural[kind] |= variations > 1 or common[kind]
     return natural
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import datetime
+import re
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,9 @@ from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import is_pair
 from tinyreg.training.evaluation import positive
 from tinyreg.utils.data import TensorDataset
+
+# Dates in these forms sort as text in the order of time.
+ISO_DATE = re.compile(r"\d{4}(-\d\d(-\d\d([T ]\d\d[\d:.]*Z?)?)?|-?Q\d|-?W\d\d)")
 
 
 class Fold(NamedTuple):
@@ -175,15 +180,29 @@ def _by_periods(cv: Any, periods: np.ndarray, order: np.ndarray) -> list[Split]:
 
 def _in_time_order(labels: np.ndarray, periods: np.ndarray) -> np.ndarray:
     """The rows, earliest first. Dates tell the time; with other labels, the order of rows does."""
-    dated = isinstance(labels[0], np.datetime64 | datetime.date)
-    if dated or hasattr(labels[0], "to_timestamp"):  # pandas' periods
+    if all(map(_is_time, labels[np.unique(periods, return_index=True)[1]])):
         return np.argsort(periods, kind="stable")
     steps = np.diff(periods)
     scattered = np.count_nonzero(steps) > periods.max()
-    if scattered or (labels.dtype.kind in "iuf" and steps.any() and steps.max() <= 0):
+    falls = isinstance(labels[0], Real) and (steps < 0).any() and not _wraps_around(labels)
+    if scattered or falls:
         raise ValueError(
             "TimeSeriesSplit needs the rows in time order, but the periods in groups= "
             f"{'recur' if scattered else 'run backwards'}: sort the rows by time and give each "
             "period its own rising number, or pass dates as groups="
         )
     return np.arange(len(periods))
+
+
+def _is_time(label: Any) -> bool:
+    if isinstance(label, str):
+        return bool(ISO_DATE.fullmatch(label))
+    kinds = np.datetime64 | np.timedelta64 | datetime.date | datetime.timedelta
+    return isinstance(label, kinds) or hasattr(label, "to_timestamp")  # pandas' periods
+
+
+def _wraps_around(numbers: np.ndarray) -> bool:
+    """Whether these could be months, weeks or days that start over once, at the new year."""
+    restarts = numbers[1:][numbers[1:] < numbers[:-1]]
+    in_a_year = numbers[-1] < numbers[0] and numbers.max() <= 366
+    return len(restarts) == 1 and restarts[0] in (0, 1) and in_a_year and numbers.max() > 1

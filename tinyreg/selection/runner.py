@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from tinyreg._flags import checks_flags
 from tinyreg.nn import Module
 from tinyreg.ops import streams
 from tinyreg.regularizers import Regularizer, Site
@@ -29,6 +30,7 @@ STEPS_WORTH_PROCESSES = 50_000  # fewer uncaptured steps are over before new pro
 class Runner:
     """Trains candidates on the folds of one data set. The arguments are those of `select`."""
 
+    @checks_flags
     def __init__(
         self,
         make_model: Callable[[], Module],

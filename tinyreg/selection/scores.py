@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
@@ -30,6 +31,7 @@ Scoring = str | Callable[[Tensor, Tensor], Any]
 class Score:
     """What ranks candidates. Times `sign`, lower is better."""
 
+    @checks_flags
     def __init__(self, scoring: Scoring, loss: Any, maximize: bool | None = None) -> None:
         self.scoring, self.loss, self.task = scoring, loss, task_of(loss)
         if not callable(scoring) and scoring not in NAMES:

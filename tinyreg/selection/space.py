@@ -10,11 +10,16 @@ import numpy as np
 
 from tinyreg import optim, transforms
 from tinyreg import regularizers as reg
+from tinyreg.autograd.graph import wrap
+from tinyreg.nn import Module
 from tinyreg.regularizers.noise import WEIGHTED
+from tinyreg.regularizers.symbols import Symbols
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner
+from tinyreg.selection.trials import build
 
 RATES = 1e-3, 3e-2
+SAMPLE = 256  # rows on which to find out what the model reads as symbols
 
 # A dial is off for this share of its range, and then rises from its least to its most by ratios.
 DIALS = {
@@ -60,8 +65,9 @@ class Space:
         self.opens_linear = isinstance(next(layers, None), WEIGHTED)  # not, say, with an LSTM
         margin = "margin" in repr(runner.problem.loss).lower()
         self.log_loss = runner.converter.task not in (None, "regression") and not margin
-        self.continuous, self.flat = x.dtype.kind == "f", x.ndim == 2
-        self.deviation = math.sqrt(x.var(axis=0, dtype=np.float64).mean())
+        variances = _measured_variances(build(runner.problem.make_model, runner.seed), x)
+        self.continuous, self.flat = x.dtype.kind == "f" and variances.size > 0, x.ndim == 2
+        self.deviation = math.sqrt(variances.mean()) if variances.size else 0.0
         self.dials = DIALS | (SHAPE_DIALS if self.shape else {})
         self.dials |= IMAGE_DIALS if len(self.shape) == 3 else {}
 
@@ -141,6 +147,15 @@ class Space:
         except ValueError:  # it finds no layer or weight to act on
             return False
         return True
+
+
+def _measured_variances(model: Module, x: np.ndarray) -> np.ndarray:
+    """The variance of each column, without the codes and marks that noise leaves alone."""
+    symbols = Symbols(model)
+    symbols.look_at(wrap(x[:: -(-len(x) // SAMPLE)].copy()))
+    if (held := symbols(wrap(x))) is None:
+        return x.var(axis=0, dtype=np.float64)
+    return np.ma.masked_array(x, held.numpy()).var(axis=0, dtype=np.float64).compressed()
 
 
 def _turned(position: float, off: float, least: float, most: float) -> float:

@@ -1,5 +1,6 @@
 """`Study`: the candidates that were compared, and what the comparison shows."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from tinyreg.selection.temperature import apply_temperature
 from tinyreg.selection.trials import Trial, first_failure
 from tinyreg.selection.uncertainty import HeldOut, Spread
 from tinyreg.training import History
-from tinyreg.training.batches import is_pair
+from tinyreg.training.batches import batched, is_pair
 from tinyreg.training.evaluation import Metrics
 from tinyreg.utils._optional import optional
 
@@ -140,8 +141,12 @@ class Study:
 
         The figures are those of `evaluate`, and the score that chose the winner under its name.
         """
-        if is_pair(data):  # checks a frame's columns against those of the training data
-            data = self._runner.converter.pair(data[0], data[1], "test")
+        # The converter checks a frame's columns against those of the training data.
+        convert = partial(copy.copy(self._runner.converter).pair, name="test")
+        if is_pair(data):
+            data = convert(*data)
+        else:
+            data = (convert(*b) if is_pair(b) else b for b in batched(data, "test", None))
         score = self._held_out.score
         if callable(score.scoring):
             name = "score" if score.name == "loss" else score.name

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
+from tinyreg.nn.modes import end_training
 from tinyreg.ops import dtypes, streams
 from tinyreg.optim import Optimizer, lr_scheduler
 from tinyreg.regularizers import Regularizer
@@ -120,7 +121,7 @@ class Problem:
         """The network that a trial trained, in evaluation mode."""
         model = build(candidate.make_model or self.make_model, trial.seed)
         model.load_state_dict(trial.state)
-        return model.eval()
+        return end_training(model)
 
 
 def _in_proportion(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

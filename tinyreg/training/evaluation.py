@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tallies import append
@@ -24,6 +25,7 @@ _BATCHED = (Dataset, DataLoader, Iterator)
 WORTH_RECORDING = 16  # a recording costs about as much as it saves on this many batches
 
 
+@checks_flags
 def evaluate(
     model: Module,
     data: Any,
@@ -43,6 +45,7 @@ def evaluate(
         return Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)()
 
 
+@checks_flags
 def predict(
     model: Module, x: Any, *, batch_size: int | None = None, capture: bool | None = None
 ) -> Tensor:
