@@ -164,7 +164,7 @@ class Coded(nn.Module):
 
     def __init__(self, codes):
         super().__init__()
-        self.codes, self.table, self.head = codes, nn.Embedding(500, 2), nn.Linear(16, 2)
+        self.codes, self.head, self.table = codes, nn.Linear(16, 2), nn.Embedding(500, 2)
 
     def forward(self, x):
         codes, rest = x[:, : self.codes], x[:, self.codes :]

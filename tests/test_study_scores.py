@@ -251,7 +251,9 @@ def test_batches_of_test_rows_must_have_the_training_columns(form):
 
 def test_the_winner_trains_on_in_the_modes_that_it_was_built_with():
     def make_model():
-        return nn.Sequential(nn.BatchNorm1d(8).eval(), nn.BatchNorm1d(8), nn.Linear(8, 2))
+        model = nn.Sequential(nn.BatchNorm1d(8), nn.BatchNorm1d(8), nn.Linear(8, 2))
+        model[0].training = False
+        return model
 
     model = select(make_model, **QUICK).model
     assert not any(layer.training for layer in model.modules())
