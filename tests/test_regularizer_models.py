@@ -130,6 +130,41 @@ class TestRefusesAPartThatIsOff:
             active.loss(LOSS, X, Y)
             active.model.load_state_dict(mlp().state_dict())
 
+    @pytest.mark.parametrize("earlier_steps", [0, 1])
+    def test_updating_by_hand_and_clearing_the_gradients(self, earlier_steps):
+        refused = pytest.raises(reg.InactiveError, match="something else")
+        with refused, attached(model := mlp(), reg.WeightDecay(0.1)) as active:
+            for _ in range(earlier_steps):
+                step(active)
+                active.end_epoch()
+            for _ in range(2):
+                active.loss(LOSS, X, Y).backward()
+                with tinyreg.no_grad():
+                    model[0].weight -= model[0].weight.grad
+                model.zero_grad()
+
+    def test_clamping_while_gradients_accumulate_is_no_update_by_hand(self):
+        with attached(model := mlp(), reg.WeightDecay(0.1)) as active:
+            for batch in range(1, 10):
+                active.loss(LOSS, X, Y).backward()
+                if batch % 4 == 0:
+                    active.optimizer.step()
+                    model.zero_grad()
+                with tinyreg.no_grad():
+                    model[0].weight.clamp_(-0.1, 0.1)
+                if batch % 3 == 0:
+                    active.end_epoch()
+
+    def test_loading_weights_beside_old_gradients_is_no_update_by_hand(self):
+        with attached(model := mlp(), reg.WeightDecay(0.1)) as active:
+            step(active)
+            active.end_epoch()
+            active.loss(LOSS, X, Y)
+            model.load_state_dict(mlp().state_dict())
+            active.loss(LOSS, X, Y)
+        with attached(model, reg.WeightDecay(0.1)):
+            model.load_state_dict(mlp().state_dict())
+
     def test_normalizing_training_batches_alone(self):
         both = transforms.Compose([transforms.RandomShift(1), transforms.Normalize(0.5, 0.2)])
         with pytest.raises(ValueError, match="another scale"):
@@ -169,6 +204,12 @@ def test_a_penalty_notices_edited_weights_and_a_freed_graph():
 
 def test_a_selected_parameter_prints_as_its_shape():
     assert repr(reg.L2(1, on=[mlp()[0].bias])) == "L2(1, on=[<parameter of shape (8,)>])"
+
+
+def test_a_flag_may_not_be_text():
+    with pytest.raises(TypeError, match="ramp must be True or False"):
+        reg.StochasticDepth(0.1, on="0", ramp="False")
+    assert reg.StochasticDepth(0.1, on="0", ramp=np.True_).ramp is True
 
 
 def test_monte_carlo_refuses_a_schedule():

@@ -143,11 +143,25 @@ class TestAChangeOfTheModel:
         assert stop
         assert_array_equal(flat(model[0]), flat(train(mlp(), [])[0]))
 
-    def test_early_stopping_says_if_its_best_no_longer_fits(self):
-        warns = pytest.warns(UserWarning, match=r"cannot restore.*0.weight")
-        with warns, attached(mlp(), reg.EarlyStopping()) as active:
+    @pytest.mark.parametrize(
+        "change",
+        [
+            replace,
+            lambda model: model.__setitem__(2, new_layer(8, 5)),
+            lambda model: nn.utils.prune.l1_unstructured(model[2], "weight", 0.5),
+        ],
+    )
+    @pytest.mark.parametrize("error", [reg.InactiveError, KeyError])
+    def test_early_stopping_raises_if_its_best_no_longer_fits(self, change, error):
+        refused = pytest.raises(error, match=r"cannot restore.*2.weight")
+        with refused, attached(mlp(), reg.EarlyStopping()) as active:
             active.end_epoch(1)
-            nn.utils.prune.l1_unstructured(active.model[0], "weight", 0.5)
+            step(active)
+            change(active.model)
+            last = flat(active.model)
+            if error is KeyError:
+                raise KeyError
+        assert_array_equal(flat(active.model), last)
 
     def test_that_leaves_nothing_to_select(self):
         with attached(model := mlp(), reg.L2(1, on="0")) as active:
@@ -221,6 +235,35 @@ class TestALayerThatIsNotCalled:
         model.b.weight = model.a.weight
         train(model, reg.Dropout())
 
+    def test_is_fine_if_idle_under_a_penalty_of_the_users(self):
+        model = Wired(lambda m, x: m.c(m.a(x))).double()
+        train(model, reg.Dropout(), loss=lambda out, y: LOSS(out, y) + reg.L2(1)(model))
+        with attached(model, reg.Dropout(on=["a", "b", "c"])) as active:
+            for head in (model.c, model.b):
+                model.wiring = lambda m, x, head=head: head(m.a(x))
+                model.zero_grad()
+                (LOSS(model(X), Y) + reg.L2(1)(model)).backward()
+                active.optimizer.step()
+
+    def test_is_fine_if_idle_with_a_gradient_from_earlier_training(self):
+        model = Wired(lambda m, x: m.c(m.a(x))).double()
+        model.b(X).sum().backward()
+        optimizer = optim.SGD([model.a.weight, model.c.weight])
+        with reg.attach(model, optimizer, reg.Dropout()) as active:
+            step(active)
+
+    @pytest.mark.parametrize("own_loop", [False, True])
+    def test_is_refused_if_the_loss_multiplies_by_its_weights(self, own_loop):
+        def loss(output, target):
+            return LOSS(F.linear(output, model.b.weight), target)
+
+        model = Wired(lambda m, x: m.c(m.a(x))).double()
+        refused = pytest.raises(reg.InactiveError, match=r"\['b'\]")
+        with refused, attached(model, reg.Dropout()) as active:
+            (loss(model(X), Y) if own_loop else active.loss(loss, X, Y)).backward()
+            active.optimizer.step()
+            model.eval()
+
     def test_a_transformer_calls_its_layers(self):
         model = nn.Sequential(nn.TransformerEncoderLayer(4, 1, 4), nn.Linear(4, 3)).double()
         train(model, reg.Dropout())
@@ -278,6 +321,32 @@ class TestAnotherOptimizer:
             for _ in range(other_steps):
                 LOSS(active.model(X), Y).backward()
                 other.step()
+
+    def test_may_not_drop_the_penalty_after_its_first_step(self):
+        refused = pytest.raises(reg.InactiveError, match="another optimizer")
+        with refused, attached(mlp(), reg.L2(1)) as active:
+            other = optim.Adam(active.model.parameters())
+            active.loss(LOSS, X, Y).backward()
+            other.step()
+            LOSS(active.model(X), Y).backward()
+            other.step()
+
+    @pytest.mark.parametrize("recipe", [reg.L2(1), [reg.L2(1), reg.MaxNorm(0.3)]], ids=repr)
+    def test_may_compute_the_loss_in_a_closure(self, recipe):
+        def trained(attach_it):
+            def closure():
+                model.zero_grad()
+                (loss := active.loss(LOSS, X, Y)).backward()
+                return loss
+
+            lbfgs = optim.LBFGS((model := mlp()).parameters(), max_iter=2)
+            first = lbfgs if attach_it else optim.SGD(model.parameters())
+            with reg.attach(model, first, recipe) as active:
+                for _ in range(2):
+                    lbfgs.step(closure)
+            return flat(model)
+
+        assert_array_equal(trained(attach_it=False), trained(attach_it=True))
 
     def test_may_wrap_the_attached_one(self):
         class Wrapper(optim.Optimizer):

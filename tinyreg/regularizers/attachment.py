@@ -81,7 +81,8 @@ class Attachment:
     def __enter__(self) -> Self:
         if id(self.model) in _attached:
             raise RuntimeError(
-                "a recipe is attached to this model already: put all the regularizers in one list"
+                "a recipe is attached to this model already: put all the regularizers in one "
+                "list, and call fit or monte_carlo with a recipe only after the `with` block"
             )
         _drop_reminder(self.optimizer)
         self._grad_enabled, self.ending = mode.enabled, False
@@ -119,7 +120,7 @@ class Attachment:
         self.forget()
         input, target, total = self.passes.run(criterion, input, target)
         if self.hooks.in_layers:
-            self.hooks.check_reach(self.data_loss)
+            self.hooks.check_reach(self.output, self.data_loss)
         complete = True
         if self.stages["penalty"]:
             forward = Pass(Batch(input, target, criterion), self.output, self.data_loss)

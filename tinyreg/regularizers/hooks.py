@@ -11,7 +11,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, Node
 from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
-from tinyreg.regularizers.origins import Origins, leaves_behind
+from tinyreg.regularizers.origins import Origins, leaves_behind, products_behind
 from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
 from tinyreg.regularizers.site import Site, Watcher, held_by
@@ -80,11 +80,15 @@ class ModelHooks:
                 self.register()
         self.outline = new
 
-    def check_reach(self, result: Any) -> None:
-        """Raise if a result came from the weights of a selected layer without a call of it."""
+    def check_reach(self, output: Any, loss: Any = None) -> None:
+        """Raise if a result came from the weights of a selected layer without a call of it.
+
+        In the loss only products count, since it may hold a penalty on the weights of idle layers.
+        """
         for stages in self.in_layers:
             if stages.uncalled and self.model.training:
-                stages.check_graph(_nodes_of(result))
+                stages.check_graph(_nodes_of(output) + products_behind(_nodes_of(loss)))
+                stages.in_loss = set(leaves_behind(_nodes_of(loss)))
 
     def _before_call(self, model: Module, args: Any, kwargs: Any) -> None:
         """For a loop that calls the model itself."""
@@ -105,6 +109,8 @@ class LayerStages:
         self.site, self.regularizer = site, site.regularizer
         self.uncalled: dict[Module, set[Tensor]] = {}  # each with the weights that it alone has
         self.called: set[Module] = set()
+        self.in_loss: set[Tensor | None] = set()  # the last loss explains their gradients
+        self._had_gradients: set[Tensor] = set()  # of uncalled layers, in this epoch
         self.acted = self.ever_acted = self.saw_graph = False
         strengths = [getattr(self.regularizer, name) for name in self.regularizer.strengths]
         self._zero = bool(strengths) and not any(strengths)
@@ -132,11 +138,11 @@ class LayerStages:
                     del self.uncalled[layer]  # a call would have changed nothing
         self.refuse_bypassed(used.__contains__)
 
-    def refuse_bypassed(self, is_used: Callable[[Tensor], bool]) -> None:
+    def refuse_bypassed(self, is_used: Callable[[Tensor], bool], any_mode: bool = False) -> None:
         bypassed = [
             name
             for name, layer in self.site.layers.items()
-            if layer.training and any(map(is_used, self.uncalled.get(layer, ())))
+            if (any_mode or layer.training) and any(map(is_used, self.uncalled.get(layer, ())))
         ]
         if bypassed and not self._zero:
             raise InactiveError(
@@ -144,14 +150,24 @@ class LayerStages:
                 "call of the layer: write layer(x) in forward(), or leave them out with on="
             )
 
+    def check_epoch(self) -> None:
+        """Raise if a layer was trained outside the model's call, and no later step called it."""
+        weights, self._had_gradients = self._had_gradients, set()
+        self.refuse_bypassed(weights.__contains__, any_mode=True)
+
     def check_step(self) -> None:
         """Raise if a step is about to be taken without the regularizer."""
         acted, self.acted = self.acted, False
         self.ever_acted |= acted
         if self.uncalled and acted:
             # A penalty gives gradients to idle layers too, so the graph is the better witness.
-            judged = self.saw_graph and self.site.attachment.stages["penalty"]
-            self.refuse_bypassed(lambda weight: not judged and weight._grad is not None)
+            attachment = self.site.attachment
+            if not self.saw_graph:
+                self.refuse_bypassed(attachment.updates.has_new_gradient)
+            elif not attachment.stages["penalty"]:
+                weights = {w for m, own in self.uncalled.items() if m.training for w in own}
+                weights -= self.in_loss
+                self._had_gradients.update(filter(attachment.updates.has_new_gradient, weights))
         if acted or self._zero or (self.ever_acted and self.site.model.training):
             return  # a branch may sit a step out
         layers = self.site.layers

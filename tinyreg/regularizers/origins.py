@@ -29,6 +29,11 @@ def leaves_behind(nodes: list[Node | None]) -> Iterator[Tensor | None]:
     return (node.tensor() for node in nodes_behind(nodes) if type(node) is Leaf)
 
 
+def products_behind(nodes: list[Node | None]) -> list[Node | None]:
+    """The matrix products and convolutions in a graph."""
+    return [node for node in nodes_behind(nodes) if getattr(node, "recipe", [""])[0] in _PRODUCTS]
+
+
 class Origins:
     """A tensor is the model's input if no weight matrix had a part in it.
 

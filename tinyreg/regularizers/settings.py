@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tinyreg._flags import FLAG_ANNOTATIONS, flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Parameter
 
@@ -28,6 +29,9 @@ class Settings:
         for name in self.strengths:
             if not callable(getattr(self, name)):
                 self.strength_at(name, 0)
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            if field.type in FLAG_ANNOTATIONS and (value := vars(self).get(field.name)) is not None:
+                setattr(self, field.name, flag(value, field.name))
 
     def strength_at(self, name: str, epoch: int) -> float:
         """The value of a strength in an epoch."""

@@ -7,7 +7,7 @@ from typing import ClassVar
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.settings import require_count
-from tinyreg.regularizers.site import Site
+from tinyreg.regularizers.site import Site, held_by
 
 NEVER_FINITE = (
     "the validation loss was never a finite number, but NaN or infinite in every epoch. Look for "
@@ -49,11 +49,27 @@ class EarlyStopping(Regularizer):
         return state["waited"] >= self.patience
 
     def finish(self, site: Site) -> None:
-        best = site.state["best"]
-        unjudged = site.state["waited"] and site.state["best_epoch"] is None
-        if unjudged and sys.exception() is None:  # an error that ended the loop matters more
+        if site.ending and site.state["waited"] and site.state["best_epoch"] is None:
             raise InactiveError(f"{self} has no epoch to keep: {NEVER_FINITE}")
-        if best and (gone := best.keys() - snapshots.tensors_of(site.model).keys()):
-            site.warn(f"cannot restore the best epoch, as the model has lost {sorted(gone)}")
-        else:
-            snapshots.restore(site.model, best)
+        if not (changed := _changed_since_best(site)):
+            return snapshots.restore(site.model, site.state["best"])
+        problem = (
+            f"{self} cannot restore the best epoch, as {changed} were removed, replaced or "
+            "resized since: change the model after the `with` block"
+        )
+        if site.ending or not (error := sys.exception()):
+            raise InactiveError(problem)
+        error.add_note(problem)  # the error that ended the loop matters more
+
+
+def _changed_since_best(site: Site) -> list[str]:
+    """The names whose best values no longer belong in the model."""
+    tensors, held = snapshots.tensors_of(site.model), held_by(site.optimizer)
+    trained = {name: p for name, p in site.attachment.hooks.outline.parameters.items() if p in held}
+    return [
+        name
+        for name, array in site.state["best"].items()
+        if (tensor := tensors.get(name)) is None
+        or tensor.shape != array.shape
+        or trained.get(name, tensor) is not tensor
+    ]

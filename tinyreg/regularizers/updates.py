@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,13 +27,15 @@ STEP_STAGES = ("before_step", "proximal_step", "after_step")
 NO_EPOCHS = "never saw an epoch end: call active.end_epoch() after each epoch, even the only one"
 
 
-def _report(g: Any, missing: set[str], stages: tuple[str, ...]) -> Any:
-    missing.difference_update(stages)
+def _report(g: Any, updates: Updates, stages: tuple[str, ...]) -> Any:
+    updates.missing.difference_update(stages)
+    for missing in updates.missing_for.values():
+        missing.difference_update(stages)
     return g
 
 
 # The identity. Its backward pass proves that these stages reached the gradients.
-_witness = op(lambda x, missing, stages: x, _report, name="witness", native=True)
+_witness = op(lambda x, updates, stages: x, _report, name="witness", native=True)
 
 
 class Updates:
@@ -43,11 +46,15 @@ class Updates:
         self.stages = stages = attachment.stages
         self.in_loss = [stage for stage in (*PASS_STAGES, "penalty") if stages[stage]]
         self.missing = set(self.in_loss)
+        self.missing_for: dict[Optimizer, set[str]] = {}  # since each other optimizer's last step
         self.rates: list[np.ndarray] = []  # each group's learning rate, in memory that tapes read
         self.judged = False  # whether `evaluating` has shown the latest weights
         self._made = tick()
         self._first_pass = 0  # when the first training pass since the last step began, if one has
-        self._edited_between_passes = False  # with no step since
+        # The weights that were edited between two passes with no step since: when, and to what.
+        self._edited_between_passes: dict[Tensor, tuple[int, np.ndarray]] = {}
+        gradients = (p._grad for p in attachment.model.parameters() if p._grad is not None)
+        self._old_gradients = weakref.WeakValueDictionary({id(g): g for g in gradients})
         self._steps = 0  # of any optimizer that holds selected weights
         self._first_step = 0  # when the first of those in this epoch ended, if one has
         self._stepped = False  # whether the attached optimizer has, in this epoch
@@ -78,21 +85,31 @@ class Updates:
         if passes and loss._node is not None:
             if not self._first_pass:
                 self._first_pass = tick()
-            elif not self._first_step and self._edited_since(self._first_pass):
-                self._edited_between_passes = True
+            elif not self._first_step:
+                for _, _, weight in self._edited_since(self._first_pass):
+                    if weight not in self._edited_between_passes:
+                        self._edited_between_passes[weight] = tick(), weight._array.copy()
         if not self.in_loss:
             return loss
-        return _witness(loss, self.missing, PASS_STAGES * passes + ("penalty",) * penalties)
+        return _witness(loss, self, PASS_STAGES * passes + ("penalty",) * penalties)
 
     def verify(self) -> None:
         """Look for what was off in the epoch that ends, or in the last stretch of the block."""
         self.stages.run("verify")
+        for layers in self.attachment.hooks.in_layers:
+            layers.check_epoch()
         self._refuse_updates_by_hand()
         if self._left_out and not self._stepped:
             raise _other_optimizer_error(self._left_out)
         self._stepped, self._first_step, self._left_out = False, 0, []
         if self.attachment.ending and self.attachment.epoch == 0:
             self._refuse_missing_epochs()
+
+    def has_new_gradient(self, weight: Tensor) -> bool:
+        """Whether it has a gradient that is not just left from before the recipe was attached."""
+        if (gradient := weight._grad) is None:
+            return False
+        return id(gradient) not in self._old_gradients or gradient._version[0] > self._made
 
     def _edited_since(self, time: int) -> list[tuple[Site, str, Tensor]]:
         return [
@@ -111,11 +128,20 @@ class Updates:
         else:
             edits = self._edited_since(self._first_pass or (tick() if self._steps else self._made))
         for site, name, weight in edits:
-            if weight._grad is not None or self._edited_between_passes:
+            if self._is_trained_by_hand(weight):
                 raise InactiveError(
                     f"{site.regularizer} acts in an optimizer's step, but something else updates "
                     f"{name}: let optimizer.step() update it, or leave it out with on="
                 )
+
+    def _is_trained_by_hand(self, edited: Tensor) -> bool:
+        if self._first_step:  # no optimizer holds it
+            return self.has_new_gradient(edited)
+        time, values = self._edited_between_passes.get(edited, (0, None))
+        if values is not None and edited._version[0] > time:  # a second clamp changes nothing
+            return not np.array_equal(values, edited._array)
+        # Once steps are taken, a single edit is a load or a clamp.
+        return not self._steps and (values is not None or self.has_new_gradient(edited))
 
     def _refuse_missing_epochs(self) -> None:
         if any(p._version[0] > self._made for p in self.attachment.model.parameters()):
@@ -130,15 +156,11 @@ class Updates:
             return None
         held = held_by(other)
         shared = held & held_by(self.optimizer)
-        for site in self.stages.sites_at(*sorted(self.missing)) if shared else ():
-            if site.regularizer in self._left_out:  # once is fine, as the two may take turns
-                raise _other_optimizer_error([site.regularizer])
-            if not site.weights or not shared.isdisjoint(site.weights.values()):
-                self._left_out.append(site.regularizer)
         sites = self.stages.sites_at(*STEP_STAGES)
         sites = [s for s in sites if (held & set(s.weights.values()) if s.weights else shared)]
+        note = functools.partial(self._note_left_out, other, shared)
         if not sites:
-            return None
+            return _ahead_of_update(note, args, kwargs) if shared else None
         tape.obstruct("takes a step of a second optimizer")
         if not shared and not self._others.get(other):
             # The two steps update one part each, and an average must count them as one.
@@ -149,9 +171,21 @@ class Updates:
         if other not in self._others:
             self._handles.enter_context(other.register_step_post_hook(self._after_other))
         self._others[other], self._joining = self._others.get(other, 0) + 1, sites
-        return _ahead_of_update(functools.partial(self._before_other, other), args, kwargs)
+        return _ahead_of_update(functools.partial(self._before_other, other, note), args, kwargs)
 
-    def _before_other(self, other: Optimizer) -> None:
+    def _note_left_out(self, other: Optimizer, shared: set[Tensor]) -> None:
+        if not shared:
+            return
+        missing = self.missing.union(self.missing_for.get(other, ()))
+        self.missing_for[other] = set(self.in_loss)
+        for site in self.stages.sites_at(*sorted(missing)):
+            if site.regularizer in self._left_out:  # once is fine, as the two may take turns
+                raise _other_optimizer_error([site.regularizer])
+            if not site.weights or not shared.isdisjoint(site.weights.values()):
+                self._left_out.append(site.regularizer)
+
+    def _before_other(self, other: Optimizer, note_left_out: Callable[[], None]) -> None:
+        note_left_out()
         self.attachment.start_epoch(follow=False)
         with self._in_step_of(other) as sites:
             self.read_rates()
@@ -208,7 +242,7 @@ class Updates:
         self._finish_step(None)
 
     def _finish_step(self, only: list[Site] | None) -> None:
-        self.judged, self._first_pass, self._edited_between_passes = False, 0, False
+        self.judged, self._first_pass, self._edited_between_passes = False, 0, {}
         self._steps, self._first_step = self._steps + 1, self._first_step or tick()
         if proximal := self.stages.sites["proximal_step"]:
             with no_grad():
