@@ -22,8 +22,8 @@ from hypothesis import Phase, given, settings
 import tinyreg
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.rows import flat, leaves
 from tests.table import ROWS
+from tests.table.rows import flat, leaves
 
 
 def small_shapes(row):

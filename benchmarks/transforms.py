@@ -21,7 +21,7 @@ from tinyreg import regularizers as reg
 from tinyreg import transforms as tr
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests import transforms_by_hand as hand
+from tests.transforms import by_hand as hand
 
 BATCHES = {"small": (10, 3, 11, 11), "large": (48, 3, 90, 90)}
 PICTURES = {"small": 30, "large": 400}

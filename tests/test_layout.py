@@ -14,7 +14,7 @@ import tinyreg
 PACKAGE = Path(tinyreg.__file__).parent
 # From the top down: each may import only those after it.
 LAYERS = """__main__ __init__ compat sklearn selection training regularizers transforms optim nn
-utils distributions serialization _tensor linalg ops autograd reach tape kernels
+utils distributions serialization _tensor linalg ops autograd reach tape kernels jit
 _flags""".split()  # noqa: SIM905
 
 

@@ -11,44 +11,25 @@ import numpy as np
 from tinyreg import linalg
 from tinyreg.autograd import graph
 from tinyreg.autograd.views import is_leaf
-from tinyreg.ops import (
-    access,
+from tinyreg.ops.base import conversion, creation, dtypes, gradients, printing, queries
+from tinyreg.ops.elementwise import (
     arithmetic,
-    arranging,
     choices,
     comparisons,
-    contractions,
-    conversion,
-    creation,
-    diagonals,
-    dtypes,
-    edits,
-    extremes,
-    fills,
-    gathering,
-    indexing,
-    joining,
-    norms,
-    ordering,
     pointwise,
-    printing,
-    products,
-    queries,
-    random,
-    reductions,
-    scans,
-    shapes,
-    slicing,
-    softmax,
     special,
-    statistics,
     trigonometry,
-    updates,
-    views,
 )
-from tinyreg.ops.arithmetic import scale_first
-from tinyreg.ops.edits import in_place, reshaping
-from tinyreg.ops.updates import updating
+from tinyreg.ops.elementwise.arithmetic import scale_first
+from tinyreg.ops.index import gathering, indexing, slicing
+from tinyreg.ops.inplace import compound, edits, fills
+from tinyreg.ops.inplace.compound import updating
+from tinyreg.ops.inplace.edits import in_place, reshaping
+from tinyreg.ops.layers import softmax
+from tinyreg.ops.matrix import contractions, products
+from tinyreg.ops.random import tensors
+from tinyreg.ops.reduce import extremes, norms, ordering, scans, statistics, sums
+from tinyreg.ops.shape import arranging, diagonals, joining, shapes, views
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -187,17 +168,17 @@ class Tensor(graph.Variable):
     __rmatmul__ = _reflected(products.matmul)
 
     # The graph
-    requires_grad = property(access.requires_grad, access.requires_grad_)  # type: ignore[arg-type]
-    grad = property(access.get_grad, access.set_grad)
-    data = property(access.get_data, access.set_data)
-    grad_fn = property(access.grad_fn)
+    requires_grad = property(gradients.requires_grad, gradients.requires_grad_)  # type: ignore[arg-type]
+    grad = property(gradients.get_grad, gradients.set_grad)
+    data = property(gradients.get_data, gradients.set_data)
+    grad_fn = property(gradients.grad_fn)
     is_leaf = property(is_leaf)
-    backward = access.backward
-    detach = access.detach
-    detach_ = access.detach_
-    register_hook = access.register_hook
-    requires_grad_ = access.requires_grad_
-    retain_grad = access.retain_grad
+    backward = gradients.backward
+    detach = gradients.detach
+    detach_ = gradients.detach_
+    register_hook = gradients.register_hook
+    requires_grad_ = gradients.requires_grad_
+    retain_grad = gradients.retain_grad
 
     # Conversions
     _cast = dtypes.cast
@@ -246,11 +227,11 @@ class Tensor(graph.Variable):
     pow = __pow__ = arithmetic.pow
     pow_ = __ipow__ = in_place(pow)
     addcmul = scale_first(arithmetic.addcmul, 2, "value")
-    addcmul_ = scale_first(updates.addcmul_, 2, "value")
+    addcmul_ = scale_first(compound.addcmul_, 2, "value")
     addcdiv = scale_first(arithmetic.addcdiv, 2, "value")
-    addcdiv_ = scale_first(updates.addcdiv_, 2, "value")
+    addcdiv_ = scale_first(compound.addcdiv_, 2, "value")
     lerp = arithmetic.lerp
-    lerp_ = updates.lerp_
+    lerp_ = compound.lerp_
 
     # Comparisons and choices
     eq = comparisons.eq
@@ -290,7 +271,7 @@ class Tensor(graph.Variable):
     isneginf = comparisons.isneginf
     isposinf = comparisons.isposinf
     clamp = clip = choices.clamp
-    clamp_ = clip_ = updates.clamp_
+    clamp_ = clip_ = compound.clamp_
     clamp_max = choices.clamp_max
     clamp_max_ = in_place(clamp_max)
     clamp_min = choices.clamp_min
@@ -328,7 +309,7 @@ class Tensor(graph.Variable):
     reciprocal = pointwise.reciprocal
     reciprocal_ = in_place(reciprocal, reads_input=False)
     relu = pointwise.relu
-    relu_ = updates.relu_
+    relu_ = compound.relu_
     round = pointwise.round
     round_ = in_place(round, reads_input=False)
     rsqrt = pointwise.rsqrt
@@ -459,11 +440,11 @@ class Tensor(graph.Variable):
     resize_ = edits.resize_
     resize_as_ = edits.resize_as_
     zero_ = edits.zero_
-    bernoulli = random.bernoulli
+    bernoulli = tensors.bernoulli
     bernoulli_ = fills.bernoulli_
     exponential_ = fills.exponential_
     log_normal_ = fills.log_normal_
-    multinomial = random.multinomial
+    multinomial = tensors.multinomial
     normal_ = fills.normal_
     random_ = fills.random_
     uniform_ = fills.uniform_
@@ -478,12 +459,12 @@ class Tensor(graph.Variable):
     argmin = extremes.argmin
     max = extremes.max
     min = extremes.min
-    count_nonzero = reductions.count_nonzero
-    mean = reductions.mean
-    nanmean = reductions.nanmean
-    nansum = reductions.nansum
-    sum = reductions.sum
-    sum_to_size = reductions.sum_to_size
+    count_nonzero = sums.count_nonzero
+    mean = sums.mean
+    nanmean = sums.nanmean
+    nansum = sums.nansum
+    sum = sums.sum
+    sum_to_size = sums.sum_to_size
     dist = norms.dist
     norm = norms.norm
     renorm = norms.renorm

@@ -10,11 +10,14 @@ import numpy as np
 
 from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import wrap
-from tinyreg.ops import contractions, dtypes, norms
-from tinyreg.ops.creation import eye
-from tinyreg.ops.dtypes import as_dtype, require_floats, require_tensor
-from tinyreg.ops.factorizations import LinAlgError as LinAlgError
-from tinyreg.ops.factorizations import (
+from tinyreg.ops.base import dtypes
+from tinyreg.ops.base.creation import eye
+from tinyreg.ops.base.dtypes import as_dtype, require_floats, require_tensor
+from tinyreg.ops.base.keywords import numpy_keywords
+from tinyreg.ops.base.operands import kernel_dtype
+from tinyreg.ops.matrix import contractions
+from tinyreg.ops.matrix.factorizations import LinAlgError as LinAlgError
+from tinyreg.ops.matrix.factorizations import (
     _cholesky,
     _det,
     _inv,
@@ -27,13 +30,12 @@ from tinyreg.ops.factorizations import (
     thin_qr,
     thin_svd,
 )
-from tinyreg.ops.factorizations import svdvals as svdvals
-from tinyreg.ops.floats import kernel_dtype
-from tinyreg.ops.joining import cat
-from tinyreg.ops.keywords import numpy_keywords
-from tinyreg.ops.reductions import kept
-from tinyreg.ops.shapes import Ints, axes_of
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.matrix.factorizations import svdvals as svdvals
+from tinyreg.ops.reduce import norms
+from tinyreg.ops.reduce.sums import kept
+from tinyreg.ops.shape.joining import cat
+from tinyreg.ops.shape.shapes import Ints, axes_of
+from tinyreg.ops.shape.views import _reshape
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor

@@ -1,4 +1,4 @@
-from tests.rows import Row, sized
+from tests.table.rows import Row, sized
 
 
 def wide(random, shape):

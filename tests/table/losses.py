@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.rows import Row, any_shape, below, normal, positive, probability, sized
+from tests.table.rows import Row, any_shape, below, normal, positive, probability, sized
 
 REDUCTIONS = ("mean", "sum", "none")
 

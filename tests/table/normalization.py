@@ -1,4 +1,4 @@
-from tests.rows import Row, normal, positive, sized
+from tests.table.rows import Row, normal, positive, sized
 
 
 def functional(name, *settings, **options):

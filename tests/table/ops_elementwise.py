@@ -1,4 +1,4 @@
-from tests.rows import Row, boolean, broadcasting, normal, positive, probability, sized
+from tests.table.rows import Row, boolean, broadcasting, normal, positive, probability, sized
 
 
 def named(names, *shapes, **options):

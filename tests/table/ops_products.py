@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from tests.rows import Row, normal, sized
+from tests.table.rows import Row, normal, sized
 
 SQUARE, TALL = sized("nn"), sized("32")
 

@@ -1,6 +1,6 @@
 import math
 
-from tests.rows import Row, below, normal, sized
+from tests.table.rows import Row, below, normal, sized
 
 CUBE, MATRIX = sized("abc"), sized("ab", low=2)
 

@@ -1,4 +1,4 @@
-from tests.rows import Row, below, boolean, normal, sized
+from tests.table.rows import Row, below, boolean, normal, sized
 
 CUBE, MATRIX = sized("abc"), sized("ab")
 

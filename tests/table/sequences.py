@@ -1,7 +1,7 @@
 import numpy as np
 
-from tests.rows import Row, below, boolean, normal, sized
-from tinyreg.ops.streams import Generator, drawing_from
+from tests.table.rows import Row, below, boolean, normal, sized
+from tinyreg.ops.random.streams import Generator, drawing_from
 
 
 def built(T, name, like, *args, **options):

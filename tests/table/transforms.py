@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from hypothesis import strategies as st
 
-from tests import transforms_by_hand as hand
-from tests.rows import Row, Sizes, sized
+from tests.table.rows import Row, Sizes, sized
+from tests.transforms import by_hand as hand
 from tinyreg import transforms as tr
 
 IMAGES = Sizes(st.sampled_from([((1, 1, 3, 4),), ((2, 2, 2, 3),)]), sized("nchw").full)

@@ -1,6 +1,6 @@
 from scipy import special
 
-from tests.rows import Row, positive, sized
+from tests.table.rows import Row, positive, sized
 from tinyreg import tape
 from tinyreg.autograd.op import op
 

@@ -9,7 +9,7 @@ import tinyreg
 from tinyreg import autograd, nn
 from tinyreg.compat import averaging, derivatives, pickles, pure, stubs, utilities
 from tinyreg.nn.layers import batch_norm, convolution, dropout, losses
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 
 _PACKAGES = (
     *("", ".autograd", ".distributions", ".linalg", ".nn", ".nn.functional", ".nn.init"),

@@ -10,10 +10,10 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.distributions.discrete import given_form, inside, other_form
 from tinyreg.distributions.distribution import REAL, SIMPLEX, Distribution, Domain, Shape
-from tinyreg.ops.choices import where
-from tinyreg.ops.random import multinomial
-from tinyreg.ops.shapes import broadcast_shapes
-from tinyreg.ops.views import widened
+from tinyreg.ops.elementwise.choices import where
+from tinyreg.ops.random.tensors import multinomial
+from tinyreg.ops.shape.shapes import broadcast_shapes
+from tinyreg.ops.shape.views import widened
 
 
 class _Classes(Distribution):

@@ -15,8 +15,8 @@ from tinyreg.distributions.distribution import (
     Shape,
     broadcast_all,
 )
-from tinyreg.ops.queries import finfo
-from tinyreg.ops.random import rand, randn
+from tinyreg.ops.base.queries import finfo
+from tinyreg.ops.random.tensors import rand, randn
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 

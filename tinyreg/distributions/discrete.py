@@ -20,14 +20,14 @@ from tinyreg.distributions.distribution import (
     Shape,
     broadcast_all,
 )
-from tinyreg.kernels.pointwise import log_sum_excess
-from tinyreg.ops.arithmetic import _mul, _sub
-from tinyreg.ops.choices import _maximum
-from tinyreg.ops.dtypes import cast, promote
-from tinyreg.ops.pointwise import _sigmoid, by_kernel
-from tinyreg.ops.queries import finfo
-from tinyreg.ops.random import poisson, rand
-from tinyreg.ops.views import widened
+from tinyreg.kernels.tensor.pointwise import log_sum_excess
+from tinyreg.ops.base.dtypes import cast, promote
+from tinyreg.ops.base.queries import finfo
+from tinyreg.ops.elementwise.arithmetic import _mul, _sub
+from tinyreg.ops.elementwise.choices import _maximum
+from tinyreg.ops.elementwise.pointwise import _sigmoid, by_kernel
+from tinyreg.ops.random.tensors import poisson, rand
+from tinyreg.ops.shape.views import widened
 
 
 def given_form(probs: Any, logits: Any) -> Tensor:

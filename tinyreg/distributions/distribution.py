@@ -11,10 +11,10 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import no_grad
-from tinyreg.ops.creation import tensor
-from tinyreg.ops.dtypes import floating, get_default_dtype
-from tinyreg.ops.shapes import Size, broadcast_shapes
-from tinyreg.ops.views import widened
+from tinyreg.ops.base.creation import tensor
+from tinyreg.ops.base.dtypes import floating, get_default_dtype
+from tinyreg.ops.shape.shapes import Size, broadcast_shapes
+from tinyreg.ops.shape.views import widened
 
 Shape = Sequence[int]
 

@@ -16,16 +16,18 @@ from tinyreg.distributions.distribution import (
     Shape,
     broadcast_all,
 )
-from tinyreg.kernels import gamma
-from tinyreg.ops.joining import stack
-from tinyreg.ops.queries import finfo
-from tinyreg.ops.streams import state_of
-from tinyreg.ops.views import widened
+from tinyreg.kernels.tensor import gamma_draws
+from tinyreg.ops.base.queries import finfo
+from tinyreg.ops.random.streams import state_of
+from tinyreg.ops.shape.joining import stack
+from tinyreg.ops.shape.views import widened
 
 
 def _draw_logs(concentration: np.ndarray) -> np.ndarray:
     out = tape.empty(concentration.shape, concentration.dtype)
-    tape.run(gamma.log_gamma, state_of(None), tape.reshape(concentration, (-1,)), out.reshape(-1))
+    tape.run(
+        gamma_draws.log_gamma, state_of(None), tape.reshape(concentration, (-1,)), out.reshape(-1)
+    )
     return out
 
 

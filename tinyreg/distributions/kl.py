@@ -12,7 +12,7 @@ from tinyreg.distributions.discrete import Bernoulli
 from tinyreg.distributions.distribution import Distribution, Independent
 from tinyreg.distributions.gammas import Beta, Dirichlet, Gamma, expected_logs, log_beta
 from tinyreg.distributions.multivariate import MultivariateNormal
-from tinyreg.ops.choices import where
+from tinyreg.ops.elementwise.choices import where
 
 Formula = Callable[[Any, Any], Tensor]
 _FORMULAS: dict[tuple[type, type], Formula] = {}

@@ -7,9 +7,9 @@ import numpy as np
 from tinyreg import linalg
 from tinyreg._tensor import Tensor
 from tinyreg.distributions.distribution import REAL, Distribution, Domain, Shape
-from tinyreg.ops.random import randn
-from tinyreg.ops.shapes import broadcast_shapes
-from tinyreg.ops.views import widened
+from tinyreg.ops.random.tensors import randn
+from tinyreg.ops.shape.shapes import broadcast_shapes
+from tinyreg.ops.shape.views import widened
 
 _DEFINITE = Domain(
     "symmetric and positive definite",

@@ -9,8 +9,9 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.nn.parameter import NOT_YET, is_lazy
-from tinyreg.ops import dtypes, random
-from tinyreg.ops.streams import Generator
+from tinyreg.ops.base import dtypes
+from tinyreg.ops.random import tensors
+from tinyreg.ops.random.streams import Generator
 
 _LINEAR = ["linear", "sigmoid", *(f"conv{t}{n}d" for t in ("", "_transpose") for n in (1, 2, 3))]
 _GAINS = dict.fromkeys(_LINEAR, 1) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -113,7 +114,7 @@ def trunc_normal_(
         raise ValueError(f"trunc_normal_ needs a <= b and std > 0, not {a=}, {b=} and {std=}")
     scale = -std if a > mean else std  # the lower tail is the one that keeps its digits
     low, high = (float(ndtr((bound - mean) / scale)) for bound in (a, b))
-    shares = random.rand(tensor.shape, generator=generator, dtype=dtypes.float64)
+    shares = tensors.rand(tensor.shape, generator=generator, dtype=dtypes.float64)
     draws = wrap(tape.apply(ndtri, (shares * (high - low) + low)._array)) * scale + mean
     _values(tensor).copy_(draws.clamp(a, b))
     return tensor
@@ -167,7 +168,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """Fill with random orthonormal rows, or columns if there are fewer (Saxe et al., 2014)."""
     rows, *rest = _values(tensor, 2).shape
     columns = math.prod(rest)
-    tall = random.randn(max(rows, columns), min(rows, columns), generator=generator)
+    tall = tensors.randn(max(rows, columns), min(rows, columns), generator=generator)
     q, r = np.linalg.qr(read(tall).astype(np.float64))
     q *= gain * np.sign(np.diag(r))  # without the signs, some matrices would be likelier
     tensor.detach().copy_(wrap((q.T if rows < columns else q).reshape(tensor.shape)))
@@ -179,7 +180,7 @@ def sparse_(
 ) -> Tensor:
     """Fill a matrix with normal draws, and zero the share `sparsity` of each column."""
     rows = len(_values(tensor, 2, 2))
-    ranks = read(random.rand(tensor.shape, generator=generator)).argsort(axis=0)
+    ranks = read(tensors.rand(tensor.shape, generator=generator)).argsort(axis=0)
     normal_(tensor, 0, std, generator).detach().mul_(wrap(ranks >= math.ceil(sparsity * rows)))
     return tensor
 

@@ -5,7 +5,7 @@ from typing import Any
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter, UninitializedParameter, aligned_copy, is_lazy
-from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.base.dtypes import require_tensor
 from tinyreg.reach import is_ours
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
-from tinyreg.nn.hooks import Hookable
+from tinyreg.nn.calling import Hookable
 from tinyreg.nn.parameter import Parameter, aligned_copy
-from tinyreg.ops import dtypes
+from tinyreg.ops.base import dtypes
 
 if TYPE_CHECKING:
     from tinyreg.nn.module import Module

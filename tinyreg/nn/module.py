@@ -15,10 +15,10 @@ from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import members, printing, state
-from tinyreg.nn.hooks import Hookable
+from tinyreg.nn.calling import Hookable
 from tinyreg.nn.members import Buffers, Children, Parameters
 from tinyreg.nn.parameter import Parameter
-from tinyreg.ops import dtypes
+from tinyreg.ops.base import dtypes
 
 
 class Module(Hookable):

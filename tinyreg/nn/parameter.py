@@ -9,7 +9,7 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.ops import dtypes
+from tinyreg.ops.base import dtypes
 
 
 class Parameter(Tensor):

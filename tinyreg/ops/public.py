@@ -4,18 +4,9 @@
 
 from math import e, inf, nan, pi
 
-from tinyreg.ops.access import detach
-from tinyreg.ops.arithmetic import *
-from tinyreg.ops.arithmetic import scale_first as _scale_first
-from tinyreg.ops.arranging import *
-from tinyreg.ops.choices import *
-from tinyreg.ops.comparisons import *
-from tinyreg.ops.contractions import *
-from tinyreg.ops.conversion import *
-from tinyreg.ops.creation import *
-from tinyreg.ops.diagonals import *
-from tinyreg.ops.distances import *
-from tinyreg.ops.dtypes import (
+from tinyreg.ops.base.conversion import *
+from tinyreg.ops.base.creation import *
+from tinyreg.ops.base.dtypes import (
     bool,
     device,
     dtype,
@@ -31,29 +22,38 @@ from tinyreg.ops.dtypes import (
     set_default_dtype,
     uint8,
 )
-from tinyreg.ops.extremes import *
-from tinyreg.ops.gathering import *
-from tinyreg.ops.indexing import *
-from tinyreg.ops.joining import *
-from tinyreg.ops.keywords import numpy_keywords as _numpy_keywords
-from tinyreg.ops.norms import *
-from tinyreg.ops.ordering import *
-from tinyreg.ops.pointwise import *
-from tinyreg.ops.printing import *
-from tinyreg.ops.products import *
-from tinyreg.ops.queries import *
-from tinyreg.ops.random import *
-from tinyreg.ops.reductions import *
-from tinyreg.ops.scans import *
-from tinyreg.ops.shapes import *
-from tinyreg.ops.slicing import *
-from tinyreg.ops.softmax import *
-from tinyreg.ops.special import *
-from tinyreg.ops.stacking import *
-from tinyreg.ops.statistics import *
-from tinyreg.ops.streams import *
-from tinyreg.ops.trigonometry import *
-from tinyreg.ops.views import *
+from tinyreg.ops.base.gradients import detach
+from tinyreg.ops.base.keywords import numpy_keywords as _numpy_keywords
+from tinyreg.ops.base.printing import *
+from tinyreg.ops.base.queries import *
+from tinyreg.ops.elementwise.arithmetic import *
+from tinyreg.ops.elementwise.arithmetic import scale_first as _scale_first
+from tinyreg.ops.elementwise.choices import *
+from tinyreg.ops.elementwise.comparisons import *
+from tinyreg.ops.elementwise.pointwise import *
+from tinyreg.ops.elementwise.special import *
+from tinyreg.ops.elementwise.trigonometry import *
+from tinyreg.ops.index.gathering import *
+from tinyreg.ops.index.indexing import *
+from tinyreg.ops.index.slicing import *
+from tinyreg.ops.layers.softmax import *
+from tinyreg.ops.matrix.contractions import *
+from tinyreg.ops.matrix.distances import *
+from tinyreg.ops.matrix.products import *
+from tinyreg.ops.random.streams import *
+from tinyreg.ops.random.tensors import *
+from tinyreg.ops.reduce.extremes import *
+from tinyreg.ops.reduce.norms import *
+from tinyreg.ops.reduce.ordering import *
+from tinyreg.ops.reduce.scans import *
+from tinyreg.ops.reduce.statistics import *
+from tinyreg.ops.reduce.sums import *
+from tinyreg.ops.shape.arranging import *
+from tinyreg.ops.shape.diagonals import *
+from tinyreg.ops.shape.joining import *
+from tinyreg.ops.shape.shapes import *
+from tinyreg.ops.shape.stacking import *
+from tinyreg.ops.shape.views import *
 
 globals()["add"] = _scale_first(add, 1, "alpha")
 

@@ -7,7 +7,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import updates
+from tinyreg.kernels.training import optimizers
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
 from tinyreg.optim.optimizer import Group, Params, StepSize
 
@@ -32,7 +32,7 @@ class _Moments(FusedOptimizer):
         except KeyError:
             self._start_state(weight, state, group)
             return self._update_one(weight, grad, state, group, settings)
-        update = tape.in_parts(updates.adam, weight.size * WORK_PER_WEIGHT)
+        update = tape.in_parts(optimizers.adam, weight.size * WORK_PER_WEIGHT)
         if update(settings, weight, grad, step, mean, square, peak):
             tape.assign(step, tape.apply(np.add, step, 1))
 
@@ -41,7 +41,7 @@ class _Moments(FusedOptimizer):
         square = state.get("max_exp_avg_sq", state["exp_avg_sq"])
         size, reach = (tape.empty((weight.size,), weight.dtype) for _ in range(2))
         moments = state["step"]._array[None], state["exp_avg"]._array, square._array
-        tape.run(updates.adam_step_size, self._settings[index], *moments, size, reach)
+        tape.run(optimizers.adam_step_size, self._settings[index], *moments, size, reach)
         return StepSize(size, reach)
 
 
@@ -125,7 +125,7 @@ class RAdam(_Moments):
 class NAdam(_Moments):
     """Adam with Nesterov's momentum (Dozat, 2016)."""
 
-    _kernel = updates.nadam
+    _kernel = optimizers.nadam
     _update_one = FusedOptimizer._update_one
 
     @checks_flags
@@ -156,7 +156,7 @@ class NAdam(_Moments):
 class SparseAdam(FusedOptimizer):
     """Adam for embeddings: a row whose gradient is 0 keeps its weights and its moments."""
 
-    _kernel = updates.sparse_adam
+    _kernel = optimizers.sparse_adam
 
     @checks_flags
     def __init__(

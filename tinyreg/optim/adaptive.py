@@ -4,7 +4,7 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels import adaptive
+from tinyreg.kernels.training import adaptive_optimizers
 from tinyreg.optim.fused import FusedOptimizer, State
 from tinyreg.optim.optimizer import Group, Params, StepSize
 
@@ -27,7 +27,7 @@ class _Adaptive(FusedOptimizer):
 class RMSprop(_Adaptive):
     """w ← w − lr·g / (√v + eps), for a running mean v of g² (Tieleman and Hinton, 2012)."""
 
-    _kernel = adaptive.rmsprop
+    _kernel = adaptive_optimizers.rmsprop
 
     @checks_flags
     def __init__(
@@ -62,7 +62,7 @@ class RMSprop(_Adaptive):
 class Adagrad(_Adaptive):
     """w ← w − lr·g / (√s + eps), for the sum s of every g² so far (Duchi et al., 2011)."""
 
-    _kernel = adaptive.adagrad
+    _kernel = adaptive_optimizers.adagrad
 
     @checks_flags
     def __init__(
@@ -95,7 +95,7 @@ class Adagrad(_Adaptive):
 class Adadelta(_Adaptive):
     """Scales g by the root mean square of past moves over that of past g (Zeiler, 2012)."""
 
-    _kernel = adaptive.adadelta
+    _kernel = adaptive_optimizers.adadelta
 
     @checks_flags
     def __init__(
@@ -132,7 +132,7 @@ class Adadelta(_Adaptive):
 class Adamax(_Adaptive):
     """Adam with a decaying maximum of |g| in place of √v̂ (Kingma and Ba, 2015)."""
 
-    _kernel = adaptive.adamax
+    _kernel = adaptive_optimizers.adamax
 
     @checks_flags
     def __init__(
@@ -166,7 +166,7 @@ class Rprop(FusedOptimizer):
     It suits full batches. Each s starts at `lr`, which has no effect after that.
     """
 
-    _kernel = adaptive.rprop
+    _kernel = adaptive_optimizers.rprop
 
     @checks_flags
     def __init__(

@@ -10,8 +10,8 @@ from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import tick
 from tinyreg.autograd.modes import enable_grad
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.ops import dtypes
+from tinyreg.jit.compiler import Kernel
+from tinyreg.ops.base import dtypes
 from tinyreg.optim.optimizer import Group, Optimizer, lasting, require_nonnegative
 
 # Generous, so that weights are shared out whenever their products are and stay in one core's cache.

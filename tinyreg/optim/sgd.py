@@ -5,7 +5,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import updates
+from tinyreg.kernels.training import optimizers
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
 from tinyreg.optim.optimizer import Group, Params, StepSize
 
@@ -57,7 +57,7 @@ class SGD(FusedOptimizer):
                 fresh = 1
             velocity = state["momentum_buffer"]._array
         work = weight.size * WORK_PER_WEIGHT
-        tape.in_parts(updates.sgd, work)(settings, weight, grad, velocity, fresh)
+        tape.in_parts(optimizers.sgd, work)(settings, weight, grad, velocity, fresh)
 
     def step_size(self, parameter: Tensor, index: int) -> StepSize:
         return StepSize(self._settings[index][-1:])
@@ -66,7 +66,7 @@ class SGD(FusedOptimizer):
 class ASGD(FusedOptimizer):
     """SGD at a falling rate. `state[p]["ax"]` is the mean weight since step `t0` (Polyak, 1992)."""
 
-    _kernel = updates.asgd
+    _kernel = optimizers.asgd
 
     @checks_flags
     def __init__(

@@ -10,7 +10,7 @@ from tinyreg.autograd.graph import Hook, mark_edited
 from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.nn.modes import evaluation_mode
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.hooks import ModelHooks

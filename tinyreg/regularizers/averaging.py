@@ -9,7 +9,7 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
-from tinyreg.kernels import averages
+from tinyreg.kernels.training import averages
 from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.modes import evaluation_mode

@@ -11,10 +11,10 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import noise
-from tinyreg.kernels.lookups import take_rows
-from tinyreg.kernels.random import bernoulli, permutation
-from tinyreg.ops.choices import where
+from tinyreg.kernels.tensor.lookups import take_rows
+from tinyreg.kernels.tensor.random import bernoulli, permutation
+from tinyreg.kernels.training import noise
+from tinyreg.ops.elementwise.choices import where
 from tinyreg.reach import is_ours
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
 from tinyreg.regularizers.settings import Strength, UpTo

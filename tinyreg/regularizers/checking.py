@@ -14,9 +14,9 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn.modes import evaluation_mode
-from tinyreg.ops import streams
-from tinyreg.ops.creation import as_tensor
-from tinyreg.ops.random import randint, randn
+from tinyreg.ops.base.creation import as_tensor
+from tinyreg.ops.random import streams
+from tinyreg.ops.random.tensors import randint, randn
 from tinyreg.optim import SGD
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.attachment import Attachment, attach

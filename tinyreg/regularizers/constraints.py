@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.kernels import groups, shrinkage
+from tinyreg.kernels.training import shrinkage, weight_groups
 from tinyreg.nn.layers.embedding import Table
 from tinyreg.nn.parameter import is_lazy
-from tinyreg.ops.random import randn
+from tinyreg.ops.random.tensors import randn
 from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
 from tinyreg.regularizers.protocol import Regularizer
 from tinyreg.regularizers.selectors import Selector
@@ -49,7 +49,7 @@ class MaxNorm(_Bound):
             layer = site.derived[weight]
             shape = grouped_shape(weight, layer, "input" if isinstance(layer, Table) else "output")
             norms = tape.empty((shape[2],), weight._array.dtype)
-            edit_as(weight, shape, groups.limit_norms, site.levels["limit"].array, norms)
+            edit_as(weight, shape, weight_groups.limit_norms, site.levels["limit"].array, norms)
 
 
 class MaxSpectralNorm(_Bound):
@@ -72,7 +72,13 @@ class MaxSpectralNorm(_Bound):
                     draw = randn(shape[1])._array.astype(kind)
                     site.state[name] = draw / np.linalg.norm(draw)
                 vectors = site.state[name], tape.empty(shape[1:], kind)
-                edit_as(weight, shape, groups.limit_spectrum, site.levels["limit"].array, *vectors)
+                edit_as(
+                    weight,
+                    shape,
+                    weight_groups.limit_spectrum,
+                    site.levels["limit"].array,
+                    *vectors,
+                )
 
 
 class MagnitudePruning(Regularizer):

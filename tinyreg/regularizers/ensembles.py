@@ -17,8 +17,8 @@ from tinyreg.nn.members import model_dtype
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.turns import turn
 from tinyreg.nn.utils.reparametrize import settled_spectral_norms
-from tinyreg.ops import streams
-from tinyreg.ops.creation import as_tensor
+from tinyreg.ops.base.creation import as_tensor
+from tinyreg.ops.random import streams
 from tinyreg.optim import SGD
 from tinyreg.regularizers.attachment import attach
 from tinyreg.regularizers.noise import WEIGHTED, Dropout

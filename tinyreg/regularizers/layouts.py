@@ -5,7 +5,7 @@ from typing import Any
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.kernels.compiler import Kernel
+from tinyreg.jit.compiler import Kernel
 from tinyreg.nn import Module
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.nn.layers.embedding import Table

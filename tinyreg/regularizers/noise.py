@@ -10,10 +10,10 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels.noise import add_normal
+from tinyreg.kernels.training.noise import add_normal
 from tinyreg.nn import Linear, Module
 from tinyreg.nn.layers.convolution import Convolution
-from tinyreg.ops.dropout import _dropout
+from tinyreg.ops.layers.dropout import _dropout
 from tinyreg.regularizers.batches import require_floats
 from tinyreg.regularizers.origins import Origins
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer

@@ -15,7 +15,7 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.parameter import is_lazy
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.reach import is_ours
 from tinyreg.regularizers import sums
 from tinyreg.regularizers.protocol import Batch, Criterion, Pass

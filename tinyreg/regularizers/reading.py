@@ -12,7 +12,8 @@ from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.parameter import is_lazy
-from tinyreg.ops import exact_reads, streams
+from tinyreg.ops.base import exact_reads
+from tinyreg.ops.random import streams
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.origins import leaves_behind
 

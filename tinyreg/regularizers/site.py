@@ -14,7 +14,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.members import model_dtype
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import selectors, snapshots
 from tinyreg.regularizers.protocol import InactiveError, Regularizer

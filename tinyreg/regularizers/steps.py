@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
-from tinyreg.kernels import groups, shrinkage
+from tinyreg.kernels.training import shrinkage, weight_groups
 from tinyreg.optim.optimizer import StepSize
 from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
 from tinyreg.regularizers.penalties import OnWeights
@@ -93,5 +93,5 @@ class GroupLasso(OnWeights):
     def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
         shape = grouped_shape(weight, site.derived[weight], self.by)
         work = tape.empty((4, shape[2]), weight._array.dtype)
-        edit_as(weight, shape, groups.group_step, *step, site.levels["strength"].array, work)
+        edit_as(weight, shape, weight_groups.group_step, *step, site.levels["strength"].array, work)
         return step

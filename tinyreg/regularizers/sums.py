@@ -11,8 +11,8 @@ from tinyreg.autograd.graph import Node, edited_error, freed_error, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.autograd.views import node_of
-from tinyreg.kernels import shrinkage
-from tinyreg.ops.products import _mm
+from tinyreg.kernels.training import shrinkage
+from tinyreg.ops.matrix.products import _mm
 
 
 def total(terms: Iterable[Tensor]) -> Tensor:

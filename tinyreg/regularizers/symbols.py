@@ -10,9 +10,9 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
-from tinyreg.ops import exact_reads
-from tinyreg.ops.choices import where
-from tinyreg.ops.streams import Generator
+from tinyreg.ops.base import exact_reads
+from tinyreg.ops.elementwise.choices import where
+from tinyreg.ops.random.streams import Generator
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Regularizer
 from tinyreg.regularizers.reading import Layout, constant_of, find_layout, is_float
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.kernels.labels import refuse_marks
+from tinyreg.kernels.training.label_checks import refuse_marks
 from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
 from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
-from tinyreg.ops import exact_reads
-from tinyreg.ops.choices import where
+from tinyreg.ops.base import exact_reads
+from tinyreg.ops.elementwise.choices import where
 from tinyreg.regularizers.batches import blend
 from tinyreg.regularizers.protocol import Criterion, InactiveError, Pass, Regularizer, leading
 from tinyreg.regularizers.reading import constant_of

@@ -10,7 +10,7 @@ from typing import Any
 
 from tinyreg._flags import checks_flags
 from tinyreg.nn import Module
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.regularizers import Regularizer, Site
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.cores import ONE_THREAD_EACH, Seating, workers

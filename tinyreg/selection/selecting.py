@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
-from tinyreg.ops import slicing
+from tinyreg.ops.index import slicing
 from tinyreg.optim import Optimizer
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner

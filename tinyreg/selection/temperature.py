@@ -12,7 +12,7 @@ from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.tasks import task_of
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.training import predict
 from tinyreg.training.arrays import Converter
 

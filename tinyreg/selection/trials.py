@@ -12,7 +12,8 @@ import numpy as np
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.modes import end_training
-from tinyreg.ops import dtypes, streams
+from tinyreg.ops.base import dtypes
+from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer, lr_scheduler
 from tinyreg.regularizers import Regularizer
 from tinyreg.regularizers.stopping import NEVER_FINITE

@@ -4,7 +4,7 @@ import json
 import os
 from typing import IO, Any
 
-from tinyreg.ops.dtypes import check_device
+from tinyreg.ops.base.dtypes import check_device
 from tinyreg.serialization import container, files, tree
 
 __all__ = ["load", "save"]

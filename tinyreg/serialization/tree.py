@@ -15,8 +15,8 @@ import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
-from tinyreg.ops import dtypes
-from tinyreg.ops.shapes import Size
+from tinyreg.ops.base import dtypes
+from tinyreg.ops.shape.shapes import Size
 from tinyreg.serialization.container import CODES, MAX_DEPTH, Unreadable, too_deep
 
 LONG_LIST = 1000  # numbers from which a list moves out of the header, whose size is limited

@@ -12,7 +12,7 @@ from sklearn.exceptions import FitFailedWarning
 from tinyreg import nn
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.selection.folds import Fold
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.trials import Problem

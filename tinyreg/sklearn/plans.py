@@ -10,8 +10,8 @@ import numpy as np
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
 from tinyreg._tensor import Tensor
-from tinyreg.ops.creation import ones
-from tinyreg.ops.dtypes import float32
+from tinyreg.ops.base.creation import ones
+from tinyreg.ops.base.dtypes import float32
 from tinyreg.selection import Candidate
 from tinyreg.selection.space import rounded
 from tinyreg.sklearn.columns import Style

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.kernels.rows import convert, fill
+from tinyreg.jit.compiler import Kernel
+from tinyreg.kernels.tensor.copying import convert, fill
 from tinyreg.tape import team, ufuncs
 from tinyreg.tape.program import Stretch
 from tinyreg.tape.recorder import Call, Recorder, obstruct, recorders, recording

@@ -10,9 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from tinyreg.kernels import player
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.tape import team
+from tinyreg.jit.compiler import Kernel
+from tinyreg.tape import player, team
 from tinyreg.tape.recorder import (
     Buffer,
     Call,

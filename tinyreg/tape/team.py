@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 
-from tinyreg.kernels import player
+from tinyreg.tape import player
 
 WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs more than it saves
 WORK_WORTH_SHARING = 2 * WORK_PER_PART

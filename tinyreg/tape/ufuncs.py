@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tinyreg.kernels.player import copy_failing_state, strided_loop
+from tinyreg.tape.player import copy_failing_state, strided_loop
 from tinyreg.tape.recorder import Call, Recorder
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels.lookups import take_rows
-from tinyreg.kernels.random import permutation
-from tinyreg.kernels.rows import next_rows
-from tinyreg.ops.streams import Generator, drawing_from
+from tinyreg.kernels.tensor.copying import next_rows
+from tinyreg.kernels.tensor.lookups import take_rows
+from tinyreg.kernels.tensor.random import permutation
+from tinyreg.ops.random.streams import Generator, drawing_from
 from tinyreg.training.arrays import Converter, Table
 from tinyreg.training.capture import Repeater
 from tinyreg.training.sparse import SparseRows

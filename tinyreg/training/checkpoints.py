@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tinyreg.ops.streams import Generator
+from tinyreg.ops.random.streams import Generator
 from tinyreg.serialization import load, save
 from tinyreg.training.identity import Identity, Record
 from tinyreg.training.migrations import from_version_1

@@ -9,7 +9,7 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels.tallies import append
+from tinyreg.kernels.training.running_totals import append
 from tinyreg.nn import Module
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.turns import turn

@@ -12,7 +12,7 @@ from tinyreg.nn import Module
 from tinyreg.nn.layers.batch_norm import BatchNorm
 from tinyreg.nn.modes import end_training
 from tinyreg.nn.turns import turn
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Attachment
 from tinyreg.training.arrays import Converter

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.ops import streams
+from tinyreg.ops.random import streams
 
 _IMPORTED = time.time()
 _HEAD_START = 600  # seconds by which a script's first lines may come before that

@@ -12,8 +12,8 @@ import tinyreg
 from tinyreg import reach
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
-from tinyreg.ops import streams
-from tinyreg.ops.drawing import is_unseeded_draw
+from tinyreg.ops.random import streams
+from tinyreg.ops.random.drawing import is_unseeded_draw
 from tinyreg.training.fleeting import describe_fleeting
 
 # A run as a checkpoint stores it: `facts` about its settings, and summaries of its `weights`.

@@ -8,9 +8,9 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import tallies
+from tinyreg.kernels.training import running_totals
 from tinyreg.nn.tasks import option_of, task_of
-from tinyreg.ops.dtypes import cast
+from tinyreg.ops.base.dtypes import cast
 from tinyreg.training.arrays import refuse
 
 
@@ -28,7 +28,7 @@ class Scorer:
         self.ignored = option_of(loss, "ignore_index", -100)
         self.summed = option_of(loss, "reduction") == "sum"
         self._made_column: bool | None = None  # True until that has been checked
-        self.totals = np.zeros(tallies.TOTALS)
+        self.totals = np.zeros(running_totals.TOTALS)
 
     def line_up(self, output: Any, target: Tensor) -> Tensor:
         """Give a batch's targets the shape and dtype that the loss needs for this output."""
@@ -57,7 +57,7 @@ class Scorer:
         if self.task == "classes" and target._array.dtype.kind == "i":
             labels, weight = target._array, option_of(self.loss, "weight")
         tape.run(
-            tallies.add_batch,
+            running_totals.add_batch,
             self.totals,
             len(target._array),
             loss._array,
@@ -75,7 +75,9 @@ class Scorer:
         shape = output._array.shape
         if self.task in ("logits", "probabilities") and shape == target._array.shape:
             threshold = 0.0 if self.task == "logits" else 0.5
-            tape.run(tallies.add_binary_hits, self.totals, output._array, target._array, threshold)
+            tape.run(
+                running_totals.add_binary_hits, self.totals, output._array, target._array, threshold
+            )
         elif self.task == "classes" or self._looks_like_classes(shape, target):
             labels = (target.argmax(1) if target._array.shape == shape else target)._array
             if labels.shape == (shape[0], *shape[2:]):
@@ -83,7 +85,7 @@ class Scorer:
                     tape.reshape(output._array, (*shape[:2], -1)),
                     tape.reshape(labels, (shape[0], -1)),
                 )
-                tape.run(tallies.add_class_hits, self.totals, scores, labels, self.ignored)
+                tape.run(running_totals.add_class_hits, self.totals, scores, labels, self.ignored)
 
     def collect(self) -> tuple[float, float, float | None]:
         """The pass's mean loss, mean penalty and accuracy. The totals start again."""

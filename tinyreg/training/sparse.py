@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.kernels.sparse_rows import expand_rows
+from tinyreg.kernels.training.sparse_rows import expand_rows
 
 
 @dataclasses.dataclass(eq=False)

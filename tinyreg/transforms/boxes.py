@@ -7,9 +7,9 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels import windows as kernels
+from tinyreg.kernels.images import crops as kernels
 from tinyreg.ops import public as ops
-from tinyreg.ops.streams import state_of
+from tinyreg.ops.random.streams import state_of
 from tinyreg.transforms.base import MayEdit, Transform, settings, shaped_like
 from tinyreg.transforms.images import in_floats, per_channel
 from tinyreg.transforms.windows import Size

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.kernels.filters import gaussian_taps
-from tinyreg.ops import dtypes
-from tinyreg.ops.random import rand
+from tinyreg.kernels.images.filters import gaussian_taps
+from tinyreg.ops.base import dtypes
+from tinyreg.ops.random.tensors import rand
 from tinyreg.transforms.base import pair, settings
 from tinyreg.transforms.filters import Tables, filter_axis
 from tinyreg.transforms.warps import Plan, Warp, pixel_grid

@@ -8,8 +8,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
-from tinyreg.kernels import filters as kernels
-from tinyreg.ops.random import rand
+from tinyreg.kernels.images import filters as kernels
+from tinyreg.ops.random.tensors import rand
 from tinyreg.transforms.base import Transform, pair, settings, shaped_like
 from tinyreg.transforms.boxes import Boxed
 from tinyreg.transforms.images import in_floats, is_pillow

@@ -11,8 +11,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
-from tinyreg.kernels.colors import round_within
-from tinyreg.ops import dtypes
+from tinyreg.kernels.images.colors import round_within
+from tinyreg.ops.base import dtypes
 from tinyreg.utils._optional import optional
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequenc
 from typing import Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.ops.random import rand, randint
+from tinyreg.ops.random.tensors import rand, randint
 from tinyreg.transforms.base import Transform, settings
 from tinyreg.transforms.words import Words, cased_like, key
 

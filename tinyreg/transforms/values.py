@@ -9,8 +9,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import colors
-from tinyreg.ops.streams import state_of
+from tinyreg.kernels.images import colors
+from tinyreg.ops.random.streams import state_of
 from tinyreg.transforms import images
 from tinyreg.transforms.base import MayEdit, Transform, settings, shaped_like, spread
 from tinyreg.transforms.images import in_floats, is_pillow, per_channel

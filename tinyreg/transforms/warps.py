@@ -11,10 +11,10 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
-from tinyreg.kernels import warps as kernels
-from tinyreg.kernels.warps import MARGIN
-from tinyreg.ops.random import rand
-from tinyreg.ops.streams import state_of
+from tinyreg.kernels.images import warps as kernels
+from tinyreg.kernels.images.warps import MARGIN
+from tinyreg.ops.random.streams import state_of
+from tinyreg.ops.random.tensors import rand
 from tinyreg.transforms.base import settings, shaped_like, spread
 from tinyreg.transforms.images import in_floats, is_pillow, per_channel
 from tinyreg.transforms.interpolation import TAPS, Interpolating

@@ -8,10 +8,10 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
-from tinyreg.kernels import windows as kernels
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.kernels.windows import BORDERS, CONSTANT
-from tinyreg.ops.streams import state_of
+from tinyreg.jit.compiler import Kernel
+from tinyreg.kernels.images import crops as kernels
+from tinyreg.kernels.images.crops import BORDERS, CONSTANT
+from tinyreg.ops.random.streams import state_of
 from tinyreg.transforms.base import Transform, pair, settings, shaped_like
 from tinyreg.transforms.images import is_pillow, per_channel
 

@@ -16,4 +16,4 @@ from tinyreg.nn.functional.regression import *
 from tinyreg.nn.functional.shuffles import *
 from tinyreg.nn.functional.spatial import *
 from tinyreg.nn.functional.vectors import *
-from tinyreg.ops.linear import linear
+from tinyreg.ops.layers.linear import linear

@@ -11,13 +11,13 @@ from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import activations as kernels
-from tinyreg.kernels.compiler import Kernel
-from tinyreg.ops import pointwise
+from tinyreg.jit.compiler import Kernel
+from tinyreg.kernels.layers import activations as kernels
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.edits import in_place
-from tinyreg.ops.pointwise import _where_positive, sigmoid, tanh
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.elementwise import pointwise
+from tinyreg.ops.elementwise.pointwise import _where_positive, sigmoid, tanh
+from tinyreg.ops.inplace.edits import in_place
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",

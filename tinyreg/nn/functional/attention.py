@@ -10,15 +10,15 @@ from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to, wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import attention
-from tinyreg.kernels.products import batched_matmul
+from tinyreg.kernels.layers import attention
+from tinyreg.kernels.matmul.products import batched_matmul
 from tinyreg.nn.functional.dropouts import dropout
 from tinyreg.ops import Op
-from tinyreg.ops.choices import _where
-from tinyreg.ops.dtypes import cast, require_tensor
-from tinyreg.ops.shapes import broadcast_shapes, remembered
-from tinyreg.ops.softmax import _softmax_slope
-from tinyreg.ops.views import _expand, _reshape
+from tinyreg.ops.base.dtypes import cast, require_tensor
+from tinyreg.ops.elementwise.choices import _where
+from tinyreg.ops.layers.softmax import _softmax_slope
+from tinyreg.ops.shape.shapes import broadcast_shapes, remembered
+from tinyreg.ops.shape.views import _expand, _reshape
 
 __all__ = ["scaled_dot_product_attention"]
 

@@ -10,9 +10,9 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.ops import public as ops
-from tinyreg.ops.choices import _where
-from tinyreg.ops.floats import kernel_dtype
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.base.operands import kernel_dtype
+from tinyreg.ops.elementwise.choices import _where
+from tinyreg.ops.shape.views import _reshape
 
 __all__ = ["glu", "gumbel_softmax", "log_softmax", "prelu", "softmax", "softmin"]
 

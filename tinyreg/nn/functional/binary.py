@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import losses
+from tinyreg.kernels.training import losses
 from tinyreg.nn.functional.activations import _softplus
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
-from tinyreg.ops.choices import _between
-from tinyreg.ops.dtypes import cast, promote, require_floats, require_tensor
-from tinyreg.ops.pointwise import _log, _log1p
-from tinyreg.ops.views import _expand
+from tinyreg.ops.base.dtypes import cast, promote, require_floats, require_tensor
+from tinyreg.ops.elementwise.choices import _between
+from tinyreg.ops.elementwise.pointwise import _log, _log1p
+from tinyreg.ops.shape.views import _expand
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "multilabel_soft_margin_loss",

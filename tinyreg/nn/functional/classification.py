@@ -11,12 +11,12 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import classification as kernels
+from tinyreg.kernels.training import class_losses as kernels
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
 from tinyreg.nn.functional.shuffles import channel_rows
-from tinyreg.ops.dtypes import cast, promote, require_tensor
-from tinyreg.ops.softmax import _log_softmax, _softmax
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.base.dtypes import cast, promote, require_tensor
+from tinyreg.ops.layers.softmax import _log_softmax, _softmax
+from tinyreg.ops.shape.views import _reshape
 
 __all__ = ["cross_entropy", "nll_loss", "one_hot"]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, spatial_shape
-from tinyreg.ops.convolution import Plan, Sizes, convolve, convolve_transposed
-from tinyreg.ops.floats import kernel_dtype
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.base.operands import kernel_dtype
+from tinyreg.ops.layers.convolution import Plan, Sizes, convolve, convolve_transposed
+from tinyreg.ops.shape.views import _reshape
 
 __all__ = [
     "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",

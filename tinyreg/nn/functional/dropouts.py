@@ -10,11 +10,11 @@ from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.activations import SELU_DEPTH
 from tinyreg.nn.module import Module
-from tinyreg.ops.arithmetic import _mul
-from tinyreg.ops.drawing import dropout_mask
-from tinyreg.ops.dropout import _dropout
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.streams import current
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.elementwise.arithmetic import _mul
+from tinyreg.ops.layers.dropout import _dropout
+from tinyreg.ops.random.drawing import dropout_mask
+from tinyreg.ops.random.streams import current
 
 __all__ = [
     "alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout",

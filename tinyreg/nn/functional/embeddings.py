@@ -9,9 +9,9 @@ from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import embeddings
-from tinyreg.kernels.embeddings import NO_ROW
-from tinyreg.ops.dtypes import require_tensor
+from tinyreg.kernels.layers import embeddings
+from tinyreg.kernels.layers.embeddings import NO_ROW
+from tinyreg.ops.base.dtypes import require_tensor
 
 __all__ = ["embedding", "embedding_bag"]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from tinyreg._tensor import Tensor
-from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.base.dtypes import require_tensor
 
 Size = int | Sequence[int]
 Function = TypeVar("Function", bound=Callable[..., Any])

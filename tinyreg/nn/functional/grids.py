@@ -11,14 +11,14 @@ from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import grids
-from tinyreg.kernels.grids import CHUNK, GRID, IMAGES, PADDINGS, VALUES
+from tinyreg.kernels.layers import grids
+from tinyreg.kernels.layers.grids import CHUNK, GRID, IMAGES, PADDINGS, VALUES
 from tinyreg.ops import Op
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.floats import flat, kernel_dtype
-from tinyreg.ops.planes import Sizes
-from tinyreg.ops.products import _mm
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.base.operands import flat, kernel_dtype
+from tinyreg.ops.layers.pooling import Sizes
+from tinyreg.ops.matrix.products import _mm
+from tinyreg.ops.shape.views import _reshape
 
 __all__ = ["affine_grid", "grid_sample"]
 

@@ -12,14 +12,14 @@ from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels import classification as kernels
+from tinyreg.kernels.training import class_losses as kernels
 from tinyreg.nn.functional.classification import class_dim, out_of_range, require_constant
 from tinyreg.nn.functional.normalization import rms_norm
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced, share_of_each
 from tinyreg.nn.functional.vectors import pairwise_distance
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import promote, require_tensor
-from tinyreg.ops.floats import flat
+from tinyreg.ops.base.dtypes import promote, require_tensor
+from tinyreg.ops.base.operands import flat
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "multi_margin_loss",

@@ -10,13 +10,13 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
-from tinyreg.kernels.normalization import GIVEN, MEASURED, UNCENTRED, track
+from tinyreg.kernels.layers.normalization import GIVEN, MEASURED, UNCENTRED, track
 from tinyreg.nn.functional.geometry import remembered
 from tinyreg.nn.functional.shuffles import channel_rows, shuffle
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.floats import flat, kernel_dtype
-from tinyreg.ops.normalization import normalize
-from tinyreg.ops.planes import Mixing, mix
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.base.operands import flat, kernel_dtype
+from tinyreg.ops.layers.normalization import normalize
+from tinyreg.ops.layers.pooling import Mixing, mix
 
 __all__ = [
     "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm",

@@ -11,10 +11,10 @@ from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, sliding, spatial_shape
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.floats import kernel_dtype
-from tinyreg.ops.planes import Mixing, Sizes, Windows, mix, window_maxima
-from tinyreg.ops.views import _reshape
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.base.operands import kernel_dtype
+from tinyreg.ops.layers.pooling import Mixing, Sizes, Windows, mix, window_maxima
+from tinyreg.ops.shape.views import _reshape
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",

@@ -8,12 +8,13 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import panels, recurrent
-from tinyreg.kernels.recurrent import GRU, LSTM, TANH
+from tinyreg.kernels.layers import recurrent
+from tinyreg.kernels.layers.recurrent import GRU, LSTM, TANH
+from tinyreg.kernels.matmul import panels
 from tinyreg.nn.functional.fusion import Fusion
 from tinyreg.ops import public as ops
-from tinyreg.ops.linear import linear
-from tinyreg.ops.products import _mm, _sum_rows
+from tinyreg.ops.layers.linear import linear
+from tinyreg.ops.matrix.products import _mm, _sum_rows
 
 _MEMOS = {LSTM: 2, GRU: 1}  # values per unit that the backward pass needs besides the gates
 

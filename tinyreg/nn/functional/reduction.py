@@ -11,7 +11,7 @@ from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.kernels.compiler import Kernel
+from tinyreg.jit.compiler import Kernel
 
 Flag = bool | None  # `size_average` and `reduce`, the older way to name a reduction
 

@@ -10,12 +10,12 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to
-from tinyreg.kernels import losses
+from tinyreg.kernels.training import losses
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
 from tinyreg.ops import public as ops
-from tinyreg.ops.choices import _between
-from tinyreg.ops.dtypes import promote, require_tensor
-from tinyreg.ops.pointwise import _sign
+from tinyreg.ops.base.dtypes import promote, require_tensor
+from tinyreg.ops.elementwise.choices import _between
+from tinyreg.ops.elementwise.pointwise import _sign
 
 __all__ = [
     "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss", "mse_loss", "poisson_nll_loss",

@@ -8,9 +8,9 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.planes import Sizes
-from tinyreg.ops.views import _inverse, _permute, _reshape
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.layers.pooling import Sizes
+from tinyreg.ops.shape.views import _inverse, _permute, _reshape
 
 __all__ = ["pixel_shuffle", "pixel_unshuffle"]
 

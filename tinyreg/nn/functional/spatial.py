@@ -13,9 +13,9 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.nn.functional.geometry import Size, per_axis, remembered, sliding, spatial_shape
 from tinyreg.nn.functional.pooling import adaptive_means
-from tinyreg.ops.dtypes import require_tensor
-from tinyreg.ops.floats import kernel_dtype
-from tinyreg.ops.planes import Mixing, Sizes, flat_positions, mix
+from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.base.operands import kernel_dtype
+from tinyreg.ops.layers.pooling import Mixing, Sizes, flat_positions, mix
 
 __all__ = ["fold", "interpolate", "pad", "unfold", "upsample"]
 

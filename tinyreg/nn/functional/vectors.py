@@ -6,11 +6,11 @@ from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels import distances
+from tinyreg.kernels.tensor import distances
 from tinyreg.ops import Op
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import promote, require_floats
-from tinyreg.ops.linear import linear
+from tinyreg.ops.base.dtypes import promote, require_floats
+from tinyreg.ops.layers.linear import linear
 
 __all__ = ["bilinear", "cosine_similarity", "normalize", "pairwise_distance", "pdist"]
 

@@ -5,7 +5,7 @@ from typing import Any
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
-from tinyreg.nn.layers.thin import Thin
+from tinyreg.nn.layers.function_layer import Thin
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import blank_parameter
 

@@ -12,7 +12,7 @@ from tinyreg.nn.layers.linear import Linear
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import blank_parameter
 from tinyreg.ops import public as ops
-from tinyreg.ops.views import _permute, _reshape
+from tinyreg.ops.shape.views import _permute, _reshape
 
 __all__ = ["MultiheadAttention"]
 

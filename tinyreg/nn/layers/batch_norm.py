@@ -8,8 +8,8 @@ from tinyreg.nn import functional as F
 from tinyreg.nn.functional.normalization import counted_batch_norm
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.lazy import Lazy
-from tinyreg.ops.creation import ones, zeros
-from tinyreg.ops.dtypes import int64, require_tensor
+from tinyreg.ops.base.creation import ones, zeros
+from tinyreg.ops.base.dtypes import int64, require_tensor
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm1d", "InstanceNorm2d",

@@ -5,13 +5,13 @@ from typing import Any
 
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
-from tinyreg.kernels import recurrent as kinds
+from tinyreg.kernels.layers import recurrent as kinds
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
 from tinyreg.nn.functional.recurrence import Scan
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import blank_parameter
-from tinyreg.ops.floats import kernel_dtype
+from tinyreg.ops.base.operands import kernel_dtype
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell", "RNNCellBase"]
 

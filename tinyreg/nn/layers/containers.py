@@ -10,7 +10,7 @@ from tinyreg.nn.layers.linear import Linear
 from tinyreg.nn.members import Children, Members, Parameters
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter
-from tinyreg.ops.linear import linear_relu
+from tinyreg.ops.layers.linear import linear_relu
 
 __all__ = [
     "DataParallel", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential",

@@ -3,7 +3,7 @@
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.dropouts import check_probability
-from tinyreg.nn.layers.thin import Thin
+from tinyreg.nn.layers.function_layer import Thin
 
 __all__ = [
     "AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout",

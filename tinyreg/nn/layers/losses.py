@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, InitVar
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.reduction import Flag, chosen
-from tinyreg.nn.layers.thin import Thin
+from tinyreg.nn.layers.function_layer import Thin
 
 __all__ = [
     "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CosineSimilarity", "CrossEntropyLoss",

@@ -5,7 +5,7 @@ from typing import Any
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.geometry import Size
-from tinyreg.nn.layers.thin import Thin
+from tinyreg.nn.layers.function_layer import Thin
 
 __all__ = [
     "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d",

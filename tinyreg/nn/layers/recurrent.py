@@ -9,7 +9,7 @@ from tinyreg.nn import functional as F
 from tinyreg.nn.layers.cells import Recurrent, elman_mode
 from tinyreg.nn.utils.rnn import PackedSequence, checked_sizes
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import require_tensor
+from tinyreg.ops.base.dtypes import require_tensor
 
 __all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
 

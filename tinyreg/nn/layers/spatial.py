@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.geometry import Size, per_axis
-from tinyreg.nn.layers.thin import Thin
+from tinyreg.nn.layers.function_layer import Thin
 
 __all__ = [
     "CircularPad1d", "CircularPad2d", "ConstantPad1d", "ConstantPad2d", "Fold", "PixelShuffle",

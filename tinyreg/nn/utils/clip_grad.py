@@ -8,7 +8,7 @@ from tinyreg import tape
 from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
-from tinyreg.kernels import clipping
+from tinyreg.kernels.training import clipping
 from tinyreg.ops import public as ops
 
 Tensors = Tensor | Iterable[Tensor]

@@ -10,8 +10,8 @@ from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import public as ops
-from tinyreg.ops.dtypes import cast, require_tensor
-from tinyreg.ops.joining import _join
+from tinyreg.ops.base.dtypes import cast, require_tensor
+from tinyreg.ops.shape.joining import _join
 
 __all__ = [
     "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",

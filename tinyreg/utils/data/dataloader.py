@@ -9,7 +9,7 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.ops.streams import Generator
+from tinyreg.ops.random.streams import Generator
 from tinyreg.utils.data._utils.collate import default_collate, default_convert
 from tinyreg.utils.data.dataset import Example, IterableDataset, as_indices, examples_at, table_of
 from tinyreg.utils.data.sampler import (

@@ -12,8 +12,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tinyreg._tensor import Tensor
-from tinyreg.ops.random import randperm
-from tinyreg.ops.streams import Generator
+from tinyreg.ops.random.streams import Generator
+from tinyreg.ops.random.tensors import randperm
 
 Example = TypeVar("Example", covariant=True)
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.kernels import random
-from tinyreg.ops.drawing import draw
-from tinyreg.ops.random import multinomial
-from tinyreg.ops.streams import Generator
+from tinyreg.kernels.tensor import random
+from tinyreg.ops.random.drawing import draw
+from tinyreg.ops.random.streams import Generator
+from tinyreg.ops.random.tensors import multinomial
 
 Index = TypeVar("Index", covariant=True)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.ops.creation import from_numpy
-from tinyreg.ops.dtypes import to_numpy
-from tinyreg.ops.joining import stack
+from tinyreg.ops.base.creation import from_numpy
+from tinyreg.ops.base.dtypes import to_numpy
+from tinyreg.ops.shape.joining import stack
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

@@ -1,0 +1,159 @@
+"""The `kernel` decorator, built on the internals of Numba's dispatcher and compiler.
+
+A kernel allocates nothing and returns nothing. Its annotations fix its native signature, so it is
+compiled once per dtype and rank, and a tape can call that same machine code by address.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, get_args
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import caching, codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numpy.typing import NDArray
+
+from tinyreg.jit.cache import KernelCache
+from tinyreg.jit.calling import emit_entry
+
+Array = Annotated[NDArray[Any], "contiguous"]
+Out = Annotated[NDArray[Any], "contiguous", "written"]
+Strided = Annotated[NDArray[Any], "strided"]
+
+# Fused multiply-add is the only liberty: the other fastmath flags may assume that no NaN exists.
+OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+class Kernel(CPUDispatcher):
+    """A Numba function whose arguments are `Array`, `Out`, `Strided`, None, int or float."""
+
+    __call__: Callable[..., None]
+    on_copies: ClassVar[Callable[..., Any]]  # what `tape` does about strided arguments
+
+    def __init__(self, function: Callable[..., None], **options: Any) -> None:
+        super().__init__(function, {}, OPTIONS | options, pipeline_class=_KernelCompiler)
+        annotations = [kind for name, kind in function.__annotations__.items() if name != "return"]
+        self.floats = [float in (kind, *get_args(kind)) for kind in annotations]
+        self.traits = [_traits(kind) for kind in annotations]
+        self.whole = functools.partial(self, 0, 1)  # of a kernel that can work in parts
+        self._entries: dict[tuple[Any, ...], int] = {}
+        self._routed: set[tuple[Any, ...]] = set()
+
+    def address(self, args: Sequence[Any]) -> int:
+        """Where the machine code for these arguments starts, for `native.call_kernel`."""
+        compiled = self._specialize(args)
+        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+    def entry(self, args: Sequence[Any]) -> int:
+        """The address of the function that reads such arguments from a row of a tape."""
+        key = tuple([(a.dtype, a.ndim) if type(a) is np.ndarray else a is None for a in args])
+        if key not in self._entries:
+            compiled = self._specialize(args)
+            name = compiled.fndesc.llvm_cfunc_wrapper_name
+            self._entries[key] = compiled.library.get_pointer_to_function(name)
+        return self._entries[key]
+
+    def strided(self, args: Sequence[Any]) -> list[int]:
+        """The positions of the arguments that must be contiguous and are not."""
+        return [
+            position
+            for position, (arg, traits) in enumerate(zip(args, self.traits, strict=True))
+            if "contiguous" in traits and arg is not None and not arg.flags.c_contiguous
+        ]
+
+    def _specialize(self, args: Sequence[Any]) -> Any:
+        signature = tuple(map(_native_type, args, self.floats, self.traits))
+        with global_compiler_lock:
+            if signature not in self.overloads:
+                self._cache = caching.NullCache()
+                with contextlib.suppress(RuntimeError):  # no folder is writable
+                    self._cache = KernelCache(self.py_func)
+                self.compile(signature)
+            return self.overloads[signature]
+
+    @global_compiler_lock
+    def _compile_for_args(self, *args: Any) -> Any:
+        """Numba calls this for argument types that it has not met, and then what it returns."""
+        if self.strided(args):
+            return self.on_copies
+        compiled, given = self._specialize(args), tuple(map(self.typeof_pyval, args))
+        if given not in self.overloads and given not in self._routed:
+            self._routed.add(given)
+            self._insert([kind._code for kind in given], compiled.entry_point, False)
+        return compiled.entry_point
+
+    def compile(self, signature: Any) -> Any:
+        """Many kernels are written for floats, and fail deep inside Numba on anything else."""
+        try:
+            return super().compile(signature)
+        except Exception as error:
+            kinds = sorted({str(kind.dtype) for kind in signature if isinstance(kind, types.Array)})
+            if all(kind.startswith("float") for kind in kinds):
+                raise
+            raise TypeError(
+                f"the kernel {self.__name__} has no version for {' and '.join(kinds)}: "
+                "convert the values with .float()"
+            ) from error
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    """Compile a loop on first use and keep it on disk."""
+    return Kernel(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function into each kernel that calls it."""
+    options = OPTIONS | {"forceinline": True, "pipeline_class": _HelperCompiler}
+    return numba.extending.register_jitable(**options)(function)
+
+
+class _KernelCompiler(compiler.Compiler):
+    """Builds a kernel's entry in place of the wrapper that Numba makes for callers in C."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        context = self.state.targetctx  # a copy, made for this compilation alone
+        context.create_cfunc_wrapper = functools.partial(emit_entry, context)
+
+
+class _HelperCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):
+    """A helper never runs on its own, so it needs neither optimizing nor machine code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy for the kernels
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
+def _traits(annotation: Any) -> tuple[str, ...]:
+    options = (annotation, *get_args(annotation))  # the second part looks into `Array | None`
+    return next((kind.__metadata__ for kind in options if hasattr(kind, "__metadata__")), ())
+
+
+def _native_type(value: Any, is_float: bool, traits: tuple[str, ...]) -> Any:
+    if value is None:
+        return types.none
+    if not traits:
+        return types.float64 if is_float else types.int64
+    if value.dtype == np.float16:
+        raise TypeError("this operation has no float16 version: convert with .float()")
+    if "written" in traits and not value.flags.writeable:
+        raise RuntimeError("cannot write to read-only or expanded memory: clone() it first")
+    layout = "C" if "contiguous" in traits else "A"
+    element = numba.from_dtype(value.dtype)
+    return types.Array(element, value.ndim, layout, readonly="written" not in traits)

@@ -1,0 +1,71 @@
+"""Arithmetic on single numbers, in forms that vectorize and keep float32 as float32."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, overload
+
+from tinyreg.jit.compiler import OPTIONS, helper
+
+
+@intrinsic
+def like(typing: Any, model: Any, value: Any) -> Any:
+    """`value` in the type of a number or of an array's elements. A bare 0.5 would be a float64."""
+    kind = getattr(model, "dtype", model)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, kind)
+
+    return kind(model, value), emit
+
+
+@intrinsic
+def add_in_any_order(typing: Any, total: Any, term: Any) -> Any:
+    """total + term, with leave to reorder the sum so that its loop vectorizes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc", "contract"))
+
+    return total(total, total), emit
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c, certain to be rounded only once."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(*args)
+
+    return a(a, a, a), emit
+
+
+@helper
+def share(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The bounds of one of `parts` even shares of `count` items."""
+    return count * part // parts, count * (part + 1) // parts
+
+
+def exp(x: Any) -> Any:
+    """e^x. In float32 a polynomial stands in for the C library, whose calls do not vectorize."""
+    return math.exp(x)
+
+
+@overload(exp, jit_options=OPTIONS | {"forceinline": True})
+def _choose_exp(x: Any) -> Any:
+    return _exp_float32 if x == types.float32 else exp
+
+
+def _exp_float32(x: Any) -> Any:
+    f = np.float32
+    bounded = min(x, f(89)) if x > f(-87) else f(-87)
+    # e^x = 2^n · e^r with |r| ≤ ln(2)/2. ln(2) comes in two parts, so that r is exact.
+    n = np.floor(bounded * f(1.4426950408889634) + f(0.5))
+    r = bounded - n * f(0.693359375) + n * f(2.1219444005469057e-4)
+    tail = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
+    series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * tail)))
+    extra = f(1) if n > 0 else f(0)  # 2^128 is no float32, but half of it is
+    power = np.int32((np.int32(n - extra) + 127) << 23).view(np.float32)
+    result = series * power * (f(1) + extra)
+    return result if x > f(-87) else (f(0) if x == x else x)

@@ -1,0 +1,67 @@
+"""Places in the order of elements, along the middle axis of three, which is never empty."""
+
+from typing import Any
+
+from tinyreg.jit.compiler import Array, Out, helper, kernel
+
+
+@helper
+def _first_extreme(line: Any, largest: bool) -> int:
+    best, place = line[0], 0
+    for j in range(len(line)):
+        if not (line[j] <= best if largest else line[j] >= best):
+            best, place = line[j], j
+            if best != best:
+                break
+    return place
+
+
+@kernel
+def find_extreme(x: Array, largest: int, out: Out) -> None:
+    """The place of the first largest or smallest element, or of the first NaN."""
+    for i in range(x.shape[0]):
+        for k in range(x.shape[2]):
+            line = x[i, :, k]
+            place = _first_extreme(line, True) if largest else _first_extreme(line, False)
+            out[i * x.shape[2] + k] = place
+
+
+@helper
+def _precedes(a: Any, b: Any, largest: int) -> bool:
+    high, low = (a, b) if largest else (b, a)
+    return not high <= low and low == low  # NaN is above every number
+
+
+@kernel
+def find_extremes(x: Array, largest: int, out: Out) -> None:
+    """The places of the few largest or smallest elements, by insertion. Ties stay in order."""
+    count = out.shape[1]
+    for i in range(x.shape[0]):
+        for k in range(x.shape[2]):
+            line, found = x[i, :, k], out[i, :, k]
+            last = line[0]
+            for j in range(len(line)):
+                if j < count or _precedes(line[j], last, largest):
+                    rank = min(j, count - 1)
+                    while rank and _precedes(line[j], line[found[rank - 1]], largest):
+                        found[rank] = found[rank - 1]
+                        rank -= 1
+                    found[rank] = j
+                    last = line[found[min(j, count - 1)]]
+
+
+@kernel
+def find_mode(x: Array, ordered: Array, out: Out) -> None:
+    """The last place of the smallest among the most frequent elements, given them in order too."""
+    for i in range(x.shape[0]):
+        for k in range(x.shape[2]):
+            line = ordered[i, :, k]
+            best, longest, run = line[0], 0, 0
+            for j in range(1, len(line)):
+                run = run + 1 if line[j] == line[j - 1] else 0
+                if run > longest:
+                    best, longest = line[j], run
+            place = len(line) - 1
+            while place and x[i, place, k] != best:
+                place -= 1
+            out[i, 0, k] = place

@@ -1,0 +1,37 @@
+"""Sums along rows and down columns."""
+
+from tinyreg.jit.compiler import Array, Out, kernel
+from tinyreg.jit.scalars import add_in_any_order, like
+
+
+@kernel
+def sum_rows(x: Array, squares: int, divisor: float, out: Out) -> None:
+    """The sums of a matrix's rows, or of their squares. Long ones lose little to rounding."""
+    for i in range(len(x)):
+        total = 0.0
+        for start in range(0, x.shape[1], 1024):
+            block, part = x[i, start : start + 1024], like(x, 0)
+            for j in range(len(block)):
+                part = add_in_any_order(part, block[j] * block[j] if squares else block[j])
+            total += part
+        out[i] = total / divisor
+
+
+@kernel
+def sum_columns(x: Array, squares: int, divisor: float, totals: Out, out: Out) -> None:
+    """`sum_rows` down the columns of matrices, each of which is flattened into a row of `x`.
+
+    They add up in `totals`, float64 for one or more rows: several narrow ones fill a vector.
+    """
+    width = out.shape[1]
+    for i in range(len(x)):
+        for k in range(len(totals)):
+            totals[k] = 0
+        for start in range(0, x.shape[1], len(totals)):
+            rows = x[i, start : start + len(totals)]
+            for k in range(len(rows)):
+                totals[k] += rows[k] * rows[k] if squares else rows[k]
+        for k in range(len(totals) - 1, width - 1, -1):
+            totals[k - width] += totals[k]
+        for k in range(width):
+            out[i, k] = totals[k] / divisor

@@ -1,0 +1,1 @@
+"""Losses, optimizers, regularizers and the bookkeeping of `fit`."""

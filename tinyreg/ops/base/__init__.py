@@ -1,0 +1,1 @@
+"""Making, converting and printing tensors, and their dtypes and gradients."""
