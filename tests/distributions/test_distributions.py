@@ -5,12 +5,11 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import tinyreg
+from tests.table.distributions import FAMILIES
 from tinyreg import distributions as D
 from tinyreg import tape
 from tinyreg.kernels.tensor import gamma_draws
 from tinyreg.ops.random.drawing import draw
-
-from .table.distributions import FAMILIES
 
 
 def build(name, T):

@@ -8,9 +8,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinyreg
+from tests.serialization.test_saving import through_file
 from tinyreg import optim, tape
-
-from .test_saving import through_file
 
 DECAY = {"weight_decay": 0.1, "maximize": True}
 RUNS = [

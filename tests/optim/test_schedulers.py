@@ -4,9 +4,8 @@ import torch
 from numpy.testing import assert_allclose
 
 import tinyreg
+from tests.serialization.test_saving import through_file
 from tinyreg.optim import lr_scheduler
-
-from .test_saving import through_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -24,10 +24,9 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 
 import tinyreg
+from tests.table.rows import LAYOUTS, laid_out
 from tinyreg import nn
 from tinyreg.serialization import container
-
-from .rows import LAYOUTS, laid_out
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

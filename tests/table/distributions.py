@@ -1,4 +1,4 @@
-from ..rows import Row, below, positive, probability, sized
+from tests.table.rows import Row, below, positive, probability, sized
 
 # How to build each from a number that is positive and one that is below 1, and how to make an
 # outcome from another of those.
