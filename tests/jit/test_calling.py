@@ -17,7 +17,7 @@ import tinyreg
 from tinyreg import nn, tape
 from tinyreg.jit import calling
 from tinyreg.jit.compiler import Array, Kernel, Out, Strided
-from tinyreg.tape.program import Stretch
+from tinyreg.tape.program import NativeCalls
 from tinyreg.tape.recorder import Call
 
 # For each letter: an annotation, how a kernel reads such an argument, and a value from a number.
@@ -55,7 +55,7 @@ def case(request):
 def test_a_row_delivers_any_arguments(case):
     kernel, args, expected = case
     args[-1][:] = 0
-    Stretch([Call(kernel, args)]).play(1)
+    NativeCalls([Call(kernel, args)]).play(1)
     assert_array_equal(args[-1], expected)
 
 
@@ -88,10 +88,10 @@ def test_a_row_reaches_a_kernel_that_has_microsofts_convention(case):
     assert count == 3  # the definition, and the calls from the entry and from Python
     machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
     with llvm.create_mcjit_compiler(llvm.parse_assembly(code), machine) as engine:
-        stretch = Stretch([Call(*case[:2])])
-        stretch.rows[calling.ENTRY] = engine.get_function_address(entry)
+        calls = NativeCalls([Call(*case[:2])])
+        calls.rows[calling.ENTRY] = engine.get_function_address(entry)
         args[-1][:] = 0
-        stretch.play(1)
+        calls.play(1)
     assert_array_equal(args[-1], expected)
 
 
@@ -105,7 +105,7 @@ def counted(ufunc, *operands):
         tape.add_to(after, one)
 
     recorded = tape.record(step)
-    assert [type(segment) for segment in recorded.segments] == [Stretch]
+    assert [type(segment) for segment in recorded.segments] == [NativeCalls]
     return step, recorded, lambda: (before.item(), after.item())
 
 

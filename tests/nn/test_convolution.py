@@ -223,7 +223,7 @@ def test_a_training_step_replays_without_python():
 
     (eager, step), (replayed, twin_step) = trainer(), trainer()
     recorded = tape.record(twin_step)
-    assert [type(segment) for segment in recorded.segments] == [tape.program.Stretch]
+    assert [type(segment) for segment in recorded.segments] == [tape.program.NativeCalls]
     recorded.play(2)
     for _ in range(3):
         step()

@@ -74,7 +74,7 @@ MODELS = {
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_layer_with_pytorchs_weights_gives_pytorchs_results(name, threads, monkeypatch):
-    monkeypatch.setattr(tape.team, "_count", threads)
+    monkeypatch.setattr(tape.thread_pool, "_count", threads)
     build, run = MODELS[name]
     torch.manual_seed(0)
     ours, theirs = build(nn), build(torch.nn)
@@ -201,7 +201,7 @@ def test_a_step_replays_without_python(name):
     run(tinyreg, layer)
     args, kwargs = calls[0]
     recorded = tape.record(lambda: _backward(layer.forward(*args, **kwargs), layer))
-    assert [type(segment) for segment in recorded.segments] == [tape.program.Stretch]
+    assert [type(segment) for segment in recorded.segments] == [tape.program.NativeCalls]
 
 
 def _backward(output, layer):

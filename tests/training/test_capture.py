@@ -20,7 +20,7 @@ from tinyreg import nn, optim, tape
 from tinyreg import regularizers as reg
 from tinyreg.optim import lr_scheduler
 from tinyreg.optim.optimizer import register_optimizer_step_pre_hook
-from tinyreg.training.capture import Repeater
+from tinyreg.training.capture import StepRunner
 
 
 def compare(make_model, make_options=lambda model: {}, capture=None):
@@ -321,8 +321,8 @@ def test_a_promised_step_follows_a_global_that_changes_between_epochs():
 
 
 def test_an_unchanged_step_is_recorded_once(monkeypatch):
-    records, record = [], Repeater._record
-    monkeypatch.setattr(Repeater, "_record", lambda *args: records.append(1) or record(*args))
+    records, record = [], StepRunner._record
+    monkeypatch.setattr(StepRunner, "_record", lambda *args: records.append(1) or record(*args))
     model = network(nn.BatchNorm1d(12))
     model.notes = types.SimpleNamespace(frame=np.ones(3), path=Path("."))
     options = scheduled(lambda o: lr_scheduler.LambdaLR(o, lambda epoch: 0.9**epoch))(model)

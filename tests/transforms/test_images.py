@@ -16,7 +16,7 @@ import tinyreg
 from tests.table.transforms import sample
 from tinyreg import tape
 from tinyreg import transforms as tr
-from tinyreg.tape.program import Stretch
+from tinyreg.tape.program import NativeCalls
 
 OF_SIGNALS = [
     tr.RandomShift(2),
@@ -80,7 +80,7 @@ class TestEveryTransform:
         eager = seeded(lambda: [transform.batch(x) for _ in range(2)])
         for a, b in zip(replays, eager, strict=True):
             assert_allclose(a.numpy(), b.numpy(), atol=1e-6)
-        assert [type(segment) for segment in recorded.segments] == [Stretch]
+        assert [type(segment) for segment in recorded.segments] == [NativeCalls]
 
     def test_treats_all_kinds_of_image_alike(self, transform):
         expected = seeded(transform, tr.PILToTensor()(PHOTO)).numpy()

@@ -176,7 +176,7 @@ class Hook:
 def read(tensor: Variable) -> np.ndarray:
     """A tensor's values, for Python to look at. No replay could follow what Python does next."""
     if tape.recorders:
-        tape.obstruct("reads a tensor's value")
+        tape.prevent_replay("reads a tensor's value")
     return tensor._array
 
 

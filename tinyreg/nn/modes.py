@@ -48,17 +48,17 @@ def start_training(model: Module, trained: Container[object]) -> None:
     A parameter is frozen unless it is among `trained`.
     """
     layers = list(model.modules())
-    resting = chosen = _chosen_for_evaluation(model, layers)
+    evaluating = chosen = _chosen_for_evaluation(model, layers)
     if any(layer._buffer_names for layer in layers):
-        resting = chosen | set(_frozen_norms(model, trained))
+        evaluating = chosen | set(_frozen_norms(model, trained))
     if overrides_train(layers):
         model.train()
-        for layer, training in [(m, m.training and m not in resting) for m in layers]:
+        for layer, training in [(m, m.training and m not in evaluating) for m in layers]:
             if layer.training != training:
                 layer.train(training)
-    else:  # a resting layer may be in use by another thread, so it must not wake even briefly
+    else:  # a evaluating layer may be in use by another thread, so it must not wake even briefly
         for layer in layers:
-            layer.__dict__["training"] = layer not in resting
+            layer.__dict__["training"] = layer not in evaluating
     _note_choices(layers, chosen)
 
 
@@ -102,7 +102,7 @@ def _chosen_for_evaluation(model: Module, layers: list[Module]) -> set[Module]:
             visit(layer, layer in chosen)
 
     # `model.eval()` alone says nothing about training. Followed by `model.head.train()`, it does.
-    visit(model, _was_set(model, False) and any(map(_was_woken, layers)))
+    visit(model, _was_set(model, False) and any(map(_was_set_to_train, layers)))
     return chosen
 
 
@@ -110,7 +110,7 @@ def _was_set(layer: Module, training: bool) -> bool:
     return layer._mode_set_by == "user" and layer.training == training
 
 
-def _was_woken(layer: Module) -> bool:
+def _was_set_to_train(layer: Module) -> bool:
     return _was_set(layer, True) and any(p.requires_grad for p in layer.parameters())
 
 

@@ -46,7 +46,7 @@ class IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
 
 
-class _Witness:
+class _VersionProxy:
     """Stands in for a parameter's version, and tells edits through a state dict from others."""
 
     __slots__ = ("own_edit", "version")
@@ -76,7 +76,7 @@ def save_own(module: Module, destination: Any, prefix: str, keep_vars: bool) -> 
     """Add this module's own entries to a state. A subclass may override it."""
     for name, value in _saved_tensors(module):
         if not flag(keep_vars, "keep_vars"):
-            value = wrap(value._array, None, _Witness(value._version))  # type: ignore[arg-type]
+            value = wrap(value._array, None, _VersionProxy(value._version))  # type: ignore[arg-type]
         destination[prefix + name] = value
     if hasattr(module, "get_extra_state"):
         destination[prefix + EXTRA] = module.get_extra_state()
@@ -156,7 +156,7 @@ def _match(
 
 def _store(found: list[Entry], assign: bool) -> None:
     tensors = [entry for entry in found if entry[2] != EXTRA]
-    _refuse_if_live([(vars(module)[name], value) for _, module, name, value in tensors])
+    _refuse_aliased_state([(vars(module)[name], value) for _, module, name, value in tensors])
     for _, module, name, value in found:
         if name == EXTRA:  # first, since only this can still fail
             module.set_extra_state(value)
@@ -181,7 +181,7 @@ def _awaits_shape(module: Module, tensor: Tensor) -> bool:
     return hasattr(module, "_lazy_arguments") and not tensor._array.size
 
 
-def _refuse_if_live(pairs: list[tuple[Tensor, Any]]) -> None:
+def _refuse_aliased_state(pairs: list[tuple[Tensor, Any]]) -> None:
     """Raise if the parameters would be loaded onto themselves, having moved on meanwhile."""
     moved: dict[Tensor, bool] = {}
     for target, value in pairs:
@@ -189,7 +189,7 @@ def _refuse_if_live(pairs: list[tuple[Tensor, Any]]) -> None:
             if value._array is not target._array:
                 return
             version = value._version
-            unseen = type(version) is _Witness and version.own_edit != version[0]
+            unseen = type(version) is _VersionProxy and version.own_edit != version[0]
             moved[target] = unseen and moved.get(target, True)  # a tied one has several entries
     if any(moved.values()):
         raise RuntimeError(

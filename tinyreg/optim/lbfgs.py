@@ -54,7 +54,7 @@ class LBFGS(Optimizer):
         """Minimize what `closure` returns, and return its first value."""
         if closure is None:
             raise TypeError("LBFGS evaluates the loss many times: call step(closure)")
-        tape.obstruct("uses LBFGS")
+        tape.prevent_replay("uses LBFGS")
         group = self.param_groups[0]
         state, tolerance = self.state[group["params"][0]], group["tolerance_change"]
         for name in ("n_iter", "func_evals"):

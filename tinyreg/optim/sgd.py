@@ -52,7 +52,7 @@ class SGD(FusedOptimizer):
         velocity, fresh = None, 0
         if group["momentum"]:
             if state.get("momentum_buffer") is None:
-                tape.obstruct("starts a momentum buffer")
+                tape.prevent_replay("starts a momentum buffer")
                 self._start_state(weight, state, group)
                 fresh = 1
             velocity = state["momentum_buffer"]._array

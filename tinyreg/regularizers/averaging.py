@@ -54,7 +54,7 @@ class _Average(Regularizer):
             array = tensor._array
             mean = means.get(name)
             if mean is None or mean.shape != array.shape:  # as lazy layers take shape
-                tape.obstruct("starts an average")
+                tape.prevent_replay("starts an average")
                 mean = means[name] = aligned_copy(array, array.dtype)._array
             tape.run(averages.follow, mass, array, mean)
 

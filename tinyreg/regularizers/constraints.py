@@ -68,7 +68,7 @@ class MaxSpectralNorm(_Bound):
             if weight in stepped:
                 shape, kind = (len(weight), math.prod(weight.shape[1:])), weight._array.dtype
                 if name not in site.state:
-                    tape.obstruct("starts a power iteration")
+                    tape.prevent_replay("starts a power iteration")
                     draw = randn(shape[1])._array.astype(kind)
                     site.state[name] = draw / np.linalg.norm(draw)
                 vectors = site.state[name], tape.empty(shape[1:], kind)

@@ -13,9 +13,9 @@ from tinyreg.autograd import enable_grad, no_grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.layers.normalization import Normalization
+from tinyreg.nn.locking import ModelLock
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.modes import evaluation_mode
-from tinyreg.nn.turns import turn
 from tinyreg.nn.utils.reparametrize import settled_spectral_norms
 from tinyreg.ops.base.creation import as_tensor
 from tinyreg.ops.random import streams
@@ -71,7 +71,7 @@ def monte_carlo(
         if follows_schedule(noise):
             raise ValueError(f"{noise} follows a schedule: give it the number to predict with")
     seed = streams.current.generator.draw_seed() if seed is None else seed
-    with turn(model, waking=True), evaluation_mode(model), contextlib.ExitStack() as stack:
+    with ModelLock(model, waking=True), evaluation_mode(model), contextlib.ExitStack() as stack:
         input = _as_input(model, x)
         stack.enter_context(settled_spectral_norms(model))
         stack.enter_context(_undone(model, parameters=True))
@@ -115,7 +115,7 @@ def subnetworks(
             f"not {target}: for a larger one, use monte_carlo"
         )
     masks = np.array(list(itertools.product((0, 1), repeat=units)), model_dtype(model))
-    with turn(model), evaluation_mode(model):
+    with ModelLock(model), evaluation_mode(model):
         input, outputs = _as_input(model, x), []
         for mask in masks / (1 - p) if scaled else masks:
             with target.register_forward_pre_hook(lambda _, args, m=mask: args[0] * wrap(m)):

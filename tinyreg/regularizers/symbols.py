@@ -46,7 +46,7 @@ class Symbols:
             self._listening = self.listened = True
             return run(input)
         except ExactRead:
-            tape.obstruct("looks for the symbols in its input")
+            tape.prevent_replay("looks for the symbols in its input")
             for array, values in saved:
                 if array.flags.writeable:
                     array[...] = values

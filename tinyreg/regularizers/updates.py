@@ -161,7 +161,7 @@ class Updates:
         note = functools.partial(self._note_left_out, other, shared)
         if not sites:
             return _ahead_of_update(note, args, kwargs) if shared else None
-        tape.obstruct("takes a step of a second optimizer")
+        tape.prevent_replay("takes a step of a second optimizer")
         if not shared and not self._others.get(other):
             # The two steps update one part each, and an average must count them as one.
             sites = [site for site in sites if site.stepped]

@@ -19,5 +19,5 @@ from tinyreg.tape.primitives import (
     run,
 )
 from tinyreg.tape.program import Tape, record
-from tinyreg.tape.recorder import CaptureError, aligned_empty, obstruct, recorders, recording
-from tinyreg.tape.team import WORK_WORTH_SHARING, get_num_threads, set_num_threads
+from tinyreg.tape.recorder import CaptureError, aligned_empty, prevent_replay, recorders, recording
+from tinyreg.tape.thread_pool import WORK_WORTH_SHARING, get_num_threads, set_num_threads

@@ -21,8 +21,8 @@ from tinyreg.jit.calling import (
 from tinyreg.jit.compiler import Array, Kernel, Out, helper, kernel
 from tinyreg.jit.vectors import advance, pointer, scratch
 
-# The board on which one thread at a time offers the parts of a call to the others.
-BUSY, ROW, UNCLAIMED, UNFINISHED, FAILURES, BOARD_SIZE = range(6)
+# The job on which one thread at a time offers the parts of a call to the others.
+BUSY, ROW, UNCLAIMED, UNFINISHED, FAILURES, JOB_SIZE = range(6)
 
 
 def _releasing_the_gil(function: Any) -> Kernel:
@@ -30,52 +30,52 @@ def _releasing_the_gil(function: Any) -> Kernel:
 
 
 @helper
-def work_on_one_part(board: Any) -> bool:
-    left = atomic_read(board, UNCLAIMED)
+def work_on_one_part(job: Any) -> bool:
+    left = atomic_read(job, UNCLAIMED)
     if left == 0:
         return False
-    if atomic_replace(board, UNCLAIMED, left, left - 1):
-        atomic_add(board, FAILURES, call_row(words_at(board[ROW]), left - 1) != 0)
-        atomic_add(board, UNFINISHED, -1)
+    if atomic_replace(job, UNCLAIMED, left, left - 1):
+        atomic_add(job, FAILURES, call_row(words_at(job[ROW]), left - 1) != 0)
+        atomic_add(job, UNFINISHED, -1)
     return True
 
 
 @helper
-def wait_briefly(board: Any, cell: int, value: int) -> None:
+def wait_briefly(job: Any, cell: int, value: int) -> None:
     """Spin for a microsecond or two while a cell keeps its value, then offer the core to others."""
     for _ in range(4000):
-        if atomic_read(board, cell) != value:
+        if atomic_read(job, cell) != value:
             return
     yield_core()
 
 
 @helper
-def call_in_parts(row: Any, board: Any) -> int:
+def call_in_parts(row: Any, job: Any) -> int:
     """The caller takes every part that nobody else does, so it never waits for a sleeper."""
-    shared = atomic_replace(board, BUSY, 0, 1)
+    shared = atomic_replace(job, BUSY, 0, 1)
     if not shared:
-        board = scratch(board, 64)
-        board[UNCLAIMED] = 0
+        job = scratch(job, 64)
+        job[UNCLAIMED] = 0
     others = row[PARTS] - 1
-    board[ROW], board[UNFINISHED], board[FAILURES] = address_of(row), others, 0
-    atomic_add(board, UNCLAIMED, others)
+    job[ROW], job[UNFINISHED], job[FAILURES] = address_of(row), others, 0
+    atomic_add(job, UNCLAIMED, others)
     failures: int = call_row(row, others) != 0  # always the same part, whose data is in this cache
-    while atomic_read(board, UNFINISHED):
-        if not work_on_one_part(board):
-            wait_briefly(board, UNFINISHED, max(atomic_read(board, UNFINISHED), 1))
-    failures += board[FAILURES]
-    atomic_add(board, BUSY, -int(shared))
+    while atomic_read(job, UNFINISHED):
+        if not work_on_one_part(job):
+            wait_briefly(job, UNFINISHED, max(atomic_read(job, UNFINISHED), 1))
+    failures += job[FAILURES]
+    atomic_add(job, BUSY, -int(shared))
     return failures
 
 
 @_releasing_the_gil
-def play(rows: Array, times: int, board: Out, failed: Out) -> None:
+def play(rows: Array, times: int, job: Out, failed: Out) -> None:
     """Call each row in turn, `times` over. Stop at one that raises, and note its number."""
     for _ in range(times):
         position = number = 0
         while position < rows.size:
             row = advance(pointer(rows), position)
-            status = call_in_parts(row, pointer(board)) if row[PARTS] > 1 else call_row(row, 0)
+            status = call_in_parts(row, pointer(job)) if row[PARTS] > 1 else call_row(row, 0)
             if status:
                 pass_on_error(status == PYTHON_ERROR)
                 failed[0] = number
@@ -85,12 +85,12 @@ def play(rows: Array, times: int, board: Out, failed: Out) -> None:
 
 
 @_releasing_the_gil
-def assist(board: Out, patience: int) -> None:
-    """Work on offered parts until `patience` waits in a row bring none."""
+def work_until_idle(job: Out, idle_waits: int) -> None:
+    """Work on offered parts until `idle_waits` waits in a row bring none."""
     idle = 0
-    while idle < patience:
-        wait_briefly(pointer(board), UNCLAIMED, 0)
-        idle = 0 if work_on_one_part(pointer(board)) else idle + 1
+    while idle < idle_waits:
+        wait_briefly(pointer(job), UNCLAIMED, 0)
+        idle = 0 if work_on_one_part(pointer(job)) else idle + 1
 
 
 @kernel
@@ -108,7 +108,7 @@ def strided_loop(
     context: int,
     extra: int,
     prepare: int,
-    error_cell: int,
+    exception_index: int,
     strides: Array,
     sizes: Array,
     a: int,
@@ -119,7 +119,7 @@ def strided_loop(
 
     `a`, `b` and `c` are the addresses of its operands, and `strides` has a row of three per axis.
     `prepare` is a C function to call first, or 0. A loop may set an exception and still report
-    success, so the word `error_cell` of the thread's state is read after each call.
+    success, so the word `exception_index` of the thread's state is read after each call.
     """
     if prepare:
         call_c(prepare, ())
@@ -129,13 +129,13 @@ def strided_loop(
     for axis in range(sizes.size):
         index[axis] = 0
     steps = address_of(pointer(strides))
-    lent = scratch(sizes, 24)  # SciPy's loops advance the pointers that they are given
-    arguments = (context, address_of(lent), address_of(pointer(sizes)), steps, extra)
+    copies = scratch(sizes, 24)  # SciPy's loops advance the pointers that they are given
+    arguments = (context, address_of(copies), address_of(pointer(sizes)), steps, extra)
     while True:
-        lent[0], lent[1], lent[2] = operands[0], operands[1], operands[2]
+        copies[0], copies[1], copies[2] = operands[0], operands[1], operands[2]
         status = call_c(loop, arguments)
         if address_of(state):  # a daemon thread has none once Python has shut down
-            pass_on_error(state[error_cell] != 0)
+            pass_on_error(state[exception_index] != 0)
         if status:
             raise RuntimeError("a NumPy loop failed")
         axis = 1

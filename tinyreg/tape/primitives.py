@@ -13,9 +13,9 @@ import numpy as np
 
 from tinyreg.jit.compiler import Kernel
 from tinyreg.kernels.tensor.copying import convert, fill
-from tinyreg.tape import team, ufuncs
-from tinyreg.tape.program import Stretch
-from tinyreg.tape.recorder import Call, Recorder, obstruct, recorders, recording
+from tinyreg.tape import thread_pool, ufuncs
+from tinyreg.tape.program import NativeCalls
+from tinyreg.tape.recorder import Call, Recorder, prevent_replay, recorders, recording
 
 # Overflow and NaN are silent, as in PyTorch. Entering a context costs a tenth of `np.errstate`.
 _QUIET = contextvars.Context()
@@ -41,7 +41,7 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 def run(kernel: Kernel, *args: Any) -> None:
     """Call a kernel. It gets contiguous copies of any strided arrays that it cannot take."""
     if recorders and recording():
-        _run_carefully(kernel, 1, *args)
+        _run_slow_path(kernel, 1, *args)
     else:
         kernel(*args)
 
@@ -52,19 +52,19 @@ def in_parts(kernel: Kernel, work: int) -> Callable[..., bool | None]:
     `work` is its cost in multiply-adds of a matrix product. The caller returns a true value if it
     used several parts.
     """
-    if work < team.WORK_WORTH_SHARING and not recorders:
+    if work < thread_pool.WORK_WORTH_SHARING and not recorders:
         return kernel.whole
-    parts = team.parts_for(work)
-    return functools.partial(_run_carefully, kernel, parts, 0, parts)
+    parts = thread_pool.parts_for(work)
+    return functools.partial(_run_slow_path, kernel, parts, 0, parts)
 
 
-def _run_carefully(kernel: Kernel, parts: int, *args: Any) -> bool:
+def _run_slow_path(kernel: Kernel, parts: int, *args: Any) -> bool:
     """The slow way to call a kernel: recorded, shared between threads, or on strided arrays."""
     recorder, strided = recording(), kernel.strided(args)
     dense = tuple(copy(arg) if i in strided else arg for i, arg in enumerate(args))
-    call = Call(kernel, _with_numbers(recorder, kernel, dense), parts)
+    call = Call(kernel, _unwrap_scalars(recorder, kernel, dense), parts)
     if parts > 1:
-        Stretch([call]).play(1)
+        NativeCalls([call]).play(1)
     else:
         kernel(*dense)
     if recorder:
@@ -75,10 +75,10 @@ def _run_carefully(kernel: Kernel, parts: int, *args: Any) -> bool:
     return parts > 1
 
 
-Kernel.on_copies = lambda kernel, *args: _run_carefully(kernel, 1, *args)
+Kernel.on_copies = lambda kernel, *args: _run_slow_path(kernel, 1, *args)
 
 
-def _with_numbers(
+def _unwrap_scalars(
     recorder: Recorder | None, kernel: Kernel, args: tuple[Any, ...]
 ) -> tuple[Any, ...]:
     """Ops hand NumPy's scalars on as 0-d arrays, which a row would encode by their addresses."""
@@ -86,7 +86,7 @@ def _with_numbers(
     for position, arg in enumerate(args):
         if type(arg) is np.ndarray and not kernel.traits[position]:
             if recorder and recorder.buffer_of(arg):
-                obstruct("uses a computed tensor as a setting")
+                prevent_replay("uses a computed tensor as a setting")
             plain[position] = arg.item()
     return tuple(plain)
 

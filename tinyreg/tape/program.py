@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from tinyreg.jit.compiler import Kernel
-from tinyreg.tape import player, team
+from tinyreg.tape import player, thread_pool
 from tinyreg.tape.recorder import (
     Buffer,
     Call,
@@ -24,7 +24,7 @@ from tinyreg.tape.recorder import (
 )
 
 
-class Stretch:
+class NativeCalls:
     """Kernel calls in a row, which play without Python."""
 
     def __init__(self, calls: list[Call]) -> None:
@@ -35,9 +35,9 @@ class Stretch:
 
     def play(self, times: int) -> None:
         if self.parts > 1:
-            team.wake(self.parts - 1)
+            thread_pool.wake(self.parts - 1)
         try:
-            player.play(self.rows, times, team.board, self.failed)
+            player.play(self.rows, times, thread_pool.job, self.failed)
         except ValueError as error:  # from a ufunc's loop: see `primitives.apply`
             raise RuntimeError(str(error)) from None
         if self.failed[0] >= 0:
@@ -73,10 +73,10 @@ class Tape:
     """A recorded step."""
 
     def __init__(self, calls: list[Call]) -> None:
-        self.segments: list[Stretch | PythonCall] = []
+        self.segments: list[NativeCalls | PythonCall] = []
         for native, group in itertools.groupby(calls, _is_native):
             if native:
-                self.segments.append(Stretch(list(group)))
+                self.segments.append(NativeCalls(list(group)))
             else:
                 self.segments += map(PythonCall, group)
 
@@ -107,7 +107,7 @@ def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
         gc.collect()
         if _escaped(recorder.buffers):
             return "the step keeps one of its tensors, which a replay would overwrite"
-    return Tape(_place(recorder.calls))
+    return Tape(_assign_memory(recorder.calls))
 
 
 def _is_native(call: Call) -> bool:
@@ -118,7 +118,7 @@ def _escaped(buffers: list[Buffer]) -> bool:
     return any(buffer.owner() is not None for buffer in buffers)
 
 
-def _place(calls: list[Call]) -> list[Call]:
+def _assign_memory(calls: list[Call]) -> list[Call]:
     """Give each buffer memory, preferably some that is just out of use and so still in cache."""
     memory: dict[Buffer, np.ndarray] = {}
     spare: dict[int, list[np.ndarray]] = defaultdict(list)

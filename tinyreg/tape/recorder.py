@@ -93,7 +93,7 @@ def recording() -> Recorder | None:
     return recorders.get(get_ident())
 
 
-def obstruct(reason: str) -> None:
+def prevent_replay(reason: str) -> None:
     """Report something that a replay would get wrong, such as a value read into Python."""
     if recorder := recording():
         if recorder.strict:

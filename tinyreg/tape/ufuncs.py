@@ -33,7 +33,7 @@ def _float_flag_clearer() -> int:
 
 
 @functools.cache
-def _error_cell() -> int:
+def _exception_index() -> int:
     """Which word of a thread's state holds its exception. That varies with Python's version.
 
     `PyErr_Occurred` would need the GIL, so a replay would wait for other threads after each loop.
@@ -112,7 +112,7 @@ def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:
         else:
             sizes, strides = [*sizes, size], [*strides, steps]
     geometry = np.array(strides, np.int64), np.array(sizes, np.int64)
-    arguments = (*loop.addresses, _error_cell(), *geometry, *operands, *padding)
+    arguments = (*loop.addresses, _exception_index(), *geometry, *operands, *padding)
     recorder.log(Call(strided_loop, arguments))
 
 

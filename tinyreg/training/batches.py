@@ -14,7 +14,7 @@ from tinyreg.kernels.tensor.lookups import take_rows
 from tinyreg.kernels.tensor.random import permutation
 from tinyreg.ops.random.streams import Generator, drawing_from
 from tinyreg.training.arrays import Converter, Table
-from tinyreg.training.capture import Repeater
+from tinyreg.training.capture import StepRunner
 from tinyreg.training.sparse import SparseRows
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
 
@@ -56,13 +56,13 @@ class Rows:
         self.shuffle = shuffle
         self._use_order(self.order[:0])
 
-    def run(self, step: Step, repeater: Repeater) -> None:
+    def run(self, step: Step, runner: StepRunner) -> None:
         if self.shuffle:
             self.shuffle()
         elif self._dense and self.size >= len(self.order):
-            return repeater.run(self.size, 1, _on_copies, step, self.arrays)
+            return runner.run(self.size, 1, _on_copies, step, self.arrays)
         for size, times in self.runs:
-            repeater.run(size, times, self._gather, step, size)
+            runner.run(size, times, self._gather, step, size)
 
     def _gather(self, step: Step, size: int) -> None:
         rows = tape.empty((size,), np.int64)
@@ -92,19 +92,19 @@ class Stream:
         self.batches, self.convert, self.generator = batches, convert, generator
         self._fixed: dict[Any, list[np.ndarray]] = {}
 
-    def run(self, step: Step, repeater: Repeater) -> None:
+    def run(self, step: Step, runner: StepRunner) -> None:
         empty = True
         for batch in self._drawn() if self.generator else self.batches:
             arrays, empty = self.convert(batch), False
             key = tuple([(array.shape, array.dtype) for array in arrays])
-            repeater.refresh()
-            if key not in self._fixed and len(self._fixed) >= repeater.MAX_TAPES:
-                repeater.run(None, 1, _on_copies, step, arrays)
+            runner.refresh()
+            if key not in self._fixed and len(self._fixed) >= runner.MAX_TAPES:
+                runner.run(None, 1, _on_copies, step, arrays)
                 continue
             fixed = self._fixed.get(key) or self._fixed.setdefault(key, [a.copy() for a in arrays])
             for target, array in zip(fixed, arrays, strict=True):
                 target[...] = array
-            repeater.run(key, 1, _on_copies, step, fixed)
+            runner.run(key, 1, _on_copies, step, fixed)
         if empty:
             raise ValueError(NO_BATCHES)
 
@@ -137,7 +137,7 @@ def source(
     """The batches of a pair (x, y), a data set, a loader or any iterable of pairs."""
     if is_pair(data):
         arrays = converter.pair(data[0], data[1], name, keep_sparse=True)
-        rows = Rows(arrays, batch_size or roomy_batch(arrays[0]), smallest)
+        rows = Rows(arrays, batch_size or evaluation_batch_size(arrays[0]), smallest)
         if shuffle and generator:
             order = rows.order
             rows.shuffle = lambda: permutation(generator.state, order)
@@ -189,7 +189,7 @@ def _has_two(data: Any) -> bool:
     return isinstance(data, (tuple, list)) and len(data) == 2
 
 
-def roomy_batch(inputs: Table) -> int:
+def evaluation_batch_size(inputs: Table) -> int:
     """A batch size for evaluation: large enough to hide overhead, small enough for the cache."""
     width = math.prod(inputs.shape[1:])
     fewest = min(max(2**22 // width, 2), 32)  # under 32 only where those would take much memory

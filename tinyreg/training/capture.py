@@ -20,7 +20,7 @@ _PLAIN = {dict, list, tuple}
 _WRAPPERS = (functools.partial, MethodType, staticmethod)  # what they hold decides
 
 
-class Repeater:
+class StepRunner:
     """Runs a step eagerly at first, then records it, then replays it.
 
     `participants` are the model, loss, optimizer and regularizers whose code the step runs.

@@ -11,11 +11,11 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.training.running_totals import append
 from tinyreg.nn import Module
+from tinyreg.nn.locking import ModelLock
 from tinyreg.nn.modes import evaluation_mode
-from tinyreg.nn.turns import turn
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import Rows, Stream, batched, is_batch, roomy_batch, source
-from tinyreg.training.capture import Repeater
+from tinyreg.training.batches import Rows, Stream, batched, evaluation_batch_size, is_batch, source
+from tinyreg.training.capture import StepRunner
 from tinyreg.training.scoring import Scorer
 from tinyreg.utils.data import DataLoader, Dataset
 
@@ -40,7 +40,7 @@ def evaluate(
     `data` is as for `fit`. A metric is called once, as `f(output, target)` on the whole set.
     """
     size = positive("batch_size", batch_size)
-    with turn(model), evaluation_mode(model):
+    with ModelLock(model), evaluation_mode(model):
         batches = source(data, Converter(model, loss), "evaluation", size)
         return Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)()
 
@@ -50,11 +50,11 @@ def predict(
     model: Module, x: Any, *, batch_size: int | None = None, capture: bool | None = None
 ) -> Tensor:
     """The model's outputs in evaluation mode, for rows `x` or for a loader's batches."""
-    with turn(model), evaluation_mode(model):
+    with ModelLock(model), evaluation_mode(model):
         batches = _input_batches(x, Converter(model), positive("batch_size", batch_size))
         outputs = Collector(batches)
-        repeater = Repeater(capture if outputs.replayable else False, [model], WORTH_RECORDING)
-        batches.run(lambda input: outputs.add(model(input)), repeater)
+        runner = StepRunner(capture if outputs.replayable else False, [model], WORTH_RECORDING)
+        batches.run(lambda input: outputs.add(model(input)), runner)
     return outputs.take()
 
 
@@ -67,7 +67,7 @@ def _input_batches(x: Any, converter: Converter, size: int | None) -> Rows | Str
     if type(x) is tuple and is_batch(x):
         raise TypeError("predict takes the inputs alone, not a pair (x, y)")
     inputs = converter.inputs(x, keep_sparse=True)
-    return Rows([inputs], size or roomy_batch(inputs), smallest=2)
+    return Rows([inputs], size or evaluation_batch_size(inputs), smallest=2)
 
 
 class Evaluation:
@@ -91,10 +91,10 @@ class Evaluation:
         if metrics:
             self.outputs, self.targets = Collector(batches), Collector(batches)
         replayable = not metrics or self.outputs.replayable
-        self.repeater = Repeater(capture if replayable else False, [model, loss], warm_up)
+        self.runner = StepRunner(capture if replayable else False, [model, loss], warm_up)
 
     def __call__(self) -> dict[str, float]:
-        self.batches.run(self._step, self.repeater)
+        self.batches.run(self._step, self.runner)
         loss, _, accuracy = self.scorer.collect()
         scores = {"loss": loss} if accuracy is None else {"loss": loss, "accuracy": accuracy}
         if self.metrics:

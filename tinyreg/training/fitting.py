@@ -10,8 +10,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad
 from tinyreg.nn import Module
 from tinyreg.nn.layers.batch_norm import BatchNorm
+from tinyreg.nn.locking import ModelLock
 from tinyreg.nn.modes import end_training
-from tinyreg.nn.turns import turn
 from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Attachment
@@ -105,7 +105,7 @@ def fit(
         }
         identity = Identity(both | settings, streams.current.generator)
         run.checkpoint = Checkpoint(checkpoint, both | parts, identity)
-    with turn(model, training=True), contextlib.ExitStack() as afterwards:
+    with ModelLock(model, training=True), contextlib.ExitStack() as afterwards:
         afterwards.callback(end_training, model)
         if run.checkpoint:
             run.set_modes()  # they are part of what makes it this run

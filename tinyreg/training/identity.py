@@ -14,7 +14,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.ops.random.drawing import is_unseeded_draw
-from tinyreg.training.fleeting import describe_fleeting
+from tinyreg.training.volatile import describe_volatile
 
 # A run as a checkpoint stores it: `facts` about its settings, and summaries of its `weights`.
 Record = dict[str, Any]
@@ -48,7 +48,7 @@ class Identity:
         roots = {k: v for k, v in self.settings.items() if with_data or k not in DATA}
         facts = reach.facts(
             roots,
-            instead=lambda value: described.get(id(value)) or describe_fleeting(value),
+            instead=lambda value: described.get(id(value)) or describe_volatile(value),
             skip=lambda value: ("_mode_set_by", "_loaded") if isinstance(value, Module) else (),
         )
         return {
@@ -75,7 +75,7 @@ class Identity:
                 continue  # an option that one release has, and another has not
             if name.startswith("model.") and name.endswith(".values") and old != later:
                 continue  # a tensor that the model keeps from one pass to the next
-            yield _sentence(name, old, fact)
+            yield _describe_change(name, old, fact)
         reseeded = first.get("manual_seed", self.manual_seed) != self.manual_seed
         other_start = list(self._other_weights(now, first, last, reseeded))
         if reseeded and (other_start or self.settings["seed"] is None):
@@ -123,7 +123,7 @@ def _shape_of(tensor: Tensor) -> str:
     return f"<{tensor._array.dtype} of shape {tensor._array.shape}>"
 
 
-def _sentence(name: str, old: str, new: str) -> str:
+def _describe_change(name: str, old: str, new: str) -> str:
     if "compiles it" in name or (", using (" in old and ", using (" in new):
         return f"the code of {name.partition(' (')[0]} was different"
     if ", digest" in old and old.partition(", digest")[0] == new.partition(", digest")[0]:

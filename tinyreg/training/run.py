@@ -12,7 +12,7 @@ from tinyreg.optim.fused import FusedOptimizer
 from tinyreg.regularizers import Attachment
 from tinyreg.regularizers.stopping import NEVER_FINITE
 from tinyreg.training.batches import Rows, Stream
-from tinyreg.training.capture import Repeater, foreign_code
+from tinyreg.training.capture import StepRunner, foreign_code
 from tinyreg.training.checkpoints import Checkpoint
 from tinyreg.training.evaluation import Evaluation, Metrics
 from tinyreg.training.history import History
@@ -47,15 +47,15 @@ class Run:
         sets = {"training": batches} | scored
         self.scorer = Scorer(loss, sets)
         active.line_up = self.scorer.line_up
-        self.repeater = Repeater(capture, [model, loss, active.optimizer, *recipe])
-        self.repeater.refresh = functools.partial(self._refresh, True)
+        self.runner = StepRunner(capture, [model, loss, active.optimizer, *recipe])
+        self.runner.refresh = functools.partial(self._refresh, True)
         self.evaluations = {
             prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
             for prefix, data in scored.items()
         }
         # Code of the user's that runs between epochs may change anything.
-        self.watchful = bool(metrics) or any(isinstance(s, Stream) for s in sets.values())
-        self.watchful |= any(foreign_code(recipe))
+        self.runs_user_code = bool(metrics) or any(isinstance(s, Stream) for s in sets.values())
+        self.runs_user_code |= any(foreign_code(recipe))
 
     def schedule(self, scheduler: Any, step: str | None) -> None:
         if step not in (None, "epoch", "batch") or (step and scheduler is None):
@@ -70,7 +70,7 @@ class Run:
             )
         self.scheduler = scheduler
         foreign = any(foreign_code([scheduler]))
-        self.watchful |= foreign
+        self.runs_user_code |= foreign
         if step == "batch" or (cyclic and step is None):
             self.scheduler = None
 
@@ -78,7 +78,7 @@ class Run:
                 scheduler.step()
                 self._refresh(foreign)
 
-            self.repeater.after_each = after_batch
+            self.runner.after_each = after_batch
 
     def train(self, epochs: int, progress: bool | None) -> None:
         history, active = self.history, self.active
@@ -103,9 +103,9 @@ class Run:
         finally:
             for site in active.sites:
                 history.kept_epoch = site.state.get("best_epoch", history.kept_epoch)
-            history.captured = bool(self.repeater.tapes)
+            history.captured = bool(self.runner.tapes)
             if not history.captured:
-                history.capture_obstacle = self.repeater.obstacle or "the run was too short"
+                history.capture_obstacle = self.runner.obstacle or "the run was too short"
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": dict(self.history), "stopped": self.stopped}
@@ -120,12 +120,12 @@ class Run:
 
     def _epoch(self) -> dict[str, float]:
         self.active.start_epoch()
-        if self.watchful:
+        if self.runs_user_code:
             self.set_modes()
-        if self.watchful or self.scheduler is not None:
-            self._refresh(self.watchful)
+        if self.runs_user_code or self.scheduler is not None:
+            self._refresh(self.runs_user_code)
         rate = float(self.active.optimizer.param_groups[0].get("lr", math.nan))
-        self.batches.run(self._step, self.repeater)
+        self.batches.run(self._step, self.runner)
         loss, penalty, _ = self.scorer.collect()
         if not math.isfinite(loss + penalty):
             raise DivergenceError(
@@ -136,8 +136,8 @@ class Run:
         if self.evaluations:
             with self.active.evaluating():
                 for prefix, evaluation in self.evaluations.items():
-                    if self.watchful:
-                        evaluation.repeater.check()
+                    if self.runs_user_code:
+                        evaluation.runner.check()
                     for name, value in evaluation().items():
                         row.setdefault(f"{prefix}_{name}", value)
             self.active.optimizer.zero_grad()  # a model or metric may have run a backward pass
@@ -148,13 +148,13 @@ class Run:
         """Tell the tapes of everything that Python may have changed since the last step."""
         optimizer = self.active.optimizer
         if isinstance(optimizer, FusedOptimizer):
-            if optimizer.refresh() and self.repeater.tapes:
-                self.repeater.start_over()
+            if optimizer.refresh() and self.runner.tapes:
+                self.runner.start_over()
         else:
             check = True  # its learning rate is part of the recording
         self.active.refresh()
         if check:
-            self.repeater.check()
+            self.runner.check()
 
     def _step(self, input: Tensor, target: Tensor) -> None:
         active, optimizer = self.active, self.active.optimizer

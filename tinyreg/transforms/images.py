@@ -23,7 +23,7 @@ def is_pillow(image: Any) -> bool:
 
 def from_array(array: np.ndarray) -> Tensor:
     """A tensor with a copy of an array, which may be read-only or in another byte order."""
-    tape.obstruct("transforms a NumPy array or a Pillow image")
+    tape.prevent_replay("transforms a NumPy array or a Pillow image")
     if array.dtype == np.bool_:  # Pillow's true is the byte 255
         array = array.view(np.uint8) != 0
     return wrap(np.array(array, array.dtype.newbyteorder("="), order="C"))

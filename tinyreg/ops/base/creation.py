@@ -80,7 +80,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     dtypes.supported(ndarray.dtype)
     if not ndarray.flags.aligned:
         raise ValueError("the array's elements are not aligned in memory: pass array.copy()")
-    tape.obstruct("makes a tensor from a NumPy array")
+    tape.prevent_replay("makes a tensor from a NumPy array")
     return wrap(np.asarray(ndarray).view())
 
 

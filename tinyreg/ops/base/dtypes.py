@@ -208,7 +208,7 @@ def operand(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
-        tape.obstruct("computes with a NumPy array")
+        tape.prevent_replay("computes with a NumPy array")
         return wrap(np.array(value, supported(value.dtype)))
     return value if isinstance(value, int | float) else require_tensor(value)
 

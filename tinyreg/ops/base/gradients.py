@@ -74,7 +74,7 @@ def set_data(self: Tensor, value: Tensor) -> None:
     if self._node is not None and array.dtype.kind != "f":
         raise RuntimeError(f"a tensor that requires gradients cannot hold {value.dtype}")
     if tape.recorders:
-        tape.obstruct("replaces a tensor's .data")
+        tape.prevent_replay("replaces a tensor's .data")
     changed = (array.shape, array.dtype) != (self._array.shape, self._array.dtype)
     self._array, self._view = array, None
     if changed and type(self._node) is Leaf:  # graphs built before keep the old one

@@ -36,7 +36,7 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from a seed."""
-        tape.obstruct("seeds a generator")
+        tape.prevent_replay("seeds a generator")
         self._seed = operator.index(seed)
         vars(self).pop("unseeded", None)
         self.state[0] = _hashed(self._seed)
@@ -53,13 +53,13 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """The stream's position and seed, as bytes for `set_state`."""
-        tape.obstruct("reads a generator's state")
+        tape.prevent_replay("reads a generator's state")
         words = [int(self.state[0]) % 2**64, self._seed % 2**64]
         return wrap(np.array(words, np.uint64).view(np.uint8))
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Return to a position that `get_state` gave."""
-        tape.obstruct("sets a generator's state")
+        tape.prevent_replay("sets a generator's state")
         array = require_tensor(new_state)._array
         if array.dtype != np.uint8 or array.shape != (16,):
             raise RuntimeError(

@@ -95,7 +95,7 @@ class DataLoader(Generic[Example]):
         return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        tape.obstruct("iterates over a DataLoader")
+        tape.prevent_replay("iterates over a DataLoader")
         dataset, collate = self.dataset, self.collate_fn
         if isinstance(dataset, IterableDataset):
             for examples in dataset if self.batch_sampler is None else self.batch_sampler:

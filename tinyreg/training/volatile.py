@@ -10,10 +10,10 @@ import numpy as np
 from tinyreg.ops.random import streams
 
 _IMPORTED = time.time()
-_HEAD_START = 600  # seconds by which a script's first lines may come before that
+_BEFORE_IMPORT = 600  # seconds by which a script's first lines may come before that
 
 
-def describe_fleeting(value: Any) -> str | None:
+def describe_volatile(value: Any) -> str | None:
     """What does stay the same about such a value, or None for any other value."""
     if _is_clock_reading(value):
         return "a time"
@@ -38,4 +38,4 @@ def _is_clock_reading(value: Any) -> bool:
             ages.append(time.perf_counter() - value)
     else:
         return False
-    return any(0 <= age < time.time() - _IMPORTED + _HEAD_START for age in ages)
+    return any(0 <= age < time.time() - _IMPORTED + _BEFORE_IMPORT for age in ages)

@@ -9,11 +9,11 @@ from tinyreg.reach import is_ours
 
 _lock = threading.Lock()
 _changed = threading.Condition(_lock)
-_turns: list["turn"] = []
-_waiting: list["turn"] = []
+_held: list["ModelLock"] = []
+_waiting: list["ModelLock"] = []
 
 
-class turn:
+class ModelLock:
     """The use of a model's layers by one thread. It waits for other threads' turns to end.
 
     A turn for `training` is too long to wait for, so a thread that meets one raises. `waking` says
@@ -26,24 +26,24 @@ class turn:
 
     def __enter__(self) -> None:
         with _lock:
-            if _turns or _waiting:
+            if _held or _waiting:
                 _waiting.append(self)
                 try:
                     _changed.wait_for(self._may_begin)
                 finally:
                     _waiting.remove(self)
                     _changed.notify_all()
-            _turns.append(self)
+            _held.append(self)
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
-            _turns.remove(self)
+            _held.remove(self)
             if _waiting:
                 _changed.notify_all()
 
     def _may_begin(self) -> bool:
-        ahead = [other for other in _turns if other.thread != self.thread]
-        if len(ahead) == len(_turns):  # inside another turn, the queue may be waiting for us
+        ahead = [other for other in _held if other.thread != self.thread]
+        if len(ahead) == len(_held):  # inside another turn, the queue may be waiting for us
             ahead += _waiting[: _waiting.index(self)]
         layers, free = _layers(self.model) if ahead else set(), True
         for other in ahead:
@@ -85,7 +85,7 @@ def _changes_in_training(layer: Module, waking: bool) -> bool:
 def _forget_other_threads() -> None:
     global _lock, _changed
     _changed = threading.Condition(_lock := threading.Lock())
-    _turns[:] = [turn for turn in _turns if turn.thread == threading.get_ident()]
+    _held[:] = [lock for lock in _held if lock.thread == threading.get_ident()]
     _waiting.clear()
 
 

@@ -12,10 +12,10 @@ from tinyreg.tape import player
 
 WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs more than it saves
 WORK_WORTH_SHARING = 2 * WORK_PER_PART
-PATIENCE = 3000  # brief waits, a few milliseconds in all, before a helper sleeps
+IDLE_WAITS = 3000  # brief waits, a few milliseconds in all, before a helper sleeps
 
-board = np.zeros(player.BOARD_SIZE, np.int64)
-_helpers: list[tuple[threading.Event, int]] = []
+job = np.zeros(player.JOB_SIZE, np.int64)
+_workers: list[tuple[threading.Event, int]] = []
 
 
 def _default_count() -> int:
@@ -46,17 +46,19 @@ def parts_for(work: int) -> int:
 
 
 def wake(count: int) -> None:
-    """Have `count` helpers watch the board."""
-    while len(_helpers) < count:
-        player.assist(board, 0)  # compiled here, a fork never catches a helper holding Numba's lock
-        alarm = threading.Event()
-        thread = threading.Thread(target=_assist, args=(alarm,), name="tinyreg", daemon=True)
+    """Have `count` helpers watch the job."""
+    while len(_workers) < count:
+        player.work_until_idle(
+            job, 0
+        )  # compiled here, a fork never catches a helper holding Numba's lock
+        wake_up = threading.Event()
+        thread = threading.Thread(target=_worker_loop, args=(wake_up,), name="tinyreg", daemon=True)
         thread.start()
-        _helpers.append((alarm, thread.native_id or 0))
-    for alarm, thread_id in _helpers[:count]:
-        if not alarm.is_set():
+        _workers.append((wake_up, thread.native_id or 0))
+    for wake_up, thread_id in _workers[:count]:
+        if not wake_up.is_set():
             _keep_off_this_core(thread_id)
-            alarm.set()
+            wake_up.set()
 
 
 def _keep_off_this_core(thread_id: int) -> None:
@@ -67,16 +69,16 @@ def _keep_off_this_core(thread_id: int) -> None:
             os.sched_setaffinity(thread_id, others)
 
 
-def _assist(alarm: threading.Event) -> None:
-    while alarm.wait():
-        player.assist(board, PATIENCE)
-        alarm.clear()
+def _worker_loop(wake_up: threading.Event) -> None:
+    while wake_up.wait():
+        player.work_until_idle(job, IDLE_WAITS)
+        wake_up.clear()
 
 
-def _forget_helpers() -> None:
-    _helpers.clear()
-    board[:] = 0
+def _forget_workers() -> None:
+    _workers.clear()
+    job[:] = 0
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_helpers)
+    os.register_at_fork(after_in_child=_forget_workers)
