@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, dataclass_transform
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.regularizers.settings import Settings
-from tinyreg.regularizers.sums import total
 
 if TYPE_CHECKING:
     from tinyreg.optim.optimizer import StepSize
@@ -158,7 +157,8 @@ class Compose(Regularizer):
 
     def __call__(self, model: Module) -> Tensor:
         """The sum of the parts, if each is a weight penalty."""
-        return total([part(model) for part in self.parts] or [super().__call__(model)])
+        first, *others = [part(model) for part in self.parts] or [super().__call__(model)]
+        return sum(others, first)
 
     def __repr__(self) -> str:
         return f"Compose({', '.join(map(repr, self.parts))})"

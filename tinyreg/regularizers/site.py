@@ -21,8 +21,8 @@ from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.selectors import Selector
 
 if TYPE_CHECKING:
-    from tinyreg.regularizers.attachment import Attachment
-    from tinyreg.regularizers.symbols import Symbols
+    from tinyreg.regularizers.runtime.attachment import Attachment
+    from tinyreg.regularizers.runtime.symbols import Symbols
 
 Watcher = Callable[..., Any] | None
 

@@ -12,8 +12,8 @@ from tinyreg import optim, transforms
 from tinyreg import regularizers as reg
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
-from tinyreg.regularizers.noise import WEIGHTED
-from tinyreg.regularizers.symbols import Symbols
+from tinyreg.regularizers.catalogue.dropout import WEIGHTED
+from tinyreg.regularizers.runtime.symbols import Symbols
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.runner import Runner
 from tinyreg.selection.trials import build

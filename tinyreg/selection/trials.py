@@ -16,7 +16,7 @@ from tinyreg.ops.base import dtypes
 from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer, lr_scheduler
 from tinyreg.regularizers import Regularizer
-from tinyreg.regularizers.stopping import NEVER_FINITE
+from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.folds import Fold
 from tinyreg.training import DivergenceError, History, fit, predict

@@ -10,7 +10,7 @@ from tinyreg.nn.modes import start_training
 from tinyreg.optim import LBFGS, lr_scheduler
 from tinyreg.optim.fused import FusedOptimizer
 from tinyreg.regularizers import Attachment
-from tinyreg.regularizers.stopping import NEVER_FINITE
+from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
 from tinyreg.training.batches import Rows, Stream
 from tinyreg.training.capture import StepRunner, foreign_code
 from tinyreg.training.checkpoints import Checkpoint

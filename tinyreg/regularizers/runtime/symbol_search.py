@@ -15,7 +15,7 @@ from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops.base import exact_reads
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import snapshots
-from tinyreg.regularizers.origins import leaves_behind
+from tinyreg.regularizers.runtime.origins import leaves_behind
 
 
 class Layout(NamedTuple):

@@ -20,9 +20,9 @@ from tinyreg.nn.utils.reparametrize import settled_spectral_norms
 from tinyreg.ops.base.creation import as_tensor
 from tinyreg.ops.random import streams
 from tinyreg.optim import SGD
-from tinyreg.regularizers.attachment import attach
-from tinyreg.regularizers.noise import WEIGHTED, Dropout
+from tinyreg.regularizers.catalogue.dropout import WEIGHTED, Dropout
 from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
+from tinyreg.regularizers.runtime.attachment import attach
 from tinyreg.regularizers.selectors import select_layers
 from tinyreg.regularizers.settings import follows_schedule
 

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
-from tinyreg.regularizers.noise import WEIGHTED
-from tinyreg.regularizers.origins import Origins
-from tinyreg.regularizers.penalties import checked_value
+from tinyreg.regularizers.catalogue.dropout import WEIGHTED
+from tinyreg.regularizers.catalogue.penalties import checked_value
+from tinyreg.regularizers.catalogue.sums import power_sum, total
 from tinyreg.regularizers.protocol import InactiveError, Pass, Regularizer, leading
+from tinyreg.regularizers.runtime.origins import Origins
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
-from tinyreg.regularizers.sums import power_sum, total
 
 
 class _Record(Origins):

@@ -11,7 +11,7 @@ from tinyreg.kernels.training import shrinkage, weight_groups
 from tinyreg.nn.layers.embedding import Table
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops.random.tensors import randn
-from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
+from tinyreg.regularizers.catalogue.groups import edit_as, grouped_shape, owners
 from tinyreg.regularizers.protocol import Regularizer
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength, UpTo

@@ -19,8 +19,8 @@ from tinyreg.ops.random import streams
 from tinyreg.ops.random.tensors import randint, randn
 from tinyreg.optim import SGD
 from tinyreg.regularizers import snapshots
-from tinyreg.regularizers.attachment import Attachment, attach
 from tinyreg.regularizers.protocol import Criterion, flatten, leading
+from tinyreg.regularizers.runtime.attachment import Attachment, attach
 
 NUDGE = 1e-6
 

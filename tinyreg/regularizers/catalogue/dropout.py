@@ -1,36 +1,23 @@
-"""Noise on inputs, activations and weights."""
+"""Dropout of values, channels, weights and blocks."""
 
-import math
 from dataclasses import KW_ONLY, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.autograd.op import op
-from tinyreg.kernels.training.noise import add_normal
 from tinyreg.nn import Linear, Module
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.ops.layers.dropout import _dropout
-from tinyreg.regularizers.batches import require_floats
-from tinyreg.regularizers.origins import Origins
-from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
+from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.runtime.origins import Origins
 from tinyreg.regularizers.selectors import Selector
-from tinyreg.regularizers.settings import Strength, require_choice
+from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
 
 WEIGHTED = (Linear, Convolution)
-
-
-def _noisy_forward(x: np.ndarray, state: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    out = tape.empty(x.shape, x.dtype)
-    tape.run(add_normal, state, deviation, tape.reshape(x, (-1,)), out.reshape(-1))
-    return out
-
-
-_noisy = op(_noisy_forward, lambda g: g, name="gaussian_noise", native=True)
 
 
 def _mask(site: Site, rate: np.ndarray, shape: tuple[int, ...], like: Tensor) -> Tensor:
@@ -105,51 +92,6 @@ class DropConnect(Regularizer):
 
     def weight(self, site: Site, weight: Tensor) -> Tensor:
         return _dropout(weight, site.generator.state, site.levels["p"].array)
-
-
-class GaussianNoise(Regularizer):
-    """Adds normal noise of deviation `std`, drawn afresh for each step.
-
-    where="inputs": to the batch. For a linear model this is `L2(std²)` on average (Bishop, 1995).
-    where="activations": to what enters each linear or convolution layer, but the model's input.
-    where="weights": to the weights, for the forward and backward pass only.
-    """
-
-    std: Strength
-    where: Literal["inputs", "activations", "weights"] = "inputs"
-    on: Selector = field(default=None, kw_only=True)
-    strengths: ClassVar = {"std": math.inf}
-    _STAGES: ClassVar = {"inputs": "batch", "activations": "layer_input", "weights": "weight"}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice(self, "where", *self._STAGES)
-        if self.where == "inputs" and self.on is not None:
-            raise ValueError('on= picks layers or weights: add where="activations" or "weights"')
-
-    def acts_at(self, stage: str) -> bool:
-        unused = stage in self._STAGES.values() and stage != self._STAGES[self.where]
-        return super().acts_at(stage) and not unused
-
-    def start(self, site: Site) -> None:
-        if self.where == "weights":
-            site.select_weights(self.on)
-        elif self.where == "activations":
-            site.derived = Origins(site)
-            site.select_layers(self.on, WEIGHTED)
-
-    def batch(self, site: Site, batch: Batch) -> Batch:
-        require_floats(self, batch.input, 'use where="activations"')
-        return batch._replace(input=self._added(site, batch.input))
-
-    def weight(self, site: Site, weight: Tensor) -> Tensor:
-        return self._added(site, weight)
-
-    def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
-        return None if site.derived.is_input(layer, input) else self._added(site, input)
-
-    def _added(self, site: Site, tensor: Tensor) -> Tensor:
-        return _noisy(tensor, site.generator.state, site.levels["std"].array)
 
 
 class StochasticDepth(Regularizer):

@@ -17,12 +17,12 @@ from tinyreg.nn.members import model_dtype
 from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops.random import streams
 from tinyreg.reach import is_ours
-from tinyreg.regularizers import sums
+from tinyreg.regularizers.catalogue import sums
 from tinyreg.regularizers.protocol import Batch, Criterion, Pass
-from tinyreg.regularizers.symbols import Symbols, guarding_marks
+from tinyreg.regularizers.runtime.symbols import Symbols, guarding_marks
 
 if TYPE_CHECKING:
-    from tinyreg.regularizers.attachment import Attachment
+    from tinyreg.regularizers.runtime.attachment import Attachment
 
 
 class Passes:

@@ -9,8 +9,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels.training import shrinkage, weight_groups
 from tinyreg.optim.optimizer import StepSize
-from tinyreg.regularizers.layouts import edit_as, grouped_shape, owners
-from tinyreg.regularizers.penalties import OnWeights
+from tinyreg.regularizers.catalogue.groups import edit_as, grouped_shape, owners
+from tinyreg.regularizers.catalogue.penalties import OnWeights
 from tinyreg.regularizers.settings import require_choice
 from tinyreg.regularizers.site import Site
 

@@ -13,12 +13,12 @@ from tinyreg.nn.modes import evaluation_mode
 from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import snapshots
-from tinyreg.regularizers.hooks import ModelHooks
-from tinyreg.regularizers.passes import Passes
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Pass, flatten
+from tinyreg.regularizers.runtime.hooks import ModelHooks
+from tinyreg.regularizers.runtime.passes import Passes
+from tinyreg.regularizers.runtime.stages import Stages
+from tinyreg.regularizers.runtime.updates import Updates
 from tinyreg.regularizers.site import make_sites
-from tinyreg.regularizers.stages import Stages
-from tinyreg.regularizers.updates import Updates
 
 _attached: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 _reminders: weakref.WeakKeyDictionary[Optimizer, Hook] = weakref.WeakKeyDictionary()

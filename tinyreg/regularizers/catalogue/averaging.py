@@ -15,10 +15,10 @@ from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.parameter import aligned_copy
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.runtime.updates import NO_EPOCHS
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength, require_count
 from tinyreg.regularizers.site import Site, held_by
-from tinyreg.regularizers.updates import NO_EPOCHS
 
 STORED_ROWS, STORED_VALUES = 1024, 2**22  # the most of the inputs to keep for batch norm
 

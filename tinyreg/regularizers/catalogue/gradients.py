@@ -11,12 +11,12 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
-from tinyreg.regularizers.batches import blend, require_floats
+from tinyreg.regularizers.catalogue.batches import blend, require_floats
+from tinyreg.regularizers.catalogue.sums import power_sum
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
-from tinyreg.regularizers.sums import power_sum
 
 # The value of one tensor with the gradient of another.
 _valued = op(lambda descended, shown: shown, lambda g: g, name="sam", native=True)

@@ -9,11 +9,11 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.nn.parameter import NOT_YET, is_lazy
+from tinyreg.regularizers.catalogue.sums import off_orthogonal, power_sum, total
 from tinyreg.regularizers.protocol import InactiveError, Pass, Regularizer
 from tinyreg.regularizers.selectors import Selector, select_weights
 from tinyreg.regularizers.settings import Strength, follows_schedule
 from tinyreg.regularizers.site import Site
-from tinyreg.regularizers.sums import off_orthogonal, power_sum, total
 
 
 def checked_value(penalty: Any, tensor: Tensor) -> Tensor:

@@ -16,13 +16,13 @@ from tinyreg.nn import functional as F
 from tinyreg.nn.tasks import option_of, task_of
 from tinyreg.ops.base import exact_reads
 from tinyreg.ops.elementwise.choices import where
-from tinyreg.regularizers.batches import blend
+from tinyreg.regularizers.catalogue.batches import blend
+from tinyreg.regularizers.catalogue.sums import total
 from tinyreg.regularizers.protocol import Criterion, InactiveError, Pass, Regularizer, leading
-from tinyreg.regularizers.reading import constant_of
+from tinyreg.regularizers.runtime.symbol_search import constant_of
+from tinyreg.regularizers.runtime.symbols import ExactRead
 from tinyreg.regularizers.settings import Strength, UpTo, require_count
 from tinyreg.regularizers.site import Site
-from tinyreg.regularizers.sums import total
-from tinyreg.regularizers.symbols import ExactRead
 
 _CROSS_ENTROPY = (F.cross_entropy, CrossEntropyLoss.forward)
 _LOG_LOSSES = (*_CROSS_ENTROPY, F.nll_loss, NLLLoss)

@@ -14,7 +14,7 @@ from tinyreg.ops.base import exact_reads
 from tinyreg.ops.elementwise.choices import where
 from tinyreg.ops.random.streams import Generator
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Regularizer
-from tinyreg.regularizers.reading import Layout, constant_of, find_layout, is_float
+from tinyreg.regularizers.runtime.symbol_search import Layout, constant_of, find_layout, is_float
 
 
 class ExactRead(BaseException):

@@ -11,14 +11,14 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, Node
 from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
-from tinyreg.regularizers.origins import Origins, leaves_behind, products_behind
-from tinyreg.regularizers.outline import Outline
 from tinyreg.regularizers.protocol import InactiveError
+from tinyreg.regularizers.runtime.origins import Origins, leaves_behind, products_behind
+from tinyreg.regularizers.runtime.outline import Outline
+from tinyreg.regularizers.runtime.symbols import Symbols
 from tinyreg.regularizers.site import Site, Watcher, held_by
-from tinyreg.regularizers.symbols import Symbols
 
 if TYPE_CHECKING:
-    from tinyreg.regularizers.attachment import Attachment
+    from tinyreg.regularizers.runtime.attachment import Attachment
 
 
 class Transient(functools.partial[Any]):

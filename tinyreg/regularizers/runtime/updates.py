@@ -20,7 +20,7 @@ from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.site import Site, held_by
 
 if TYPE_CHECKING:
-    from tinyreg.regularizers.attachment import Attachment
+    from tinyreg.regularizers.runtime.attachment import Attachment
 
 PASS_STAGES = ("targets", "batch", "weight", "objective")  # only `Attachment.loss` runs these
 STEP_STAGES = ("before_step", "proximal_step", "after_step")

@@ -1,0 +1,1 @@
+"""What runs a recipe. Start reading at `attachment.py`."""

@@ -1,0 +1,1 @@
+"""Functions that test, convert and sample regularizers."""
