@@ -13,9 +13,9 @@ import tinyreg
 
 PACKAGE = Path(tinyreg.__file__).parent
 # From the top down: each may import only those after it.
-LAYERS = """__main__ __init__ compat sklearn selection training regularizers transforms optim nn
-utils distributions serialization _tensor linalg ops autograd reach tape kernels jit
-_flags""".split()  # noqa: SIM905
+LAYERS = """__main__ __init__ compat sklearn selection training regularizers transforms optim func
+nn utils distributions serialization testing special random autograd.functional _tensor linalg
+ops autograd reach tape kernels jit _absent _flags""".split()  # noqa: SIM905
 
 
 def imports(node):
@@ -29,13 +29,18 @@ def imports(node):
             yield from imports(child)
 
 
+def depth(module):
+    """The position in LAYERS of the innermost package or file that holds a module."""
+    holders = [layer for layer in LAYERS if f"{module}.".startswith(f"tinyreg.{layer}.")]
+    return LAYERS.index(max(holders, key=len))
+
+
 def test_imports_point_down():
     wrong = []
     for path in PACKAGE.rglob("*.py"):
-        allowed = LAYERS[LAYERS.index(path.relative_to(PACKAGE).parts[0].removesuffix(".py")) :]
+        own = depth(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
         for name in imports(ast.parse(path.read_text(encoding="utf-8"))):
-            top, layer, *_ = [*name.split("."), ""]
-            if top == "torch" or (top == "tinyreg" and layer and layer not in allowed):
+            if name.split(".")[0] == "torch" or (name.startswith("tinyreg.") and depth(name) < own):
                 wrong.append(f"{path.relative_to(PACKAGE)} imports {name}")
     assert not wrong
 

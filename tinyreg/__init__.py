@@ -1,10 +1,27 @@
 """A small, fast autograd framework whose regularizers are composable modules."""
 
-from tinyreg import autograd, distributions, linalg, nn, optim, regularizers, transforms, utils
+from tinyreg import (
+    _absent,
+    autograd,
+    distributions,
+    func,
+    linalg,
+    nn,
+    optim,
+    random,
+    regularizers,
+    special,
+    testing,
+    transforms,
+    utils,
+)
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from tinyreg.compat import names as _names
+from tinyreg.autograd import functional as _functional  # `autograd` cannot: this needs the ops
+from tinyreg.compat import pickles as _pickles
+from tinyreg.compat.spellings import *
 from tinyreg.compat.stubs import *
+from tinyreg.func import vmap
 from tinyreg.linalg import det, logdet, matrix_power, slogdet
 from tinyreg.linalg import inv as inverse
 from tinyreg.linalg import pinv as pinverse
@@ -19,4 +36,6 @@ from tinyreg.training import DivergenceError, History, evaluate, fit, predict
 
 __version__ = "0.3.0"
 
-_names.complete()
+_pickles.follow_moves()
+
+_absent.explain(__name__)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tinyreg import _absent
 from tinyreg._flags import checks_flags
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops.base import dtypes
@@ -240,3 +241,6 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross product along `dim`."""
     return contractions.cross(input, other, dim)
+
+
+_absent.explain(__name__)

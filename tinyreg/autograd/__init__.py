@@ -1,5 +1,8 @@
 """The graph, the engine that walks it, and the ways to extend and check it."""
 
+from typing import TYPE_CHECKING
+
+from tinyreg import _absent
 from tinyreg.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from tinyreg.autograd.engine import backward, grad
 from tinyreg.autograd.function import Function
@@ -10,3 +13,9 @@ from tinyreg.autograd.modes import (
     no_grad,
     set_grad_enabled,
 )
+from tinyreg.autograd.stubs import Variable, detect_anomaly, set_detect_anomaly
+
+if TYPE_CHECKING:  # it needs the ops, so `tinyreg` imports it after them
+    from tinyreg.autograd import functional
+
+_absent.explain(__name__, file_per_class=True)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from tinyreg.autograd.graph import (
     tick,
     wrap,
 )
-from tinyreg.autograd.modes import mode, no_grad
+from tinyreg.autograd.modes import is_grad_enabled, mode, no_grad
 from tinyreg.autograd.views import View, as_view, node_of
 
 if TYPE_CHECKING:
@@ -133,6 +134,18 @@ class Function:
             results[position] = joined
         context._time, context._dirty = tick(), ()
         return tuple(results) if isinstance(output, tuple) else results[0]
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a `Function.backward` that has no derivative. It refuses `create_graph=True`."""
+
+    @functools.wraps(backward)
+    def guarded(*args: Any) -> Any:
+        if is_grad_enabled():
+            raise RuntimeError(f"{backward.__qualname__} is marked as once_differentiable")
+        return backward(*args)
+
+    return guarded
 
 
 def _by_position(forward: Any, takes_context: bool, args: Any, kwargs: Any) -> tuple[Any, ...]:

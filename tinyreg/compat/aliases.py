@@ -10,12 +10,13 @@ from types import ModuleType
 from typing import Any
 
 import tinyreg
-from tinyreg.compat import names, stubs, vision
+from tinyreg import _absent
+from tinyreg.compat import stubs, vision
 
 PYTORCH_VERSION = "2.13.0"  # the release whose behaviour tinyreg follows
 
 # Scripts import these for a path that they seldom take. The import works, and any use raises.
-_HOLLOW = {
+_IMPORT_ONLY = {
     "torch.hub": (),
     "torch.nn.parallel": ("DistributedDataParallel",),
     "torch.onnx": (),
@@ -33,6 +34,7 @@ def install() -> None:
         raise RuntimeError("PyTorch is loaded already, so tinyreg cannot take its name")
     sys.meta_path.insert(0, _Aliases)
     tinyreg.__version__ = Version(f"{PYTORCH_VERSION}+tinyreg.{tinyreg.__version__}")
+    vars(tinyreg.transforms).update(vision.TRANSFORMS_SUBMODULES)
     # `from torch import *` must leave out modules, or `torch.random` would hide `random`.
     members = vars(tinyreg)
     members["__all__"] = [
@@ -72,15 +74,15 @@ def _resolve(name: str) -> ModuleType:
         return found
     if found is None and importlib.util.find_spec(own := f"{parent.__name__}.{child}"):
         return importlib.import_module(own)
-    if name in _HOLLOW:
-        classes = {kind: _refusing(f"{name}.{kind}") for kind in _HOLLOW[name]}
-        return names.explain_absences(stubs.namespace(name.partition(".")[2], **classes))
-    raise ModuleNotFoundError(names.absence(name), name=name)
+    if name in _IMPORT_ONLY:
+        classes = {kind: _refusing(f"{name}.{kind}") for kind in _IMPORT_ONLY[name]}
+        return stubs.stub_module(name.partition(".")[2], **classes)
+    raise ModuleNotFoundError(_absent.message(name), name=name)
 
 
 def _refusing(name: str) -> type:
     def refuse(*args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError(names.absence(name))
+        raise NotImplementedError(_absent.message(name))
 
     return type(name.rpartition(".")[2], (), {"__init__": refuse})
 

@@ -2,11 +2,11 @@
 
 import contextlib
 import sys
-import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
+from tinyreg import _absent
 from tinyreg._tensor import Tensor
 from tinyreg.compat.precision import GradScaler, autocast, bfloat16, cuda_autocast
 
@@ -38,15 +38,14 @@ __all__ = [
     "xpu",
 ]
 
-NAMESPACES: list[Any] = []
 _settings: dict[str, Any] = {"deterministic": False, "precision": "highest", "interop": 1}
 
 
-def namespace(name: str, **members: Any) -> Any:
-    """An importable module `tinyreg.<name>` that holds `members`."""
+def stub_module(name: str, **members: Any) -> Any:
+    """A stub for one of PyTorch's modules, importable as `tinyreg.<name>`."""
     module = sys.modules[f"tinyreg.{name}"] = ModuleType(f"tinyreg.{name}")
     vars(module).update(members)
-    NAMESPACES.append(module)
+    _absent.explain(module.__name__)
     return module
 
 
@@ -116,52 +115,23 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
     return False
 
 
-def set_detect_anomaly(mode: bool, check_nan: bool = True) -> Any:
-    """Warn that there is no such check. Works as a call and as a `with` block."""
-    if mode and check_nan:
-        message = "tinyreg has no anomaly detection: look for NaN with Tensor.register_hook"
-        warnings.warn(message, stacklevel=2)
-    return contextlib.nullcontext()
-
-
-def detect_anomaly(check_nan: bool = True) -> Any:
-    """`set_detect_anomaly(True)`."""
-    return set_detect_anomaly(True, check_nan)
-
-
-class _AnyTensor(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor)
-
-
-class Variable(metaclass=_AnyTensor):
-    """The old way to say `data.detach().requires_grad_(requires_grad)`."""
-
-    def __new__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Any:
-        if not isinstance(data, Tensor):
-            raise TypeError(f"Variable takes a Tensor, not {type(data).__name__}")
-        if volatile:
-            warnings.warn("volatile has no effect: use `with torch.no_grad():`", stacklevel=2)
-        return data.detach().requires_grad_(requires_grad)
-
-
 def _absent_device(name: str, **members: Any) -> Any:
     idle = ("empty_cache", "manual_seed", "manual_seed_all", "seed", "seed_all", "synchronize")
     members |= dict.fromkeys(idle, _always(None))
-    return namespace(name, is_available=_always(False), device_count=_always(0), **members)
+    return stub_module(name, is_available=_always(False), device_count=_always(0), **members)
 
 
 def _absent_backend(name: str, **members: Any) -> Any:
     no = _always(False)
-    return namespace(f"backends.{name}", is_available=no, is_built=no, **members)
+    return stub_module(f"backends.{name}", is_available=no, is_built=no, **members)
 
 
-amp = namespace("amp", autocast=autocast, GradScaler=GradScaler)
+amp = stub_module("amp", autocast=autocast, GradScaler=GradScaler)
 accelerator = _absent_device("accelerator", current_accelerator=_always(None))
 mps, xpu = _absent_device("mps"), _absent_device("xpu")
 cuda = _absent_device(
     "cuda",
-    amp=namespace("cuda.amp", autocast=cuda_autocast, GradScaler=GradScaler),
+    amp=stub_module("cuda.amp", autocast=cuda_autocast, GradScaler=GradScaler),
     get_rng_state_all=lambda: [],
     **dict.fromkeys(("is_initialized", "is_bf16_supported"), _always(False)),
     **dict.fromkeys(("set_rng_state_all", "reset_peak_memory_stats"), _always(None)),
@@ -170,12 +140,12 @@ cuda = _absent_device(
     **dict.fromkeys(("current_device", "set_device", "FloatTensor", "LongTensor"), _no_gpu),
     **dict.fromkeys(("get_device_name", "get_device_properties", "get_device_capability"), _no_gpu),
 )
-cpu = namespace(
+cpu = stub_module(
     "cpu", is_available=_always(True), device_count=_always(1), synchronize=_always(None)
 )
-backends = namespace(
+backends = stub_module(
     "backends",
-    cuda=_absent_backend("cuda", matmul=namespace("backends.cuda.matmul", allow_tf32=False)),
+    cuda=_absent_backend("cuda", matmul=stub_module("backends.cuda.matmul", allow_tf32=False)),
     cudnn=_absent_backend(
         "cudnn",
         allow_tf32=True,
@@ -188,11 +158,11 @@ backends = namespace(
     mkldnn=_absent_backend("mkldnn", enabled=True),
     mps=_absent_backend("mps"),
 )
-distributed = namespace("distributed", is_available=_always(False), is_initialized=_always(False))
-compiler = namespace("compiler", compile=compile, disable=compile, is_compiling=_always(False))
-jit = namespace(
+distributed = stub_module("distributed", is_available=_always(False), is_initialized=_always(False))
+compiler = stub_module("compiler", compile=compile, disable=compile, is_compiling=_always(False))
+jit = stub_module(
     "jit",
     **dict.fromkeys(("script", "export", "ignore", "unused"), compile),
     **dict.fromkeys(("is_scripting", "is_tracing"), _always(False)),
 )
-version = namespace("version", cuda=None, hip=None)
+version = stub_module("version", cuda=None, hip=None)

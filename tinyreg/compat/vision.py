@@ -28,4 +28,7 @@ class _Absent(ModuleType):
 
 torchvision = _Absent("torchvision")
 vars(torchvision)["transforms"] = transforms
-vars(transforms).update(v2=transforms, functional=_Absent("torchvision.transforms.functional"))
+TRANSFORMS_SUBMODULES = {
+    "v2": transforms,
+    "functional": _Absent("torchvision.transforms.functional"),
+}

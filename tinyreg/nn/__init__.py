@@ -1,5 +1,6 @@
 """Modules, layers and losses."""
 
+from tinyreg import _absent
 from tinyreg.nn import functional, init, parameter, utils
 from tinyreg.nn.layers.activations import *
 from tinyreg.nn.layers.attention import *
@@ -19,3 +20,8 @@ from tinyreg.nn.layers.transformer import *
 from tinyreg.nn.layers.transformer_layers import *
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Buffer, Parameter, UninitializedParameter
+
+# isort: split
+from tinyreg.nn import modules  # last, since it repeats the names above
+
+_absent.explain(__name__)

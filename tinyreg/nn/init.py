@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _absent, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.nn.parameter import NOT_YET, is_lazy
@@ -189,3 +189,5 @@ def sparse_(
 constant, uniform, normal, orthogonal = constant_, uniform_, normal_, orthogonal_
 xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
 kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_
+
+_absent.explain(__name__)

@@ -1,5 +1,6 @@
 """Augmentation of images, signals and text. The image transforms have torchvision's names."""
 
+from tinyreg import _absent
 from tinyreg.transforms.base import *
 from tinyreg.transforms.boxes import *
 from tinyreg.transforms.containers import *
@@ -11,3 +12,5 @@ from tinyreg.transforms.text import *
 from tinyreg.transforms.values import *
 from tinyreg.transforms.warps import *
 from tinyreg.transforms.windows import *
+
+_absent.explain(__name__)

@@ -1,3 +1,6 @@
 """Datasets and loaders, under PyTorch's path."""
 
-from tinyreg.utils import data
+from tinyreg import _absent
+from tinyreg.utils import checkpoint, data
+
+_absent.explain(__name__)

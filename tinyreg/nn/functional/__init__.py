@@ -1,5 +1,6 @@
 """Layers and losses as plain functions."""
 
+from tinyreg import _absent
 from tinyreg.nn.functional.activations import *
 from tinyreg.nn.functional.attention import *
 from tinyreg.nn.functional.axiswise import *
@@ -17,3 +18,5 @@ from tinyreg.nn.functional.shuffles import *
 from tinyreg.nn.functional.spatial import *
 from tinyreg.nn.functional.vectors import *
 from tinyreg.ops.layers.linear import linear
+
+_absent.explain(__name__)

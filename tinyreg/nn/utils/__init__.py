@@ -1,5 +1,6 @@
 """Tools for a model's parameters and gradients."""
 
+from tinyreg import _absent
 from tinyreg.nn.utils import parametrizations, parametrize, prune, rnn
 from tinyreg.nn.utils.clip_grad import (
     clip_grad_norm_,
@@ -16,3 +17,5 @@ from tinyreg.nn.utils.reparametrize import (
 )
 
 clip_grad_norm = clip_grad_norm_  # the name in many published scripts
+
+_absent.explain(__name__)

@@ -1,5 +1,6 @@
 """Weight and spectral normalization as parametrizations."""
 
+from tinyreg import _absent
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.nn.utils.parametrize import register_parametrization
@@ -56,3 +57,6 @@ def spectral_norm(
     dim = output_dim(module, dim, n_power_iterations)
     norm = _SpectralNorm(getattr(module, name), n_power_iterations, dim, eps)
     return register_parametrization(module, name, norm)
+
+
+_absent.explain(__name__)

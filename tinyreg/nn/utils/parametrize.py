@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from tinyreg import _absent
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import no_grad
@@ -109,3 +110,6 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
         module.__class__ = type(module).__bases__[0]
     _register(module, tensor_name, tensor)
     return module
+
+
+_absent.explain(__name__)

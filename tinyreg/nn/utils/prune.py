@@ -6,6 +6,7 @@ An `amount` is a count, or a share of what earlier pruning has left.
 from collections.abc import Callable, Iterable
 from numbers import Integral
 
+from tinyreg import _absent
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.nn.utils.reparametrize import M, _Recompute
@@ -115,3 +116,6 @@ def remove(module: M, name: str) -> M:
     original.data = getattr(_Masking.remove(module, name, "orig", "mask"), name).data
     setattr(module, name, original)  # which an optimizer may hold
     return module
+
+
+_absent.explain(__name__)

@@ -1,5 +1,6 @@
 """Schedules for the learning rate. Call a scheduler's `step` after the optimizer's."""
 
+from tinyreg import _absent
 from tinyreg.optim.lr_scheduler.base import ChainedScheduler, LRScheduler, SequentialLR
 from tinyreg.optim.lr_scheduler.cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from tinyreg.optim.lr_scheduler.decays import (
@@ -16,3 +17,5 @@ from tinyreg.optim.lr_scheduler.decays import (
 from tinyreg.optim.lr_scheduler.plateau import ReduceLROnPlateau
 
 _LRScheduler = LRScheduler
+
+_absent.explain(__name__)

@@ -1,5 +1,6 @@
 """Datasets, samplers and `DataLoader`."""
 
+from tinyreg import _absent
 from tinyreg.utils.data._utils.collate import default_collate, default_convert
 from tinyreg.utils.data.dataloader import DataLoader, get_worker_info
 from tinyreg.utils.data.dataset import (
@@ -19,3 +20,5 @@ from tinyreg.utils.data.sampler import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+
+_absent.explain(__name__, file_per_class=True)

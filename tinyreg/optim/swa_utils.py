@@ -1,10 +1,11 @@
-"""`optim.swa_utils`: weight averaging as PyTorch scripts write it."""
+"""Weight averaging as PyTorch scripts write it."""
 
 import copy
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tinyreg import _absent
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.nn import Module
@@ -130,3 +131,6 @@ class SWALR(LRScheduler):
         before = self._remaining(step - 1)
         kept = self._remaining(step) / before if before else 0
         return [g["swa_lr"] + kept * (g["lr"] - g["swa_lr"]) for g in self.optimizer.param_groups]
+
+
+_absent.explain(__name__)

@@ -1,8 +1,12 @@
-"""`autograd.functional`: whole derivatives of a function of a tensor, or of a tuple of them."""
+"""Jacobians, Hessians and their products, for a function of a tensor or of a tuple of them.
+
+Unlike the rest of `autograd`, this file is built on the ops, so `tinyreg` imports it after them.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tinyreg import _absent
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, grad
 from tinyreg.ops import public as ops
@@ -92,3 +96,6 @@ def jvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> t
     probes = [ops.zeros_like(y, requires_grad=True) for y in _tuple(output)]
     product = pull(pull(_tuple(output), varied, probes, True), probes, _tuple(v), create_graph)
     return returned(output, create_graph), _like(output, product)
+
+
+_absent.explain(__name__)

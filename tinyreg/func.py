@@ -1,13 +1,13 @@
-"""`func`: modules and derivatives as pure functions of tensors, or of dicts and lists of them."""
+"""Modules and derivatives as pure functions of tensors, or of dicts and lists of them."""
 
 import contextlib
 from typing import Any
 
-from tinyreg import autograd, nn
+from tinyreg import _absent, autograd, nn
 from tinyreg._tensor import Tensor
+from tinyreg.autograd.functional import Func, pull, returned
 from tinyreg.autograd.graph import Leaf
 from tinyreg.autograd.views import node_of
-from tinyreg.compat.derivatives import Func, pull, returned
 from tinyreg.ops import public as ops
 
 __all__ = ["functional_call", "grad", "grad_and_value", "vmap"]
@@ -114,3 +114,6 @@ def vmap(func: Func, in_dims: Any = 0, out_dims: int = 0, randomness: str = "err
         return _map(lambda *results: ops.stack(results, out_dims), *rows)
 
     return mapped
+
+
+_absent.explain(__name__)

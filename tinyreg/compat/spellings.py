@@ -1,0 +1,64 @@
+"""Methods and layer functions that PyTorch also offers at its top level."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tinyreg._tensor import Tensor
+from tinyreg.nn import functional as F
+from tinyreg.nn.functional import celu, conv1d, conv2d, layer_norm, max_pool1d, max_pool2d, selu
+from tinyreg.ops.public import mm as spmm
+
+__all__ = [
+    "_foreach_add_",
+    "_foreach_copy_",
+    "_foreach_div_",
+    "_foreach_lerp_",
+    "_foreach_mul_",
+    "_foreach_norm",
+    "_foreach_sub_",
+    "celu",
+    "clamp_",
+    "conv1d",
+    "conv2d",
+    "dropout",
+    "layer_norm",
+    "max_pool1d",
+    "max_pool2d",
+    "relu_",
+    "selu",
+    "sigmoid_",
+    "spmm",
+    "tanh_",
+    "zero_",
+]
+
+
+def dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    """`nn.functional.dropout`, without defaults."""
+    return F.dropout(input, p, train)
+
+
+def _for_each(method: str) -> Callable[..., Any]:
+    """A tensor method for lists of tensors. An argument that is no list serves them all."""
+
+    def call(tensors: Any, *args: Any, **options: Any) -> list[Any]:
+        columns = (x if isinstance(x, list | tuple) else [x] * len(tensors) for x in args)
+        rows = list(zip(tensors, *columns, strict=True))
+        return [getattr(tensor, method)(*rest, **options) for tensor, *rest in rows]
+
+    return call
+
+
+_foreach_add_ = _for_each("add_")
+_foreach_copy_ = _for_each("copy_")
+_foreach_div_ = _for_each("div_")
+_foreach_lerp_ = _for_each("lerp_")
+_foreach_mul_ = _for_each("mul_")
+_foreach_norm = _for_each("norm")
+_foreach_sub_ = _for_each("sub_")
+
+clamp_ = Tensor.clamp_
+relu_ = Tensor.relu_
+sigmoid_ = Tensor.sigmoid_
+tanh_ = Tensor.tanh_
+zero_ = Tensor.zero_
