@@ -7,9 +7,9 @@ import tinyreg
 from tinyreg import nn
 from tinyreg import regularizers as reg
 from tinyreg.regularizers.selectors import select_weights
-from tinyreg.selection.budget import plan
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.space import Space
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.search_budget import plan
+from tinyreg.selection.search_space import Space
 
 LOSS = nn.CrossEntropyLoss()
 

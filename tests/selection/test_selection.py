@@ -22,7 +22,7 @@ import tinyreg
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
 from tinyreg.reach import digest
-from tinyreg.selection.trials import Problem
+from tinyreg.selection.running.trials import Problem
 
 ROOT = Path(__file__).parents[2]
 LOSS = nn.CrossEntropyLoss()
@@ -380,7 +380,7 @@ class TestWorkers:
 
         short = select(partial(Net, 8, 2), epochs=2, n_jobs=2)
         assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]
-        monkeypatch.setattr("tinyreg.selection.runner.STEPS_WORTH_PROCESSES", 0)
+        monkeypatch.setattr("tinyreg.selection.running.runner.STEPS_WORTH_PROCESSES", 0)
         assert scores(select(partial(Net, 8, 2), epochs=2, n_jobs=2)) == scores(short)
         assert len(list(tmp_path.iterdir())) > 1
 
@@ -441,7 +441,7 @@ class TestWorkers:
     def test_a_cluster_without_workers_is_not_awaited_for_ever(self, monkeypatch, tmp_path):
         from distributed import Client, LocalCluster
 
-        monkeypatch.setattr("tinyreg.selection.cluster.PATIENCE", 0)
+        monkeypatch.setattr("tinyreg.selection.running.cluster.PATIENCE", 0)
         workers = {"n_workers": 0, "local_directory": tmp_path}
         with (
             LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,

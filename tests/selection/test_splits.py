@@ -8,8 +8,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold, TimeSeriesSplit
 
 from tinyreg import nn
-from tinyreg.selection.copies import number_copies
-from tinyreg.selection.folds import split
+from tinyreg.selection.splitting.copies import number_copies
+from tinyreg.selection.splitting.folds import split
 from tinyreg.sklearn import MLPClassifier, splitting
 from tinyreg.training.arrays import Converter
 

@@ -11,7 +11,7 @@ import tinyreg
 from tests.training.problem import TRAIN, VALIDATION
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
-from tinyreg.selection.trials import Problem
+from tinyreg.selection.running.trials import Problem
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -16,8 +16,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.reach import Walk
 from tinyreg.regularizers.protocol import Regularizer, flatten
-from tinyreg.selection.folds import Fold
-from tinyreg.selection.trials import Problem
+from tinyreg.selection.running.trials import Problem
+from tinyreg.selection.splitting.folds import Fold
 from tinyreg.training.capture import foreign_code
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))

@@ -13,14 +13,14 @@ import numpy as np
 
 from tinyreg import regularizers, transforms
 from tinyreg.nn import Module
-from tinyreg.selection.budget import Budget, plan
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.scores import Score, Scoring
-from tinyreg.selection.space import RATES, Space
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.running.trials import build
+from tinyreg.selection.scoring.scores import Score, Scoring
+from tinyreg.selection.scoring.temperature import scaling_weights
+from tinyreg.selection.search_budget import Budget, plan
+from tinyreg.selection.search_space import RATES, Space
 from tinyreg.selection.study import Result, Study
-from tinyreg.selection.temperature import scaling_weights
-from tinyreg.selection.trials import build
 
 ROUND = 12  # recipes proposed at once. It is fixed, so that the workers do not change the result.
 ELITE = 8

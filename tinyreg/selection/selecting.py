@@ -10,8 +10,8 @@ from tinyreg.nn import Module
 from tinyreg.ops.index import slicing
 from tinyreg.optim import Optimizer
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.scores import Score, Scoring
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.scoring.scores import Score, Scoring
 from tinyreg.selection.study import Study
 
 Function = TypeVar("Function", bound=Callable[..., Any])

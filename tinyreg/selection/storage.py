@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tinyreg.reach import digest
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.folds import Fold
 from tinyreg.selection.old_trials import OldTrials
-from tinyreg.selection.trials import Problem, Trial
+from tinyreg.selection.running.trials import Problem, Trial
+from tinyreg.selection.splitting.folds import Fold
 from tinyreg.serialization import load, save
 from tinyreg.training import History
 

@@ -14,12 +14,12 @@ from tinyreg.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from tinyreg.regularizers import Regularizer
 from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate, edge_warnings
-from tinyreg.selection.folds import reseeded
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.scores import Score, evaluate_whole
-from tinyreg.selection.temperature import apply_temperature
-from tinyreg.selection.trials import Trial, first_failure
-from tinyreg.selection.uncertainty import HeldOut, Spread
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.running.trials import Trial, first_failure
+from tinyreg.selection.scoring.scores import Score, evaluate_whole
+from tinyreg.selection.scoring.temperature import apply_temperature
+from tinyreg.selection.scoring.uncertainty import HeldOut, Spread
+from tinyreg.selection.splitting.folds import reseeded
 from tinyreg.training import History
 from tinyreg.training.batches import batched, is_pair
 from tinyreg.training.evaluation import Metrics

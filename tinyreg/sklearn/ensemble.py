@@ -13,9 +13,9 @@ from tinyreg import nn
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops.random import streams
-from tinyreg.selection.folds import Fold
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import Problem
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.running.trials import Problem
+from tinyreg.selection.splitting.folds import Fold
 from tinyreg.sklearn import blending, tables
 from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder, Unencoded

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tinyreg import regularizers as reg
 from tinyreg.autograd.graph import wrap
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.selection.copies import number_copies, originals, with_copies
+from tinyreg.selection.splitting.copies import number_copies, originals, with_copies
 from tinyreg.sklearn import plans, splitting, tables
 from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from tinyreg.selection.copies import Split
+from tinyreg.selection.splitting.copies import Split
 
 
 def given_folds(cv: Any, table: Any, targets: np.ndarray) -> list[Split]:

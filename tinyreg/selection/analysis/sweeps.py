@@ -9,11 +9,11 @@ from tinyreg.nn import Module
 from tinyreg.regularizers.selectors import select_weights
 from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.folds import Fold
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.scores import Score, evaluate_whole
-from tinyreg.selection.trials import Trial, first_failure
-from tinyreg.selection.uncertainty import HeldOut
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.running.trials import Trial, first_failure
+from tinyreg.selection.scoring.scores import Score, evaluate_whole
+from tinyreg.selection.scoring.uncertainty import HeldOut
+from tinyreg.selection.splitting.folds import Fold
 
 
 class Sweep(dict[str, list[float]]):

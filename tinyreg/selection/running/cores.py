@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from tinyreg import tape
-from tinyreg.selection.cluster import on_cluster
+from tinyreg.selection.running.cluster import on_cluster
 
 Pool = Callable[[Iterable[Callable[[], Any]]], Iterable[Any]]  # makes calls, and gives the results
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg.ops.random import streams
-from tinyreg.selection.copies import Split, number_copies, originals, with_copies
+from tinyreg.selection.splitting.copies import Split, number_copies, originals, with_copies
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import is_pair
 from tinyreg.training.evaluation import positive

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyreg.selection.folds import Splits
-from tinyreg.selection.pooling import runs_to_score
-from tinyreg.selection.scores import Score
-from tinyreg.selection.trials import Trial
+from tinyreg.selection.running.trials import Trial
+from tinyreg.selection.scoring.pooling import runs_to_score
+from tinyreg.selection.scoring.scores import Score
+from tinyreg.selection.splitting.folds import Splits
 
 BLOCKS = 50
 SHUFFLES = 100

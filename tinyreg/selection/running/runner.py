@@ -13,10 +13,10 @@ from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import Regularizer, Site
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.cores import ONE_THREAD_EACH, Seating, workers
-from tinyreg.selection.folds import Fold, split
+from tinyreg.selection.running.cores import ONE_THREAD_EACH, Seating, workers
+from tinyreg.selection.running.trials import Problem, Trial, build, isolated, own_copy
+from tinyreg.selection.splitting.folds import Fold, split
 from tinyreg.selection.storage import Store
-from tinyreg.selection.trials import Problem, Trial, build, isolated, own_copy
 from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import foreign_code
 from tinyreg.training.progress import Progress

@@ -9,9 +9,9 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import option_of
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.folds import reseeded
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import first_failure
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.running.trials import first_failure
+from tinyreg.selection.splitting.folds import reseeded
 
 
 class Decomposition(NamedTuple):

@@ -16,8 +16,8 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import task_of
 from tinyreg.reach import is_ours
-from tinyreg.selection.temperature import Temperature
-from tinyreg.selection.trials import own_copy
+from tinyreg.selection.running.trials import own_copy
+from tinyreg.selection.scoring.temperature import Temperature
 from tinyreg.training.evaluation import Metrics, evaluate
 from tinyreg.training.scoring import Scorer
 

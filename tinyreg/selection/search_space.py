@@ -15,8 +15,8 @@ from tinyreg.nn import Module
 from tinyreg.regularizers.catalogue.dropout import WEIGHTED
 from tinyreg.regularizers.runtime.symbols import Symbols
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.runner import Runner
-from tinyreg.selection.trials import build
+from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.running.trials import build
 
 RATES = 1e-3, 3e-2
 SAMPLE = 256  # rows on which to find out what the model reads as symbols

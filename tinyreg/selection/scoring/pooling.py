@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tinyreg.selection.scores import Score
+from tinyreg.selection.scoring.scores import Score
 
 ROUNDING = 1e-5  # the relative error of a score in float32
 

@@ -18,7 +18,7 @@ from tinyreg.optim import Optimizer, lr_scheduler
 from tinyreg.regularizers import Regularizer
 from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.folds import Fold
+from tinyreg.selection.splitting.folds import Fold
 from tinyreg.training import DivergenceError, History, fit, predict
 from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from tinyreg.nn.layers.convolution import Convolution
-from tinyreg.selection.runner import Runner
+from tinyreg.selection.running.runner import Runner
 from tinyreg.training.evaluation import positive
 
 STRETCH = 3  # each stage trains this many times as long as the one before

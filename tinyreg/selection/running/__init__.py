@@ -1,0 +1,1 @@
+"""Training candidates on folds, on threads, processes or a cluster."""

@@ -1,0 +1,1 @@
+"""Scoring and calibrating held-out outputs, and the uncertainty of the scores."""
