@@ -7,7 +7,7 @@ import pytest
 
 import tinyreg as T
 from tinyreg import nn
-from tinyreg._flags import FLAG_ANNOTATIONS
+from tinyreg._arguments import FLAG_ANNOTATIONS
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.reduction import Flag
 from tinyreg.utils.data import DataLoader, TensorDataset

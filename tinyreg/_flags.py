@@ -1,49 +1,5 @@
-"""Options that are on or off. Python takes any text for true, even "False", so they are checked.
+"""The checks of flags, which are in `_arguments.py`."""
 
-Most functions and constructors use `@checks_flags`. Where its extra call would be felt, they write
-`inplace and flag(inplace, "inplace")`, which costs nothing while the option is off.
-"""
+from tinyreg._arguments import FLAG_ANNOTATIONS, checks_flags, flag
 
-import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-FLAG_ANNOTATIONS = (bool, bool | None, "bool", "bool | None")
-
-
-def flag(value: Any, name: str) -> bool:
-    """A flag as a bool. It may be given as 0 or 1, also by NumPy or a tensor, or None for false."""
-    if value is True or value is False:
-        return value
-    plain = value.item() if getattr(value, "shape", None) in ((), (1,)) else value
-    # Published scripts write `ReLU(width)`, which does no harm: `inplace` changes no result.
-    if plain is None or (isinstance(plain, int | float) and (plain in (0, 1) or name == "inplace")):
-        return bool(plain)
-    why = "any text would count as true" if isinstance(value, str) else "check the arguments' order"
-    raise TypeError(f"{name} must be True or False, not {value!r}: {why}")
-
-
-def checks_flags(function: Function) -> Function:
-    """Pass the arguments that are annotated as `bool` through `flag`. None stays None."""
-    kinds, code = function.__annotations__, function.__code__
-    names = {name for name in kinds if name != "return" and kinds[name] in FLAG_ANNOTATIONS}
-    if not names:
-        return function
-    by_position = code.co_varnames[: code.co_argcount]
-    positions = [position for position, name in enumerate(by_position) if name in names]
-
-    @functools.wraps(function)
-    def checked(*args: Any, **kwargs: Any) -> Any:
-        for at in positions:
-            if at >= len(args):
-                break
-            if type(args[at]) is not bool and args[at] is not None:
-                args = (*args[:at], flag(args[at], by_position[at]), *args[at + 1 :])
-        for name, value in kwargs.items():
-            if name in names and type(value) is not bool and value is not None:
-                kwargs[name] = flag(value, name)
-        return function(*args, **kwargs)
-
-    return cast(Function, checked)
+__all__ = ["FLAG_ANNOTATIONS", "checks_flags", "flag"]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinyreg import _absent
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.creation import eye

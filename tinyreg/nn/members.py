@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn.calling import Hookable
 from tinyreg.nn.parameter import Parameter, aligned_copy

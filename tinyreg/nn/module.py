@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tinyreg._flags import checks_flags, flag
+from tinyreg._arguments import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import members, printing, state

@@ -5,7 +5,7 @@ import math
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.transforms import images
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.layers import recurrent as kinds
 from tinyreg.nn import functional as F

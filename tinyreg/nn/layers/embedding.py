@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init

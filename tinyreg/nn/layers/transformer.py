@@ -4,7 +4,7 @@ import copy
 import math
 from typing import Any
 
-from tinyreg._flags import checks_flags, flag
+from tinyreg._arguments import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn import init
 from tinyreg.nn.layers.containers import ModuleList

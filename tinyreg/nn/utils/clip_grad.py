@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.kernels.training import clipping

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from tinyreg import _absent
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import no_grad
 from tinyreg.nn.layers.containers import ModuleDict, ModuleList
