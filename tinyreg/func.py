@@ -5,7 +5,7 @@ from typing import Any
 
 from tinyreg import _absent, autograd, nn
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.functional import Func, pull, returned
+from tinyreg.autograd.functional import Func, detach_unless, grad_or_zeros
 from tinyreg.autograd.graph import Leaf
 from tinyreg.autograd.views import node_of
 from tinyreg.ops import public as ops
@@ -78,9 +78,11 @@ def grad_and_value(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
         with autograd.enable_grad():
             result = func(*varied, **kwargs)
         value, inputs = result[0] if has_aux else result, _leaves(chosen)
-        lift = tracking and _depends_on_others(value, inputs)
-        slopes = dict(zip(inputs, pull([value], inputs, [None], lift), strict=True))
-        return _map(slopes.get, chosen), _map(lambda y: returned(y, lift), result)
+        create_graph = tracking and _depends_on_others(value, inputs)
+        slopes = dict(
+            zip(inputs, grad_or_zeros([value], inputs, [None], create_graph), strict=True)
+        )
+        return _map(slopes.get, chosen), _map(lambda y: detach_unless(y, create_graph), result)
 
     return both
 

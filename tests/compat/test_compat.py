@@ -177,7 +177,11 @@ def test_worker_processes_get_tinyreg_too(passes):
 
 
 @pytest.mark.parametrize(
-    "module", [tinyreg, nn, nn.functional, tinyreg.optim, tinyreg.cuda, tinyreg.backends.cudnn]
+    "module",
+    [
+        *(tinyreg, nn, nn.functional, nn.modules, tinyreg.optim, tinyreg.optim.swa_utils),
+        *(tinyreg.func, tinyreg.special, tinyreg.cuda, tinyreg.backends.cudnn),
+    ],
 )
 def test_a_missing_name_is_said_to_be_missing(module):
     assert not hasattr(module, "absent")

@@ -32,7 +32,7 @@ def _evaluate(func: Func, inputs: Any, create_graph: bool) -> tuple[list[Tensor]
     return varied, func(*varied)
 
 
-def pull(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> Sequence[Tensor]:
+def grad_or_zeros(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> Sequence[Tensor]:
     """The gradients, with zeros for whatever is constant."""
     pairs = [(y, seed) for y, seed in zip(outputs, seeds, strict=True) if y.requires_grad]
     if not pairs:
@@ -41,8 +41,8 @@ def pull(outputs: Any, inputs: Any, seeds: Any, create_graph: bool) -> Sequence[
     return grad(outputs, inputs, seeds, True, create_graph, materialize_grads=True)
 
 
-def returned(output: Any, create_graph: bool) -> Any:
-    """A function's output as the caller gets it: without its graph, unless that is wanted."""
+def detach_unless(output: Any, create_graph: bool) -> Any:
+    """A function's output, detached unless the caller asked for a graph."""
     return output if create_graph else _like(output, [y.detach() for y in _tuple(output)])
 
 
@@ -54,7 +54,7 @@ def jacobian(
     varied, output = _evaluate(func, inputs, create_graph)
     blocks = []
     for y in _tuple(output):
-        rows = [pull([element], varied, [None], create_graph) for element in y.reshape(-1)]
+        rows = [grad_or_zeros([element], varied, [None], create_graph) for element in y.reshape(-1)]
         columns = zip(varied, *rows, strict=True)
         blocks.append(_like(inputs, [ops.stack(c).reshape(y.shape + x.shape) for x, *c in columns]))
     return _like(output, blocks)
@@ -64,7 +64,7 @@ def hessian(func: Func, inputs: Any, create_graph: bool = False, *, vectorize: b
     """The second derivatives of a function that returns one number."""
 
     def gradient(*varied: Tensor) -> Any:
-        return _like(inputs, pull([func(*varied)], varied, [None], True))
+        return _like(inputs, grad_or_zeros([func(*varied)], varied, [None], True))
 
     return jacobian(gradient, inputs, create_graph)
 
@@ -73,8 +73,9 @@ def hessian(func: Func, inputs: Any, create_graph: bool = False, *, vectorize: b
 def hvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The output, which is one number, and the Hessian times `v`."""
     varied, output = _evaluate(func, inputs, create_graph)
-    product = pull(pull([output], varied, [None], True), varied, _tuple(v), create_graph)
-    return returned(output, create_graph), _like(inputs, product)
+    gradient = grad_or_zeros([output], varied, [None], True)
+    product = grad_or_zeros(gradient, varied, _tuple(v), create_graph)
+    return detach_unless(output, create_graph), _like(inputs, product)
 
 
 vhp = hvp  # a Hessian is symmetric
@@ -84,8 +85,8 @@ vhp = hvp  # a Hessian is symmetric
 def vjp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The output, and `v` times the Jacobian."""
     varied, output = _evaluate(func, inputs, create_graph)
-    product = pull(_tuple(output), varied, _tuple(v), create_graph)
-    return returned(output, create_graph), _like(inputs, product)
+    product = grad_or_zeros(_tuple(output), varied, _tuple(v), create_graph)
+    return detach_unless(output, create_graph), _like(inputs, product)
 
 
 @enable_grad()
@@ -94,8 +95,9 @@ def jvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False) -> t
     varied, output = _evaluate(func, inputs, create_graph)
     # u ↦ u·J is linear, so its own gradient for the seed v is J·v, whatever u is.
     probes = [ops.zeros_like(y, requires_grad=True) for y in _tuple(output)]
-    product = pull(pull(_tuple(output), varied, probes, True), probes, _tuple(v), create_graph)
-    return returned(output, create_graph), _like(output, product)
+    probes_times_jacobian = grad_or_zeros(_tuple(output), varied, probes, True)
+    product = grad_or_zeros(probes_times_jacobian, probes, _tuple(v), create_graph)
+    return detach_unless(output, create_graph), _like(output, product)
 
 
 _absent.explain(__name__)

@@ -57,7 +57,8 @@ class _Aliases:
 
     @staticmethod
     def exec_module(placeholder: Any) -> None:
-        # An import returns what it then finds in `sys.modules`, so ours keeps its name and spec.
+        # Python returns whatever is in `sys.modules` after this call. Swapping the placeholder
+        # for tinyreg's module here keeps Python from overwriting that module's name and spec.
         module = sys.modules[placeholder.__name__] = placeholder.__spec__.loader_state
         vars(module).setdefault("__path__", [])  # or Python would not ask us for its submodules
 

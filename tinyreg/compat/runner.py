@@ -53,10 +53,10 @@ def _run(argv: list[str], folder: str, start: Callable[[], None]) -> None:
     sys.argv[:] = argv
     if not sys.flags.safe_path:
         sys.path[0] = folder
-    sys.path[-1] = _Carrier(sys.path[-1])
+    sys.path[-1] = _PathEntry(sys.path[-1])
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
-    gc.freeze()  # what is loaded so far lasts, and searching it for garbage slows short runs
+    gc.freeze()  # the modules loaded so far are never freed, so the collector can skip them
     try:
         start()
     except BaseException:
@@ -84,7 +84,7 @@ def _hide_own_frames() -> None:
     sys.excepthook = shortened
 
 
-class _Carrier(str):
+class _PathEntry(str):
     """An entry of `sys.path` that installs the aliases wherever it is unpickled.
 
     multiprocessing and joblib send `sys.path` to a new worker before it imports the script, which
@@ -92,9 +92,9 @@ class _Carrier(str):
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (str(self),)
+        return _install_in_worker, (str(self),)
 
 
-def _arrive(entry: str) -> str:
+def _install_in_worker(entry: str) -> str:
     aliases.install()
-    return _Carrier(entry)
+    return _PathEntry(entry)

@@ -74,7 +74,7 @@ def get_default_device() -> Any:
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Note the wish. tinyreg's algorithms are deterministic either way."""
+    """Remember the setting. tinyreg's algorithms are deterministic either way."""
     _settings["deterministic"] = mode
 
 
@@ -84,7 +84,7 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Note the lowest precision allowed. Products always use the highest."""
+    """Remember the lowest precision allowed. Products always use the highest."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"precision must be 'highest', 'high' or 'medium', not {precision!r}")
     _settings["precision"] = precision
@@ -96,7 +96,7 @@ def get_float32_matmul_precision() -> str:
 
 
 def set_num_interop_threads(count: int) -> None:
-    """Note the limit. Ops always run one after another."""
+    """Remember the limit. Ops always run one after another."""
     _settings["interop"] = count
 
 
