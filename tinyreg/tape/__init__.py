@@ -1,7 +1,8 @@
-"""Records calls of primitives and replays them.
+"""Records the array computations of a step, so that they can be replayed without Python.
 
-Every computation on tensor data goes through a function of `primitives`. Outside a recording they
-only compute. Inside one they also log their calls, which `record` turns into a `Tape`.
+Every computation on tensor data goes through a function of `primitives`. Outside a recording those
+functions only compute. Inside one they also log their calls (`recorder`). `record` turns the log
+into a `Tape` (`program`), whose calls a compiled loop then runs (`player`).
 """
 
 from tinyreg.tape.primitives import (

@@ -1,4 +1,8 @@
-"""Plays rows of kernel calls without the GIL, and shares the large ones with helper threads."""
+"""The compiled loop that replays a tape without the GIL.
+
+Each kernel call is encoded as a row of 64-bit words (see `jit/calling.py`). A large call is split
+into parts, which the calling thread and the workers of `thread_pool` run together.
+"""
 
 from typing import Any
 
@@ -21,7 +25,9 @@ from tinyreg.jit.calling import (
 from tinyreg.jit.compiler import Array, Kernel, Out, helper, kernel
 from tinyreg.jit.vectors import advance, pointer, scratch
 
-# The job on which one thread at a time offers the parts of a call to the others.
+# The fields of the job, an array through which one thread at a time shares a call with the workers:
+# whether it is in use, the address of the call's row, and how many parts are not yet taken, not yet
+# finished, and failed.
 BUSY, ROW, UNCLAIMED, UNFINISHED, FAILURES, JOB_SIZE = range(6)
 
 
@@ -31,6 +37,7 @@ def _releasing_the_gil(function: Any) -> Kernel:
 
 @helper
 def work_on_one_part(job: Any) -> bool:
+    """Try to claim a part of the job and run it. Return False if none was left."""
     left = atomic_read(job, UNCLAIMED)
     if left == 0:
         return False
@@ -42,7 +49,7 @@ def work_on_one_part(job: Any) -> bool:
 
 @helper
 def wait_briefly(job: Any, cell: int, value: int) -> None:
-    """Spin for a microsecond or two while a cell keeps its value, then offer the core to others."""
+    """Spin until `job[cell]` is no longer `value`. After a microsecond or two, yield the core."""
     for _ in range(4000):
         if atomic_read(job, cell) != value:
             return
@@ -51,7 +58,11 @@ def wait_briefly(job: Any, cell: int, value: int) -> None:
 
 @helper
 def call_in_parts(row: Any, job: Any) -> int:
-    """The caller takes every part that nobody else does, so it never waits for a sleeper."""
+    """Run all parts of a call, and return how many failed.
+
+    The calling thread runs any part that no worker has claimed, so it never waits for a worker to
+    wake up. If another thread is using the job, this one runs all its parts alone.
+    """
     shared = atomic_replace(job, BUSY, 0, 1)
     if not shared:
         job = scratch(job, 64)
@@ -59,7 +70,8 @@ def call_in_parts(row: Any, job: Any) -> int:
     others = row[PARTS] - 1
     job[ROW], job[UNFINISHED], job[FAILURES] = address_of(row), others, 0
     atomic_add(job, UNCLAIMED, others)
-    failures: int = call_row(row, others) != 0  # always the same part, whose data is in this cache
+    # The caller always takes the last part, so it finds that part's data in its own cache.
+    failures: int = call_row(row, others) != 0
     while atomic_read(job, UNFINISHED):
         if not work_on_one_part(job):
             wait_briefly(job, UNFINISHED, max(atomic_read(job, UNFINISHED), 1))
@@ -70,7 +82,7 @@ def call_in_parts(row: Any, job: Any) -> int:
 
 @_releasing_the_gil
 def play(rows: Array, times: int, job: Out, failed: Out) -> None:
-    """Call each row in turn, `times` over. Stop at one that raises, and note its number."""
+    """Run all the calls, `times` times. If one raises, stop and write its index to `failed`."""
     for _ in range(times):
         position = number = 0
         while position < rows.size:
@@ -86,7 +98,7 @@ def play(rows: Array, times: int, job: Out, failed: Out) -> None:
 
 @_releasing_the_gil
 def work_until_idle(job: Out, idle_waits: int) -> None:
-    """Work on offered parts until `idle_waits` waits in a row bring none."""
+    """Run parts of the job as they appear, until `idle_waits` waits in a row find none."""
     idle = 0
     while idle < idle_waits:
         wait_briefly(pointer(job), UNCLAIMED, 0)
@@ -95,7 +107,7 @@ def work_until_idle(job: Out, idle_waits: int) -> None:
 
 @kernel
 def copy_failing_state(set_error: int, clear_error: int, kind: int, error: int, out: Out) -> None:
-    """Copy the start of this thread's state as it is while `error` is set."""
+    """Set a Python exception, copy the first words of the thread's state, and clear it again."""
     call_c(set_error, (kind, error))
     for i in range(out.size):
         out[i] = thread_state()[i]
@@ -118,8 +130,9 @@ def strided_loop(
     """Run one of NumPy's inner loops along the first axis, at each position of the others.
 
     `a`, `b` and `c` are the addresses of its operands, and `strides` has a row of three per axis.
-    `prepare` is a C function to call first, or 0. A loop may set an exception and still report
-    success, so the word `exception_index` of the thread's state is read after each call.
+    `prepare` is a C function to call first, or 0. A loop may set a Python exception and still
+    report success, so after each call this checks the word of the thread's state that holds the
+    exception.
     """
     if prepare:
         call_c(prepare, ())

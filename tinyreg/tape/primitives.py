@@ -1,4 +1,4 @@
-"""The ways to compute on arrays so that a tape can repeat it.
+"""The functions through which ops compute on arrays, so that a tape can record them.
 
 Views (slicing, transposing, broadcasting) compute nothing, and need no primitive.
 """
@@ -32,7 +32,7 @@ def quietly(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Memory for a result."""
+    """Allocate an array. During a recording, it is registered as a temporary of the step."""
     if recorders and (recorder := recording()):
         return recorder.adopt(np.empty(shape, dtype))
     return np.empty(shape, dtype)
@@ -47,10 +47,11 @@ def run(kernel: Kernel, *args: Any) -> None:
 
 
 def in_parts(kernel: Kernel, work: int) -> Callable[..., bool | None]:
-    """A caller for a kernel that begins with `part` and `parts`, on as many threads as pays.
+    """A function that calls `kernel`, split between threads if it is large enough to gain.
 
-    `work` is its cost in multiply-adds of a matrix product. The caller returns a true value if it
-    used several parts.
+    The kernel's first two arguments must be `part` and `parts`, which that function supplies.
+    `work` is the cost of the call, measured in the multiply-adds of a matrix product that takes as
+    long. The function returns a true value if it split the call.
     """
     if work < thread_pool.WORK_WORTH_SHARING and not recorders:
         return kernel.whole
@@ -81,7 +82,11 @@ Kernel.on_copies = lambda kernel, *args: _run_slow_path(kernel, 1, *args)
 def _unwrap_scalars(
     recorder: Recorder | None, kernel: Kernel, args: tuple[Any, ...]
 ) -> tuple[Any, ...]:
-    """Ops hand NumPy's scalars on as 0-d arrays, which a row would encode by their addresses."""
+    """Replace 0-d arrays by Python numbers wherever the kernel expects a number.
+
+    Ops pass NumPy's scalars on as 0-d arrays, and a tape would store such an array's address
+    instead of its value.
+    """
     plain = list(args)
     for position, arg in enumerate(args):
         if type(arg) is np.ndarray and not kernel.traits[position]:
@@ -94,8 +99,8 @@ def _unwrap_scalars(
 def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:
     """Call a NumPy or SciPy ufunc on arrays and Python numbers.
 
-    A value that its loop refuses raises PyTorch's `RuntimeError`, here and in a replay. The op
-    cannot translate that error itself, because a replay skips the op's code.
+    If the ufunc rejects a value, this raises `RuntimeError` as PyTorch does, and so does a replay.
+    The op cannot translate NumPy's `ValueError` itself, because a replay skips the op's code.
     """
     try:
         out = _QUIET.copy().run(ufunc, *operands)
@@ -116,7 +121,7 @@ def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:
 
 
 def reduce(ufunc: np.ufunc, array: np.ndarray, axes: tuple[int, ...], keepdims: bool) -> np.ndarray:
-    """Fold `axes` (none negative) with a ufunc, in the array's own dtype."""
+    """Reduce over `axes` (none negative) with a ufunc, in the array's own dtype."""
     fold: Callable[..., Any] = ufunc.reduce
     out = np.asarray(_QUIET.copy().run(fold, array, axes, array.dtype, None, True))
     if recorders and (recorder := recording()):
@@ -133,7 +138,7 @@ def assign(target: np.ndarray, source: Any) -> None:
         if isinstance(source, np.ndarray) and np.may_share_memory(source, target):
             source = copy(source)
         _log_assignment(recorder, target, source)
-    # These two cannot overflow, and are quicker.
+    # The first two cases cannot overflow, so they skip the cost of silencing NumPy's warnings.
     if type(source) is np.ndarray and source.dtype is target.dtype:
         target[...] = source
     elif type(source) in (int, float, bool) and 0 <= source < 128:
@@ -159,7 +164,7 @@ def copy(array: np.ndarray, dtype: Any = None) -> np.ndarray:
 
 
 def full(shape: tuple[int, ...], value: Any, dtype: Any) -> np.ndarray:
-    """An array of one number, or of an array that broadcasts."""
+    """An array filled with `value`, which is a number or an array that broadcasts to `shape`."""
     if type(value) is int and value == 0 and not recorders:
         return np.zeros(shape, dtype)
     out = empty(shape, dtype)
@@ -168,7 +173,7 @@ def full(shape: tuple[int, ...], value: Any, dtype: Any) -> np.ndarray:
 
 
 def reshape(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A view if there is one. NumPy's own fallback, a copy, would go unrecorded."""
+    """A view if possible, or else a copy. The copy that NumPy would make could not be recorded."""
     if array.flags.c_contiguous:
         return array.reshape(shape)
     try:
@@ -178,7 +183,7 @@ def reshape(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def call_python(function: Callable[..., Any], *args: Any) -> Any:
-    """Call any function of arrays. A replay calls it again, between two compiled stretches.
+    """Call any Python function on arrays. A replay returns to Python to call it again.
 
     It returns an array, a tuple of arrays, or None if it writes into an argument. Every array that
     it reads must be among `args`, and the shapes of its results must not depend on their values.

@@ -1,4 +1,4 @@
-"""From a log to a tape: place the temporaries, encode the calls, play them."""
+"""Turns a recorder's log into a tape: assigns memory to temporaries, and encodes the calls."""
 
 import gc
 import itertools
@@ -25,10 +25,10 @@ from tinyreg.tape.recorder import (
 
 
 class NativeCalls:
-    """Kernel calls in a row, which play without Python."""
+    """Consecutive kernel calls, which are replayed without returning to Python."""
 
     def __init__(self, calls: list[Call]) -> None:
-        self.calls = calls  # they also keep the memory alive
+        self.calls = calls  # holding the calls keeps alive the arrays that the rows point to
         self.rows = np.frombuffer(bytearray().join(map(_encode, calls)), np.int64)
         self.parts = max(call.parts for call in calls)
         self.failed = np.array([-1])
@@ -43,7 +43,8 @@ class NativeCalls:
         if self.failed[0] >= 0:
             kernel, args, parts, _ = self.calls[self.failed[0]]
             self.failed[0] = -1
-            # A status has no message, but the same call from Python raises the kernel's own error.
+            # The compiled loop reports only that the call failed. Repeating the call from Python
+            # raises the kernel's own error, with its message.
             kernel(*((0, 1, *args[2:]) if parts > 1 else args))
             raise RuntimeError(f"the kernel {kernel.__name__} failed")
 
@@ -89,10 +90,11 @@ class Tape:
 
 
 def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
-    """Run `step` once, and return a tape of it or else what prevented one.
+    """Run `step` once, and return its tape, or a string that says why it cannot be replayed.
 
-    The step must leave its results in memory that existed before. With `strict`, doing what a tape
-    cannot repeat raises on the spot.
+    The step must write its results into arrays that existed before it. If any code still holds a
+    temporary afterwards, a replay would overwrite it, so no tape is made. With `strict`, an action
+    that a tape cannot repeat raises `CaptureError` where it happens.
     """
     recorders[get_ident()] = recorder = Recorder(strict)
     try:
@@ -119,7 +121,11 @@ def _escaped(buffers: list[Buffer]) -> bool:
 
 
 def _assign_memory(calls: list[Call]) -> list[Call]:
-    """Give each buffer memory, preferably some that is just out of use and so still in cache."""
+    """Replace the slots in the calls by real arrays.
+
+    A temporary takes over the memory of one whose last use has just passed, if there is one of the
+    same size, because that memory is probably still in the cache.
+    """
     memory: dict[Buffer, np.ndarray] = {}
     spare: dict[int, list[np.ndarray]] = defaultdict(list)
     expiring: dict[int, list[np.ndarray]] = defaultdict(list)
@@ -152,7 +158,8 @@ def _encode(call: Call) -> bytes:
         if value is None:
             words.append(0)
         elif traits:
-            words += (0, 0, value.size, value.itemsize, address(value))  # no owner, no parent
+            # Numba's array struct: meminfo and parent (unused), size, item size and data pointer.
+            words += (0, 0, value.size, value.itemsize, address(value))
             words += value.shape + value.strides
         elif is_float:
             words += struct.unpack("q", struct.pack("d", value))

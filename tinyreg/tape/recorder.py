@@ -12,12 +12,16 @@ import numpy as np
 
 
 class CaptureError(RuntimeError):
-    """A step that was promised to be repeatable did something that a tape cannot repeat."""
+    """A step run with `capture=True` did something that a tape cannot repeat."""
 
 
 @dataclass(slots=True, eq=False)
 class Buffer:
-    """Memory that the step allocated. The log holds it weakly, to see whether anyone keeps it."""
+    """A temporary that the step allocated.
+
+    `owner` is a weak reference, which shows after the step whether any code still holds the array.
+    `last_use` is the index of the last call that reads or writes it.
+    """
 
     owner: "weakref.ref[np.ndarray]"
     address: int
@@ -26,7 +30,7 @@ class Buffer:
 
 
 class Slot(NamedTuple):
-    """An array inside a buffer."""
+    """Stands for an array in the log: its position and layout within a temporary."""
 
     buffer: Buffer
     offset: int
@@ -36,7 +40,7 @@ class Slot(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A kernel's call, or a Python function's with the arrays that receive its results."""
+    """One logged call: of a kernel, or of a Python function whose output goes to `results`."""
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
@@ -45,6 +49,8 @@ class Call(NamedTuple):
 
 
 class Recorder:
+    """Collects the calls and temporaries of one step, and the first `obstacle` to replaying it."""
+
     def __init__(self, strict: bool) -> None:
         self.strict = strict
         self.calls: list[Call] = []
@@ -54,7 +60,7 @@ class Recorder:
         self._by_owner: dict[int, Buffer] = {}
 
     def adopt(self, array: np.ndarray) -> np.ndarray:
-        """Note that a fresh, dense array is a temporary of the step."""
+        """Register a newly allocated, dense array as a temporary of the step."""
         owner = _owner(array)
         buffer = Buffer(weakref.ref(owner), address(array), array.nbytes)
         self._by_owner[id(owner)] = buffer
@@ -84,7 +90,8 @@ class Recorder:
         return Slot(buffer, offset, value.shape, value.strides, value.dtype)
 
 
-# By thread. Hot paths test the dictionary itself first, which is nearly free while it is empty.
+# The active recorders, by thread id. Hot paths test `if recorders` before they call `recording()`,
+# so they pay almost nothing while no thread records.
 recorders: dict[int, Recorder] = {}
 
 
@@ -94,7 +101,11 @@ def recording() -> Recorder | None:
 
 
 def prevent_replay(reason: str) -> None:
-    """Report something that a replay would get wrong, such as a value read into Python."""
+    """Tell a recording that the step does something which a replay would get wrong.
+
+    An example is reading a tensor's value into Python. `reason` continues the words "the step".
+    Outside a recording this does nothing.
+    """
     if recorder := recording():
         if recorder.strict:
             raise CaptureError(

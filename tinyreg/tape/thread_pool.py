@@ -1,4 +1,4 @@
-"""Helper threads for large kernels. Results never depend on how many there are."""
+"""Worker threads for large kernels. Results never depend on how many there are."""
 
 import contextlib
 import ctypes
@@ -12,7 +12,7 @@ from tinyreg.tape import player
 
 WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs more than it saves
 WORK_WORTH_SHARING = 2 * WORK_PER_PART
-IDLE_WAITS = 3000  # brief waits, a few milliseconds in all, before a helper sleeps
+IDLE_WAITS = 3000  # brief waits, a few milliseconds in all, before an idle worker sleeps
 
 job = np.zeros(player.JOB_SIZE, np.int64)
 _workers: list[tuple[threading.Event, int]] = []
@@ -46,11 +46,11 @@ def parts_for(work: int) -> int:
 
 
 def wake(count: int) -> None:
-    """Have `count` helpers watch the job."""
+    """Start or wake `count` workers, so that they poll the job for parts to run."""
     while len(_workers) < count:
-        player.work_until_idle(
-            job, 0
-        )  # compiled here, a fork never catches a helper holding Numba's lock
+        # Compile the workers' loop in this thread. If a worker compiled it, a fork at that moment
+        # would leave Numba's lock held for ever in the child process.
+        player.work_until_idle(job, 0)
         wake_up = threading.Event()
         thread = threading.Thread(target=_worker_loop, args=(wake_up,), name="tinyreg", daemon=True)
         thread.start()
@@ -62,7 +62,11 @@ def wake(count: int) -> None:
 
 
 def _keep_off_this_core(thread_id: int) -> None:
-    """Linux tends to wake a thread on its waker's core, and leave it there while others idle."""
+    """Keep a worker off the calling thread's core.
+
+    Linux tends to wake a thread on the core of the thread that woke it, and to leave it there even
+    while other cores are idle.
+    """
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # there is no other core
             others = os.sched_getaffinity(0) - {ctypes.CDLL(None).sched_getcpu()}

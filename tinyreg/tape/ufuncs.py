@@ -34,9 +34,12 @@ def _float_flag_clearer() -> int:
 
 @functools.cache
 def _exception_index() -> int:
-    """Which word of a thread's state holds its exception. That varies with Python's version.
+    """The index of the word that holds the current exception in CPython's thread state.
 
-    `PyErr_Occurred` would need the GIL, so a replay would wait for other threads after each loop.
+    It varies with Python's version, so this sets an exception and looks where it appears.
+
+    Calling `PyErr_Occurred` instead would need the GIL, so a replay would wait for other threads
+    after each loop.
     """
     functions = ctypes.pythonapi.PyErr_SetObject, ctypes.pythonapi.PyErr_Clear
     addresses = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
@@ -84,7 +87,8 @@ def _find_loop(ufunc: Any, *kinds: Any) -> Loop | None:
     dtypes, capsule = ufunc._resolve_dtypes_and_context((*given, None))
     ufunc._get_strided_loop(capsule)
     info = _CallInfo.from_address(_open_capsule(capsule, b"numpy_1.24_ufunc_call_info"))
-    # SciPy's loops read the processor's flags, and would report an earlier call's overflow.
+    # SciPy's loops read the processor's floating-point flags. Unless those are cleared first, they
+    # report an overflow that happened in an earlier call.
     prepare = 0 if vars(np).get(ufunc.__name__) is ufunc else _float_flag_clearer()
     addresses = info.loop, info.context, info.extra, prepare
     return None if info.needs_python else Loop(addresses, dtypes, capsule)
@@ -101,8 +105,9 @@ def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:
         for axis, size in enumerate(shape)
         if size > 1
     ]
-    # The axis with the smallest steps goes innermost: in a tie, long reads beat long writes.
-    # Axes that continue one another merge.
+    # The axis with the smallest strides goes innermost. In a tie it is the one with the larger
+    # stride in the first input, since scattered reads cost less than scattered writes. Axes that
+    # are contiguous with each other merge into one.
     sizes, strides = [1], [[0, 0, 0]]
     for size, steps in sorted(axes, key=lambda axis: (sum(map(abs, axis[1])), -abs(axis[1][0]))):
         if sizes == [1]:

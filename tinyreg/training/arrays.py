@@ -1,4 +1,4 @@
-"""Data as users hold it, turned into clean arrays or refused with the reason."""
+"""Converts users' data to arrays of the right dtype, or raises an error that says what is wrong."""
 
 import dataclasses
 from typing import Any
@@ -16,7 +16,7 @@ Table = np.ndarray | SparseRows
 
 
 class Converter:
-    """Gives inputs the model's dtype and targets the loss's. It never edits what it is given.
+    """Converts inputs to the model's dtype and targets to the loss's, without editing the data.
 
     The results are arrays. With `keep_sparse`, sparse data becomes `SparseRows` instead.
     """
@@ -46,7 +46,9 @@ class Converter:
     def targets(self, y: Any, name: str = "the targets", keep_sparse: bool = False) -> Any:
         if hasattr(y, "columns"):
             self.target_columns = self.target_columns or list(y.columns)
-            if not set(y.columns).isdisjoint(self.target_columns):  # else names tell no order
+            # Columns with wholly different names say nothing about their order, so they are
+            # accepted.
+            if not set(y.columns).isdisjoint(self.target_columns):
                 _require_columns(list(y.columns), self.target_columns, name)
         sparse = SparseRows.of(y) if keep_sparse and type(y) is not np.ndarray else None
         array = sparse.values if sparse else numbers(y, name)
@@ -100,7 +102,10 @@ def numbers(data: Any, name: str) -> np.ndarray:
 def refuse(
     array: np.ndarray, wrong: np.ndarray, name: str, reason: str, sparse: SparseRows | None = None
 ) -> None:
-    """Raise for the first element that is `wrong`. `array` may be the stored values of `sparse`."""
+    """Raise a `ValueError` that gives the row and column of the first element that is `wrong`.
+
+    If the data is sparse, `array` holds its stored values and `sparse` gives their positions.
+    """
     if wrong.any():
         first = int(wrong.argmax())
         position, shape = (sparse.position(first), sparse.shape) if sparse else (first, wrong.shape)

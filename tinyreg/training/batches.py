@@ -1,4 +1,4 @@
-"""Sources of batches. Each runs a step on every batch of a pass, in a way that can be replayed."""
+"""Sources of batches. Their `run` calls a step on each batch, in a way that can be replayed."""
 
 import contextlib
 import math
@@ -34,7 +34,10 @@ class Rows:
         self._use_order(np.arange(len(arrays[0])))
 
     def _use_order(self, order: np.ndarray) -> None:
-        """Set the rows of a pass. A leftover under `smallest` joins the last whole batch."""
+        """Set the order of the rows, and list the batches as pairs (size, count) in `runs`.
+
+        A last batch of fewer than `smallest` rows is merged into the one before it.
+        """
         self.order = order
         whole, left = divmod(len(order), self.size)
         if whole and 0 < left < self.smallest:
@@ -42,7 +45,7 @@ class Rows:
         self.runs = [(self.size, whole)] * (whole > 0) + [(left, 1)] * (left > 0)
 
     def follow(self, draw_order: Callable[[], np.ndarray], generator: Generator) -> None:
-        """Take the rows of each pass from a loader's sampler."""
+        """Before each pass, get the order of the rows from a loader's sampler."""
 
         def shuffle() -> None:
             with drawing_from(generator):
@@ -79,7 +82,11 @@ class Rows:
 
 
 class Stream:
-    """Batches from any iterable. Each is copied to fixed memory, where a tape can find it."""
+    """Batches from any iterable.
+
+    A tape reads its input from fixed addresses, so each batch is copied into arrays that are reused
+    for all batches of its shape and dtype.
+    """
 
     arrays: Sequence[np.ndarray] = ()
 
@@ -144,7 +151,8 @@ def source(
         return rows
     loader = batched(data, name, batch_size, shuffle)
     if isinstance(loader, DataLoader) and (plain := loader.as_tensors()) and len(plain[0]) == 2:
-        # A flaw may lie in rows that the loader never draws. A stream sees only the others.
+        # Invalid values may lie in rows that the loader never draws. So if the conversion fails,
+        # fall back on a `Stream`, which checks only the rows that are drawn.
         with contextlib.suppress(ValueError):
             arrays = converter.pair(plain[0][0], plain[0][1], name)
             rows = Rows(arrays, loader.batch_size or 1, 1 if loader is data else smallest)
@@ -181,7 +189,7 @@ def is_pair(data: Any) -> bool:
 
 
 def is_batch(item: Any) -> bool:
-    """Whether this is a pair that begins with an array of rows, rather than two rows."""
+    """Whether this is a batch (x, y), rather than two rows of one input."""
     return _has_two(item) and getattr(item[0], "ndim", 0) > 1
 
 
@@ -192,5 +200,6 @@ def _has_two(data: Any) -> bool:
 def evaluation_batch_size(inputs: Table) -> int:
     """A batch size for evaluation: large enough to hide overhead, small enough for the cache."""
     width = math.prod(inputs.shape[1:])
-    fewest = min(max(2**22 // width, 2), 32)  # under 32 only where those would take much memory
+    # At least 32 rows, unless the rows are so wide that 32 would take much memory.
+    fewest = min(max(2**22 // width, 2), 32)
     return min(max(2**16 // width, fewest), 1024)

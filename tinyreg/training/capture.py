@@ -17,7 +17,7 @@ from tinyreg.regularizers import Regularizer
 SLICE_SECONDS = 0.05  # native code cannot see Ctrl-C, so it returns to Python about this often
 
 _PLAIN = {dict, list, tuple}
-_WRAPPERS = (functools.partial, MethodType, staticmethod)  # what they hold decides
+_WRAPPERS = (functools.partial, MethodType, staticmethod)  # judged by the function that they wrap
 
 
 class StepRunner:
@@ -41,12 +41,18 @@ class StepRunner:
         """Forget the recordings."""
         self.tapes: dict[Hashable, tape.Tape] = {}
         self.obstacle = "capture=False" if self.capture is False else None
-        self._eager_runs = self.warm_up  # these let lazy layers and optimizer state take shape
+        # The first steps run eagerly, so that lazy layers and the optimizer can allocate their
+        # tensors before anything is recorded.
+        self._eager_runs = self.warm_up
         self._snapshot: Snapshot | None = None
         self._slice = 16
 
     def run(self, key: Hashable, times: int, step: Callable[..., None], *args: Any) -> None:
-        """Call `step(*args)`, `times` over. Calls with the same key, unless None, do the same."""
+        """Call `step(*args)` `times` times.
+
+        Calls with the same key must do the same work, because they share a tape. A call whose key
+        is None is never recorded.
+        """
         if self.after_each is None:
             return self._run(key, times, step, args)
         for _ in range(times):
@@ -70,7 +76,7 @@ class StepRunner:
                 self._slice = max(1, min(4 * count, int(count * SLICE_SECONDS / (seconds + 1e-9))))
 
     def check(self) -> None:
-        """Call this after any code of the user's. If that changed the step, it is recorded anew."""
+        """Drop the tapes if a participant has changed. Call this after running the user's code."""
         self.watched = True
         if self.tapes and not (self._snapshot and self._snapshot.holds()):
             self.start_over()
@@ -100,7 +106,8 @@ class StepRunner:
 def foreign_code(roots: list[Any], per_step: bool = False) -> Iterator[str]:
     """The names of classes and functions, reachable from `roots`, that tinyreg did not write.
 
-    `per_step` leaves out what runs only between epochs or at the start: schedules and selectors.
+    `per_step` leaves out the regularizers' schedules and `on=` selectors, which run only between
+    epochs or at the start.
     """
     return _foreign(_walk(roots, per_step))
 
@@ -109,7 +116,7 @@ def _walk(roots: list[Any], per_step: bool) -> Walk:
     fused = {id(g) for root in roots if isinstance(root, FusedOptimizer) for g in root.param_groups}
 
     def read_afresh(value: Any) -> Iterable[str]:
-        """The settings that a recording does not take for granted."""
+        """The names of settings that may change without making a tape out of date."""
         if id(value) in fused:
             return value.keys() - {"params"}
         return ("on", *value.strengths) if per_step and isinstance(value, Regularizer) else ()
@@ -129,7 +136,7 @@ def _foreign(walk: Walk) -> Iterator[str]:
 
 
 def _is_passive(step: Step) -> bool:
-    """Whether this lies inside an object of the user's that tinyreg's code just carries along."""
+    """Whether the value lies inside a user's data object, which tinyreg stores but never calls."""
     while step.parent is not None:
         step = step.parent
         owner = step.value

@@ -1,4 +1,4 @@
-"""Saves a run as it goes, and continues it only if it is the same run."""
+"""Saves a run's state during training, and resumes from it only if the run is the same."""
 
 import os
 import time
@@ -12,18 +12,22 @@ from tinyreg.training.migrations import from_version_1
 
 VERSION = 2
 PAUSE_SECONDS = 0.5  # between saves; longer if saving would take over a twentieth of the time
-SHOWN = 5  # differences that a refusal lists
+SHOWN = 5  # the most differences that the error message lists
 
 
 class Checkpoint:
-    """`parts` are what changes in a run, and its `identity` is what must not."""
+    """The checkpoint file of one call of `fit`.
+
+    `parts` are the objects whose state is saved and restored, such as the model and the optimizer.
+    `identity` describes the code, data and settings, which must match those in the file.
+    """
 
     def __init__(
         self, path: str | os.PathLike[str], parts: dict[str, Any], identity: Identity
     ) -> None:
         self.path, self.identity, self._due = Path(path), identity, 0.0
         self.parts = {name: part for name, part in parts.items() if part is not None}
-        self._saved: dict[str, Any] | None = None  # the parts in the file, until they are put back
+        self._saved: dict[str, Any] | None = None  # read by `open`, restored by `resume`
         self._written = False
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"the folder for the checkpoint {self.path} does not exist")
@@ -80,7 +84,11 @@ class Checkpoint:
             self._due = start + max(PAUSE_SECONDS, 20 * (time.monotonic() - start))
 
     def close(self) -> None:
-        """Note how the run left its objects, so that a later call may bring the very same ones."""
+        """Add the final description of the run's objects to the file.
+
+        A later call of `fit` is then recognized as the same run if it passes these trained objects
+        instead of new ones.
+        """
         if self._written:
             self._write(load(self.path)["parts"], self.identity.record())
 
@@ -91,6 +99,10 @@ class Checkpoint:
 
 
 def _carried_over(first: Record, now: Record) -> Record:
-    """The record of a run's start, with the facts that only this Python or tinyreg can give."""
+    """The saved record of the run's start, plus any facts about compiled code that it lacks.
+
+    Bytecode differs between versions of Python, so a file that another version wrote has no such
+    facts for this one.
+    """
     new = {name: fact for name, fact in now["facts"].items() if "compiles it" in name}
     return first | {"facts": new | first["facts"]}

@@ -114,7 +114,11 @@ class Evaluation:
 
 
 class Collector:
-    """Joins the batches of a pass. If their total is known, it does so in a way that replays."""
+    """Concatenates the outputs or the targets of all batches in a pass.
+
+    If the number of rows is known, a kernel appends each batch to one array, which a tape can
+    replay. Otherwise the batches are kept in a Python list, and the step cannot be replayed.
+    """
 
     def __init__(self, batches: Rows | Stream) -> None:
         self.batches, self.replayable = batches, isinstance(batches, Rows)

@@ -1,4 +1,4 @@
-"""`fit`: checks its arguments, and sets a `Run` going."""
+"""`fit`: checks its arguments, builds a `Run` and starts it."""
 
 import contextlib
 import os
@@ -108,7 +108,7 @@ def fit(
     with ModelLock(model, training=True), contextlib.ExitStack() as afterwards:
         afterwards.callback(end_training, model)
         if run.checkpoint:
-            run.set_modes()  # they are part of what makes it this run
+            run.set_modes()  # the checkpoint compares the layers' modes too
             run.checkpoint.open(epochs, resume_anyway)
             afterwards.callback(run.checkpoint.close)
         afterwards.callback(optimizer.zero_grad)
@@ -122,7 +122,7 @@ def fit(
 
 
 def _check_widths(training: Rows | Stream, validation: Rows | Stream, converter: Converter) -> None:
-    """Tables must agree. Images and sequences may differ in size."""
+    """Raise if the two sets are tables of different widths. Images and sequences may differ."""
     shapes = [data.arrays[0].shape[1:] for data in (training, validation) if data.arrays]
     if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
         raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")

@@ -1,4 +1,7 @@
-"""What makes a run the run that it is, and how another one differs from it."""
+"""Describes a run's code, data, settings and first weights, and compares two descriptions.
+
+A checkpoint uses this to refuse a file that another run wrote.
+"""
 
 import math
 import re
@@ -35,7 +38,7 @@ class Identity:
         self.position = int(generator.state[0])
 
     def record(self, with_data: bool = True) -> Record:
-        """The run as it is now. Data takes long to read, so it can be left out."""
+        """Describe the run as it is now. Hashing the data is slow, so it can be left out."""
         weights = self._weights()
         described = {id(tensor._array): _shape_of(tensor) for tensor in weights.values()}
         loaded = []
@@ -61,9 +64,11 @@ class Identity:
         }
 
     def changes(self, now: Record, first: Record, last: Record) -> Iterator[str]:
-        """How this run differs from a saved one, which was `first` at its start and `last` later.
+        """Yield a phrase for each difference between this run and a saved one.
 
-        Objects may be new, or the very ones that the saved run trained, so either state will do.
+        `first` describes the saved run at its start, and `last` at its latest save. Either may
+        match, because the user may pass newly built objects or those that the saved run has
+        trained.
         """
         facts, at_first, at_last = now["facts"], first["facts"], last["facts"]
         upgraded = now["releases"] != first.get("releases")
@@ -85,7 +90,11 @@ class Identity:
     def _other_weights(
         self, now: Record, first: Record, last: Record, reseeded: bool
     ) -> Iterator[str]:
-        """The weights and buffers that were given other values, as opposed to drawing them."""
+        """The names of weights and buffers whose starting values show that this is another run.
+
+        An unseeded script draws other weights each time, so a difference counts only if the draws
+        should have repeated, or if the values were loaded or set by the user.
+        """
         trained = {p for group in self.settings["optimizer"].param_groups for p in group["params"]}
         repeatable = reseeded or self.position == first.get("position")
         for name, tensor in self._weights().items():
@@ -100,7 +109,7 @@ class Identity:
                 yield name
 
     def _weights(self) -> dict[str, Tensor]:
-        """All that a checkpoint restores of the model and the loss."""
+        """The tensors of the model and the loss that a checkpoint restores, by name."""
         return {
             f"{owner}.{name}": value
             for owner, module in self.modules.items()
@@ -110,7 +119,11 @@ class Identity:
 
 
 def summary(tensor: Tensor) -> list[float]:
-    """A norm and a projection. Unlike a digest, they allow for another processor's rounding."""
+    """Two numbers that identify a tensor's values: its norm, and a fixed projection.
+
+    Unlike a hash, they can be compared with a tolerance, which allows for another processor's
+    rounding.
+    """
     values = np.nan_to_num(tensor._array.astype(float).ravel(), posinf=1, neginf=-1)
     return [float(np.linalg.norm(values)), float(values @ np.sin(np.arange(1, values.size + 1)))]
 

@@ -1,4 +1,4 @@
-"""Reads the checkpoints of tinyreg 0.1 and 0.2, which knew less about their run."""
+"""Reads the checkpoints of tinyreg 0.1 and 0.2, which describe their run in less detail."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(?:e[-+]?\d+)?")
 
 
 def from_version_1(saved: dict[str, Any], now: Record) -> dict[str, Any]:
-    """The file with records of today's form. What it does not say is taken to be as it is `now`."""
+    """Convert a checkpoint to today's format. Facts that it lacks are assumed to match `now`."""
     weights = {
         f"model.{name}": summary(tensor)
         for name, tensor in saved["parts"]["model"].items()

@@ -8,7 +8,7 @@ QUIET_SECONDS = 2.0
 
 
 class Progress:
-    """`show` is True for at once, False for never, and None for after a wait."""
+    """`show=True` shows the bar at once, False never, and None after `QUIET_SECONDS`."""
 
     def __init__(self, total: int, unit: str, show: bool | None) -> None:
         self.total, self.unit = total, unit
@@ -41,7 +41,8 @@ def _bar_class() -> Any:
 
     if parent_process() is None:
         return tqdm
-    # A pool kills its workers, which would leak the semaphore behind tqdm's own lock.
+    # In a worker process, give tqdm a thread lock. Its default lock is a semaphore, which leaks
+    # when the pool kills the worker.
     local: Any = type("tqdm", (tqdm,), {})
     local.set_lock(threading.RLock())
     return local

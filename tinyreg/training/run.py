@@ -53,7 +53,8 @@ class Run:
             prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
             for prefix, data in scored.items()
         }
-        # Code of the user's that runs between epochs may change anything.
+        # The user's metrics, loaders and regularizers may change the model between steps. If there
+        # are any, each epoch sets the modes again and checks that the tapes are still valid.
         self.runs_user_code = bool(metrics) or any(isinstance(s, Stream) for s in sets.values())
         self.runs_user_code |= any(foreign_code(recipe))
 
@@ -145,7 +146,10 @@ class Run:
         return row
 
     def _refresh(self, check: bool) -> None:
-        """Tell the tapes of everything that Python may have changed since the last step."""
+        """Copy the current learning rates and strengths into the arrays that the tapes read.
+
+        With `check`, also drop the tapes if anything else that they depend on has changed.
+        """
         optimizer = self.active.optimizer
         if isinstance(optimizer, FusedOptimizer):
             if optimizer.refresh() and self.runner.tapes:

@@ -1,4 +1,4 @@
-"""Lines targets up with outputs, and keeps the totals of a pass."""
+"""Gives targets the shape that the loss needs, and sums the loss and accuracy over a pass."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,11 @@ from tinyreg.training.arrays import refuse
 
 
 class Scorer:
-    """Knows what a loss expects. The labels of all `sets` are checked at the first output."""
+    """Prepares targets for a loss, and keeps the running totals of a pass.
+
+    The first output shows how many classes there are. At that point the labels of all `sets` are
+    checked against that number.
+    """
 
     def __init__(self, loss: Any, sets: Mapping[str, Any]) -> None:
         if isinstance(loss, type) or not callable(loss):
@@ -27,7 +31,9 @@ class Scorer:
         self.loss, self.task, self._unchecked = loss, task_of(loss), sets
         self.ignored = option_of(loss, "ignore_index", -100)
         self.summed = option_of(loss, "reduction") == "sum"
-        self._made_column: bool | None = None  # True until that has been checked
+        # Whether `line_up` turned 1-d targets into a column for a user's loss. If so, `add` checks
+        # once that the loss did not broadcast them by mistake, and resets this to False.
+        self._made_column: bool | None = None
         self.totals = np.zeros(running_totals.TOTALS)
 
     def line_up(self, output: Any, target: Tensor) -> Tensor:
@@ -88,13 +94,13 @@ class Scorer:
                 tape.run(running_totals.add_class_hits, self.totals, scores, labels, self.ignored)
 
     def collect(self) -> tuple[float, float, float | None]:
-        """The pass's mean loss, mean penalty and accuracy. The totals start again."""
+        """Return the pass's mean loss, mean penalty and accuracy, and reset the totals."""
         rows, mass, loss, penalty, hits, tries = self.totals.tolist()
         self.totals.fill(0)
         return loss / mass if mass else math.nan, penalty / rows, hits / tries if tries else None
 
     def _looks_like_classes(self, shape: tuple[int, ...], target: Tensor) -> bool:
-        """Under a loss that we do not know: one integer for each row of several outputs."""
+        """For a user's loss, whether the targets look like class labels: one integer per row."""
         if self.task or len(shape) != 2:
             return False
         return shape[1] > 1 and target._array.dtype.kind == "i" and target._array.size == shape[0]
@@ -113,12 +119,15 @@ class Scorer:
 
 
 def _are_classes(labels: np.ndarray, classes: int) -> bool:
-    """A quick test for the usual case. Without their sign, negative labels are huge."""
+    """Whether all labels are valid int64 class numbers.
+
+    Viewed as unsigned, negative labels are huge, so one comparison tests both bounds.
+    """
     return labels.dtype == np.int64 and not np.count_nonzero(labels.view(np.uint64) >= classes)
 
 
 def _refuse_outer_broadcast(loss: Tensor, rows: int) -> None:
-    """Raise if a user's loss set a flattened output against the targets that we made a column."""
+    """Raise if a user's loss broadcast outputs of shape (n,) and targets (n, 1) to (n, n)."""
     nodes, seen = [loss._node], set()
     while nodes and rows > 1:
         node = nodes.pop()

@@ -12,7 +12,11 @@ from tinyreg.kernels.training.sparse_rows import expand_rows
 
 @dataclasses.dataclass(eq=False)
 class SparseRows:
-    """Row `i` has `values[starts[i]:starts[i + 1]]` at those `columns`, which are in order."""
+    """A matrix in compressed sparse row (CSR) form.
+
+    Row `i` holds `values[starts[i]:starts[i + 1]]`, and the same slice of `columns` gives their
+    columns in increasing order.
+    """
 
     shape: tuple[int, ...]
     starts: np.ndarray

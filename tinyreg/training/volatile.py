@@ -1,4 +1,7 @@
-"""What even an unchanged script does not repeat: readings of a clock, and generators' states."""
+"""Values that differ between two runs of the same script: clock readings and generator states.
+
+A checkpoint must ignore those differences when it decides whether a run is the same.
+"""
 
 import datetime
 import random
@@ -10,11 +13,11 @@ import numpy as np
 from tinyreg.ops.random import streams
 
 _IMPORTED = time.time()
-_BEFORE_IMPORT = 600  # seconds by which a script's first lines may come before that
+_BEFORE_IMPORT = 600  # seconds that a script may have been running before it imported tinyreg
 
 
 def describe_volatile(value: Any) -> str | None:
-    """What does stay the same about such a value, or None for any other value."""
+    """A description of such a value that is the same in every run, or None for other values."""
     if _is_clock_reading(value):
         return "a time"
     if isinstance(value, streams.Generator):
@@ -28,12 +31,13 @@ def describe_volatile(value: Any) -> str | None:
 
 
 def _is_clock_reading(value: Any) -> bool:
-    """Whether a clock showed this while the script was running."""
+    """Whether the value looks like a time that was read while this script was running."""
     if isinstance(value, datetime.datetime) and value.year > 2000:
         ages = [(datetime.datetime.now(value.tzinfo) - value).total_seconds()]
     elif type(value) in (int, float) and 100 < value < 1e20:
         ages = [time.time() - value, time.time() - value / 1e9]
-        # `perf_counter` gives numbers of an everyday size, but always in whole nanoseconds.
+        # A reading of `perf_counter` is small enough to be mistaken for a setting. It is recognized
+        # by having more than four decimals and at most nine (whole nanoseconds).
         if round(value, 4) != value == round(value, 9):
             ages.append(time.perf_counter() - value)
     else:
