@@ -17,7 +17,7 @@ Callback = Callable[..., Any]
 
 
 class _NoHooks(dict[int, Callback]):
-    """What all modules without hooks share."""
+    """The empty table of hooks that all modules without hooks share. It must stay empty."""
 
     def __setitem__(self, key: int, hook: Callback) -> None:
         raise TypeError("add hooks with register_forward_hook() and its relatives")
@@ -44,7 +44,8 @@ class Hookable:
         """Compute the output. Call the module itself, so that its hooks run."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
-    forward: Callback = _missing_forward  # declared so, subclasses may choose their arguments
+    # Declared as an attribute, so that type checkers let subclasses choose their own arguments.
+    forward: Callback = _missing_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_hooks or self._backward_hooks:
@@ -173,7 +174,7 @@ def _is_tracked(value: Any) -> bool:
 
 
 def _watched(values: tuple[Any, ...], on_gradients: Callback) -> tuple[Any, ...]:
-    """The same values, whose gradients will pass through `on_gradients` together."""
+    """The same values, wrapped so that backward passes all their gradients to `on_gradients`."""
     watched = _Watch.apply(on_gradients, *(v if isinstance(v, Tensor) else None for v in values))
     return tuple(new if _is_tracked(old) else old for old, new in zip(values, watched, strict=True))
 

@@ -27,7 +27,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def _values(tensor: Tensor, least_dims: int = 0, most_dims: float = math.inf) -> Tensor:
-    """The memory to fill."""
+    """Check the tensor, and return a detached view of it to fill."""
     if is_lazy(tensor):
         raise ValueError(NOT_YET)
     if not least_dims <= dtypes.require_tensor(tensor).ndim <= most_dims:
@@ -112,7 +112,8 @@ def trunc_normal_(
 
     if a > b or std <= 0:
         raise ValueError(f"trunc_normal_ needs a <= b and std > 0, not {a=}, {b=} and {std=}")
-    scale = -std if a > mean else std  # the lower tail is the one that keeps its digits
+    # Sample from the lower tail, mirrored if need be: the CDF loses precision near 1.
+    scale = -std if a > mean else std
     low, high = (float(ndtr((bound - mean) / scale)) for bound in (a, b))
     shares = tensors.rand(tensor.shape, generator=generator, dtype=dtypes.float64)
     draws = wrap(tape.apply(ndtri, (shares * (high - low) + low)._array)) * scale + mean
@@ -170,7 +171,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     columns = math.prod(rest)
     tall = tensors.randn(max(rows, columns), min(rows, columns), generator=generator)
     q, r = np.linalg.qr(read(tall).astype(np.float64))
-    q *= gain * np.sign(np.diag(r))  # without the signs, some matrices would be likelier
+    q *= gain * np.sign(np.diag(r))  # correcting the signs makes the distribution uniform
     tensor.detach().copy_(wrap((q.T if rows < columns else q).reshape(tensor.shape)))
     return tensor
 
@@ -185,7 +186,7 @@ def sparse_(
     return tensor
 
 
-# PyTorch still answers to these names, and many published scripts use them.
+# PyTorch still accepts these old names, and many published scripts use them.
 constant, uniform, normal, orthogonal = constant_, uniform_, normal_, orthogonal_
 xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
 kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_

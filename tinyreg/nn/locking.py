@@ -1,4 +1,4 @@
-"""Lets threads share layers. A layer's mode is the same in every thread, so they take turns."""
+"""Lets threads share layers. A layer has one mode for all threads, so they use it one at a time."""
 
 import os
 import threading
@@ -14,10 +14,11 @@ _waiting: list["ModelLock"] = []
 
 
 class ModelLock:
-    """The use of a model's layers by one thread. It waits for other threads' turns to end.
+    """Holds a model's layers for one thread. Entering waits until no other thread holds them.
 
-    A turn for `training` is too long to wait for, so a thread that meets one raises. `waking` says
-    that even layers which the user put in evaluation mode will leave it.
+    A lock for `training` is held too long to wait for, so another thread raises instead, if it
+    needs a layer that training affects. `waking` says that the holder will switch layers to
+    training mode even if the user put them in evaluation mode.
     """
 
     def __init__(self, model: Module, training: bool = False, waking: bool = False) -> None:
@@ -43,7 +44,9 @@ class ModelLock:
 
     def _may_begin(self) -> bool:
         ahead = [other for other in _held if other.thread != self.thread]
-        if len(ahead) == len(_held):  # inside another turn, the queue may be waiting for us
+        # Queue behind earlier waiters, unless this thread holds a lock already: they may be waiting
+        # for that one, which would deadlock.
+        if len(ahead) == len(_held):
             ahead += _waiting[: _waiting.index(self)]
         layers, free = _layers(self.model) if ahead else set(), True
         for other in ahead:
@@ -71,7 +74,7 @@ def _layers(model: Module) -> set[Module]:
 
 
 def _changes_in_training(layer: Module, waking: bool) -> bool:
-    """False for what models can share at any time, such as a ReLU or a frozen linear layer."""
+    """Whether training affects a layer. If not, as for a ReLU, threads can always share it."""
     if any(parameter.requires_grad for parameter in layer.parameters(recurse=False)):
         return True
     if layer._mode_set_by == "user" and not (layer.training or waking):
@@ -89,5 +92,5 @@ def _forget_other_threads() -> None:
     _waiting.clear()
 
 
-if hasattr(os, "register_at_fork"):  # they do not exist in a forked process
+if hasattr(os, "register_at_fork"):  # the other threads do not exist in a forked process
     os.register_at_fork(after_in_child=_forget_other_threads)

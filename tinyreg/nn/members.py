@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Members(MutableMapping[str, Any]):
-    """The attributes of one kind. Writing an entry writes the attribute, unchecked."""
+    """A dict-like view of a module's submodules, parameters or buffers.
+
+    Writing an entry sets the module's attribute without any checks.
+    """
 
     __slots__ = ("module",)
     noun: str
@@ -33,7 +36,7 @@ class Members(MutableMapping[str, Any]):
 
     @staticmethod
     def of(module: Module) -> list[tuple[str, Any]]:
-        """A module's entries in order. Walks ask this of every module, so it inlines `holds`."""
+        """A module's entries in order. Subclasses repeat the test of `holds` here, for speed."""
         raise NotImplementedError
 
     def check(self, name: str, value: Any) -> None:
@@ -60,7 +63,7 @@ class Members(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name in self.module.__dict__ and name not in self:
-            delattr(self.module, name)  # it takes its place in the order now
+            delattr(self.module, name)  # so that the new member comes last in the order
         object.__setattr__(self.module, name, value)
 
     def __contains__(self, name: Any) -> bool:
@@ -174,7 +177,7 @@ def named(
 
 
 def all_modules(root: Module) -> Iterator[Module]:
-    """What `walk` gives, without the names, and only as far as it is asked."""
+    """The modules that `walk` finds, without their names, and yielded lazily."""
     stack: list[Any] = [root]
     seen = set()
     while stack:
@@ -196,7 +199,7 @@ def model_dtype(model: Module) -> np.dtype:
 
 
 def all_parameters(root: Module) -> list[Parameter]:
-    """What `named` gives for parameters, without the names: training loops ask at every step."""
+    """The parameters that `named` finds, without their names. A fast path for training loops."""
     found, stack, seen = {}, [root], set()
     while stack:
         if (module := stack.pop()) not in seen:

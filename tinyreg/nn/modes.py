@@ -43,7 +43,7 @@ class evaluation_mode:
 
 
 def start_training(model: Module, trained: Container[object]) -> None:
-    """`model.train()`, except for layers that the user put in evaluation mode and frozen norms.
+    """`model.train()`, except for layers that the user put in evaluation mode, and frozen norms.
 
     A parameter is frozen unless it is among `trained`.
     """
@@ -56,14 +56,16 @@ def start_training(model: Module, trained: Container[object]) -> None:
         for layer, training in [(m, m.training and m not in evaluating) for m in layers]:
             if layer.training != training:
                 layer.train(training)
-    else:  # a evaluating layer may be in use by another thread, so it must not wake even briefly
+    else:
+        # Another thread may be using a layer that stays in evaluation mode, so that layer must not
+        # switch to training even briefly.
         for layer in layers:
             layer.__dict__["training"] = layer not in evaluating
     _note_choices(layers, chosen)
 
 
 def end_training(model: Module) -> Module:
-    """`model.eval()`, in a way that a later `start_training` does not take for the user's wish."""
+    """`model.eval()`, marked so that `start_training` later knows it was not the user's choice."""
     layers = list(model.modules())
     chosen = _chosen_for_evaluation(model, layers)
     model.eval()
@@ -88,20 +90,22 @@ def _note_choices(layers: list[Module], chosen: set[Module]) -> None:
 
 
 def _chosen_for_evaluation(model: Module, layers: list[Module]) -> set[Module]:
-    """The inner layers that are in evaluation mode because the user wants them to train so."""
+    """The inner layers that the user put in evaluation mode, and that stay so during training."""
     chosen: set[Module] = set()
     if all(layer.training for layer in layers):
         return chosen
 
     def visit(parent: Module, parent_chosen: bool) -> None:
         for layer in parent.children():
-            # Without a note, a mode that differs from the parent's was assigned by the user.
+            # If nobody is recorded as having set the mode, and it differs from the parent's, the
+            # user assigned `layer.training` directly.
             own = layer._mode_set_by == "user" or (parent.training and not layer._mode_set_by)
             if not layer.training and (own or parent_chosen):
                 chosen.add(layer)
             visit(layer, layer in chosen)
 
-    # `model.eval()` alone says nothing about training. Followed by `model.head.train()`, it does.
+    # `model.eval()` alone does not mean that the layers should stay in evaluation mode during
+    # training. It does mean that if the user then called, say, `model.head.train()`.
     visit(model, _was_set(model, False) and any(map(_was_set_to_train, layers)))
     return chosen
 

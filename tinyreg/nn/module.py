@@ -25,11 +25,12 @@ class Module(Hookable):
     """The base of every layer and model. Subclasses define `forward`."""
 
     training = True
-    # Who chose that mode: "user" by a call on this very module, "fit", or None for a parent.
+    # Who set `training`: "user" if `train` or `eval` was called on this module itself, "fit" if
+    # `fit` did, and None if the mode is the default or came from a parent.
     _mode_set_by: str | None = None
     # These three are replaced and never edited, so that modules can share the empty defaults.
-    _buffer_names: dict[str, bool] = {}  # and whether each is saved
-    _parameter_names: frozenset[str] = frozenset()  # those that hold None or a plain tensor
+    _buffer_names: dict[str, bool] = {}  # each buffer's name, and whether it is persistent
+    _parameter_names: frozenset[str] = frozenset()  # parameters set to None or a plain tensor
     _module_names: frozenset[str] = frozenset()  # those that hold None
     _shown: str | None = ""  # the settings that `repr` always shows: see `printing.settings`
 
@@ -48,13 +49,13 @@ class Module(Hookable):
             kind = Parameters if isinstance(value, Parameter) else Children
             if name in attributes and name not in kind(self):
                 self._refuse_over_parameter(name, value)
-                delattr(self, name)  # it takes its place in the order now
+                delattr(self, name)  # so that the new member comes last in the order
         elif isinstance(value, Tensor) and "_persistent" in vars(value):
             self.register_buffer(name, value, vars(value)["_persistent"])
         elif name in attributes and value is None:
             for kind in (Children, Parameters):
                 if name in kind(self):
-                    kind(self)[name] = None  # it keeps its place
+                    kind(self)[name] = None  # it stays registered, at the same position
         elif name in attributes:
             self._refuse_over_parameter(name, value)
             if isinstance(attributes[name], Module):
@@ -186,7 +187,7 @@ class Module(Hookable):
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Thaw or freeze every parameter."""
+        """Freeze or unfreeze every parameter."""
         for parameter in self.parameters():
             parameter.requires_grad_(requires_grad)
         return self
@@ -203,7 +204,9 @@ class Module(Hookable):
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Convert the floating-point parameters and buffers. The arguments are `Tensor.to`'s."""
         one, other = (wrap(np.empty(0, kind)).to(*args, **kwargs).dtype for kind in "fd")
-        return members.convert(self, one.numpy) if one is other else self  # if a dtype was named
+        # Tensors of two different dtypes end up with the same one only if the arguments name a
+        # dtype.
+        return members.convert(self, one.numpy) if one is other else self
 
     def type(self, dst_type: Any) -> Self:
         """Convert the floating-point parameters and buffers. Parameters keep their identity."""
@@ -227,7 +230,7 @@ class Module(Hookable):
         return self
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Nothing, like `tinyreg.compile`: the kernels are compiled already."""
+        """Do nothing, like `tinyreg.compile`: the kernels are compiled already."""
 
     def cuda(self, device: Any = None) -> Self:
         """Raise, as on any machine without a GPU."""
@@ -236,7 +239,7 @@ class Module(Hookable):
     def state_dict(
         self, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> state.StateDict:
-        """The parameters and buffers by name. They follow the model: `.copy()` takes a snapshot."""
+        """The parameters and buffers by name. They share the model's memory until `.copy()`."""
         found = state.StateDict() if destination is None else destination
         self._save_to_state_dict(found, prefix, keep_vars)
         for name, child in Children.of(self):

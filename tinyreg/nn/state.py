@@ -1,4 +1,4 @@
-"""Taking a module's state out, and putting it back."""
+"""The work behind `Module.state_dict` and `Module.load_state_dict`."""
 
 from __future__ import annotations
 
@@ -47,7 +47,11 @@ class IncompatibleKeys(NamedTuple):
 
 
 class _VersionProxy:
-    """Stands in for a parameter's version, and tells edits through a state dict from others."""
+    """The version counter of a tensor in a state dict, which forwards to the parameter's counter.
+
+    It remembers the last edit made through the state dict. If the parameter's version differs from
+    that, something else, such as training, has changed the shared values since.
+    """
 
     __slots__ = ("own_edit", "version")
 
@@ -98,7 +102,10 @@ def load_own(
 
 
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
-    """Check every entry, and only then write. Modules that load themselves cannot wait for that."""
+    """Check all entries before writing any, so that a failed load changes nothing.
+
+    The exception is a module that overrides `_load_from_state_dict`: it writes when it is reached.
+    """
     if not isinstance(state, Mapping):
         raise TypeError(f"expected a dict from state_dict(), not {type(state).__name__}")
     keys = IncompatibleKeys([], [])
@@ -162,7 +169,8 @@ def _store(found: list[Entry], assign: bool) -> None:
             module.set_extra_state(value)
     for _, module, name, value in tensors:
         _write(module, name, value, assign)
-        vars(module)["_loaded"] = True  # for checkpoints, which tell these from a random start
+        # A checkpoint treats loaded weights differently from randomly initialized ones.
+        vars(module)["_loaded"] = True
 
 
 def _fault(key: str, module: Module, name: str, value: Any) -> str | None:
@@ -182,7 +190,7 @@ def _awaits_shape(module: Module, tensor: Tensor) -> bool:
 
 
 def _refuse_aliased_state(pairs: list[tuple[Tensor, Any]]) -> None:
-    """Raise if the parameters would be loaded onto themselves, having moved on meanwhile."""
+    """Raise if the state is the model's own memory, which has changed since `state_dict()`."""
     moved: dict[Tensor, bool] = {}
     for target, value in pairs:
         if isinstance(target, Parameter):
@@ -190,7 +198,7 @@ def _refuse_aliased_state(pairs: list[tuple[Tensor, Any]]) -> None:
                 return
             version = value._version
             unseen = type(version) is _VersionProxy and version.own_edit != version[0]
-            moved[target] = unseen and moved.get(target, True)  # a tied one has several entries
+            moved[target] = unseen and moved.get(target, True)  # a tied weight has several entries
     if any(moved.values()):
         raise RuntimeError(
             "this state_dict() shares the model's memory and has followed it through training, so "
