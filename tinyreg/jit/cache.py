@@ -20,8 +20,9 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 class KernelCache(caching.FunctionCache):
     """One file for each compiled signature, which begins with a checksum.
 
-    Numba's own files share an index, through which racing processes swap each other's code. They
-    have no checksum either, and damaged machine code crashes the process that loads it.
+    Numba's own cache files share an index, so processes that write at the same time can end up
+    loading each other's code. They have no checksum either, and damaged machine code crashes the
+    process that loads it.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -45,7 +46,7 @@ class KernelCache(caching.FunctionCache):
             return
         path = self._path(signature, compiled.codegen)
         payload = numba.core.serialize.dumps(self._impl.reduce(compiled))
-        with contextlib.suppress(OSError):  # a full disk should cost time, not the run
+        with contextlib.suppress(OSError):  # if the disk is full, just compile again next time
             self._impl.locator.ensure_cache_path()
             with self._cache_file._open_for_write(path) as file:  # replaces it in one step
                 file.write(_checksum(path, payload) + payload)
@@ -58,13 +59,16 @@ class KernelCache(caching.FunctionCache):
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
-    """Covers the file's name too, so another kernel's whole file does not pass."""
+    """A hash of the contents and the file's name, so that another kernel's file is rejected."""
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
 @functools.cache
 def source_digest(path: Path) -> str:
-    """Covers the files of tinyreg that `path` imports too: Numba would miss an edited helper."""
+    """A hash of a source file and of all files of tinyreg that it imports, directly or not.
+
+    Numba looks only at the kernel's own file, so it would keep stale code after a helper changed.
+    """
     files = [path]
     for file in files:  # the list grows as the loop runs
         files += (found for found in _scan(file)[1] if found not in files)

@@ -10,7 +10,8 @@ from numba.extending import intrinsic
 
 from tinyreg.jit.vectors import INT32, INT64
 
-# A call is a row of 64-bit cells: these three, then the words of its arguments.
+# A tape encodes a call as a row of 64-bit words: the address of the kernel's entry function, the
+# number of parts, the number of argument words, and then those words.
 ENTRY, PARTS, WORD_COUNT, WORDS = range(4)
 PYTHON_ERROR = -1  # Numba's status for "the exception is already set in the interpreter"
 
@@ -35,7 +36,7 @@ def emit_entry(context: Any, library: Any, description: Any, *unused: Any) -> No
     if arguments and arguments[0].type == INT64:
         arguments[0] = builder.add(arguments[0], part)
     kernel = ir.Function(module, kind, description.llvm_func_name)
-    # Inlined here, the kernel would be compiled twice.
+    # Inlining the kernel into its entry function would compile it a second time.
     builder.ret(builder.call(kernel, results + arguments, attrs=("noinline",)))
     library.add_ir_module(module)
 
@@ -81,7 +82,7 @@ def call_c(typing: Any, address: Any, words: Any) -> Any:
 
 @intrinsic
 def call_kernel(typing: Any, address: Any, args: Any) -> Any:
-    """Call a kernel that cannot raise, by its address. By name it would be compiled again."""
+    """Call a kernel that cannot raise, by address. A call by name would compile it again."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = context.call_conv.get_function_type(types.none, args.types)
@@ -100,7 +101,7 @@ def _call_by_name(builder: Any, name: str, result: Any) -> Any:
 
 @intrinsic
 def thread_state(typing: Any) -> Any:
-    """The words of the interpreter's record of this thread. Reading them needs no GIL."""
+    """A pointer to CPython's state of this thread. Reading it needs no GIL."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call_by_name(builder, "PyGILState_GetThisThreadState", INT64.as_pointer())
@@ -147,7 +148,7 @@ def atomic_add(typing: Any, cells: Any, index: Any, amount: Any) -> Any:
 
 @intrinsic
 def atomic_replace(typing: Any, cells: Any, index: Any, old: Any, new: Any) -> Any:
-    """Write `new` if the cell holds `old`, and say whether it did."""
+    """Compare and swap: write `new` if the cell holds `old`, and return whether it did."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         cell = builder.gep(args[0], [args[1]])

@@ -24,7 +24,7 @@ Array = Annotated[NDArray[Any], "contiguous"]
 Out = Annotated[NDArray[Any], "contiguous", "written"]
 Strided = Annotated[NDArray[Any], "strided"]
 
-# Fused multiply-add is the only liberty: the other fastmath flags may assume that no NaN exists.
+# Of the fastmath flags, only fused multiply-add is on: others may assume that no NaN exists.
 OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 
 
@@ -32,19 +32,20 @@ class Kernel(CPUDispatcher):
     """A Numba function whose arguments are `Array`, `Out`, `Strided`, None, int or float."""
 
     __call__: Callable[..., None]
-    on_copies: ClassVar[Callable[..., Any]]  # what `tape` does about strided arguments
+    # Set by `tape`: calls the kernel on contiguous copies of its strided arguments.
+    on_copies: ClassVar[Callable[..., Any]]
 
     def __init__(self, function: Callable[..., None], **options: Any) -> None:
         super().__init__(function, {}, OPTIONS | options, pipeline_class=_KernelCompiler)
         annotations = [kind for name, kind in function.__annotations__.items() if name != "return"]
         self.floats = [float in (kind, *get_args(kind)) for kind in annotations]
         self.traits = [_traits(kind) for kind in annotations]
-        self.whole = functools.partial(self, 0, 1)  # of a kernel that can work in parts
+        self.whole = functools.partial(self, 0, 1)  # calls with part=0 and parts=1
         self._entries: dict[tuple[Any, ...], int] = {}
         self._routed: set[tuple[Any, ...]] = set()
 
     def address(self, args: Sequence[Any]) -> int:
-        """Where the machine code for these arguments starts, for `native.call_kernel`."""
+        """The address of the machine code for these argument types, for `calling.call_kernel`."""
         compiled = self._specialize(args)
         return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
@@ -77,7 +78,7 @@ class Kernel(CPUDispatcher):
 
     @global_compiler_lock
     def _compile_for_args(self, *args: Any) -> Any:
-        """Numba calls this for argument types that it has not met, and then what it returns."""
+        """Numba calls this for argument types that are new to it, and then calls the result."""
         if self.strided(args):
             return self.on_copies
         compiled, given = self._specialize(args), tuple(map(self.typeof_pyval, args))
@@ -87,7 +88,7 @@ class Kernel(CPUDispatcher):
         return compiled.entry_point
 
     def compile(self, signature: Any) -> Any:
-        """Many kernels are written for floats, and fail deep inside Numba on anything else."""
+        """Compile, and replace Numba's obscure error if a kernel for floats got another dtype."""
         try:
             return super().compile(signature)
         except Exception as error:

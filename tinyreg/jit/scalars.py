@@ -12,7 +12,7 @@ from tinyreg.jit.compiler import OPTIONS, helper
 
 @intrinsic
 def like(typing: Any, model: Any, value: Any) -> Any:
-    """`value` in the type of a number or of an array's elements. A bare 0.5 would be a float64."""
+    """Cast `value` to the type of `model` or its elements. A bare 0.5 would be a float64."""
     kind = getattr(model, "dtype", model)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -23,7 +23,7 @@ def like(typing: Any, model: Any, value: Any) -> Any:
 
 @intrinsic
 def add_in_any_order(typing: Any, total: Any, term: Any) -> Any:
-    """total + term, with leave to reorder the sum so that its loop vectorizes."""
+    """total + term, allowing the compiler to reorder the sum so that its loop vectorizes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fadd(*args, flags=("reassoc", "contract"))
@@ -43,7 +43,7 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @helper
 def share(count: int, part: int, parts: int) -> tuple[int, int]:
-    """The bounds of one of `parts` even shares of `count` items."""
+    """Split `count` items evenly into `parts` ranges, and return the bounds of range `part`."""
     return count * part // parts, count * (part + 1) // parts
 
 
@@ -65,7 +65,7 @@ def _exp_float32(x: Any) -> Any:
     r = bounded - n * f(0.693359375) + n * f(2.1219444005469057e-4)
     tail = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
     series = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * tail)))
-    extra = f(1) if n > 0 else f(0)  # 2^128 is no float32, but half of it is
+    extra = f(1) if n > 0 else f(0)  # 2^128 overflows float32, so apply one factor of 2 last
     power = np.int32((np.int32(n - extra) + 127) << 23).view(np.float32)
     result = series * power * (f(1) + extra)
     return result if x > f(-87) else (f(0) if x == x else x)

@@ -1,4 +1,4 @@
-"""Vector loops over short runs of memory, where the compiler's own checks would cost the most."""
+"""Hand-vectorized loops for short arrays, where LLVM's run-time checks would dominate the cost."""
 
 from typing import Any
 
@@ -82,9 +82,10 @@ def sum_products(typing: Any, start: Any, left: Any, right: Any, size: Any, targ
 
 @intrinsic
 def largest(typing: Any, rows: Any, picks: Any, count: Any, best: Any, winner: Any) -> Any:
-    """In each lane, the largest of the vectors rows[picks[i]], and its pick as an integer's bits.
+    """Write each lane's maximum over the vectors rows[picks[i]] to `best`, its pick to `winner`.
 
-    The first of several maxima wins, and so does the last NaN.
+    The pick is stored as an integer's bits in a float. Of equal maxima the first wins. A NaN beats
+    every number, and of several NaNs the last wins.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:

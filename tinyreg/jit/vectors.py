@@ -40,7 +40,7 @@ def advance(typing: Any, start: Any, elements: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def scratch(typing: Any, like: Any, size: Any) -> Any:
-    """`size` bytes (a constant) of aligned stack memory, for numbers or elements like `like`."""
+    """A pointer to `size` bytes (a constant) of aligned stack memory, with the dtype of `like`."""
     kind = types.CPointer(getattr(like, "dtype", like))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -70,7 +70,7 @@ def emit_offset(builder: Any, offsets: Any, index: Any) -> Any:
 
 @contextlib.contextmanager
 def emit_loop(builder: Any, count: Any) -> Iterator[Any]:
-    """A loop over an index, kept rolled: unrolled, it compiles slower and runs no faster."""
+    """Emit a loop that LLVM must not unroll: unrolled, it compiles slower and runs no faster."""
     with cgutils.for_range(builder, count) as loop:
         yield loop.index
         last, module = builder.block, builder.module

@@ -97,7 +97,9 @@ def jitter(state: Out, bounds: Array, white: float, images: Out) -> None:
     for n in range(len(images)):
         image, waiting = advance(pointer(images), n * channels * pixels), 0x3210
         for turn in range(4):
-            digit = 4 * below(key, 8 * n + turn, 4 - turn)  # take one hexadecimal digit out
+            # `waiting` lists the remaining adjustments, one per hexadecimal digit. Remove one at
+            # random.
+            digit = 4 * below(key, 8 * n + turn, 4 - turn)
             kind = waiting >> digit & 15
             waiting = (waiting >> (digit + 4) << digit) | (waiting & ((1 << digit) - 1))
             low, high = bounds[kind, 0], bounds[kind, 1]

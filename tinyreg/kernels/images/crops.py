@@ -69,7 +69,10 @@ def _fold_ends(
 
 @helper
 def _window(windows: Any, n: int) -> Any:
-    """Its first row and column, then its steps (±1) down and across. One may serve all images."""
+    """Image n's window: its first row and column, then its steps (±1) down and across.
+
+    If there is only one window, all images share it.
+    """
     n %= len(windows)
     return windows[n, 0], windows[n, 1], windows[n, 2], windows[n, 3]
 
@@ -127,8 +130,9 @@ def draw_boxes(
 ) -> None:
     """Boxes (top, left, height, width) that are at least `slack` smaller than the image.
 
-    `bounds` are the least and most of their share of the area, then of log(width / height), which a
-    single row does without. After ten that do not fit, the box is `fallback`.
+    `bounds` holds the range of a box's share of the area, then the range of log(width / height),
+    which is ignored for images of one row. If ten attempts give no box that fits, the box is
+    `fallback`.
     """
     for n in range(len(boxes)):
         key = reserve(state, 22)

@@ -14,7 +14,7 @@ from tinyreg.kernels.images.crops import REFLECT, fold
 
 @kernel
 def add_filtered(x: Array, sources: Array, weights: Array, transposed: int, out: Out) -> None:
-    """Filter axis 2 of four and add the result to `out`. One table may serve all the examples."""
+    """Filter axis 2 of a 4-d array, and add the result to `out`. Examples may share one table."""
     inner = x.shape[3]
     for n in range(len(x)):
         table = n % len(weights)

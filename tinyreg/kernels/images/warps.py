@@ -1,8 +1,9 @@
 """Reading images between their pixels, as `grid_sample` does.
 
-Each image is copied into a frame of fill values, so that no tap needs a test. Then, a chunk of
-pixels at a time, one vector loop finds places and weights and another sums the neighbourhoods.
-Vector gathers would cost a load per tap, whereas a row of a neighbourhood is a single load.
+A tap is one of the input pixels that an output pixel is interpolated from. Each image is copied
+into a frame with a margin of fill values, so that no tap needs a bounds check. Then, for a chunk of
+pixels at a time, one vectorized loop finds the positions and weights, and another sums the taps. It
+loads a row of taps at once, where a gather instruction would need a load for each.
 """
 
 import math
@@ -149,7 +150,7 @@ def _index_table(typing: Any) -> Any:
 
 @helper
 def _tables(frame: Any) -> Any:
-    """They are on the stack, so the compiler knows that they overlap nothing."""
+    """Allocate the tables on the stack, where the compiler knows that nothing else aliases them."""
     weights = pointer(frame)
     return _index_table(), scratch(weights, TABLE_BYTES), scratch(weights, TABLE_BYTES)
 

@@ -1,6 +1,7 @@
 """Activations and their gradients.
 
-Each takes flat arrays, and writes its slope too: it shares most of its work with the value.
+Each takes flat arrays, and writes the derivative to `slope` in the same pass, since that shares
+most of its work with the value.
 """
 
 from tinyreg.jit.compiler import Array, Out, kernel

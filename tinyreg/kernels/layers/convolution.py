@@ -1,8 +1,9 @@
 """A convolution y = x ∗ weight and both its gradients, in any number of dimensions.
 
-A few images at a time are turned channels-last and padded, in memory that stays in cache. There,
-the value that tap t of output pixel p reads lies at corners[p] + taps[t]. So the patches are a
-matrix that `product` reads through two tables, and they are never copied out.
+A few images at a time are transposed to channels-last and padded, in memory that stays in cache.
+There, the input that filter element (tap) t reads for output pixel p lies at corners[p] + taps[t].
+`product` reads the matrix of patches through those two tables, so the copy that im2col would make
+is not needed.
 """
 
 from typing import Any
@@ -14,9 +15,10 @@ from tinyreg.jit.vectors import advance, lanes, pointer
 from tinyreg.kernels.matmul.packing import transpose
 from tinyreg.kernels.matmul.products import product
 
-# Which of the three arrays is computed from the other two. One kernel does all, to compile once.
+# Which of the three arrays to compute from the other two. One kernel serves all three tasks, so
+# that only one has to be compiled.
 OUTPUT, INPUT, WEIGHT = range(3)
-PIXELS = 240  # of the output, in one matrix product
+PIXELS = 240  # output pixels in one matrix product
 STRIP = 48  # pixels of a depthwise convolution that stay in cache while all taps pass over them
 
 
@@ -40,10 +42,12 @@ def multiply(task: int, arrays: Any, tables: Any, sizes: Any, bias: Any) -> None
 
 @helper
 def add_patches(patches: Any, image: Any, corners: Any, runs: Any, pixels: int, depth: int) -> None:
-    """Add each patch to the image, in the runs of taps that lie side by side there."""
+    """Add each patch to the image (col2im), one run of adjacent taps at a time."""
     length = depth // runs.size
     for r in range(runs.size):
-        for first in range(16):  # neighbours overlap, and would wait for each other's stores
+        # Visit pixels 16 apart. Neighbouring patches overlap, so each addition would have to wait
+        # for the previous one's store.
+        for first in range(16):
             for p in range(first, pixels, 16):
                 patch = advance(patches, p * depth + r * length)
                 add_products(advance(image, corners[p] + runs[r]), patch, 1, length)

@@ -18,9 +18,13 @@ def move_rows(
     count: int,
     out: Out,
 ) -> None:
-    """out[targets[i]] += scales[i] · source[origins[i]], from zero. None stands for i, or for 1."""
+    """Zero `out`, then do out[targets[i]] += scales[i] · source[origins[i]] for each i.
+
+    `origins` or `targets` of None stand for i itself, and `scales` of None for 1.
+    """
     width = out.shape[1]
-    clear(pointer(out), 0 if targets is None else out.size)  # or row by row, while it is in cache
+    # Without `targets`, each row is cleared just before it is written, so that it is in cache.
+    clear(pointer(out), 0 if targets is None else out.size)
     for i in range(count):
         if targets is None:
             clear(pointer(out[i]), width)
@@ -39,7 +43,7 @@ def move_rows(
 def assign_bags(
     indices: Array, offsets: Array, closed: int, padding: int, bags: Out, shares: Out
 ) -> None:
-    """Each index's bag, and one over that bag's size. If `closed`, the last offset is an end."""
+    """Write each index's bag, and 1 / that bag's size. With `closed`, the last offset is an end."""
     for i in range(len(indices)):
         bags[i], shares[i] = NO_ROW, 0
     for bag in range(len(offsets) - closed):

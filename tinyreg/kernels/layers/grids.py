@@ -1,4 +1,4 @@
-"""Reading images at a grid of positions, and the derivatives of that in both."""
+"""The kernel of `grid_sample`: reads images at a grid of positions, and gives the gradients."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from tinyreg.jit.compiler import Array, Out, helper, kernel
 from tinyreg.jit.scalars import like
 from tinyreg.jit.vectors import advance, pointer
 
-# Of images (N, C, H, W), a grid (N, P, 2) and values (N, C, P), the one that is computed.
+# Which array to compute: the values (N, C, P), or the gradient of the images (N, C, H, W) or of the
+# grid (N, P, 2).
 VALUES, IMAGES, GRID = range(3)
 PADDINGS = ("zeros", "border", "reflection")
 ZEROS, BORDER, REFLECTION = range(len(PADDINGS))
@@ -17,7 +18,7 @@ CHUNK = 128  # positions whose taps are found together, and then serve every cha
 
 @helper
 def _place(position: Any, size: int, padding: int, corners: int) -> tuple[Any, Any]:
-    """A position in pixels, and its slope."""
+    """Convert a position from [−1, 1] to pixels. Also return the derivative of that map."""
     one, half, last = like(position, 1), like(position, 0.5), like(position, size - 1)
     share, slope = (position + one) * half, half
     if padding == REFLECTION:
@@ -33,7 +34,11 @@ def _place(position: Any, size: int, padding: int, corners: int) -> tuple[Any, A
 
 @helper
 def _axis(position: Any, size: int, style: Any, order: int) -> tuple[int, Any, Any]:
-    """The first of two pixels, the `order`-th derivative of their weights, and the next one."""
+    """Linear interpolation along one axis.
+
+    Returns the index of the first of two pixels, the `order`-th derivative of their two weights
+    with respect to the position, and the derivative of the next order.
+    """
     nearest, padding, corners = style
     place, slope = _place(position, size, padding, corners)
     zero, one = like(place, 0), like(place, 1)

@@ -12,7 +12,10 @@ _sum_rows = helper(sum_rows.py_func)
 def linear_gradients(
     matmul: int, g: Strided, x: Strided, weight: Strided, of_x: Out, of_weight: Out, of_bias: Out
 ) -> None:
-    """`matmul` is the address of that kernel for this dtype. An empty `of_x` is skipped."""
+    """The gradients of a linear layer's input, weight and bias, in one call.
+
+    `matmul` is the address of the `matmul` kernel for this dtype. An empty `of_x` is skipped.
+    """
     call_kernel(matmul, (0, 1, g.T, x, of_bias[:0], of_weight))
     if of_x.size:
         call_kernel(matmul, (0, 1, g, weight, of_bias[:0], of_x))

@@ -95,7 +95,9 @@ def normalize(
     for first in range(begin, end, block_size(x)):
         count = min(block_size(x), end - first)
         if source != GIVEN:
-            for c in range(count):  # sums about a typical value do not cancel
+            # Subtract the channel's first value before summing, to avoid cancellation in the
+            # variance.
+            for c in range(count):
                 origin[c] = x[0, first + c, 0] if source == MEASURED else 0
             sum_block((x, origin), (x, origin), first, count, totals, products)
             for c in range(count):
@@ -149,9 +151,9 @@ def normalize_gradient(
 def track(
     moments: Array, size: int, momentum: float, batches: Out, mean: Out, variance: Out
 ) -> None:
-    """Move running statistics towards the moments of `size` values per channel, and count it.
+    """Update running statistics from a batch of `size` values per channel, and count the batch.
 
-    A momentum of NaN weighs all batches alike.
+    A momentum of NaN stands for None, and gives the plain average of all batches.
     """
     if batches.size:
         batches[0] += 1

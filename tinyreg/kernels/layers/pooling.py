@@ -1,8 +1,9 @@
 """Pooling and resampling, which treat every plane (one channel of one example) alike.
 
-Rows of small images are too short for vectors. So a vector's worth of planes is transposed, and
-each lane follows the same table of positions through its own plane. `spare` is room for that: a
-row per part, each a vector for every position of the input and of the results.
+The rows of small images are too short to vectorize. So several planes are transposed together, one
+into each lane of a vector, and all lanes follow the same table of positions. `spare` is the
+workspace for that. It has a row for each thread, with room for one vector per position of the input
+and of the results.
 """
 
 from typing import Any
@@ -34,13 +35,16 @@ def mix(
     weights: Array,
     out: Out,
 ) -> None:
-    """out[:, targets[i] + k] += x[:, sources[i] + k] · weights[i], k < lengths[i], from 0."""
+    """Zero `out`, then add weighted runs of `x` to it.
+
+    For each i and each k < lengths[i], out[:, targets[i] + k] += x[:, sources[i] + k] · weights[i].
+    """
     (count, size), width = x.shape, lanes(pointer(x))
     blocks, given = own_planes(x, spare, part, parts)
     sums = advance(given, size * width)
     for first in blocks:
         planes = min(width, count - first)
-        if planes * weights.size < size + out.shape[1]:  # too few runs to transpose for
+        if planes * weights.size < size + out.shape[1]:  # too little work to repay a transpose
             for plane in range(first, first + planes):
                 source, target = pointer(x[plane]), pointer(out[plane])
                 clear(target, out.shape[1])
@@ -61,7 +65,10 @@ def mix(
 def maxima(
     part: int, parts: int, x: Array, spare: Out, windows: Array, out: Out, winners: Out
 ) -> None:
-    """out[:, i] is the largest of x[:, windows[i]]. `winners` views integers, its positions."""
+    """out[:, i] is the largest of x[:, windows[i]], and winners[:, i] is its position.
+
+    `winners` is an integer array viewed as floats, so that the same transpose can move it.
+    """
     (count, size), (results, taps), width = x.shape, windows.shape, lanes(pointer(x))
     blocks, given = own_planes(x, spare, part, parts)
     best, places = advance(given, size * width), advance(given, (size + results) * width)

@@ -34,9 +34,13 @@ def _tanh(x: Any) -> Any:
 
 @helper
 def _step(kind: int, size: int, x: Any, gates: Any, h: Any, c: Any, memo: Any) -> None:
-    """Advance one sequence. `gates` comes as the state's share and leaves as the gates' values.
+    """Advance one sequence by one time step.
 
-    The loops are short so that each vectorizes. `memo` keeps what `_step_back` needs besides.
+    On entry, `gates` holds the hidden state times its weights, plus the bias. On return it holds
+    the gates' activations.
+
+    Each loop does little, so that it vectorizes. `memo` keeps the other values that `_step_back`
+    needs.
     """
     if kind == TANH:
         for j in range(size):
@@ -70,7 +74,7 @@ def _step(kind: int, size: int, x: Any, gates: Any, h: Any, c: Any, memo: Any) -
 
 @helper
 def _step_back(kind: int, size: int, saved: Any, dh: Any, dc: Any, dx: Any, dgates: Any) -> None:
-    """Undo `_step`. `dh` is left with the part that bypasses the weights."""
+    """The backward pass of `_step`. `dh` keeps only the gradient that bypasses the weights."""
     gates, memo, before = saved
     zero, one = like(dh[0], 0), like(dh[0], 1)
     if kind == TANH:
@@ -127,9 +131,10 @@ def scan(
     memo: Out,
     before: Out,
 ) -> None:
-    """Carry `h` and `c` through all steps. `x` is the inputs' share of the gates.
+    """Run all time steps, updating `h` and `c`. `x` is the input's contribution to the gates.
 
-    `weight` is the panels of (hidden, gates). `before` gets the state that each row started from.
+    `weight` is a (hidden, gates) matrix packed by `pack_panels`. `before` receives the hidden state
+    that each row started from.
     """
     size, width, steps = h.shape[1], x.shape[1], len(starts) - 1
     first, last = share(len(h), part, parts)
@@ -165,9 +170,10 @@ def scan_back(
     dx: Out,
     dgates: Out,
 ) -> None:
-    """Carry the states' gradients back. `weight` is the panels of (gates, hidden).
+    """The backward pass of `scan`. `weight` is a (gates, hidden) matrix packed by `pack_panels`.
 
-    `dgates` is the gradient of the state's share of the gates. Except for a GRU, pass `dx` again.
+    `dgates` receives the gradient of the hidden state's contribution to the gates. That equals `dx`
+    except in a GRU, so for other kinds pass the same array for both.
     """
     size, width, steps = dh.shape[1], dx.shape[1], len(starts) - 1
     first, last = share(len(dh), part, parts)

@@ -11,7 +11,7 @@ from tinyreg.kernels.tensor.special import larger
 @helper
 def largest(x: Any, i: int) -> Any:
     top = x[i, 0]
-    if x.shape[1] >= 32:  # where vectors pay
+    if x.shape[1] >= 32:  # long enough to gain from vectorizing
         for j in range(x.shape[1]):
             top = larger(top, x[i, j])
     else:

@@ -33,8 +33,8 @@ def copy_vector(typing: Any, source: Any, count: Any, target: Any) -> Any:
 def transpose_block(typing: Any, source: Any, size: Any, target: Any) -> Any:
     """Transpose up to a vector's worth of rows and columns.
 
-    `source` and `target` are (pointer, row offsets, first row). `size` is the rows and columns
-    that may be read, then those that may be written.
+    `source` and `target` are (pointer, row offsets, first row). `size` holds the numbers of rows
+    and columns that may be read, and then of rows and columns that may be written.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -58,7 +58,8 @@ def transpose_block(typing: Any, source: Any, size: Any, target: Any) -> Any:
                 vectors.shuffle(rows[i & ~block], rows[i | block], lower if i & block else upper)
                 for i in range(count)
             ]
-        for i in reversed(range(count)):  # surplus rows land on the first, which is written last
+        # Rows beyond the limit are stored over row 0. Going backwards writes the real row 0 last.
+        for i in reversed(range(count)):
             vectors.store(rows[i], row(writer, i, rows_out), mask=written)
 
     return types.void(source, size, target), emit
@@ -72,7 +73,7 @@ def transpose(source: Any, height: int, width: int, target: Any) -> None:
         for j in range(0, width, count):
             block = (advance(source[0], j), source[1], source[2] + i)
             mirror = (advance(target[0], i), target[1], target[2] + j)
-            if i + count <= height and j + count <= width:  # constants remove the masks
+            if i + count <= height and j + count <= width:  # constant sizes compile without masks
                 transpose_block(block, (count, count, count, count), mirror)
             else:
                 transpose_block(block, (height - i, width - j, width - j, height - i), mirror)
@@ -99,17 +100,21 @@ def pack(matrix: Any, depth: int, width: int, panel: Any, stride: int) -> None:
 
 @helper
 def corner(matrix: Any, row: int, column: int) -> Any:
-    """The part of a matrix that starts at a row and a column."""
+    """The submatrix whose top left element is at `row` and `column`."""
     data, rows, columns = matrix
     return advance(data, row * rows + column * columns), rows, columns
 
 
 @helper
 def as_panel(matrix: Any, depth: int, width: int, spare: Any, stride: int) -> Any:
-    """(pointer, row stride) of a matrix in aligned, whole vectors. It is packed only if need be."""
+    """A matrix as (pointer, row stride), with rows that are aligned and padded to whole vectors.
+
+    A matrix that already has this layout is used in place. Any other is copied into `spare`.
+    """
     (data, rows, columns), count = matrix, lanes(spare)
     ragged = (rows | width) % count or address_of(data) % VECTOR_BYTES
-    if columns == 1 and not ragged and 0 < rows <= 8 * count:  # longer rows crowd the cache's sets
+    # Rows that lie further apart would compete for the same cache sets, so those are copied too.
+    if columns == 1 and not ragged and 0 < rows <= 8 * count:
         return data, rows
     pack(matrix, depth, width, spare, stride)
     return spare, stride

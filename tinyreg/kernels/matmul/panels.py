@@ -1,4 +1,7 @@
-"""Matrix products whose right factor is laid out once and used many times."""
+"""Matrix products whose right factor is packed once and used many times, as in a recurrent layer.
+
+A panel is a strip of that factor's columns, as wide as a tile and contiguous in memory.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Matrix products. On small matrices BLAS spends most of its time preparing; these do not."""
+"""Matrix products that avoid the setup cost of BLAS, which dominates on small matrices.
+
+The right factor is cut into panels that fit the cache, and the result is computed in tiles that fit
+the registers.
+"""
 
 from typing import Annotated, Any
 
@@ -23,16 +27,18 @@ Rows = Annotated[NDArray[Any], "strided", "written"]  # only the last axis must 
 def product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
     """out = start + left @ right.
 
-    The factors are (pointer, row stride, column stride), and `left` may have pointers to tables of
-    offsets instead. `out` is (pointer, row stride). So is `start`, where a stride of 0 repeats a
-    bias and one below 0 stands for zeros. `size` is (height, width, depth).
+    The factors are (pointer, row stride, column stride). In place of its strides, `left` may have
+    pointers to tables of offsets. `out` and `start` are (pointer, row stride). A stride of 0 in
+    `start` repeats one row, as for a bias, and a negative stride means that there is nothing to
+    add. `size` is (height, width, depth).
     """
     height, width, depth = size
     spare, zeros = scratch(out[0], PANEL_BYTES), scratch(out[0], ROW_BYTES)
     stride = lanes(spare) * TILE_VECTORS
     clear(zeros, stride)
     tiles = (height + TILE_ROWS - 1) // TILE_ROWS
-    short, taller = divmod(height, max(tiles, 1))  # even heights: a tile of one row is slow
+    # Spread the rows evenly over the tiles, because a leftover tile of one row would be slow.
+    short, taller = divmod(height, max(tiles, 1))
     for first in range(0, width, stride):
         columns = min(stride, width - first)
         for top in range(0, max(depth, 1), DEPTH):
@@ -52,7 +58,7 @@ def product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
 
 @helper
 def dot_products(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
-    """As `product`, for factors that are dense along the depth. `start` is at most a bias."""
+    """As `product`, for factors contiguous along the depth. `start` must be a bias or absent."""
     height, width, depth = size
     for j in range(width):
         bias = like(out[0], 0) if start[1] < 0 else start[0][j]
@@ -69,13 +75,14 @@ def factor(array: Any) -> Any:
 
 @kernel
 def matmul(part: int, parts: int, a: Strided, b: Strided, bias: Array, out: Out) -> None:
-    """out = a @ b + bias. An empty bias is none."""
+    """out = a @ b + bias. Pass an empty array for no bias."""
     (height, depth), width = a.shape, b.shape[1]
     top, bottom, first, last = 0, height, 0, width
     if parts > 1:
         stride = lanes(pointer(out)) * TILE_VECTORS
         panels = (width + stride - 1) // stride
-        # Either way a layer's weights, and their gradient, are cut where the optimizer cuts them.
+        # Both branches split a layer's weights, or their gradient, between the threads as the
+        # optimizer does. Each thread then finds its part in its own cache.
         if depth >= height and (panels >= 4 * parts or panels % parts == 0):
             first, last = share(panels, part, parts)
             first, last = first * stride, min(last * stride, width)

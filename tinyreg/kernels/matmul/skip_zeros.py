@@ -25,16 +25,19 @@ from tinyreg.jit.vectors import (
 )
 from tinyreg.kernels.matmul.packing import as_panel, corner
 
-DEPTH = 64  # rows in a panel: one word has a bit for each
-VECTORS = 8  # in a panel's row: so many separate sums keep the multipliers busy
-ROWS = 256  # of the left factor, whose words are kept at one time
+DEPTH = 64  # rows in a panel, so that a 64-bit word can mark the nonzero terms of a row
+VECTORS = 8  # vectors in a panel's row: this many independent sums keep the CPU's multipliers busy
+ROWS = 256  # rows of the left factor whose bit masks are kept at one time
 ROW_BYTES = VECTORS * VECTOR_BYTES
 PANEL_BYTES, WORDS_BYTES = DEPTH * ROW_BYTES, ROWS * 8
 
 
 @helper
 def has_many_zeros(left: Any, size: Any) -> bool:
-    """Whether skipping pays, judged by four lines. The wider the result, the more a skip saves."""
+    """Estimate from four rows or columns of `left` whether skipping zeros will be faster.
+
+    A wider result saves more for each zero, so it needs fewer of them.
+    """
     (data, rows, columns), (height, width, depth) = left, size
     vectors = (width + lanes(data) - 1) // lanes(data)
     if vectors < 4 or min(height, depth) < 12 or (rows != 1 and columns != 1):
@@ -48,7 +51,7 @@ def has_many_zeros(left: Any, size: Any) -> bool:
 
 @helper
 def sparse_product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
-    """As `products.product`, but one of `left`'s strides is 1, and `start` is at most a bias."""
+    """As `products.product`. One stride of `left` must be 1, and `start` a bias or absent."""
     (data, rows, step), (height, width, depth) = left, size
     spare, zeros = scratch(data, PANEL_BYTES), scratch(data, ROW_BYTES)
     words, stride = scratch(rows, WORDS_BYTES), VECTORS * lanes(data)
@@ -62,7 +65,9 @@ def sparse_product(left: Any, right: Any, start: Any, out: Any, size: Any) -> No
                 columns = min(stride, width - first)
                 panel = as_panel(corner(right, top, first), inner, columns, spare, stride)
                 bias = zeros if start[1] < 0 else advance(start[0], first)
-                # Zero times infinity is NaN. One row takes every term, to find any such number.
+                # Zero times infinity is NaN, so zeros may be skipped only if the panel is finite.
+                # The first row uses all its terms, and the others skip only if its result is
+                # finite.
                 every = (2 << (inner - 1)) - 1
                 for i in range(count):
                     row, target = (

@@ -1,4 +1,4 @@
-"""Moving elements and rows about."""
+"""Copying, filling and selecting elements."""
 
 from tinyreg.jit.compiler import Array, Out, kernel
 from tinyreg.jit.vectors import advance, pointer
@@ -27,7 +27,7 @@ def next_rows(order: Array, cursor: Out, out: Out) -> None:
 
 @kernel
 def reverse_rows(source: Array, out: Out) -> None:
-    """out = source[:, ::-1], in vectors, which NumPy does not use for it."""
+    """out = source[:, ::-1]. This loop vectorizes, and NumPy's does not."""
     for i in range(len(out)):
         end, target = advance(pointer(source), (i + 1) * out.shape[1] - 1), out[i]
         for j in range(len(target)):

@@ -12,10 +12,11 @@ from tinyreg.kernels.tensor.random import bits, reserve, unit
 
 @helper
 def log_gamma_draw(key: Any, index: int, concentration: float) -> float:
-    """The logarithm of draw `index` from Gamma(concentration, 1). NaN if there is no such law."""
+    """The log of draw `index` from Gamma(concentration, 1). NaN for an invalid concentration."""
     if not 0 < concentration < math.inf:
         return math.nan
-    own, used = bits(key, index), 1  # rejection takes any number of draws, so each has a stream
+    # Rejection sampling needs an unknown number of uniform draws, so each sample has its own key.
+    own, used = bits(key, index), 1
     # Gamma(a) is Gamma(a + 1)·U^(1/a), and the method needs a ≥ 1.
     small = concentration < 1
     boost = math.log(1 - unit(own, 0)) / concentration if small else 0.0

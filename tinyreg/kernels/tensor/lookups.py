@@ -22,7 +22,7 @@ def check_range(index: Array, end: int) -> None:
 
 @kernel
 def flat_index(first: Array, rows: int, second: Array, columns: int, out: Out) -> None:
-    """The places in a flattened matrix that an index of rows and one of columns name."""
+    """Convert row indices `first` and column indices `second` to indices of the flat matrix."""
     _check(first, -rows, rows)
     _check(second, -columns, columns)
     for j in range(out.size):
@@ -98,7 +98,8 @@ def put_elements(source: Array, index: Array, add: int, out: Out) -> None:
     size = index.size // max(outer, 1)
     for i in range(outer):
         places, values = advance(pointer(index), i * size), advance(pointer(source), i * size)
-        start, k = i * count * width, 0  # no pointer, through which Numba cannot store a boolean
+        # An index rather than a pointer, because Numba cannot store a boolean through a pointer.
+        start, k = i * count * width, 0
         for j in range(size):
             place = start + places[j] * width + k
             out.flat[place] = out.flat[place] + values[j] if add else values[j]

@@ -1,4 +1,4 @@
-"""Places in the order of elements, along the middle axis of three, which is never empty."""
+"""Indices of extremes and modes along the middle axis of a 3-d array. That axis is never empty."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def _first_extreme(line: Any, largest: bool) -> int:
 
 @kernel
 def find_extreme(x: Array, largest: int, out: Out) -> None:
-    """The place of the first largest or smallest element, or of the first NaN."""
+    """The index of the first largest or smallest element, or of the first NaN."""
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
             line = x[i, :, k]
@@ -34,7 +34,7 @@ def _precedes(a: Any, b: Any, largest: int) -> bool:
 
 @kernel
 def find_extremes(x: Array, largest: int, out: Out) -> None:
-    """The places of the few largest or smallest elements, by insertion. Ties stay in order."""
+    """The indices of the top k elements, for a small k, by insertion. Ties keep their order."""
     count = out.shape[1]
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
@@ -52,7 +52,7 @@ def find_extremes(x: Array, largest: int, out: Out) -> None:
 
 @kernel
 def find_mode(x: Array, ordered: Array, out: Out) -> None:
-    """The last place of the smallest among the most frequent elements, given them in order too."""
+    """The last index of the most frequent value (the smallest, in a tie). `ordered` is x sorted."""
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
             line = ordered[i, :, k]

@@ -37,7 +37,11 @@ def sign(x: Array, out: Out) -> None:
 
 @kernel
 def trigamma(x: Array, out: Out) -> None:
-    """The slope of digamma: a recurrence up to where its series is exact, reflected below 0."""
+    """The derivative of digamma.
+
+    A recurrence moves x up to where the asymptotic series is accurate. Negative x uses the
+    reflection formula.
+    """
     for i in range(out.size):
         z, total = 1.0 - x[i] if x[i] < 0 else 1.0 * x[i], 0.0
         for _ in range(4 if out.itemsize == 4 else 24):
@@ -51,7 +55,7 @@ def trigamma(x: Array, out: Out) -> None:
 
 @kernel
 def log_sum_excess(gap: Array, out: Out) -> None:
-    """log(eᵃ + eᵇ) − max(a, b), from a − b. It is 0 for the NaN between equal infinities."""
+    """log(eᵃ + eᵇ) − max(a, b), from a − b. Equal infinities have a gap of NaN, and give 0."""
     for i in range(out.size):
         out[i] = softplus(-abs(gap[i])) if gap[i] == gap[i] else like(out, 0)
 

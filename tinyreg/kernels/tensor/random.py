@@ -18,7 +18,7 @@ GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 @helper
 def reserve(state: Any, count: int) -> Any:
-    """Take `count` draws from a stream, and return the key to them."""
+    """Advance a stream by `count` draws, and return the key from which `bits` computes them."""
     key = np.uint64(state[0])
     state[0] = np.int64(key + GAMMA * np.uint64(count))
     return key
@@ -46,7 +46,11 @@ def below(key: Any, index: int, count: int) -> int:
 
 @helper
 def _stretch(out: Any, scale: float, shift: float) -> None:
-    """Two loops, so that no processor fuses the two roundings and a seed gives the same on all."""
+    """out = out · scale + shift.
+
+    Separate loops prevent a fused multiply-add, which rounds differently and which not every
+    processor has. So a seed gives the same values everywhere.
+    """
     if scale != 1 or shift != 0:
         for i in range(out.size):
             out[i] *= like(out, scale)
@@ -80,7 +84,7 @@ def _float32_pair(word: Any) -> tuple[Any, Any]:
 
 @kernel
 def normal(state: Out, std: float, mean: float, out: Out) -> None:
-    """Box and Muller's pairs, with one of each in either half of `out`."""
+    """Normal draws by the Box-Muller method. Each pair puts one value in each half of `out`."""
     key, half = reserve(state, out.size + 1), out.size // 2
     first, second = out[:half], out[half:]
     if out.itemsize == 4:
@@ -104,7 +108,7 @@ def exponential(state: Out, rate: float, out: Out) -> None:
 
 @kernel
 def bernoulli(state: Out, chances: Array, out: Out) -> None:
-    """A single chance stands for all."""
+    """Draw 1 with the probabilities in `chances`. A single probability applies to all draws."""
     key = reserve(state, out.size)
     for i in range(out.size):
         out[i] = unit(key, i) < (chances[0] if chances.size == 1 else chances[i])
@@ -150,7 +154,7 @@ def running_totals(weights: Array, out: Out) -> None:
 
 @kernel
 def categorical(state: Out, totals: Array, out: Out) -> None:
-    """Equally many indices for each row of running totals of weights."""
+    """Draw the same number of indices from each row of `totals`, which holds cumulative weights."""
     key = reserve(state, out.size)
     for i in range(out.size):
         row = totals[i // (out.size // len(totals))]

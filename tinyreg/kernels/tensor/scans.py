@@ -1,4 +1,4 @@
-"""Running results along the middle axis of three, which is never empty."""
+"""Cumulative operations along the middle axis of a 3-d array. That axis is never empty."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def accumulate(x: Array, multiply: int, backward: int, out: Out) -> None:
     first, step = _steps(x, backward)
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
-            total = x[i, first, k] * 1  # as a float64 or int64, which loses less on the way
+            total = x[i, first, k] * 1  # widens the total, to reduce rounding and overflow
             out[i, first, k] = total
             for count in range(1, x.shape[1]):
                 j = first + step * count
@@ -49,7 +49,7 @@ def _mark_records(line: Any, largest: bool, places: Any) -> None:
 
 @kernel
 def find_records(x: Array, largest: int, out: Out) -> None:
-    """Where the largest or smallest element so far last was. NaN beats every number."""
+    """The indices for `cummax` or `cummin`. The last of equal values wins, and NaN beats all."""
     for i in range(x.shape[0]):
         for k in range(x.shape[2]):
             if largest:

@@ -110,7 +110,7 @@ def larger(typing: Any, a: Any, b: Any) -> Any:
 
 @helper
 def sigmoids(x: Any) -> tuple[Any, Any]:
-    """σ(x) and σ(−x), neither of them by subtraction."""
+    """σ(x) and σ(−x). Neither is computed as 1 minus the other, which would lose precision."""
     decay = exp(-abs(x))
     large = like(x, 1) / (like(x, 1) + decay)
     return (large, decay * large) if x > 0 else (decay * large, large)

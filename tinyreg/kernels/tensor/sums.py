@@ -21,7 +21,8 @@ def sum_rows(x: Array, squares: int, divisor: float, out: Out) -> None:
 def sum_columns(x: Array, squares: int, divisor: float, totals: Out, out: Out) -> None:
     """`sum_rows` down the columns of matrices, each of which is flattened into a row of `x`.
 
-    They add up in `totals`, float64 for one or more rows: several narrow ones fill a vector.
+    `totals` is a float64 workspace as long as one or more rows. Narrow rows are summed several at a
+    time, so that they fill a vector.
     """
     width = out.shape[1]
     for i in range(len(x)):

@@ -32,7 +32,10 @@ def _are_easy(a: Any, b: Any) -> bool:
 
 @helper
 def _any_floor_quotient(a: Any, b: Any) -> Any:
-    """Numba's own is a plain floor(a / b), which takes 1 // 0.1 for 10."""
+    """Floor division as in Python. Numba's is a plain floor(a / b), which gives 10 for 1
+
+    0.1.
+    """
     rest = np.fmod(a, b)
     quotient = (a - rest) / b - like(a, (rest < 0 < b) or (b < 0 < rest))
     below = np.floor(quotient)
@@ -74,5 +77,5 @@ def hypot(a: Array, b: Array, out: Out) -> None:
     for i in range(out.size):
         out[i] = math.sqrt(a[i] * a[i] + b[i] * b[i])
     for i in range(out.size):
-        if not like(out, 1e-15) < out[i] < math.inf:  # a square may have left the range
+        if not like(out, 1e-15) < out[i] < math.inf:  # a square may have over- or underflowed
             out[i] = math.hypot(a[i], b[i])

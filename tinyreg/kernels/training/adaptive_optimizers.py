@@ -1,4 +1,4 @@
-"""Updates with a rate for each weight, other than Adam's. Settings are as in `updates`."""
+"""Adaptive optimizers other than Adam. `optimizers.py` describes the array of settings."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Losses over classes. Each writes its slope in the scores too."""
+"""Classification losses. Each also writes its gradient with respect to the scores to `slope`."""
 
 import math
 from typing import Any
@@ -10,7 +10,10 @@ from tinyreg.kernels.layers.softmax import largest, row_sum
 
 @helper
 def _total_weight(labels: Any, weight: Any, ignored: int, classes: int) -> float:
-    """What a mean divides by. The loops that follow rely on its check of the labels."""
+    """Check the labels, and return their total weight, which is the divisor of a mean loss.
+
+    The callers index with the labels unchecked, so they must call this first.
+    """
     total = 0.0
     for label in labels:
         if label != ignored:
@@ -44,7 +47,7 @@ def cross_entropy(
     slope: Out,
     mass: Out,
 ) -> None:
-    """Each row's loss, or their total if `losses` has one element, with its slope in the logits.
+    """Each row's loss, or the total if `losses` has one element, and the gradient of the logits.
 
     A row's loss is −Σ t·log softmax(logits) for its weighted, smoothed target t, and its slope is
     mass·softmax(logits) − t, where mass = Σ t.

@@ -1,4 +1,4 @@
-"""Checks of labels that a replayed step must make for itself."""
+"""Checks of labels, written as kernels so that they also run when a step is replayed."""
 
 from tinyreg.jit.compiler import Array, kernel
 

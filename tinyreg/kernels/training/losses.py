@@ -1,6 +1,7 @@
 """Losses that compare flat arrays element by element.
 
-Each writes `scale` times the losses (if asked), their total, and their slopes in x.
+Each writes the elements' losses to `each` (unless that is None), their sum to `total`, and their
+derivatives with respect to x to `slope`. All three are multiplied by `scale`.
 """
 
 from tinyreg.jit.compiler import Array, Out, kernel

@@ -1,4 +1,4 @@
-"""Random edits whose strengths come in arrays, so that they may change between replays."""
+"""Noise and mixing. Strengths are passed in arrays, so that they can change between replays."""
 
 import math
 from typing import Any
@@ -48,7 +48,10 @@ def mixing_share(state: Out, alpha: Array, out: Out) -> None:
 
 @kernel
 def cut_box(state: Out, share: Out, dims: int, kept: Out) -> None:
-    """Clear a box of 1 − share of `kept`, clipped at its edges. `share` becomes what is left."""
+    """CutMix's mask: zero a random box that covers 1 − `share` of `kept`.
+
+    The box is clipped at the edges, so `share` is then set to the fraction that is really kept.
+    """
     (height, width), side = kept.shape, (1.0 - share[0]) ** (1 / dims)
     key = reserve(state, 2)
     rows, columns = int(height * side + 0.5) if dims == 2 else height, int(width * side + 0.5)

@@ -14,12 +14,16 @@ from tinyreg.jit.vectors import advance, pointer
 
 @helper
 def flush(x: Any) -> Any:
-    """Zero for a nearly subnormal number. Decaying moments end there, where arithmetic is slow."""
+    """Flush a nearly subnormal number to zero.
+
+    Decaying moments would otherwise become subnormal, and arithmetic on those is very slow.
+    """
     return like(x, 0) if abs(x) < like(x, 1e-35 if like(x, 1e-60) == 0 else 1e-300) else x
 
 
 @helper
 def portion(array: Any, weight: Any, first: int) -> Any:
+    """A pointer to element `first` of an array, which must be as large as the weight."""
     if array.size != weight.size:
         raise RuntimeError("a gradient or optimizer state differs in size from its parameter")
     return advance(pointer(array), first)
@@ -27,14 +31,17 @@ def portion(array: Any, weight: Any, first: int) -> Any:
 
 @helper
 def begin(settings: Any, weight: Any, grad: Any, first: int) -> Any:
-    """Pointers to the weights and the gradient, and the factors that `slope` puts on the two."""
+    """Pointers to the weights and the gradient, and the weight decay and sign for `slope`."""
     factors = like(weight, settings[1]), like(weight, -1 if settings[2] else 1)
     return portion(weight, weight, first), portion(grad, weight, first), factors
 
 
 @helper
 def slope(w: Any, g: Any, factors: Any) -> Any:
-    """The gradient to descend. Without decay an infinite weight, such as a mask, stays so."""
+    """The gradient with weight decay added, and negated first if the optimizer maximizes.
+
+    A decay of 0 is skipped, since 0 · ∞ would turn an infinite weight, such as a mask, into NaN.
+    """
     decay, sign = factors
     return sign * g + decay * w if decay else sign * g
 
@@ -47,13 +54,16 @@ def blend(mean: Any, value: Any, rate: Any) -> Any:
 
 @helper
 def blend_square(mean: Any, value: Any, decay: Any, rate: Any) -> Any:
-    """A running mean of squares. In this form one that has overflowed does not turn into NaN."""
+    """A running mean of squares. Unlike `blend`, it stays infinite after overflow, and not NaN."""
     return flush(decay * mean + rate * value * value)
 
 
 @helper
 def this_step(step: Any, parts: int) -> float:
-    """The number of this step. Parts would race to count it, so their caller does afterwards."""
+    """Return the number of this step, and store it unless the call is split between threads.
+
+    Threads would race to update the counter, so in that case the caller does it afterwards.
+    """
     number = step.flat[0] + 1.0
     if parts == 1:
         step.flat[0] = number
@@ -105,7 +115,7 @@ def adam_scales(settings: Any, step: float) -> Any:
     filled, second_filled = 1 - settings[3] ** step, 1 - second_decay**step
     if not settings[7]:
         return rate, filled, 1 / math.sqrt(second_filled), eps
-    # RAdam trusts v as far as the number of terms that it effectively averages allows.
+    # RAdam scales the step down while v is an average of too few terms to be reliable.
     limit = 2 / (1 - second_decay) - 1
     terms = limit - 2 * step * (1 - second_filled) / second_filled
     if terms <= 5:
@@ -160,6 +170,10 @@ def adam(
 def adam_step_size(
     settings: Array, step: Array, mean: Array, square: Array, size: Out, reach: Out
 ) -> None:
+    """Each weight's step size in Adam's last update, for a proximal step to use.
+
+    `reach` receives the size of that update plus the learning rate, which limits the proximal step.
+    """
     scales = adam_scales(settings, step.flat[0] * 1.0)
     rate, on_mean = like(size, scales[0]), like(size, scales[0] / scales[1])
     on_root, eps, slack = like(size, scales[2]), like(size, scales[3]), like(size, settings[0])

@@ -18,7 +18,11 @@ def add_batch(
     weight: Array | None,
     ignored: int,
 ) -> None:
-    """Weigh a batch's mean loss as the loss weighs its labels, so that batching changes nothing."""
+    """Add a batch's loss and penalty to the totals.
+
+    A mean loss is weighted by the total weight of its labels, so that the mean over the pass does
+    not depend on the batch size.
+    """
     mass = float(rows)
     if labels is not None:
         mass = 0.0

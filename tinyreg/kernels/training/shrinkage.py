@@ -7,7 +7,7 @@ from tinyreg.jit.scalars import add_in_any_order, like
 from tinyreg.jit.vectors import advance, pointer
 from tinyreg.kernels.training.optimizers import flush
 
-BLOCK = 4096  # so many terms are summed in the values' own precision, and the blocks in float64
+BLOCK = 4096  # terms summed in the values' own precision, before they join a float64 total
 
 
 @kernel
@@ -45,7 +45,7 @@ def decay(rate: Array, strength: Array, weight: Out) -> None:
 
 @helper
 def is_shared(size: Any, reach: Any, weight: Any) -> bool:
-    """Whether one step size serves all the weights. A reach comes with each size."""
+    """Check the shapes of `size` and `reach`. Return whether all weights share one step size."""
     if size.size != 1 and size.size != weight.size:
         raise RuntimeError("a step size must be one number, or one per weight")
     if reach is not None and reach.size != size.size:
@@ -63,10 +63,12 @@ def clip(value: Any, bound: Any) -> Any:
 def elastic_step(
     size: Array, reach: Array | None, strength: Array, ratio: float, weight: Out, left: Out | None
 ) -> None:
-    """The proximal step of strength · (ratio·|w| + (1 − ratio)·½w²), by at most `reach`.
+    """The proximal step of strength · (ratio·|w| + (1 − ratio)·½w²), with step size `size`.
 
-    The square damps any further proximal step. `left` gets the size that remains for one, and
-    without it the square is left out.
+    No weight moves further than `reach`, if that is given.
+
+    The squared term reduces the step size that any further proximal step must use, and `left`
+    receives that reduced size. If `left` is None, the squared term is skipped.
     """
     shared, one = is_shared(size, reach, weight), like(weight, 1)
     l1, l2 = like(weight, strength[0] * ratio), like(weight, strength[0] * (1 - ratio))

@@ -90,15 +90,20 @@ def terms_of_columns(w: Any, sizes: Any, strength: Any, shape: Any, work: Any) -
 
 @helper
 def solve_norms(w: Any, sizes: Any, strength: Any, shape: Any, work: Any) -> None:
-    """From each group's norm to its norm r after the step: Σ (w / (r + strength·size))² = 1.
+    """Replace each group's norm by its norm r after the proximal step.
 
-    Newton's method runs on that sum to the power −½, which is concave and nearly straight. Most
-    groups settle in one round, so columns go on singly once few are left.
+    With a step size for each weight there is no closed form: r solves Σ (w / (r + strength·size))²
+    = 1.
+
+    Newton's method runs on that sum to the power −½, which is concave and nearly linear. Most
+    groups converge in one round. If the groups are columns, all are updated in one vectorized pass
+    until few remain, and then those go on one at a time.
     """
     _, _, groups, run = shape
     norms, sums, slopes = pointer(work[0]), pointer(work[1]), pointer(work[2])
     moving, left = pointer(work[3]), groups
-    tolerance = like(work, 3e-3 if work.itemsize == 4 else 1e-7)  # its square is the error left
+    # Newton's method converges quadratically, so the remaining error is about the square of this.
+    tolerance = like(work, 3e-3 if work.itemsize == 4 else 1e-7)
     for j in range(groups):
         moving[j] = 1
     for _ in range(MAX_ROUNDS):
@@ -178,7 +183,8 @@ def limit_spectrum(limit: Array, direction: Out, image: Out, weight: Out) -> Non
         norm, factor = math.sqrt(again / forth), like(weight, 1 / math.sqrt(again))
         for j in range(columns):
             v[j] = back[j] * factor
-        if norm <= math.sqrt(forth) * (1 + 1e-5):  # two estimates from below, which meet at the end
+        # Both are lower bounds of the spectral norm, and they agree once the iteration converges.
+        if norm <= math.sqrt(forth) * (1 + 1e-5):
             break
     if norm > limit[0]:
         factor = like(weight, limit[0] / norm)
