@@ -215,18 +215,22 @@ def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
 
 
 def _conform(grad: Any, node: Node) -> Any:
-    """Sum a gradient over the axes along which its value was broadcast, and cast it."""
+    """Sum a gradient over the axes along which its value was broadcast, and cast it.
+
+    An array and a tensor give the same bits in the same memory layout, so that a recorded step
+    agrees with an eager one.
+    """
     if type(grad) in tensor_types:
         summed = grad if grad._array.shape == node.shape else grad.sum_to_size(node.shape)
         return summed if summed._array.dtype is node.dtype else summed._cast(node.dtype)
     grad = np.asarray(grad)
-    if grad.shape == node.shape:
-        return grad.astype(node.dtype, copy=False)
-    if grad.size >= 8192:  # the op costs more to call, but is quick over narrow axes too
-        return _conform(wrap(grad), node)._array
-    axes, keepdims = _broadcast_axes(node.shape, grad.ndim)
-    grad = np.asarray(np.add.reduce(grad, axes, keepdims=keepdims), node.dtype)
-    return grad if grad.shape == node.shape else grad.reshape(node.shape)
+    if grad.shape != node.shape:
+        if grad.size >= 8192:  # the op costs more to call, but is quick over narrow axes too
+            return _conform(wrap(grad), node)._array
+        axes, keepdims = _broadcast_axes(node.shape, grad.ndim)
+        grad = np.asarray(np.add.reduce(grad, axes, keepdims=keepdims))
+        grad = grad if grad.shape == node.shape else grad.reshape(node.shape)
+    return grad if grad.dtype == node.dtype else grad.astype(node.dtype, order="C")
 
 
 @functools.lru_cache(1024)

@@ -8,7 +8,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.kernels.layers import recurrent as kinds
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
-from tinyreg.nn.functional.recurrence import Scan
+from tinyreg.nn.functional.recurrence import Plan, scan, scan_in_plain_ops
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import blank_parameter
 from tinyreg.ops.base.operands import kernel_dtype
@@ -85,10 +85,10 @@ class Recurrent(Module):
                 f"{size} columns, not {gates} rows, shape {weight._array.shape} and biases {biases}"
             )
         operands = (x, weight, bias, *states, None)[:5]
-        scan = Scan(_KINDS[self.mode], sizes, suffix.endswith("reverse"))
+        plan = Plan(_KINDS[self.mode], tuple(sizes), suffix.endswith("reverse"))
         if self.proj_size:
-            return scan.composed(*operands, projection=getattr(self, "weight_hr" + suffix))
-        return scan(*operands)
+            return scan_in_plain_ops(operands, plan, getattr(self, "weight_hr" + suffix))
+        return scan(*operands, plan)
 
     def extra_repr(self) -> str:
         defaults = {"proj_size": 0, "num_layers": 1, "bias": True, "batch_first": False}

@@ -12,7 +12,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops import public as ops
 from tinyreg.ops.base.dtypes import cast, require_tensor
-from tinyreg.ops.shape.joining import _join
+from tinyreg.ops.shape.joining import _join, in_common_dtype
 
 __all__ = [
     "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",
@@ -80,6 +80,7 @@ def pad_sequence(
         places.append((i, steps) if batch_first else (steps, i))
     leading = (len(shapes), longest) if batch_first else (longest, len(shapes))
     parts = [sequences[0].new_full((), padding_value), *sequences]
+    parts = list(in_common_dtype(parts, "pad_sequence")[0])
     return cast(_join(parts, places, leading + shapes[0][1:]), kind)
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import NO_VALUE, Bundle, Node, Port, freed_error, wrap
+from tinyreg.autograd.graph import Bundle, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import Rule, op
 from tinyreg.autograd.views import node_of
@@ -40,40 +40,14 @@ def lapack(routine: Callable[..., Any], a: np.ndarray, *more: Any) -> Any:
         raise LinAlgError(f"{name} of {shapes}: {error}") from None
 
 
-class _Factors(Node):
-    """The several results of a factorization. Its rule gets the gradients of those in use."""
-
-    __slots__ = ("arrays", "rule")
-
-    def __init__(self, arrays: Sequence[np.ndarray], rule: Rule, source: Node) -> None:
-        super().__init__(NO_VALUE, (source,))
-        self.arrays, self.rule = arrays, rule
-
-    def results(self) -> list[Tensor]:
-        """Copies, so that no edit can spoil what the rule reads."""
-        return [wrap(tape.copy(x), Port(x, self, i)) for i, x in enumerate(self.arrays)]
-
-    def backward(self, grad: Bundle, wanted: Sequence[Node | None], lift: bool) -> list[Any]:
-        if not self.arrays:
-            raise freed_error("a factorization")
-        return [self.rule(grad, *(self.results() if lift else self.arrays))]
-
-    def release(self) -> None:
-        self.arrays = ()
-
-    def __repr__(self) -> str:
-        return "<LinalgBackward0>"
+def _is_tracked(a: Tensor) -> bool:
+    return node_of(require_tensor(a)) is not None and mode.enabled
 
 
-def _source(a: Tensor) -> Node | None:
-    return node_of(require_tensor(a)) if mode.enabled else None
-
-
-def _factorize(a: Tensor, rule: Rule, routine: Callable[..., Any], *options: Any) -> list[Tensor]:
-    arrays = lapack(routine, require_tensor(a)._array, *options)
-    if source := _source(a):
-        return _Factors(arrays, rule, source).results()
-    return [wrap(x) for x in arrays]
+def _factorize(factorization: Op, a: Tensor) -> list[Tensor]:
+    """The factors. The gradient reads them, so the user gets copies, which may be edited."""
+    factors = factorization(require_tensor(a))
+    return [x.clone() for x in factors] if _is_tracked(a) else list(factors)
 
 
 def _over_gaps(matrix: Any, values: Any) -> Any:
@@ -95,7 +69,8 @@ def _through_left_vectors(g: Any, u: Any, s: Any, vh: Any) -> Any:
     return slope @ vh
 
 
-def _svd_slope(grads: Bundle, u: Any, s: Any, vh: Any) -> Any:
+def _svd_slope(grads: Bundle, out: Any) -> Any:
+    u, s, vh = out
     slope = (u * grads[1][..., None, :]) @ vh if 1 in grads else 0
     if 0 in grads:
         slope = slope + _through_left_vectors(grads[0], u, s, vh)
@@ -104,13 +79,15 @@ def _svd_slope(grads: Bundle, u: Any, s: Any, vh: Any) -> Any:
     return slope
 
 
-def _eigh_slope(grads: Bundle, values: Any, vectors: Any) -> Any:
+def _eigh_slope(grads: Bundle, out: Any) -> Any:
+    values, vectors = out
     stretching = vectors * grads[0][..., None, :] if 0 in grads else 0
     turning = vectors @ _over_gaps(vectors.mT @ grads[1], values) / 2 if 1 in grads else 0
     return (stretching + turning) @ vectors.mT
 
 
-def _qr_slope(grads: Bundle, q: Any, r: Any) -> Any:
+def _qr_slope(grads: Bundle, out: Any) -> Any:
+    q, r = out
     if r.shape[-2] < r.shape[-1]:
         raise RuntimeError(f"qr has no gradient for a matrix that is wider than tall: {r.shape}")
     through_q = grads[0].mT @ q if 0 in grads else 0
@@ -160,10 +137,21 @@ def _log_magnitude_slope(g: Any, a: Any) -> Any:
     return g[..., None, None] * _inv(a).mT
 
 
-def _of_one_matrix(routine: Callable[..., Any], rule: Rule) -> Op:
-    return op(lambda a: lapack(routine, a), rule, name=f"linalg_{routine.__name__}", native=True)
+def _of_one_matrix(
+    routine: Callable[..., Any], rule: Rule, *settings: Any, returns_list: bool = False
+) -> Op:
+    return op(
+        lambda a: lapack(routine, a, *settings),
+        rule,
+        name=f"linalg_{routine.__name__}",
+        native=True,
+        returns_list=returns_list,
+    )
 
 
+_svd = _of_one_matrix(np.linalg.svd, _svd_slope, False, returns_list=True)
+_qr = _of_one_matrix(np.linalg.qr, _qr_slope, returns_list=True)
+_eigh = _of_one_matrix(np.linalg.eigh, _eigh_slope, returns_list=True)
 _inv: Op = _of_one_matrix(np.linalg.inv, lambda g, out: -out.mT @ g @ out.mT)
 _cholesky = _of_one_matrix(np.linalg.cholesky, _cholesky_slope)
 _det = _of_one_matrix(np.linalg.det, lambda g, a, out: _log_magnitude_slope(g * out, a))
@@ -184,24 +172,24 @@ _pinv = op(lambda a, known: known, _pinv_slope, name="linalg_pinv", native=True)
 
 def thin_svd(a: Tensor) -> list[Tensor]:
     """U, S and Vh, with as many vectors as there are values."""
-    return _factorize(a, _svd_slope, np.linalg.svd, False)
+    return _factorize(_svd, a)
 
 
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first."""
-    if _source(A):  # a gradient needs the vectors, which cost much more
+    if _is_tracked(A):  # a gradient needs the vectors, which cost much more
         return thin_svd(A)[1]
     return wrap(lapack(np.linalg.svdvals, require_tensor(A)._array))
 
 
 def thin_qr(a: Tensor) -> list[Tensor]:
     """Q and R, where Q has no more columns than `a`."""
-    return _factorize(a, _qr_slope, np.linalg.qr)
+    return _factorize(_qr, a)
 
 
 def symmetric_eigen(a: Tensor) -> list[Tensor]:
     """The eigenvalues and eigenvectors, from the lower triangle."""
-    return _factorize(a, _eigh_slope, np.linalg.eigh)
+    return _factorize(_eigh, a)
 
 
 def pseudoinverse(a: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Node, Port, tensor_types, wrap
+from tinyreg.autograd.graph import Bundle, tensor_types, wrap
 from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import op
 from tinyreg.autograd.views import View, node_of
+from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import cast, require_tensor, wider
 from tinyreg.ops.base.keywords import numpy_keywords
 from tinyreg.ops.index.slicing import _slice, along
@@ -27,21 +29,20 @@ __all__ = ["cat", "chunk", "split", "stack", "tensor_split", "unbind"]
 Keys = list[tuple[Any, ...]]  # where each part lies in the whole
 
 
-def _slices(place: int, count: int) -> Keys:
+def _index_keys(place: int, count: int) -> Keys:
     before = (slice(None),) * place
     return [(*before, i, ...) for i in range(count)]
 
 
 @remembered
-def _runs(place: int, lengths: tuple[int, ...]) -> Keys:
+def _consecutive_keys(place: int, lengths: tuple[int, ...]) -> Keys:
     before, end = (slice(None),) * place, 0
     return [(*before, slice(end, end := end + length), ...) for length in lengths]
 
 
-def _assemble(
-    parts: Sequence[Any], keys: Keys, shape: tuple[int, ...], kind: np.dtype
-) -> np.ndarray:
-    out = tape.empty(shape, kind)
+def _assemble(parts: Sequence[np.ndarray], keys: Keys, size: tuple[int, ...]) -> np.ndarray:
+    """An array of this size, with each part written where its key says."""
+    out = tape.empty(size, parts[0].dtype)
     for position, key in enumerate(keys):
         if tape.recorders:
             tape.assign(out[key], parts[position])
@@ -50,80 +51,54 @@ def _assemble(
     return out
 
 
-def _unpacked(tensors: Sequence[Tensor], name: str) -> tuple[list[np.ndarray], list[Node | None]]:
-    """The arrays of tensors in their common dtype, and their nodes if the result needs them."""
+def _cut(whole: Any, keys: Keys) -> Any:
+    """A view for each key."""
+    if type(whole) is np.ndarray:
+        return [whole[key] for key in keys]
+    parts = _parts(whole, keys)
+    if mode.enabled:
+        for position, part in enumerate(parts):
+            part._view = View(_slice, (whole, keys[position]))
+    return parts
+
+
+def _gradient_of_whole(grads: Bundle, shape: tuple[int, ...], keys: Keys) -> Any:
+    zero = None
+    if len(grads) < len(keys):
+        some = next(iter(grads.values()))
+        bare = type(some) is np.ndarray
+        zero = np.zeros((), some.dtype) if bare else wrap(np.zeros((), some._array.dtype))
+    return _join([grads.get(i, zero) for i in range(len(keys))], keys, shape)
+
+
+_join: Op = op(_assemble, _cut, name="cat", native=True, takes_list=True)
+_parts: Op = op(_cut, _gradient_of_whole, name="split", view=True, returns_list=True)
+
+
+def in_common_dtype(
+    tensors: Sequence[Tensor], name: str
+) -> tuple[Sequence[Tensor], list[np.ndarray], bool]:
+    """The tensors in one dtype, their arrays, and whether a result of them joins the graph."""
     if not isinstance(tensors, (tuple, list)):
         raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
-    arrays, edges, kind = [], [], require_tensor(tensors[0])._array.dtype
+    arrays, tracked, kind = [], None, require_tensor(tensors[0])._array.dtype
     for x in tensors:
         if type(x) not in tensor_types or (x._array.dtype is not kind and x._array.dtype != kind):
             kind = functools.reduce(wider, [require_tensor(x)._array.dtype for x in tensors])
-            return _unpacked([cast(x, kind) for x in tensors], name)
+            return in_common_dtype([cast(x, kind) for x in tensors], name)
         arrays.append(x._array)
-        edges.append(x._node if x._view is None else node_of(x))
-    return arrays, edges if any(edges) and mode.enabled else []
-
-
-def _joined(arrays: list[Any], edges: list[Any], keys: Keys, shape: tuple[int, ...]) -> Tensor:
-    out = _assemble(arrays, keys, shape, arrays[0].dtype)
-    return wrap(out, _Joined(out, edges, keys) if edges else None)
-
-
-def _join(parts: Sequence[Tensor], keys: Keys, shape: tuple[int, ...]) -> Tensor:
-    """A tensor of this shape, with each part written where its key says."""
-    return _joined(*_unpacked(parts, "join"), keys, shape)
-
-
-def _cut(whole: Tensor, keys: Keys) -> tuple[Tensor, ...]:
-    array, version = whole._array, whole._version
-    parts = [wrap(array[key], None, version) for key in keys]
-    if mode.enabled:
-        hub = node_of(whole) and _Cut(array, (whole._node,), keys)
-        for position, part in enumerate(parts):
-            part._view = View(_slice, (whole, keys[position]))
-            part._node = hub and Port(part._array, hub, position)
-    return tuple(parts)
-
-
-class _Keyed(Node):
-    __slots__ = ("keys",)
-
-    def __init__(self, whole: np.ndarray, edges: Sequence[Node | None], keys: Keys) -> None:
-        Node.__init__(self, whole, edges)
-        self.keys = keys
-
-
-class _Joined(_Keyed):
-    __slots__ = ()
-
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
-        return _cut(grad, self.keys) if lift else [grad[key] for key in self.keys]
-
-    def __repr__(self) -> str:
-        return "<CatBackward0>"
-
-
-class _Cut(_Keyed):
-    __slots__ = ()
-
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
-        zero = np.zeros((), self.dtype)
-        parts = [grad.get(i, wrap(zero) if lift else zero) for i in range(len(self.keys))]
-        if lift:
-            return (_join(parts, self.keys, self.shape),)
-        return (_assemble(parts, self.keys, self.shape, self.dtype),)
-
-    def __repr__(self) -> str:
-        return "<SplitBackward0>"
+        if tracked is None:
+            tracked = x._node if x._view is None else node_of(x)
+    return tensors, arrays, tracked is not None and mode.enabled
 
 
 @numpy_keywords
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. An empty vector joins anything."""
-    arrays, edges = _unpacked(tensors, "cat")
-    if not edges and not tape.recorders:
+    tensors, arrays, tracked = in_common_dtype(tensors, "cat")
+    if not tracked and not tape.recorders:
         try:
             return wrap(np.ascontiguousarray(np.concatenate(arrays, operator.index(dim))))
         except ValueError:
@@ -133,7 +108,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         raise RuntimeError("zero-dimensional tensors cannot be concatenated: use stack()")
     if (0,) in shapes and max(map(len, shapes)) > 1:
         return cast(cat([x for x in tensors if x._array.shape != (0,)], dim), arrays[0].dtype)
-    return _joined(arrays, edges, *_end_to_end(shapes, axis(dim, len(shapes[0]))))
+    return _join(tensors, *_end_to_end(shapes, axis(dim, len(shapes[0]))))
 
 
 @remembered
@@ -145,29 +120,29 @@ def _end_to_end(shapes: tuple[tuple[int, ...], ...], place: int) -> tuple[Keys, 
                 f"shapes {shapes[0]} and {shape} must match except in dimension {place}"
             )
     lengths = tuple(shape[place] for shape in shapes)
-    return _runs(place, lengths), (*before, sum(lengths), *after)
+    return _consecutive_keys(place, lengths), (*before, sum(lengths), *after)
 
 
 @numpy_keywords
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    arrays, edges = _unpacked(tensors, "stack")
+    tensors, arrays, tracked = in_common_dtype(tensors, "stack")
     shape, count = arrays[0].shape, len(arrays)
     place = axis(dim, len(shape) + 1)
-    if not (place or edges or tape.recorders):
+    if not (place or tracked or tape.recorders):
         try:
             return wrap(np.array(arrays, order="C"))
         except ValueError:
             pass
     if len(shapes := {array.shape for array in arrays}) > 1:
         raise RuntimeError(f"stack needs tensors of equal size, not {sorted(shapes)}")
-    return _joined(arrays, edges, _slices(place, count), (*shape[:place], count, *shape[place:]))
+    return _join(tensors, _index_keys(place, count), (*shape[:place], count, *shape[place:]))
 
 
 @numpy_keywords
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of all slices along a dimension, without it."""
-    return _cut(input, _slices(axis(dim, input._array.ndim), input.size(dim)))
+    return _cut(input, _index_keys(axis(dim, input._array.ndim), input.size(dim)))
 
 
 @remembered
@@ -183,7 +158,7 @@ def split(tensor: Tensor, split_size_or_sections: Ints, dim: int = 0) -> tuple[T
     lengths = sizes((given,)) if listed else _lengths(size, operator.index(given))
     if sum(lengths) != size or (listed and min(lengths, default=0) < 0):
         raise RuntimeError(f"cannot split a dimension of size {size} into parts of {given}")
-    return _cut(tensor, _runs(dim % tensor._array.ndim, lengths))
+    return _cut(tensor, _consecutive_keys(dim % tensor._array.ndim, lengths))
 
 
 def split_method(self: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
