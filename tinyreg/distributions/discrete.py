@@ -37,13 +37,16 @@ def given_form(probs: Any, logits: Any) -> Tensor:
 
 
 def inside(probs: Tensor) -> Tensor:
-    """Probabilities away from 0 and 1, so that their logarithms have gradients."""
+    """Clamp probabilities away from 0 and 1, so that their logarithms have finite gradients."""
     eps = finfo(probs.dtype).eps
     return probs.clamp(eps, 1 - eps)
 
 
 def other_form(convert: Callable[[Tensor], Tensor], given: Tensor) -> Tensor:
-    """The other form of a parameter. It is kept, so it needs a graph even under `no_grad`."""
+    """Convert probabilities to logits, or the reverse.
+
+    The result is cached and may be differentiated later, so it gets a graph even under `no_grad`.
+    """
     with enable_grad():
         return convert(given)
 
@@ -83,7 +86,8 @@ class _Coin(Distribution):
     def _expected_log_prob(self, share: Tensor) -> Tensor:
         """The mean log-probability of outcomes of which `share` are 1."""
         largest = finfo(self.logits.dtype).max
-        logits = self.logits.clamp(-largest, largest)  # so that a share of 0 cancels its term
+        # Infinite logits are clamped, since 0 · ∞ would give NaN where the term should vanish.
+        logits = self.logits.clamp(-largest, largest)
         return _coin_log_prob(*promote(share, logits))
 
 
@@ -112,7 +116,7 @@ class Bernoulli(_Coin):
 
 
 class RelaxedBernoulli(_Coin):
-    """A differentiable `Bernoulli` between 0 and 1, the nearer to those the colder it is."""
+    """A differentiable `Bernoulli`. The lower the temperature, the nearer its draws to 0 and 1."""
 
     has_rsample = True
     _support = UNIT

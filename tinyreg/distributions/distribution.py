@@ -27,7 +27,7 @@ class Domain(NamedTuple):
 
     def require(self, name: str, values: np.ndarray, *bounds: np.ndarray) -> None:
         inside = np.asarray(self.holds(values, *bounds))
-        if np.count_nonzero(inside) < inside.size:  # a third of the time that `all` takes
+        if np.count_nonzero(inside) < inside.size:  # three times as fast as `all`
             shown = np.broadcast_to(values, inside.shape + values.shape[inside.ndim :])[~inside][0]
             raise ValueError(f"{name} must be {self.description}, but it holds {shown}")
 
@@ -61,7 +61,7 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
-        """Choose whether distributions check their parameters and outcomes unless told."""
+        """Set the default of `validate_args`: whether to check parameters and outcomes."""
         Distribution._validate_args = value
 
     def _parameters(self) -> dict[str, Tensor]:

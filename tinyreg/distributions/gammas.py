@@ -37,13 +37,14 @@ def _slope_of_logs(concentration: np.ndarray, logs: np.ndarray) -> np.ndarray:
 
     a, logs = concentration.astype(np.float64), logs.astype(np.float64)
     x, h = np.exp(logs), 1e-5 * np.minimum(a, np.sqrt(a))
-    # Each tail's own function keeps the digits that a difference needs.
+    # Differentiate the CDF in the lower tail and its complement in the upper one, because a finite
+    # difference of values near 1 would lose its precision.
     lower, upper = (
         gammainc(a - h, x) - gammainc(a + h, x),
         gammaincc(a + h, x) - gammaincc(a - h, x),
     )
     slope = np.where(x < a, lower, upper) / (2 * h * np.exp(a * logs - x - gammaln(a)))
-    near_zero = (digamma(a + 1) - logs) / a  # there the quantile is x^a / Γ(a + 1)
+    near_zero = (digamma(a + 1) - logs) / a  # near 0 the CDF is x^a / Γ(a + 1)
     return np.where(logs < -30, near_zero, slope).astype(concentration.dtype)
 
 
@@ -57,8 +58,8 @@ _log_draws = op(
 )
 
 
-def _off_the_ends(shares: Tensor) -> Tensor:
-    """At exactly 0 or 1, a draw's density may be infinite."""
+def _clamp_shares(shares: Tensor) -> Tensor:
+    """Clamp draws away from 0 and 1, where the density may be infinite."""
     limits = np.finfo(shares._array.dtype)
     return shares.clamp(float(limits.tiny), 1 - float(limits.epsneg))
 
@@ -123,7 +124,7 @@ class Dirichlet(Distribution):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         logs = _log_draws(widened(self.concentration, self._extended_shape(sample_shape)))
-        return _off_the_ends(logs.softmax(-1))
+        return _clamp_shares(logs.softmax(-1))
 
     def log_prob(self, value: Tensor) -> Tensor:
         a = self.concentration
@@ -161,7 +162,7 @@ class Beta(Distribution):
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
         ones, zeros = widened(self.concentration1, shape), widened(self.concentration0, shape)
-        return _off_the_ends((_log_draws(ones) - _log_draws(zeros)).sigmoid())
+        return _clamp_shares((_log_draws(ones) - _log_draws(zeros)).sigmoid())
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self._dirichlet.log_prob(stack([self._outcome(value), 1 - value], -1))

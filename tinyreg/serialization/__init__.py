@@ -20,8 +20,8 @@ def save(
 ) -> None:
     """Save tensors, arrays and plain Python values, nested in any way, to a path or a binary file.
 
-    A path gets the whole new file or keeps its old one. The two options choose among PyTorch's
-    containers for the same values, and tinyreg has only one.
+    A file at a path is replaced in one step, so a failed save leaves the old one. The two options
+    select among PyTorch's file formats, and have no effect here.
     """
     if not (isinstance(f, str | os.PathLike) or hasattr(f, "write")):
         raise TypeError(f"save takes the value and then a path or a file, not a {type(f).__name__}")
@@ -57,7 +57,8 @@ def load(
 
 def _read(stream: IO[bytes]) -> Any:
     arrays, metadata = container.unpack(stream)
-    # Any one key marks the file as ours, so that damage to another cannot disguise it.
+    # A file with any of these keys is treated as ours. If one key is damaged, loading then fails
+    # instead of taking it for a plain safetensors file.
     if not metadata.keys() & {_VERSION, _TREE, _CHECKSUM}:
         return {name: tree.as_tensor(array) for name, array in arrays.items()}
     if metadata[_VERSION] != str(VERSION):

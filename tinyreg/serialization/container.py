@@ -30,7 +30,7 @@ class Unreadable(ValueError):
 
 
 def checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
-    """Covers the text and each array's name, type, shape and bytes, wherever they lie in a file."""
+    """A CRC-32 of the text and of each array's name, dtype, shape and bytes."""
     crc = zlib.crc32(text.encode())
     for name, array in sorted(arrays.items()):
         label = "\0".join(["", name, CODES[array.dtype], ",".join(map(str, array.shape)), ""])
@@ -93,7 +93,8 @@ def check_structure(text: bytes) -> None:
     if len(brackets) > 2 * MAX_BRACKETS:
         raise Unreadable(f"its number of containers is over the limit of {MAX_BRACKETS:,}")
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
-    if steps.cumsum(dtype=np.int32).max(initial=0) > 2 * MAX_DEPTH + 3:  # a tag and a list each
+    # Each level of a saved value is two levels of JSON: a tagged object and a list.
+    if steps.cumsum(dtype=np.int32).max(initial=0) > 2 * MAX_DEPTH + 3:
         raise too_deep()
 
 
@@ -102,7 +103,7 @@ def too_deep() -> Unreadable:
 
 
 def _read(stream: IO[bytes], count: int, before: bytes = b"") -> bytes:
-    """In pieces, so that a damaged count reserves no more memory than the file holds."""
+    """Read `count` bytes in pieces, so that a damaged count cannot allocate huge memory."""
     pieces = [before]
     while count > 0:
         pieces.append(stream.read(min(count, 1 << 24)))

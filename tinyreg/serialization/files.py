@@ -16,9 +16,10 @@ def write(file: Any, content: bytes) -> None:
             left = left[file.write(left) :]
         file.flush()
         return
-    path = os.path.realpath(file)  # a link stays a link
+    path = os.path.realpath(file)  # replace a symbolic link's target, not the link
     if os.path.exists(file) and not (os.path.isfile(file) and os.access(file, os.W_OK)):
-        with open(file, "wb") as stream:  # a pipe or a device takes it, and anything else raises
+        # Pipes and devices are written directly. For a folder or a read-only file, this raises.
+        with open(file, "wb") as stream:
             return write(stream, content)
     draft = os.path.join(os.path.dirname(path), f".tinyreg-{secrets.token_hex(8)}.tmp")
     try:

@@ -1,4 +1,4 @@
-"""Between a nested value and a JSON tree beside named arrays.
+"""Converts a nested value to a JSON tree and a set of named arrays, and back.
 
 JSON's own values stand for themselves. Any other is an object of one entry, {tag: content}.
 Files outlive releases, so a tag's meaning never changes.
@@ -19,7 +19,8 @@ from tinyreg.ops.base import dtypes
 from tinyreg.ops.shape.shapes import Size
 from tinyreg.serialization.container import CODES, MAX_DEPTH, Unreadable, too_deep
 
-LONG_LIST = 1000  # numbers from which a list moves out of the header, whose size is limited
+# Lists of numbers this long are stored as arrays, because the header's size is limited.
+LONG_LIST = 1000
 
 _DTYPES = {kind.name: dtype for kind, dtype in dtypes.BY_NUMPY.items()}
 
@@ -119,7 +120,7 @@ def _refusal(what: str, place: Place, advice: str) -> TypeError:
 
 
 class Decoder:
-    """It takes each array once, so a small file cannot grow into a huge value."""
+    """Rebuilds a value. It uses each array once, so a small file cannot grow into a huge value."""
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self._take = arrays.pop

@@ -1,4 +1,4 @@
-"""What every transform is, and the checks of their settings."""
+"""The base class of transforms, and the checks of their settings."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ Kind = TypeVar("Kind", bound=type)
 
 @dataclass_transform(frozen_default=True)
 def settings(kind: Kind) -> Kind:
-    """Make a transform's annotated fields its frozen arguments."""
+    """Make a transform a frozen dataclass, whose annotated fields are its arguments."""
     made: Any = dataclasses.dataclass(frozen=True, repr=False)(kind)
     made.__init__ = checks_flags(made.__init__)
     return made
@@ -25,7 +25,7 @@ def settings(kind: Kind) -> Kind:
 class Transform:
     """A change of examples. A subclass defines `batch`, and can then be called on any image."""
 
-    moves_pixels: ClassVar[bool] = False  # if so, targets for each pixel no longer fit
+    moves_pixels: ClassVar[bool] = False  # if so, per-pixel targets such as masks no longer match
     takes_signals: ClassVar[bool] = True
 
     def batch(self, examples: Tensor) -> Tensor:
@@ -113,7 +113,7 @@ class Transform:
 
 
 class MayEdit(Transform):
-    """A direct call on a tensor obeys `inplace`. `batch` never edits the caller's data."""
+    """A transform with an `inplace` option, which only a direct call on a tensor obeys."""
 
     inplace: bool
 

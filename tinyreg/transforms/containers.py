@@ -90,7 +90,7 @@ class Lambda(Transform):
 
     @property
     def transforms(self) -> tuple[Callable[[Any], Any]]:
-        """The function, where step capture looks for a user's Python."""
+        """The function, listed here so that step capture can tell whether it is the user's code."""
         return (self.lambd,)
 
     def __call__(self, img: Any) -> Any:

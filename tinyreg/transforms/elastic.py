@@ -54,7 +54,7 @@ class ElasticTransform(Warp):
 
 @functools.lru_cache(maxsize=8)
 def _smoothing(sigma: float, size: int, kind: np.dtype) -> Tables:
-    """A blur that reaches four sigmas each way. It is a constant, which no tape need repeat."""
+    """The tables of a blur that reaches four sigmas each way. A tape treats them as constants."""
     shape = 1, size, int(8 * sigma + 1) | 1
     tables = np.empty(shape, np.int64), np.empty(shape, kind)
     gaussian_taps(np.array([sigma or 1], np.float64), *tables)

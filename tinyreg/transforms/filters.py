@@ -25,11 +25,11 @@ def filtered(x: Any, sources: Any, weights: Any, transposed: bool, axis: int, si
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     count, lines, inner = len(x), math.prod(before[1:]), math.prod(after)
     x = tape.reshape(x, (count, lines, x.shape[axis], inner))
-    turn = inner == 1 and lines >= 16  # with the lines last, the kernel's loop vectorizes
-    out = tape.full((count, 1, size, lines) if turn else (count, lines, size, inner), 0, x.dtype)
-    x = tape.copy(x.swapaxes(1, 3)) if turn else x
+    swap = inner == 1 and lines >= 16  # with the lines last, the kernel's loop vectorizes
+    out = tape.full((count, 1, size, lines) if swap else (count, lines, size, inner), 0, x.dtype)
+    x = tape.copy(x.swapaxes(1, 3)) if swap else x
     tape.run(kernels.add_filtered, x, sources, weights, transposed, out)
-    return (tape.copy(out.swapaxes(1, 3)) if turn else out).reshape(*before, size, *after)
+    return (tape.copy(out.swapaxes(1, 3)) if swap else out).reshape(*before, size, *after)
 
 
 def _filtered_rule(

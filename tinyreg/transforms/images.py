@@ -17,7 +17,7 @@ from tinyreg.utils._optional import optional
 
 
 def is_pillow(image: Any) -> bool:
-    module = sys.modules.get("PIL.Image")  # whoever has such an image has imported it
+    module = sys.modules.get("PIL.Image")  # a Pillow image can exist only if Pillow is imported
     return module is not None and isinstance(image, module.Image)
 
 
@@ -48,7 +48,7 @@ def through_batch(batch: Callable[[Tensor], Tensor], image: Any) -> Any:
 
 
 def _as_batch(batch: Callable[[Any], Any], image: Any) -> Any:
-    """Call `batch` on four dimensions of a tensor or an array, and give the result its own back."""
+    """Reshape a tensor or array to four dimensions, call `batch`, and undo the reshaping."""
     if image.ndim == 4:
         return batch(image)
     if image.ndim == 3:
@@ -60,7 +60,7 @@ def _as_batch(batch: Callable[[Any], Any], image: Any) -> Any:
 
 
 def has_channels_last(array: np.ndarray) -> bool:
-    """Arrays come as (H, W, C) from image libraries, and as (C, H, W) from tensors."""
+    """Guess whether an array is (H, W, C), as from image libraries, rather than (C, H, W)."""
     return array.ndim > 2 and array.shape[-1] <= 4 and array.shape[-1] < array.shape[-3]
 
 
@@ -79,7 +79,9 @@ def to_pillow(array: np.ndarray, mode: str | None = None) -> Any:
     Image = optional("PIL.Image")
     if array.ndim == 3 and not array.flags.c_contiguous:
         planes, array = channels_first(array), np.empty(array.shape, array.dtype)
-        for channel, plane in enumerate(planes):  # NumPy would copy three values at a time
+        # Copy a plane at a time. One copy of the whole would have a slow inner loop over the
+        # channels.
+        for channel, plane in enumerate(planes):
             array[..., channel] = plane
     image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
     if mode is None or mode == image.mode:

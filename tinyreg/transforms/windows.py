@@ -38,7 +38,7 @@ def cut(images: Any, windows: np.ndarray, border: int, fill: Any, size: Size) ->
 
 
 def paste(grad: Any, windows: np.ndarray, border: int, size: Size) -> np.ndarray:
-    if border == CONSTANT:  # no pixel was read twice
+    if border == CONSTANT:  # no pixel was read twice, so the gradient is just another cut
         inverse = tape.empty(windows.shape, np.int64)
         tape.run(kernels.invert, windows, inverse)
         return cut(grad, inverse, CONSTANT, 0, size)
@@ -209,7 +209,7 @@ class CenterCrop(_Window, Sized):
 
 
 def _half(spare: int) -> int:
-    """Rounded as torchvision rounds it."""
+    """Half of `spare`, rounded as torchvision rounds it."""
     return round(spare / 2) if spare >= 0 else -(-spare // 2)
 
 

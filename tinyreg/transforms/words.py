@@ -5,11 +5,11 @@ import unicodedata
 from itertools import pairwise
 
 _ADDRESS = re.compile(r"(?:\b\w+://|\bwww\.)\S+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.]+")
-# It reads a copy of the text with "a" for each letter, "0" for each digit and "m" for each mark,
-# because `\w` would cut Devanagari words at their vowel signs.
+# Matched against a copy of the text with "a" for each letter, "0" for each digit and "m" for each
+# combining mark, because `\w` would cut Devanagari words at their vowel signs.
 _WORD = re.compile(r"[a0][a0m]*(?:(?:['’-]|(?<=0)[.,:](?=0))[a0][a0m]*)*")
 _SENTENCE_END = re.compile(r"[.!?…।॥\n]")
-_JOINERS = "\u200c\u200d"  # invisible, they choose the form of a conjunct
+_JOINERS = "\u200c\u200d"  # zero-width joiners, which occur inside Devanagari words
 
 
 def _kind(character: str) -> str:
@@ -81,7 +81,7 @@ class Words:
             self.gaps[index] = before.rstrip(" ") + after
 
     def _inside_sentence(self, index: int) -> str:
-        """A word without the capital that it owes to opening a sentence."""
+        """A word as it would be spelled in mid-sentence, without an opening capital."""
         word = self.words[index]
         if not self.opens_sentence(index) or word[1:] != word[1:].lower():
             return word

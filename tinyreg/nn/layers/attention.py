@@ -107,7 +107,7 @@ class MultiheadAttention(Module):
         out, weights = attend(q, k, v, mask, self.dropout * self.training, self.head_dim**-0.5)
         out = _permute(out, (0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
         out = _reshape(out, (*query._array.shape[:-1], self.embed_dim))
-        # Called as a function, like the other projections, so that hooks on layers pass it by.
+        # Called as a function, like the other projections, so that it triggers no layer's hooks.
         out = F.linear(out, self.out_proj.weight, self.out_proj.bias)
         if not need_weights:
             return out, None

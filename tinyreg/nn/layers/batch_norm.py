@@ -107,7 +107,7 @@ class BatchNorm3d(BatchNorm):
 
 
 class SyncBatchNorm(BatchNorm):
-    """Batch norm of any rank, as there is only one process to share statistics between."""
+    """Batch norm for inputs of any rank. With one process, there is nothing to synchronize."""
 
     _ranks = (2, 3, 4, 5)
 

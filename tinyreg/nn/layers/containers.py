@@ -18,9 +18,10 @@ __all__ = [
 
 
 class _Container(Module):
-    """Its items are attributes. It remembers their names, so `len` and indexing search nothing."""
+    """Stores items as attributes, and caches their names to make `len` and indexing fast."""
 
-    # The names, and how many attributes there were then. A slot is no part of a copy or a pickle.
+    # The cached names, and the number of attributes when they were cached: if that changes, the
+    # cache is stale. It is a slot, so that copies and pickles leave it out.
     __slots__ = ("_known",)
     _kind: type[Members] = Children
 
@@ -45,14 +46,16 @@ class _Container(Module):
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        object.__setattr__(self, "_known", ([], -1))  # a new attribute would restore the count
+        # Clear the cache. Adding an attribute later would restore the count, and hide this change.
+        object.__setattr__(self, "_known", ([], -1))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            if value is None and name.isdigit():  # a pickle need not list the gaps of a list
+            # Register the entries that are None, since a pickle may not name them as members.
+            if value is None and name.isdigit():
                 self._kind(self)[name] = None
             else:
                 vars(self)[name] = value
@@ -163,7 +166,7 @@ class Sequential(_List):
     def forward(self, input: Any) -> Any:
         if self._module_names and None in self:
             raise TypeError(f"layer {list(self).index(None)} is None: use nn.Identity() for it")
-        waiting: Any = None  # a Linear, which makes one op with a ReLU that follows
+        waiting: Any = None  # a Linear that is held back, to be fused with a ReLU if one follows
         for member in self.__dict__.values():
             kind = type(member)
             if kind in _FUSABLE and kind.forward is _FUSABLE[kind] and _plain(member.__dict__):
@@ -178,7 +181,7 @@ class Sequential(_List):
         return input if waiting is None else waiting.forward(input)
 
 
-# Layers may be fused while nothing watches or replaces their `forward`.
+# Layers are fused only if they have no hooks and their `forward` has not been replaced.
 _FUSABLE = {kind: kind.forward for kind in (Linear, ReLU)}
 _plain = {"forward", "_forward_pre_hooks", "_forward_hooks", "_backward_hooks"}.isdisjoint
 
@@ -237,7 +240,8 @@ class ParameterDict(_Dict):
     _kind = Parameters
 
     def __init__(self, parameters: Mapping[str, Tensor] | None = None) -> None:
-        plain = type(parameters) is dict  # PyTorch sorts these, which fixes the parameters' order
+        # PyTorch sorts the keys of a plain dict, and that decides the order of the parameters.
+        plain = type(parameters) is dict
         self.update(sorted(parameters.items()) if parameters and plain else parameters or {})
 
 

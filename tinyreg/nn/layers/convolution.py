@@ -68,7 +68,7 @@ class Convolution(Affine):
         return self._conv_forward(input, self.weight, self.bias)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        """Subclasses call this by PyTorch's name, with weights that they have changed."""
+        """Convolve with the given weights. Subclasses written for PyTorch call this by name."""
         padding: Any = self.padding
         if self.padding_mode != "zeros":
             pairs = padding_pairs(padding, self.kernel_size, self.stride, self.dilation)
@@ -101,12 +101,16 @@ class _Transposed(Convolution):
         self.output_padding = per_axis(output_padding, self._rank, "output_padding")
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._reaching(output_size, input)
+        extra = (
+            self.output_padding
+            if output_size is None
+            else self._output_padding_for(output_size, input)
+        )
         settings = (self.stride, self.padding, extra, self.groups, self.dilation)
         return self._function(input, self.weight, self.bias, *settings)
 
-    def _reaching(self, output_size: Sequence[int], input: Tensor) -> tuple[int, ...]:
-        """The output padding that gives a size."""
+    def _output_padding_for(self, output_size: Sequence[int], input: Tensor) -> tuple[int, ...]:
+        """The `output_padding` that makes the output have the size `output_size`."""
         size = spatial_shape(input, self._rank, type(self).__name__)
         settings: Any = (size, self.stride, self.padding, self.dilation, self.kernel_size)
         least = [

@@ -16,7 +16,8 @@ class Thin(Module):
     """`class Softmax(Thin, function=F.softmax)` with the field `dim: int` is a complete layer.
 
     The fields are the constructor's arguments, and `forward` passes them on by name, with
-    `training` if the function takes it. Hot layers write `forward` out, which is quicker.
+    `training` if the function takes it. The most used layers define their own `forward`, which is
+    faster.
     """
 
     _function: ClassVar[Callable[..., Tensor]]

@@ -60,7 +60,7 @@ class RNNBase(Recurrent):
         return [[p for name, p in self.named_parameters() if name.endswith(s)] for s in suffixes]
 
     def flatten_parameters(self) -> None:
-        """Nothing, as in PyTorch on a CPU."""
+        """Do nothing, as in PyTorch on a CPU."""
 
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         run: Any = self._on_packed if isinstance(input, PackedSequence) else self._on_padded

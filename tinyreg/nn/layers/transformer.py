@@ -38,7 +38,11 @@ class _Stack(Module):
 
 
 class TransformerEncoder(_Stack):
-    """A stack of encoder layers. The last two options choose among PyTorch's fast paths only."""
+    """A stack of encoder layers.
+
+    `enable_nested_tensor` and `mask_check` only select fast paths in PyTorch, and have no effect
+    here.
+    """
 
     @checks_flags
     def __init__(

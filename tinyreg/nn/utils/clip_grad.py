@@ -35,7 +35,7 @@ def get_total_norm(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """The norm of all the tensors' elements together. `foreach` only picks PyTorch's method."""
+    """The norm of all the tensors' elements together. `foreach` has no effect."""
     tensors, order = _listed(tensors), float(norm_type)
     if not tensors:
         return ops.zeros(())
@@ -73,7 +73,10 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """Scale all gradients by one factor, to a joint norm of at most `max_norm`. Returns the old."""
+    """Scale all gradients by one factor, so that their joint norm is at most `max_norm`.
+
+    Returns the norm before clipping.
+    """
     gradients = _gradients(parameters, max_norm)
     norm = get_total_norm(gradients, norm_type, error_if_nonfinite)
     _shrink(gradients, max_norm, norm)

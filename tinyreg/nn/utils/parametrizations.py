@@ -34,7 +34,8 @@ class _SpectralNorm(Module):
         self._norm(weight, WARM_UP)
 
     def _norm(self, weight: Tensor, iterations: int) -> Tensor:
-        transposed = weight.movedim(self.dim, 0).reshape(len(self._u), -1).T  # so u moves first
+        # Transposed, so that each power iteration updates u before v.
+        transposed = weight.movedim(self.dim, 0).reshape(len(self._u), -1).T
         return largest_singular_value(transposed, self._v, self._u, iterations, self.eps)
 
     def forward(self, weight: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ class _SpectralNorm(Module):
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
-    """Train a weight's length and its direction apart."""
+    """Train a weight's length and its direction as separate parameters."""
     return register_parametrization(module, name, _WeightNorm(dim))
 
 

@@ -93,7 +93,10 @@ def register_parametrization(
 
 @checks_flags
 def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: bool = True) -> M:
-    """Make a plain tensor of it again, with its computed value or else its stored one."""
+    """Remove a tensor's parametrizations.
+
+    It keeps its computed value if `leave_parametrized` is true, and its stored one otherwise.
+    """
     if not is_parametrized(module, tensor_name):
         raise ValueError(f"'{tensor_name}' of {type(module).__name__} has no parametrization")
     chain = module.parametrizations[tensor_name]

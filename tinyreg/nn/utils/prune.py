@@ -114,7 +114,7 @@ def remove(module: M, name: str) -> M:
         raise ValueError(f"'{name}' of {type(module).__name__} is not pruned")
     original = module.get_parameter(f"{name}_orig")
     original.data = getattr(_Masking.remove(module, name, "orig", "mask"), name).data
-    setattr(module, name, original)  # which an optimizer may hold
+    setattr(module, name, original)  # the same object, since an optimizer may hold it
     return module
 
 

@@ -33,7 +33,10 @@ class _Recompute:
         setattr(module, self.name, self.value(module, module.training))
 
     def _settle(self, module: Module, earlier: Tensor) -> None:
-        """Leave the last value in the tensor from before the step, which may keep no new one."""
+        """At the end of a recorded step, copy the weight into the tensor that held it before.
+
+        A step that leaves one of its temporaries in an attribute cannot be replayed.
+        """
         latest, home = getattr(module, self.name)._array, earlier._array
         is_free = all(home is not parameter._array for parameter in module.parameters())
         if is_free and (home.shape, home.dtype) == (latest.shape, latest.dtype):
@@ -107,7 +110,7 @@ class _SpectralNorm(_Recompute):
 
 @contextlib.contextmanager
 def settled_spectral_norms(model: Module) -> Iterator[None]:
-    """`spectral_norm` uses its estimates as they are, even on layers in training mode."""
+    """Pause the power iterations of `spectral_norm`, even on layers in training mode."""
     hooks = [hook for layer in model.modules() for hook in layer._forward_pre_hooks.values()]
     norms = [(hook, hook.iterations) for hook in hooks if isinstance(hook, _SpectralNorm)]
     try:

@@ -87,7 +87,8 @@ class DataLoader(Generic[Example]):
         self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "persistent_workers" in vars(self):  # the last that `__init__` sets
+        # `__init__` sets `persistent_workers` last, so its presence shows that the loader is built.
+        if name in _FIXED and "persistent_workers" in vars(self):
             raise ValueError(f"a DataLoader's {name} cannot change: make a new DataLoader")
         super().__setattr__(name, value)
 

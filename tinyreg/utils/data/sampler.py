@@ -148,7 +148,7 @@ class BatchSampler(Sampler[list[Any]]):
         return full + bool(rest and not self.drop_last)
 
 
-# Those whose `draw_order` is all that they do. A subclass may do more.
+# The samplers whose iteration only yields `draw_order()`. A subclass may do more than that.
 PLAIN_SAMPLERS = (SequentialSampler, RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 
 
