@@ -10,7 +10,8 @@ from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 from tinyreg import nn
 from tinyreg.selection.splitting.copies import number_copies
 from tinyreg.selection.splitting.folds import split
-from tinyreg.sklearn import MLPClassifier, splitting
+from tinyreg.selection.splitting.splitters import dealt_splits
+from tinyreg.sklearn import MLPClassifier
 from tinyreg.training.arrays import Converter
 
 
@@ -157,7 +158,7 @@ class TestEstimators:
 
     def test_a_table_without_copies_gets_the_usual_folds(self):
         found = MLPClassifier(cv=3)._splits(self.FRAME, Y, np.arange(60), {}, 0)
-        assert as_lists(found) == as_lists(splitting.folds(3, Y, 0, 0))
+        assert as_lists(found) == as_lists(dealt_splits(3, Y, 0, 0))
 
     def test_copied_noise_gets_no_confidence(self):
         x, y = draw().normal(size=(600, 20)), draw(1).integers(2, size=600)

@@ -20,10 +20,11 @@ from sklearn.utils import estimator_checks
 import tinyreg
 from tinyreg import regularizers as reg
 from tinyreg import transforms
+from tinyreg.selection.scoring.calibration import inverse_temperature
+from tinyreg.selection.splitting.splitters import dealt_splits
 from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending, plans
 from tinyreg.sklearn.columns import MOST_TERMS, Style
 from tinyreg.sklearn.encoding import Encoder
-from tinyreg.sklearn.splitting import folds
 
 QUICK = {"hidden_layer_sizes": (16,), "cv": 2, "max_iter": 30, "random_state": 0}
 IRIS = datasets.load_iris(return_X_y=True)
@@ -328,7 +329,7 @@ class TestTraining:
 class TestParts:
     def test_folds_are_stratified_and_keep_a_lone_row_in_training(self):
         y = np.array([0] * 10 + [1] * 5 + [2])
-        for train, held_out in folds(5, y, 0, seed=0):
+        for train, held_out in dealt_splits(5, y, 0, seed=0):
             assert y[held_out].tolist() == [0, 0, 1]
             assert sorted([*train, *held_out]) == list(range(16))
 
@@ -336,7 +337,7 @@ class TestParts:
         random = np.random.default_rng(0)
         logits = 2 * random.normal(size=(5000, 3))
         labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-        assert blending.sharpness(4 * logits, labels, np.ones(5000)) == pytest.approx(
+        assert inverse_temperature(4 * logits, labels, np.ones(5000)) == pytest.approx(
             0.25, rel=0.06
         )
 

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from tinyreg import _absent
+from tinyreg._arguments import require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.compat.precision import GradScaler, autocast, bfloat16, cuda_autocast
 
@@ -85,8 +86,7 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 def set_float32_matmul_precision(precision: str) -> None:
     """Remember the lowest precision allowed. Products always use the highest."""
-    if precision not in ("highest", "high", "medium"):
-        raise ValueError(f"precision must be 'highest', 'high' or 'medium', not {precision!r}")
+    require_choice(precision, "precision", ("highest", "high", "medium"))
     _settings["precision"] = precision
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg._arguments import require_count
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import enable_grad
@@ -156,8 +157,7 @@ class Binomial(_Coin):
         logits: Any = None,
         validate_args: bool | None = None,
     ) -> None:
-        if not isinstance(total_count, int) or total_count < 0:
-            raise ValueError(f"total_count must be one integer, 0 or more, not {total_count!r}")
+        total_count = require_count(total_count, "total_count", least=0)
         super().__init__(probs, logits, validate_args)
         self.total_count = total_count
 

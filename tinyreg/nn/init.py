@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import _absent, tape
+from tinyreg._arguments import require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.nn.parameter import NOT_YET, is_lazy
@@ -44,8 +45,7 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 
 
 def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
-    if mode.lower() not in ("fan_in", "fan_out"):
-        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    require_choice(mode.lower(), "mode", ("fan_in", "fan_out"))
     return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
 
 

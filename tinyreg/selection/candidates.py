@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
+from tinyreg._arguments import optional_count, require_count
 from tinyreg.nn import Module
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Regularizer
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.training.evaluation import positive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Candidate:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "regularizers", tuple(flatten(self.regularizers)))
-        positive("epochs", self.epochs or 0)
-        positive("batch_size", self.batch_size)
+        require_count(self.epochs, "epochs")
+        optional_count(self.batch_size, "batch_size")
         if not callable(self.optimizer):
             raise TypeError(
                 "each trial needs its own optimizer: pass a function such as "

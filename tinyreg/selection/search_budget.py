@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
+from tinyreg._arguments import optional_count
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.selection.running.runner import Runner
-from tinyreg.training.evaluation import positive
 
 STRETCH = 3  # each stage trains this many times as long as the one before
 SHARES = 1, 1 / 3, 1 / 16  # the runs of each stage, as shares of the first's
@@ -40,9 +40,9 @@ def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int
     first_epochs = min(max(round(WORK * math.sqrt(size) / epoch_work), 3), 600)
     steps = max(round(rows / min(max(math.sqrt(rows), 40), 256)), 1)
     return Budget(
-        positive("trials", trials) or max(round(128 / size ** (1 / 6)), 24),
-        positive("epochs", epochs) or first_epochs * STRETCH ** (len(SHARES) - 1),
-        positive("batch_size", batch_size) or math.ceil(rows / steps),  # leaves no stub
+        optional_count(trials, "trials") or max(round(128 / size ** (1 / 6)), 24),
+        optional_count(epochs, "epochs") or first_epochs * STRETCH ** (len(SHARES) - 1),
+        optional_count(batch_size, "batch_size") or math.ceil(rows / steps),  # leaves no stub
     )
 
 

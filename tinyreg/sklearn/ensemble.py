@@ -15,12 +15,13 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.ops.random import streams
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import Problem
+from tinyreg.selection.scoring.calibration import inverse_temperature
+from tinyreg.selection.splitting.copies import Split
 from tinyreg.selection.splitting.folds import Fold
 from tinyreg.sklearn import blending, tables
 from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder, Unencoded
 from tinyreg.sklearn.plans import Plan
-from tinyreg.sklearn.splitting import Split
 from tinyreg.training import History
 
 STEPS_WORTH_RECORDING = 16
@@ -93,7 +94,7 @@ class Trainer:
             self.targets[rows],
             np.ones(len(rows)) if self.weights is None else self.weights[rows],
         )
-        factors = [blending.sharpness(output, *truth) for output in outputs]
+        factors = [inverse_temperature(output, *truth) for output in outputs]
         shares = blending.shares(np.array(outputs) * np.array(factors)[:, None, None], *truth)
         return [
             members[i]._replace(sharpness=factors[i], weight=float(shares[i]))

@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tinyreg import regularizers as reg
 from tinyreg.autograd.graph import wrap
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.selection.splitting.copies import number_copies, originals, with_copies
-from tinyreg.sklearn import plans, splitting, tables
+from tinyreg.selection.splitting.copies import Split, number_copies, split_with_copies
+from tinyreg.selection.splitting.splitters import dealt_splits, given_splits
+from tinyreg.sklearn import plans, tables
 from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder
 from tinyreg.sklearn.ensemble import Trainer
 from tinyreg.sklearn.parameters import check_parameters
-from tinyreg.sklearn.weighting import Weights
+from tinyreg.sklearn.weighting import Weights, by_content
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -89,7 +90,7 @@ class _MLP(BaseEstimator):
             table, targets = tables.take(table, weights.rows), targets[weights.rows]
         if not isinstance(self.cv, str | int | np.integer | None):
             # Then a weight of 2 is the same as a second copy, wherever that stands in the table.
-            splits = splitting.by_content(splits, Encoder(table, Style(bins=0))(table), targets)
+            splits = by_content(splits, Encoder(table, Style(bins=0))(table), targets)
         rows = max((len(train) for train, _ in splits), default=len(targets))
         proposed = plans.propose(rows, targets.ndim == 1, self._count(table, rows), given)
         trainer = Trainer(
@@ -105,21 +106,32 @@ class _MLP(BaseEstimator):
 
     def _splits(
         self, table: Any, targets: np.ndarray, rows: np.ndarray, given: dict[str, Any], seed: int
-    ) -> list[splitting.Split]:
+    ) -> list[Split]:
         """The user's splits of the table, or else folds of some of its `rows`."""
         recipe = given.get("regularizers", ())
         watched = self.early_stopping or any(part.needs_validation for part in recipe)
         if self.cv is None and not watched:
             return []
         if not isinstance(self.cv, str | int | np.integer | None):
-            return splitting.given_folds(self.cv, table, targets)
+            try:
+                return given_splits(self.cv, table, targets)
+            except ValueError as error:
+                if "groups" not in str(error):
+                    raise
+                advice = "fit takes no groups: pass cv=list(splitter.split(X, y, groups))"
+                raise ValueError(advice) from error
         copies = number_copies(tables.as_numbers(tables.take(table, rows)), targets[rows])
-        distinct = targets[rows[originals(copies)]]
-        if isinstance(self.cv, str):
-            folds = splitting.usual_folds(distinct, self.regularizers == "search", seed)
-        else:
-            folds = splitting.folds(self.cv, distinct, self.validation_fraction, seed)
-        return [(rows[train], rows[held_out]) for train, held_out in with_copies(folds, copies)]
+        folds = split_with_copies(lambda y: self._folds(y, seed), targets[rows], copies)
+        return [(rows[train], rows[held_out]) for train, held_out in folds]
+
+    def _folds(self, targets: np.ndarray, seed: int) -> list[Split]:
+        """By default five folds, ten for a search on a small table, or two of ten on a long one."""
+        if not isinstance(self.cv, str):
+            return dealt_splits(self.cv, targets, self.validation_fraction, seed)
+        if len(targets) > 10_000:
+            return dealt_splits(10, targets, 0, seed)[:2]
+        small_search = self.regularizers == "search" and len(targets) <= 1000
+        return dealt_splits(10 if small_search else 5, targets, 0, seed)
 
     def _count(self, table: Any, rows: int) -> int:
         if self.regularizers != "search":

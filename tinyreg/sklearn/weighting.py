@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from tinyreg.sklearn.splitting import Split
+from tinyreg.selection.splitting.copies import Split
 
 MANY_COPIES = 10  # whole numbers with such a mean are seldom counts, and would fill the memory
 
@@ -40,6 +40,13 @@ class Weights:
         if not all(len(part) for split in spread for part in split):
             raise ValueError("each split of cv needs rows on both sides whose weight is not zero")
         return spread
+
+
+def by_content(splits: list[Split], inputs: np.ndarray, targets: np.ndarray) -> list[Split]:
+    """The same splits, with their rows in an order that does not depend on their places."""
+    rows = np.ascontiguousarray(np.c_[inputs, targets], np.float32)
+    ranks = rows.view(f"S{rows[0].nbytes}").ravel().argsort().argsort()
+    return [(train[ranks[train].argsort()], held[ranks[held].argsort()]) for train, held in splits]
 
 
 def _checked(sample_weight: Any, count: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 
+from tinyreg._arguments import require_range
 from tinyreg.tape import player
 
 WORK_PER_PART = 3_000_000  # multiply-adds; below this, handing work over costs more than it saves
@@ -36,8 +37,7 @@ def get_num_threads() -> int:
 def set_num_threads(count: int) -> None:
     """Limit how many threads a large kernel may use."""
     global _count
-    if count < 1:
-        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    require_range(count, "the number of threads", at_least=1)
     _count = count
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, optional_count
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.training.running_totals import append
@@ -39,7 +39,7 @@ def evaluate(
 
     `data` is as for `fit`. A metric is called once, as `f(output, target)` on the whole set.
     """
-    size = positive("batch_size", batch_size)
+    size = optional_count(batch_size, "batch_size")
     with ModelLock(model), evaluation_mode(model):
         batches = source(data, Converter(model, loss), "evaluation", size)
         return Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)()
@@ -51,7 +51,7 @@ def predict(
 ) -> Tensor:
     """The model's outputs in evaluation mode, for rows `x` or for a loader's batches."""
     with ModelLock(model), evaluation_mode(model):
-        batches = _input_batches(x, Converter(model), positive("batch_size", batch_size))
+        batches = _input_batches(x, Converter(model), optional_count(batch_size, "batch_size"))
         outputs = Collector(batches)
         runner = StepRunner(capture if outputs.replayable else False, [model], WORTH_RECORDING)
         batches.run(lambda input: outputs.add(model(input)), runner)
@@ -145,10 +145,3 @@ class Collector:
             return wrap(self.pieces[0])
         pieces, self.pieces = self.pieces, []
         return wrap(np.concatenate(pieces))
-
-
-def positive(name: str, value: Any) -> Any:
-    """`value`, if it is None or a whole number of at least 1."""
-    if value is not None and (not isinstance(value, int | np.integer) or value < 1):
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
-    return value and int(value)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-from tinyreg._arguments import flag
+from tinyreg._arguments import flag, optional_count, require_count
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad
 from tinyreg.nn import Module
@@ -18,7 +18,7 @@ from tinyreg.regularizers import Attachment
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import Rows, Stream, is_pair, source
 from tinyreg.training.checkpoints import Checkpoint
-from tinyreg.training.evaluation import Metrics, positive
+from tinyreg.training.evaluation import Metrics
 from tinyreg.training.history import History
 from tinyreg.training.identity import Identity
 from tinyreg.training.run import Run
@@ -63,7 +63,7 @@ def fit(
 
     If training ends with an exception, its attribute `history` holds the finished epochs.
     """
-    positive("epochs", epochs or 0)
+    require_count(epochs, "epochs")
     shuffle, resume_anyway = flag(shuffle, "shuffle"), flag(resume_anyway, "resume_anyway")
     progress = None if progress is None else flag(progress, "progress")
     _check_optimizer(model, optimizer, scheduler)
@@ -76,7 +76,7 @@ def fit(
     order, layers = streams.stream(used_seed, "order"), streams.stream(used_seed, "layers")
     converter = Converter(model, loss)
     smallest = 2 if any(isinstance(module, BatchNorm) for module in model.modules()) else 1
-    size = positive("batch_size", batch_size) or (32 if cut_here else None)
+    size = optional_count(batch_size, "batch_size") or (32 if cut_here else None)
     batches = source(data, converter, "training", size, order, shuffle, smallest)
     scored = {}
     if metrics:

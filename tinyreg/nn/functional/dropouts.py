@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg._arguments import require_fraction
 from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.activations import SELU_DEPTH
@@ -49,20 +50,15 @@ def _is_training(training: bool) -> bool:
     return bool(training) if training is _TRAINING else flag(training, "training")
 
 
-def check_probability(p: float) -> None:
-    if not 0 <= p <= 1:
-        raise ValueError(f"a dropout probability must lie between 0 and 1, not {p}")
-
-
 @functools.lru_cache
 def _as_rate(p: float) -> np.ndarray:
-    check_probability(p)
+    require_fraction(p, "a dropout probability")
     return np.array([p])
 
 
 def _mask(input: Tensor, p: float, training: bool, dims: int | None) -> Tensor | None:
     """Scaled draws for the first `dims` dimensions, or None if nothing is to be dropped."""
-    check_probability(p)
+    require_fraction(p, "a dropout probability")
     if p == 0 or not _is_training(training):
         return None
     array = require_tensor(input)._array

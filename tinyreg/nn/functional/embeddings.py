@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import require_choice
 from tinyreg._flags import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
@@ -137,8 +138,7 @@ def embedding_bag(
 
     The bags are the rows of a matrix `input`, or the stretches of a vector that start at `offsets`.
     """
-    if mode not in ("sum", "mean", "max"):
-        raise ValueError(f"mode must be 'sum', 'mean' or 'max', not {mode!r}")
+    require_choice(mode, "mode", ("sum", "mean", "max"))
     if scale_grad_by_freq:
         raise NotImplementedError("scale_grad_by_freq works with Embedding, not with bags")
     if per_sample_weights is not None:

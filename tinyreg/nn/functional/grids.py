@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import require_choice
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
@@ -105,10 +106,8 @@ def grid_sample(
     align_corners: bool | None = None,
 ) -> Tensor:
     """Images (N, C, H, W) read at the (x, y) positions in `grid`, of shape (N, H', W', 2)."""
-    if mode not in ("bilinear", "nearest"):
-        raise ValueError(f"mode must be 'bilinear' or 'nearest', not {mode!r}")
-    if padding_mode not in PADDINGS:
-        raise ValueError(f"padding_mode must be one of {PADDINGS}, not {padding_mode!r}")
+    require_choice(mode, "mode", ("bilinear", "nearest"))
+    require_choice(padding_mode, "padding_mode", PADDINGS)
     kernel_dtype("grid_sample", input, grid)
     images, points = input._array.shape, grid._array.shape
     if len(images) != 4 or 0 in images[2:] or len(points) != 4 or points[::3] != (images[0], 2):

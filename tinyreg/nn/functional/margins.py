@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import require_choice, require_range
 from tinyreg._flags import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
@@ -97,8 +98,7 @@ def triplet_margin_with_distance_loss(
 
     With `swap`, the positive stands in for the anchor if it is nearer to the negative.
     """
-    if not margin > 0:
-        raise ValueError(f"the margin must be greater than 0, not {margin}")
+    require_range(margin, "margin", above=0)
     _require_equal_ranks(anchor, positive, negative)
     distance = distance_function or pairwise_distance
     near, far = distance(anchor, positive), distance(anchor, negative)
@@ -177,8 +177,7 @@ def multi_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Σ max(0, margin − the label's score + another score)^p, divided by the number of classes."""
-    if p not in (1, 2):
-        raise ValueError(f"p must be 1 or 2, not {p}")
+    require_choice(p, "p", (1, 2))
     shape, labels = require_tensor(input)._array.shape, require_tensor(target)._array.shape
     if len(shape) not in (1, 2) or labels not in (shape[:-1], shape[:-1] or (1,)):
         raise RuntimeError(f"labels of shape {labels} do not fit scores of {shape}")

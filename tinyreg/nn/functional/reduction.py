@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import require_choice
 from tinyreg._flags import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
@@ -22,9 +23,7 @@ def chosen(reduction: str, size_average: Flag = None, reduce: Flag = None) -> st
         averages = size_average is None or flag(size_average, "size_average")
         reduces = reduce is None or flag(reduce, "reduce")
         return "none" if not reduces else "mean" if averages else "sum"
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return reduction
+    return require_choice(reduction, "reduction", ("mean", "sum", "none"))
 
 
 def reduced(

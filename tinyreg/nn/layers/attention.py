@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, require_range
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn import init
@@ -41,8 +41,8 @@ class MultiheadAttention(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        if embed_dim <= 0 or num_heads <= 0:
-            raise ValueError(f"embed_dim={embed_dim} and num_heads={num_heads} must be positive")
+        require_range(embed_dim, "embed_dim", above=0)
+        require_range(num_heads, "num_heads", above=0)
         if embed_dim % num_heads:
             raise AssertionError(
                 f"embed_dim={embed_dim} must be divisible by num_heads={num_heads}"

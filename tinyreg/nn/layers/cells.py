@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, require_choice, require_range
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.layers import recurrent as kinds
 from tinyreg.nn import functional as F
@@ -20,8 +20,7 @@ _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
 def elman_mode(nonlinearity: str) -> str:
-    if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
+    require_choice(nonlinearity, "nonlinearity", ("tanh", "relu"))
     return f"RNN_{nonlinearity.upper()}"
 
 
@@ -31,8 +30,7 @@ class Recurrent(Module):
     @checks_flags
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, proj: int) -> None:
         super().__init__()
-        if hidden_size <= 0:
-            raise ValueError(f"hidden_size must be positive, not {hidden_size}")
+        require_range(hidden_size, "hidden_size", above=0)
         self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
         self.bias, self.proj_size = bias, proj
 

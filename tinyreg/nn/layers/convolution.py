@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional.convolution import padding_pairs
@@ -46,8 +46,7 @@ class Convolution(Affine):
                 f"groups={groups} must be positive, and divide both in_channels={in_channels} "
                 f"and out_channels={out_channels}"
             )
-        if padding_mode not in self._padding_modes:
-            raise ValueError(f"padding_mode must be in {self._padding_modes}, not {padding_mode!r}")
+        require_choice(padding_mode, "padding_mode", self._padding_modes)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size = per_axis(kernel_size, self._rank, "kernel_size")
         self.stride = per_axis(stride, self._rank, "stride")

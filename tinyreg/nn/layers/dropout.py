@@ -1,8 +1,8 @@
 """Dropout layers. They pass their input through in eval mode."""
 
+from tinyreg._arguments import require_fraction
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
-from tinyreg.nn.functional.dropouts import check_probability
 from tinyreg.nn.layers.function_layer import Thin
 
 __all__ = [
@@ -16,7 +16,7 @@ class _Dropout(Thin):
     inplace: bool = False
 
     def __post_init__(self) -> None:
-        check_probability(self.p)
+        require_fraction(self.p, "a dropout probability")
 
 
 class Dropout(_Dropout):

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, require_range
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.layers.cells import Recurrent, elman_mode
@@ -33,8 +33,7 @@ class RNNBase(Recurrent):
         dtype: Any = None,
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias, proj_size)
-        if num_layers <= 0:
-            raise ValueError(f"num_layers must be positive, not {num_layers}")
+        require_range(num_layers, "num_layers", above=0)
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
             raise ValueError(f"dropout must be a probability, not {dropout}")
         if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from numbers import Integral
 
 from tinyreg import _absent
+from tinyreg._arguments import require_range
 from tinyreg._tensor import Tensor
 from tinyreg.nn.module import Module
 from tinyreg.nn.utils.reparametrize import M, _Recompute
@@ -28,8 +29,7 @@ def _survivors(scores: Tensor, alive: Tensor, amount: float) -> Tensor:
     """Which entries stay once `amount` of those alive, with the lowest scores, are gone."""
     places = alive.flatten().nonzero()[:, 0]
     most = len(places) if isinstance(amount, Integral) else 1
-    if not 0 <= amount <= most:
-        raise ValueError(f"the amount to prune must be from 0 to {most}, not {amount}")
+    require_range(amount, "the amount to prune", at_least=0, at_most=most)
     count = round(amount * (1 if isinstance(amount, Integral) else len(places)))
     lowest = places[scores.detach().flatten()[places].argsort()[:count]]
     return alive.flatten().index_fill(0, lowest, 0).view_as(alive)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tinyreg import tape
+from tinyreg._arguments import require_range
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.vectors import normalize
 from tinyreg.nn.module import Module
@@ -70,8 +71,7 @@ def lengths(weight: Tensor, dim: int | None) -> Tensor:
 
 def output_dim(module: Module, dim: int | None, n_power_iterations: int) -> int:
     """Check the settings of a spectral norm, and give the dimension that counts the outputs."""
-    if n_power_iterations < 1:
-        raise ValueError(f"n_power_iterations must be at least 1, not {n_power_iterations}")
+    require_range(n_power_iterations, "n_power_iterations", at_least=1)
     return int(getattr(module, "transposed", False)) if dim is None else dim
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tinyreg._arguments import require_range
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
@@ -46,8 +47,7 @@ def apply_temperature(model: Module, temperature: float, x: Any, *, loss: Any) -
     the result. The inputs `x` serve to find that layer. If no weights scale the logits, as after a
     final tanh, a forward hook divides them.
     """
-    if not 0 < temperature < np.inf:
-        raise ValueError(f"temperature must be a finite number above 0, not {temperature!r}")
+    require_range(temperature, "temperature", above=0, below=np.inf)
     if (task := task_of(loss)) in (None, "regression"):
         raise ValueError(f"a temperature needs a built-in loss for classes, not {loss!r}")
     weights, form = scaling_weights(model, x, task)

@@ -53,14 +53,9 @@ class HeldOut:
             )
         if self.score.scoring != "calibrated_loss":
             return outputs, 1.0
-        from scipy.optimize import minimize_scalar  # slow to import
+        from tinyreg.selection.scoring.calibration import best_temperature  # slow to import
 
-        best = minimize_scalar(
-            lambda log: self.total(self.score.tempered(outputs, math.exp(log))),
-            bounds=(-4, 6),
-            options={"xatol": 0.01},
-        )
-        temperature = float(f"{math.exp(best.x):.4g}")
+        temperature = best_temperature(lambda t: self.total(self.score.tempered(outputs, t)))
         return self.score.tempered(outputs, temperature), temperature
 
     def total(self, outputs: np.ndarray) -> float:

@@ -5,7 +5,7 @@ so a fair split has them on both sides. Any other rows with equal inputs count a
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -42,8 +42,11 @@ def originals(copies: np.ndarray) -> np.ndarray:
     return np.unique(copies, return_index=True)[1]
 
 
-def with_copies(splits: list[Split], copies: np.ndarray) -> list[Split]:
-    """Splits of the `originals` as splits of all rows. Each copy follows its original."""
+def split_with_copies(
+    splitter: Callable[[np.ndarray], list[Split]], targets: np.ndarray, copies: np.ndarray
+) -> list[Split]:
+    """Split the `originals` by their targets, and put each copy on the side of its original."""
+    splits = splitter(targets[originals(copies)])
     if copies.max() + 1 == len(copies):
         return splits  # in the order that they were dealt
     return [

@@ -6,7 +6,7 @@ from typing import Any, Generic
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, require_range
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.ops.random.streams import Generator
@@ -51,10 +51,8 @@ class DataLoader(Generic[Example]):
         pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
-        if num_workers < 0 or timeout < 0:
-            raise ValueError(
-                f"num_workers ({num_workers}) and timeout ({timeout}) must be 0 or more"
-            )
+        require_range(num_workers, "num_workers", at_least=0)
+        require_range(timeout, "timeout", at_least=0)
         orders = bool(shuffle) + (sampler is not None) + (batch_sampler is not None)
         if orders and isinstance(dataset, IterableDataset):
             raise ValueError("an IterableDataset has its own order: drop shuffle and any sampler")

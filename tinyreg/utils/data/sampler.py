@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from tinyreg._arguments import require_count
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor import random
@@ -65,7 +65,7 @@ class RandomSampler(_Ordered):
             raise ValueError("cannot shuffle an empty dataset (num_samples=0)")
         self.data_source, self.replacement = data_source, replacement
         self._num_samples, self.generator = num_samples, generator
-        _require_count("num_samples", self.num_samples)
+        require_count(self.num_samples, "num_samples")
 
     @property
     def num_samples(self) -> int:
@@ -109,7 +109,7 @@ class WeightedRandomSampler(_Ordered):
         replacement: bool = True,
         generator: Generator | None = None,
     ) -> None:
-        _require_count("num_samples", num_samples)
+        require_count(num_samples, "num_samples")
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement must be True or False, not {replacement!r}")
         self.weights = wrap(np.array(weights, np.float64))
@@ -131,7 +131,7 @@ class BatchSampler(Sampler[list[Any]]):
     """Groups another sampler's indices into lists."""
 
     def __init__(self, sampler: Iterable[Any], batch_size: int, drop_last: bool) -> None:
-        _require_count("batch_size", batch_size)
+        require_count(batch_size, "batch_size")
         if not isinstance(drop_last, bool):
             raise ValueError(f"drop_last must be True or False, not {drop_last!r}")
         self.sampler: Any = sampler
@@ -154,8 +154,3 @@ PLAIN_SAMPLERS = (SequentialSampler, RandomSampler, SubsetRandomSampler, Weighte
 
 def _shuffled(count: int, generator: Generator | None) -> np.ndarray:
     return draw(random.permutation, (count,), np.int64, generator)._array
-
-
-def _require_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")

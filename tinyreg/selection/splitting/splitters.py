@@ -1,0 +1,94 @@
+"""Turns a `cv` argument into splits: the user's own, or a number of folds."""
+
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+
+from tinyreg.selection.splitting.copies import Split, number_copies, originals, split_with_copies
+from tinyreg.selection.splitting.periods import period_splits
+
+
+def given_splits(cv: Any, x: Any, y: np.ndarray, groups: Any = None) -> list[Split]:
+    """The splits of the user's splitter or list, as positions of rows."""
+    from sklearn.model_selection import TimeSeriesSplit, check_cv  # slow to import
+
+    rows = np.arange(len(y))
+    if groups is not None and isinstance(cv, TimeSeriesSplit):
+        return period_splits(cv, np.asarray(groups), number_groups(groups))
+    splits = [(rows[train], rows[held]) for train, held in check_cv(cv).split(x, y, groups)]
+    if not splits:
+        raise ValueError("cv gave no splits: pass at least one split, and not a spent iterator")
+    return splits
+
+
+def dealt_splits(cv: int | None, targets: np.ndarray, fraction: float, seed: int) -> list[Split]:
+    """`cv` stratified folds, or if it is None, one split that holds out `fraction` of the rows.
+
+    Unlike scikit-learn's folds, these suit any table, however few its rows or rare its classes.
+    Targets are labels, or a column for each output. If no row can be held out, there are no splits.
+    """
+    rows = np.arange(len(targets))
+    order = np.random.default_rng(seed).permutation(rows)
+    if targets.ndim == 1:
+        # A network that never saw a class would veto it, so a class's only row is never held out.
+        order = order[np.bincount(targets)[targets[order]] > 1]
+    # Dealing the rows out in the order of their targets stratifies them.
+    order = order[np.argsort(targets.reshape(len(rows), -1)[order, 0], kind="stable")]
+    if cv is None:
+        count = math.ceil(fraction * len(order))
+        held_out = [order[((np.arange(count) + 0.5) * len(order) / max(count, 1)).astype(int)]]
+    else:
+        held_out = [order[fold::cv] for fold in range(cv)]
+    return [(np.delete(rows, held), held) for held in held_out if 0 < len(held) < len(rows)]
+
+
+def shuffled_splits(
+    count: Any, x: np.ndarray, y: np.ndarray, task: str | None, groups: Any, seed: int
+) -> tuple[list[Split], np.ndarray]:
+    """`count` of scikit-learn's folds, keeping copies and groups whole, and each row's unit."""
+
+    def without_groups(targets: np.ndarray) -> list[Split]:
+        folds = len(targets) if 1 < len(targets) < count <= len(x) else count
+        return list(_splitter(folds, targets, task, False, seed).split(targets, targets))
+
+    copies = number_copies(x, y)
+    if groups is None:
+        return split_with_copies(without_groups, y, copies), copies
+    units = number_groups(groups)
+    joined = _joined(units, copies)
+    if joined.max() + 1 >= count and np.bincount(joined).max() <= len(x) / 2:
+        units = joined
+    # Copies may link too many groups to join them. Then a held-out row's copies do not train.
+    pairs = _splitter(count, y, task, True, seed).split(x, y, units)
+    return [(a[~np.isin(copies[a], copies[b])], b) for a, b in pairs], units
+
+
+def number_groups(groups: Any) -> np.ndarray:
+    """A number for each row's group, in the order of the sorted labels."""
+    labels = np.asarray(groups)
+    with contextlib.suppress(TypeError):  # None or NA among the labels
+        if (labels == labels).all():
+            return np.unique(labels, return_inverse=True)[1]
+    raise ValueError("groups has missing or mixed labels: give every row a number, or a string")
+
+
+def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The groups, with those that share a copy of a row made one."""
+    from scipy.sparse import coo_matrix, csgraph  # slow to import
+
+    ends, size = (groups, groups[originals(copies)[copies]]), groups.max() + 1
+    links = coo_matrix((np.ones(len(groups)), ends), (size, size))
+    return csgraph.connected_components(links, directed=False)[1][groups]
+
+
+def _splitter(count: Any, y: np.ndarray, task: str | None, grouped: bool, seed: int) -> Any:
+    from sklearn import model_selection as splitters  # slow to import
+
+    labelled = task != "regression" and y.size == len(y) and (y % 1 == 0).all()
+    if labelled and np.unique(y, return_counts=True)[1].max() >= count:
+        kind = splitters.StratifiedGroupKFold if grouped else splitters.StratifiedKFold
+    else:
+        kind = splitters.GroupKFold if grouped else splitters.KFold
+    return kind(count, shuffle=True, random_state=seed % 2**32)
