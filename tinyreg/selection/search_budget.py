@@ -42,7 +42,7 @@ def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int
     return Budget(
         optional_count(trials, "trials") or max(round(128 / size ** (1 / 6)), 24),
         optional_count(epochs, "epochs") or first_epochs * STRETCH ** (len(SHARES) - 1),
-        optional_count(batch_size, "batch_size") or math.ceil(rows / steps),  # leaves no stub
+        optional_count(batch_size, "batch_size") or math.ceil(rows / steps),  # no tiny last batch
     )
 
 

@@ -19,15 +19,16 @@ from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
 
 RATES = 1e-3, 3e-2
-SAMPLE = 256  # rows on which to find out what the model reads as symbols
+SAMPLE = 256  # rows used to find the inputs that the model treats as codes or masks
 
-# A dial is off for this share of its range, and then rises from its least to its most by ratios.
+# A dial is one coordinate of a point, given as (share off, least, most). Its setting is off for
+# that share of the coordinate's range, and then rises from least to most on a log scale.
 DIALS = {
     "rate": (0.0, *RATES),
     "decay": (0.2, 0.01, 3.0),
     "dropout": (0.6, 0.03, 0.5),
     "input dropout": (0.7, 0.02, 0.3),
-    "noise": (0.4, 0.03, 1.0),  # in deviations of the inputs
+    "noise": (0.4, 0.03, 1.0),  # in standard deviations of the inputs
     "smoothing": (0.3, 0.02, 0.3),
     "mixup": (0.7, 0.05, 1.0),
     "group lasso": (0.7, 3e-4, 0.05),
@@ -81,7 +82,7 @@ class Space:
         return self.training(recipe, value["rate"], math.ceil(epochs / (value["haste"] or 1)))
 
     def at_their_most(self, point: np.ndarray) -> list[str]:
-        """The dials that a point turns all the way up, of those that change its candidate."""
+        """The dials that are at their maximum at this point, and that affect its candidate."""
 
         def outcome(point: np.ndarray) -> tuple[str, str]:
             candidate = self.candidate(point, 1)
@@ -150,7 +151,7 @@ class Space:
 
 
 def _measured_variances(model: Module, x: np.ndarray) -> np.ndarray:
-    """The variance of each column, without the codes and marks that noise leaves alone."""
+    """The variance of each column, without the codes and masks, which get no noise."""
     symbols = Symbols(model)
     symbols.look_at(wrap(x[:: -(-len(x) // SAMPLE)].copy()))
     if (held := symbols(wrap(x))) is None:

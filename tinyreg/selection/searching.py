@@ -106,7 +106,7 @@ class Search(Study):
         with runner.expecting((len(plain) + len(later) + recipes) * len(runner.splits.folds)):
             baselines = self._try(plain)
             self._raise_if_all_failed(baselines)
-            # The baseline may train as long as any recipe, or length would pass for a benefit.
+            # The baseline may train as long as any recipe, so none wins by its epochs alone.
             rate = _rate(min(baselines, key=lambda result: result.rank).candidate)
             baselines += self._try([self._space.training([], rate, length) for _, length in later])
             for count, length in budget.stages:
@@ -119,7 +119,7 @@ class Search(Study):
             result.name = _outline(result.candidate)
 
     def _stage(self, count: int, epochs: int) -> None:
-        """Train the best recipes so far for `epochs`, or random ones at first, then their kin."""
+        """Train the best recipes so far (random ones at first) for `epochs`, then similar ones."""
         opening = min(count, max(math.ceil(count / 3), ELITE))
         if self._field:
             self._visit([point for _, point in self._field[:opening]], epochs)
@@ -219,7 +219,7 @@ def _rate(candidate: Candidate) -> float:
 
 
 def _near(elite: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Points that take each dial from one of the best, nudged. A few dials are drawn afresh."""
+    """New points: each coordinate is that of a leading point plus noise, or rarely random."""
     shape = count, elite.shape[1]
     parents = random.triangular(0, 0, len(elite), shape).astype(int)
     points = np.take_along_axis(elite, parents, axis=0) + random.normal(0, 0.1, shape)

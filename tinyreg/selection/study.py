@@ -79,7 +79,7 @@ class Result:
         return model
 
     def _without_validation(self) -> Candidate:
-        """With no rows left to watch, the folds' runs decide when to stop or lower the rate."""
+        """The candidate for all rows. It stops, or lowers its rate, when the folds' runs did."""
         candidate, runner = self.candidate, self._runner
         if isinstance(runner.problem.set_up(candidate, runner.splits.final)[2], ReduceLROnPlateau):
             rates = max((history["learning_rate"] for history in self.histories), key=len)
@@ -122,7 +122,7 @@ class Study:
 
     def _raise_if_all_failed(self, results: list[Result]) -> None:
         if all(result.failure for result in results):
-            # The fault is in what they share. Run here, it raises with its own type and traceback.
+            # The cause is common to all. Repeat one trial here, to raise the original exception.
             self._runner.problem.train(results[0].candidate, self._runner.splits.folds[0])
             raise RuntimeError(f"every candidate failed; the first {results[0].failure}")
 

@@ -43,13 +43,13 @@ class Scale:
         self.median, self.mean, self.deviation = known[len(known) // 2], known.mean(), known.std()
         self.graded = len(distinct) > 2
         if self.graded:
-            # A column that is nearly always the same would else shout on its few other rows.
+            # Otherwise a nearly constant column would get huge z-scores on its few other rows.
             self.height = style.score_scale * min(1, 2 * np.sqrt(1 - counts.max() / len(known)))
             ranks = np.linspace(0, 1, style.bins + 1) * (len(known) - 1)
             knots = np.unique(np.interp(ranks, np.arange(len(known)), known))
             knots = knots if len(knots) > 2 else knots[:1]
         else:
-            # A flag raised once teaches nothing, unless the rows are very few.
+            # A flag that is set in only one row teaches nothing, unless the rows are very few.
             knots = distinct if counts.min() > 1 or len(known) < 20 else distinct[:1]
         rise = style.bin_scale if self.graded else style.flag_scale
         self.ramps = [(low, high, rise) for low, high in itertools.pairwise(knots)]

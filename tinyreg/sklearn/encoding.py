@@ -22,7 +22,9 @@ class Encoder:
                 self.terms.append(Terms(column, position, self.width, style))
                 self.width += len(self.terms[-1].places)
             elif (scale := Scale(tables.numbers(column, name), position, self.width, style)).width:
-                scales.append(scale)  # one without inputs was empty, perhaps, and may yet hold text
+                scales.append(
+                    scale
+                )  # columns without inputs are not read again: they may hold text
                 self.width += scale.width
         self.numbers = Numbers(scales, style)
         self.numbers.center_on(table)

@@ -41,7 +41,7 @@ class Member(NamedTuple):
 
 
 class Ensemble(NamedTuple):
-    """Members, the weightiest first, and the encoders that they need."""
+    """Members in order of falling weight, and the encoders that they need."""
 
     members: list[Member]
     encoders: dict[Style | None, Encoder | Unencoded]
@@ -130,7 +130,7 @@ class Trainer:
                 progress=self.progress,
             )
             runner.problem.weights = self.weights
-            # Unlike a comparison, a blend gains from networks that start apart.
+            # A study gives all candidates the same seeds, but a blend gains from different ones.
             jobs = [
                 (candidate, fold._replace(seed=streams.stream(fold.seed, index).draw_seed()))
                 for index, candidate in group.items()

@@ -33,14 +33,14 @@ WHITE = Style(bins=0, score_scale=0.3, whitened_scale=1, ridge=0.001)
 STEPPED = Style(bins=8, bin_scale=2, flag_scale=2)
 FINE = Style(bins=16, score_scale=0.5, bin_scale=1.5, flag_scale=2.5)
 STEEP = Style(bins=24, score_scale=0.1, bin_scale=2, flag_scale=4)
-# A blend gains more from encodings that differ than from any one being good.
+# Variety among the encodings helps a blend more than the quality of any one of them.
 STYLES = WHITE, STEPPED, SMOOTH, STEEP, Style(bins=0), SMOOTH, FINE, LINEAR, Style()
 GATES = "gates.factors"
 USUAL_ROWS = 240  # the numbers below suit so many training rows; `_plan` scales them to others
 
 
 class Gates(nn.Module):
-    """A learned factor for each input. A lasso on these drops inputs more sharply than others."""
+    """A learned factor for each input. An L1 penalty on these switches whole inputs off."""
 
     def __init__(self, inputs: int) -> None:
         self.factors = nn.Parameter(ones(inputs, dtype=float32))

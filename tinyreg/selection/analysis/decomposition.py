@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg._arguments import require_count
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import option_of
@@ -40,8 +41,7 @@ def bias_variance(
     For classes that is the error of the probabilities, the Brier score. `options` are `loss` and
     the arguments of `select` that say how trials run.
     """
-    if not isinstance(samples, int) or samples < 2:
-        raise ValueError(f"a variance needs at least 2 samples, not {samples!r}")
+    require_count(samples, "samples", least=2)
     if validation is None:
         raise ValueError("the error is measured on held-out rows: pass validation=(x, y)")
     if "repeats" in options:

@@ -10,8 +10,8 @@ import numpy as np
 
 from tinyreg.selection.report import WIDTH
 
-NOTABLE = 0.1  # a gap counts from this share of the validation loss
-NEGLIGIBLE = 0.02  # but never under this share of the loss at the start
+NOTABLE = 0.1  # the smallest gap between losses that matters, as a share of the validation loss
+NEGLIGIBLE = 0.02  # gaps under this share of the first loss are always ignored
 
 Verdict = Literal["underfitting", "overfitting", "both", "neither"]
 
@@ -64,7 +64,7 @@ def diagnose(history: Mapping[str, Sequence[float]], attainable: float | None = 
             evidence.append(f"The training loss has hardly moved from {train[0]:.3g}.")
         evidence.append("Pass attainable= to tell a loss that is too high from noise in the data.")
     else:
-        # Dropout and augmentation raise the training loss, so the lower of the two is the fit.
+        # Dropout and augmentation raise the training loss, so the lower loss measures the fit.
         excess = min(fitted, scored) - attainable
         under = excess > margin
         over = over and scored - attainable > margin

@@ -106,7 +106,7 @@ def path(
         result.add(figures | {"norm": norm, "sparsity": sparsity}, trials)
         if norms:
             unused = np.mean(np.equal(norms, 0), axis=0) > 0.5
-            # Of those that go at one strength, the smallest at the last strength went first.
+            # Features that drop out together are ordered by their norms at the previous strength.
             gone = dict.fromkeys(features[i] for i in np.argsort(sizes, kind="stable") if unused[i])
             still = {name: since for name, since in result.dropped.items() if name in gone}
             result.dropped = still | {name: strength for name in gone if name not in still}

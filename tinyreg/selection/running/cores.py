@@ -14,7 +14,7 @@ from tinyreg.selection.running.cluster import on_cluster
 Pool = Callable[[Iterable[Callable[[], Any]]], Iterable[Any]]  # makes calls, and gives the results
 
 
-class Seating:
+class CorePinning:
     """Gives each of a pool's threads its own core, if there is one thread for every core.
 
     Threads that wait for the interpreter's lock wake each other often, and Linux tends to wake a
@@ -24,17 +24,17 @@ class Seating:
     def __init__(self, threads: int) -> None:
         cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
         self._free = cores if threads == len(cores) else []
-        self._seated = {threading.get_ident()}  # the caller's thread outlives the pool
+        self._pinned = {threading.get_ident()}  # the caller's thread outlives the pool
 
-    def take_seat(self) -> None:
-        if sys.platform == "linux" and threading.get_ident() not in self._seated:
-            self._seated.add(threading.get_ident())
+    def pin_this_thread(self) -> None:
+        if sys.platform == "linux" and threading.get_ident() not in self._pinned:
+            self._pinned.add(threading.get_ident())
             with contextlib.suppress(IndexError, OSError):
                 os.sched_setaffinity(0, {self._free.pop()})
 
 
-def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Pool, Seating | None]:
-    """A pool of threads, of processes or of the caller `alone`, and its seating.
+def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Pool, CorePinning | None]:
+    """A pool of threads, of processes or of the caller `alone`, and its pinning.
 
     A backend chosen with `joblib.parallel_config` overrides that wish.
     """
@@ -62,7 +62,7 @@ def workers(n_jobs: int | None, threads: bool, alone: bool) -> tuple[Pool, Seati
         return parallel(joblib.delayed(call)() for call in calls)
 
     count = joblib.cpu_count() + 1 + n_jobs if n_jobs < 0 else n_jobs
-    return pool, Seating(count) if threads and not chosen else None
+    return pool, CorePinning(count) if threads and not chosen else None
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import Regularizer, Site
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.running.cores import ONE_THREAD_EACH, Seating, workers
+from tinyreg.selection.running.cores import ONE_THREAD_EACH, CorePinning, workers
 from tinyreg.selection.running.trials import Problem, Trial, build, isolated, own_copy
 from tinyreg.selection.splitting.folds import Fold, split
 from tinyreg.selection.storage import Store
@@ -110,12 +110,12 @@ class Runner:
         )
         # Replayed steps release the interpreter's lock. Others need processes, or one worker.
         brief = self._steps < STEPS_WORTH_PROCESSES or len(jobs) < 2
-        pool, seating = workers(self.n_jobs, threads=captured, alone=brief and not captured)
+        pool, pinning = workers(self.n_jobs, threads=captured, alone=brief and not captured)
         halt = _Halt()
         problem = dataclasses.replace(self.problem, extras=[halt])
         with ONE_THREAD_EACH:
             try:
-                yield from pool(partial(_work, problem, seating, *item) for item in jobs.items())
+                yield from pool(partial(_work, problem, pinning, *item) for item in jobs.items())
             finally:
                 halt.due = True
 
@@ -129,8 +129,8 @@ class _Halt(Regularizer):
         return self.due
 
 
-def _work(problem: Problem, seating: Seating | None, index: int, job: Job) -> tuple[int, Trial]:
-    if seating:
-        seating.take_seat()
+def _work(problem: Problem, pinning: CorePinning | None, index: int, job: Job) -> tuple[int, Trial]:
+    if pinning:
+        pinning.pin_this_thread()
     with ONE_THREAD_EACH:  # this may be another process
         return index, problem.attempt(*job)

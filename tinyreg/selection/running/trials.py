@@ -69,7 +69,8 @@ class Problem:
         except DivergenceError as error:
             if not self.curves or error.args != (NEVER_FINITE,):
                 raise
-            # These rows may have no loss, as one class has no ranking. They then have no curve.
+            # The loss may be undefined on the held-out rows, as a ranking loss is on one class.
+            # Train again without a validation curve.
             return dataclasses.replace(self, curves=False).train(candidate, fold)
         outputs = np.empty(0)
         if len(fold.held_out):
@@ -83,13 +84,13 @@ class Problem:
         """A newly trained model, and its history."""
         model, optimizer, scheduler = self.set_up(candidate, fold)
         data: Any = self.x[fold.train], self.y[fold.train]
-        size, judges = candidate.batch_size, fold.held_out
+        size, held = candidate.batch_size, fold.held_out
         if self.weights is not None:
             sampler = WeightedRandomSampler(self.weights[fold.train], len(fold.train))
             data, size = DataLoader(TensorDataset(*map(wrap, data)), size, sampler=sampler), None
-            judges = _in_proportion(judges, self.weights[judges])
-        watched = self.curves or candidate.needs_validation
-        watched |= isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
+            held = _in_proportion(held, self.weights[held])
+        validates = self.curves or candidate.needs_validation
+        validates |= isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         history = fit(
             model,
             data,
@@ -97,7 +98,7 @@ class Problem:
             optimizer=optimizer,
             epochs=candidate.epochs,
             regularizers=(*candidate.regularizers, *self.extras),
-            validation=(self.x[judges], self.y[judges]) if watched and len(judges) else None,
+            validation=(self.x[held], self.y[held]) if validates and len(held) else None,
             batch_size=size,
             scheduler=scheduler,
             seed=fold.seed,
@@ -126,13 +127,13 @@ class Problem:
 
 
 def _in_proportion(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The rows, each about twice for a weight of the mean. They are the same in every epoch."""
+    """The rows, repeated in proportion to their weights: about twice for the mean weight."""
     ends = np.round(2 * len(rows) * weights.cumsum() / weights.sum()).astype(int)
     return rows.repeat(np.diff(ends, prepend=0))
 
 
 def own_copy(loss: Any) -> Any:
-    """The loss as it was given. One that keeps state would carry it from each use to the next."""
+    """A copy of the loss, so that a loss with state carries none from one use to the next."""
     try:
         return copy.deepcopy(loss)
     except (TypeError, RuntimeError) as error:

@@ -73,7 +73,7 @@ class Score:
         return accuracy
 
     def or_nan(self, outputs: np.ndarray, targets: np.ndarray) -> float:
-        """NaN for rows that have no score, as one class has no area under a curve."""
+        """The score, or NaN where it is undefined, as ROC AUC is on rows of one class."""
         try:
             with _FILTERS, warnings.catch_warnings(action="ignore"):
                 return self(outputs, targets)

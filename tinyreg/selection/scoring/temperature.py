@@ -66,17 +66,17 @@ def scaling_weights(model: Module, x: Any, task: str | None) -> tuple[Sequence[P
             return predict(model, sample, capture=False).numpy()
 
     before, halving = outputs(), Temperature(2.0, "logits")
-    telling = np.isfinite(before)
+    usable = np.isfinite(before)
     if task == "probabilities":
         halving = Temperature(2.0, "probabilities")
-        telling = np.abs(before - 0.5) < 0.499  # rounding has lost the logits of the others
+        usable = np.abs(before - 0.5) < 0.499  # rounding has lost the logits of the others
     elif task == "classes" and np.allclose(np.logaddexp.reduce(before, axis=1), 0, atol=1e-4):
         halving = Temperature(2.0, "log probabilities")
-    halved = halving(wrap(before)).numpy()[telling]
-    for weights in _output_layers(model) if telling.any() else ():
+    halved = halving(wrap(before)).numpy()[usable]
+    for weights in _output_layers(model) if usable.any() else ():
         _divide(weights, 2)  # unlike the temperature, a power of two can be undone exactly
         try:
-            found = np.allclose(outputs()[telling], halved, rtol=1e-4, atol=1e-5)
+            found = np.allclose(outputs()[usable], halved, rtol=1e-4, atol=1e-5)
         finally:
             _divide(weights, 0.5)
         if found:

@@ -12,7 +12,7 @@ import numpy as np
 Split = tuple[np.ndarray, np.ndarray]  # rows to train on, and rows held out
 
 BLOCK = 2**18  # values at once, so that a large data set is not held twice
-EXPLAINED = 0.25  # repeats are natural if chance gives this share of them; columns correlate
+EXPLAINED = 0.25  # repeats are natural if independent columns would give this share of them
 MANY_REPEATS = 10  # inputs that are seen more often than this may be a category
 FEW_KINDS = 12  # and if the data has no more different inputs than this, they are
 COMMON = 0.2  # a row that makes up more of the data than this is simply a usual one
@@ -31,7 +31,7 @@ def number_copies(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     natural = _repeat_by_nature(x[first], counts) | (targets_differ & (counts > MANY_REPEATS))
     alone = -1 - np.arange(len(x))
     if targets_differ[counts > 1].mean() > 0.5:
-        # The inputs do not fix the target, so an equal measurement of it betrays a copy.
+        # Equal inputs mostly have different targets here, so an equal continuous target is a copy.
         measured = np.any([_own_measurements(column) for column in y[first_pair].T], axis=0)
         alone = np.where(measured[pairs], -1 - first_pair[pairs], alone)
     return _equal_rows(np.where(natural[inputs], alone, inputs)[:, None])[0]

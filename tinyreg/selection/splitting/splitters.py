@@ -32,7 +32,7 @@ def dealt_splits(cv: int | None, targets: np.ndarray, fraction: float, seed: int
     rows = np.arange(len(targets))
     order = np.random.default_rng(seed).permutation(rows)
     if targets.ndim == 1:
-        # A network that never saw a class would veto it, so a class's only row is never held out.
+        # A class's only row is never held out: a network that missed it would rule the class out.
         order = order[np.bincount(targets)[targets[order]] > 1]
     # Dealing the rows out in the order of their targets stratifies them.
     order = order[np.argsort(targets.reshape(len(rows), -1)[order, 0], kind="stable")]
@@ -60,7 +60,7 @@ def shuffled_splits(
     joined = _joined(units, copies)
     if joined.max() + 1 >= count and np.bincount(joined).max() <= len(x) / 2:
         units = joined
-    # Copies may link too many groups to join them. Then a held-out row's copies do not train.
+    # Groups stay apart if joining makes them too large. Then copies of held-out rows do not train.
     pairs = _splitter(count, y, task, True, seed).split(x, y, units)
     return [(a[~np.isin(copies[a], copies[b])], b) for a, b in pairs], units
 
