@@ -1,0 +1,125 @@
+"""`op`: lists of inputs and results, what its nodes hold, and its generated source."""
+
+import gc
+import inspect
+import traceback
+from types import FunctionType, ModuleType
+
+import numpy as np
+import pytest
+
+import tinyreg
+from tests.table import rows, test_table
+from tinyreg import autograd
+from tinyreg.autograd import engine
+from tinyreg.autograd.graph import Leaf, Node, Port, wrap
+from tinyreg.autograd.op import OpNode, op
+
+squares = op(
+    lambda terms, scale: np.asarray(scale * sum((x * x).sum() for x in terms)),
+    lambda g, terms, scale, wanted: [e and 2 * scale * g * x for x, e in zip(terms, wanted)],  # noqa: B905
+    name="squares",
+    native=True,
+    takes_list=True,
+)
+sine_and_cosine = op(
+    lambda x: (np.sin(x), np.cos(x)),
+    lambda g, out: g.get(0, 0) * out[1] - g.get(1, 0) * out[0],
+    name="sine_and_cosine",
+    returns_list=True,
+)
+
+
+def leaf(*values):
+    return tinyreg.tensor(values, dtype=tinyreg.float64, requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: squares([a, a.new_ones(2), b, a], 0.5),
+        lambda a, b: sine_and_cosine(a)[1] * b.sum(),
+        lambda a, b: tinyreg.mul(*sine_and_cosine(a * b.sum())),
+    ],
+)
+def test_lists_of_inputs_and_results_have_two_derivatives(function):
+    inputs = leaf(0.3, -1.0), leaf(0.5, 2.0, -0.7)
+    assert autograd.gradcheck(function, inputs) and autograd.gradgradcheck(function, inputs)
+
+
+def test_ops_of_lists_run_on_bare_arrays():
+    assert squares([np.ones(2), np.ones(3)], 2.0) == 10
+    assert [x.tolist() for x in sine_and_cosine(np.zeros(1))] == [[0], [1]]
+
+
+def test_every_saved_item_of_a_list_is_guarded_and_freed():
+    first, second = leaf(1.0) * 1, leaf(1.0, 2.0) * 1
+    total, (sine, cosine) = squares([first, second], 1.0), sine_and_cosine(leaf(1.0, 2.0, 3.0))
+    second.add_(1), cosine.add_(1)
+    with pytest.raises(RuntimeError, match=r"shape \(2,\) that the gradient of squares"):
+        total.backward()
+    with pytest.raises(RuntimeError, match=r"shape \(3,\) that the gradient of sine_and_cosine"):
+        sine.sum().backward()
+    for result in (squares([leaf(1.0)], 1.0), sine_and_cosine(leaf(1.0))[0]):
+        result.backward()
+        with pytest.raises(RuntimeError, match="a second time"):
+            result.backward()
+
+
+def hides_array(value, in_plain_sight=True):
+    """Whether an array can be reached through anything but tuples and lists."""
+    if isinstance(value, np.ndarray):
+        return not in_plain_sight
+    if isinstance(value, tuple | list):
+        return any(hides_array(item, in_plain_sight) for item in value)
+    if isinstance(value, FunctionType):
+        held = [*(value.__closure__ or ()), *(value.__defaults__ or ())]
+    else:
+        held = [] if isinstance(value, type | ModuleType | np.ufunc) else gc.get_referents(value)
+    return any(hides_array(item, False) for item in held)
+
+
+def test_the_search_for_hidden_arrays_finds_them():
+    array = np.ones(2)
+    assert not hides_array([1, (array, None), slice(2)])
+    assert all(map(hides_array, [lambda: array, array.sum, wrap(array), [{"key": array}]]))
+
+
+@pytest.mark.parametrize("row", test_table.ROWS, ids=lambda row: row.name)
+def test_nodes_are_ops_that_keep_their_arrays_in_plain_sight(row):
+    results = row.run(tinyreg, *rows.leaves(tinyreg, row.full_arrays("contiguous", np.float64)))
+    stack, seen = [result.grad_fn for result in results], {None}
+    while stack:
+        if (node := stack.pop()) not in seen:
+            seen.add(node)
+            stack += node.edges
+            if type(node) not in (Leaf, Port):
+                assert type(node) is OpNode and not hides_array(node.saved), node
+
+
+def test_tracebacks_and_inspect_show_the_generated_code():
+    single = op(lambda x: x.reshape(7), lambda g: g, name="twin", native=True)
+    double = op(lambda x, y: x + y, lambda g: 1 / 0, name="twin", native=True)
+    with pytest.raises(ValueError, match="reshape") as forward:
+        single(leaf(1.0))
+    with pytest.raises(ZeroDivisionError) as backward:
+        double(leaf(1.0), 2).backward()
+    assert "out = compute(a0, )" in "".join(traceback.format_tb(forward.tb))
+    assert "rule0(g, )" in "".join(traceback.format_tb(backward.tb))
+    assert inspect.getsource(single).startswith("def run_op(x0, ):")
+    assert inspect.getsource(double).startswith("def run_op(x0, x1, ):")
+
+
+@pytest.mark.parametrize("source", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("target", [np.float32, np.float64])
+@pytest.mark.parametrize("full", [(3, 5, 7), (40, 9, 20), (300, 9, 4), (3, 40, 100)])
+def test_a_broadcast_is_undone_alike_for_arrays_and_tensors(source, target, full):
+    """The strides must agree too, since they decide the order of any later sum."""
+    values = np.random.default_rng(0).normal(size=full).astype(source)
+    a, b, c = full
+    for grad in (values, np.asfortranarray(values), np.broadcast_to(values[:1], full)):
+        for shape in [(), (1,), (c,), (b, 1), (b, c), (a, 1, 1), (1, b, 1), (a, 1, c), full]:
+            node = Node(np.empty(shape, target))
+            bare, tensor = engine._conform(grad, node), engine._conform(wrap(grad), node)._array
+            assert bare.shape == shape and bare.tobytes() == tensor.tobytes()
+            assert bare.squeeze().strides == tensor.squeeze().strides
