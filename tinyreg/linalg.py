@@ -244,3 +244,17 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 
 
 _absent.explain(__name__)
+
+
+class _TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    inverse = inv
+    svd = svd_with_v
+    pinverse = pinv
+    det = det
+    logdet = logdet
+    matrix_power = matrix_power
+    slogdet = slogdet

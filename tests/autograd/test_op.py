@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tinyreg
-from tests.table import rows, test_table
+from tests.table import ROWS, rows
 from tinyreg import autograd
 from tinyreg.autograd import engine
 from tinyreg.autograd.graph import Leaf, Node, Port, wrap
@@ -66,27 +66,26 @@ def test_every_saved_item_of_a_list_is_guarded_and_freed():
             result.backward()
 
 
-def hides_array(value, in_plain_sight=True):
-    """Whether an array can be reached through anything but tuples and lists."""
+def hidden_arrays(value, in_plain_sight=True):
+    """The arrays that are reached through anything but tuples and lists."""
     if isinstance(value, np.ndarray):
-        return not in_plain_sight
+        return [] if in_plain_sight else [value]
     if isinstance(value, tuple | list):
-        return any(hides_array(item, in_plain_sight) for item in value)
+        return [array for item in value for array in hidden_arrays(item, in_plain_sight)]
     if isinstance(value, FunctionType):
         held = [*(value.__closure__ or ()), *(value.__defaults__ or ())]
     else:
         held = [] if isinstance(value, type | ModuleType | np.ufunc) else gc.get_referents(value)
-    return any(hides_array(item, False) for item in held)
+    return hidden_arrays(held, False) if held else []
 
 
 def test_the_search_for_hidden_arrays_finds_them():
     array = np.ones(2)
-    assert not hides_array([1, (array, None), slice(2)])
-    assert all(map(hides_array, [lambda: array, array.sum, wrap(array), [{"key": array}]]))
+    assert not hidden_arrays([1, (array, None), slice(2)])
+    assert all(map(hidden_arrays, [lambda: array, array.sum, wrap(array), [{"key": array}]]))
 
 
-@pytest.mark.parametrize("row", test_table.ROWS, ids=lambda row: row.name)
-def test_nodes_are_ops_that_keep_their_arrays_in_plain_sight(row):
+def inner_nodes(row):
     results = row.run(tinyreg, *rows.leaves(tinyreg, row.full_arrays("contiguous", np.float64)))
     stack, seen = [result.grad_fn for result in results], {None}
     while stack:
@@ -94,7 +93,16 @@ def test_nodes_are_ops_that_keep_their_arrays_in_plain_sight(row):
             seen.add(node)
             stack += node.edges
             if type(node) not in (Leaf, Port):
-                assert type(node) is OpNode and not hides_array(node.saved), node
+                yield node
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_nodes_are_ops_that_keep_the_arrays_of_a_call_in_plain_sight(row):
+    """A setting may hold tables that all calls share, as the plan of a convolution does."""
+    for first, second in zip(inner_nodes(row), inner_nodes(row), strict=True):
+        assert type(first) is OpNode
+        ours, theirs = hidden_arrays(first.saved), hidden_arrays(second.saved)
+        assert list(map(id, ours)) == list(map(id, theirs)), first
 
 
 def test_tracebacks_and_inspect_show_the_generated_code():

@@ -2,28 +2,32 @@
 
 import functools
 import inspect
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
 
 from tinyreg.reach import is_ours
 
 Task = Literal["classes", "logits", "probabilities", "regression"]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-_NAMES: dict[Task, str] = {
-    "classes": "CrossEntropyLoss cross_entropy NLLLoss nll_loss MultiMarginLoss multi_margin_loss",
-    "logits": "BCEWithLogitsLoss binary_cross_entropy_with_logits",
-    "probabilities": "BCELoss binary_cross_entropy",
-    "regression": "MSELoss mse_loss L1Loss l1_loss SmoothL1Loss smooth_l1_loss "
-    "HuberLoss huber_loss PoissonNLLLoss poisson_nll_loss",
-}
-_TASKS = {name: task for task, names in _NAMES.items() for name in names.split()}
+
+def loss_for(task: Task) -> Callable[[Function], Function]:
+    """Declare the task of a built-in loss function, and so of the module that calls it."""
+
+    def declare(function: Function) -> Function:
+        inspect.unwrap(function)._task = task
+        return function
+
+    return declare
 
 
 def task_of(loss: Any) -> Task | None:
     """The task of a built-in loss, as a module, subclass, function or wrapper. None for others."""
     if isinstance(loss, functools.partial):
         return task_of(loss.func)
-    for candidate in (inspect.unwrap(loss), *type(loss).__mro__):
-        if (task := _TASKS.get(getattr(candidate, "__name__", ""))) and is_ours(candidate):
+    for candidate in filter(is_ours, (inspect.unwrap(loss), *type(loss).__mro__)):
+        function = inspect.unwrap(getattr(candidate, "_function", candidate))
+        if task := getattr(function, "_task", None):
             return task
     return None
 

@@ -126,6 +126,7 @@ class NAdam(_Moments):
     """Adam with Nesterov's momentum (Dozat, 2016)."""
 
     _kernel = optimizers.nadam
+    _scalar_state = ("step", "mu_product")
     _update_one = FusedOptimizer._update_one
 
     @checks_flags
@@ -151,6 +152,9 @@ class NAdam(_Moments):
 
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "mu_product", "exp_avg", "exp_avg_sq"
+
+    def _initial_values(self, group: Group) -> dict[str, float]:
+        return {"mu_product": 1}
 
 
 class SparseAdam(FusedOptimizer):

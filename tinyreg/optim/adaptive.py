@@ -87,6 +87,9 @@ class Adagrad(_Adaptive):
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "sum"
 
+    def _initial_values(self, group: Group) -> dict[str, float]:
+        return {"sum": group["initial_accumulator_value"]}
+
     def _gain(self, state: State, *settings: Tensor) -> Tensor:
         lr_decay, eps = settings
         return 1 / ((state["sum"].sqrt() + eps) * (1 + (state["step"] - 1) * lr_decay))
@@ -194,3 +197,6 @@ class Rprop(FusedOptimizer):
 
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "prev", "step_size"
+
+    def _initial_values(self, group: Group) -> dict[str, float]:
+        return {"step_size": group["lr"]}

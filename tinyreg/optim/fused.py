@@ -14,9 +14,9 @@ from tinyreg.jit.compiler import Kernel
 from tinyreg.ops.base import dtypes
 from tinyreg.optim.optimizer import Group, Optimizer, lasting, require_nonnegative
 
-# Generous, so that weights are shared out whenever their products are and stay in one core's cache.
+# Set high, so that a weight's update is split between threads whenever its product is. Each thread
+# then finds its part in its own cache.
 WORK_PER_WEIGHT = 48
-SCALARS = ("step", "mu_product", "eta", "mu")  # state with one number per parameter
 
 State = dict[str, Any]
 
@@ -29,6 +29,7 @@ class FusedOptimizer(Optimizer):
     """
 
     _kernel: ClassVar[Kernel]
+    _scalar_state: ClassVar[tuple[str, ...]] = ("step",)  # one number per parameter, not per weight
     _settings: tuple[np.ndarray, ...] = ()
     _known: list[tuple[float, ...]] | None = None
     _variants: tuple[tuple[str | None, ...], ...] = ()  # the state that each group's kernel takes
@@ -47,14 +48,17 @@ class FusedOptimizer(Optimizer):
         """The names of the state that the kernel takes, with None for any that is not in use."""
         raise NotImplementedError
 
+    def _initial_values(self, group: Group) -> dict[str, float]:
+        """The first value of any state that does not start at 0."""
+        return {}
+
     def _start_state(self, weight: np.ndarray, state: State, group: Group) -> None:
         """Create the state that a parameter lacks."""
-        starts = {"mu_product": 1, "mu": 1, "eta": group["lr"], "step_size": group["lr"]}
-        starts["sum"] = group.get("initial_accumulator_value")
+        starts = self._initial_values(group)
         for name in filter(None, self._state_names(group)):
             if state.get(name) is None:
                 shape, kind = weight.shape, weight.dtype
-                if name in SCALARS:
+                if name in self._scalar_state:
                     shape, kind = (), dtypes.to_numpy(None)
                 state[name] = lasting(np.broadcast_to(float(starts.get(name, 0)), shape), kind)
 
@@ -133,10 +137,10 @@ class FusedOptimizer(Optimizer):
     def _restored_state(self, state: State, parameter: Tensor) -> State:
         state = super()._restored_state(state, parameter)
         for name, value in state.items():
-            if name in SCALARS and not isinstance(value, Tensor):
+            if name in self._scalar_state and not isinstance(value, Tensor):
                 state[name] = lasting(np.array(value), dtypes.to_numpy(None))
             elif isinstance(value, Tensor):
-                shape = () if name in SCALARS else parameter._array.shape
+                shape = () if name in self._scalar_state else parameter._array.shape
                 if value._array.shape != shape:
                     raise ValueError(
                         f"the saved {name} has shape {value._array.shape} and not {shape}: "

@@ -67,6 +67,7 @@ class ASGD(FusedOptimizer):
     """SGD at a falling rate. `state[p]["ax"]` is the mean weight since step `t0` (Polyak, 1992)."""
 
     _kernel = optimizers.asgd
+    _scalar_state = ("step", "eta", "mu")
 
     @checks_flags
     def __init__(
@@ -87,3 +88,6 @@ class ASGD(FusedOptimizer):
 
     def _state_names(self, group: Group) -> tuple[str | None, ...]:
         return "step", "eta", "mu", "ax"
+
+    def _initial_values(self, group: Group) -> dict[str, float]:
+        return {"eta": group["lr"], "mu": 1}

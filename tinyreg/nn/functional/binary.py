@@ -7,6 +7,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.kernels.training import losses
 from tinyreg.nn.functional.activations import _softplus
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
+from tinyreg.nn.tasks import loss_for
 from tinyreg.ops.base.dtypes import cast, promote, require_floats, require_tensor
 from tinyreg.ops.elementwise.choices import _between
 from tinyreg.ops.elementwise.pointwise import _log, _log1p
@@ -68,6 +69,7 @@ def _weighted(
     return reduced(each * _like(each, weight), reduction)
 
 
+@loss_for("probabilities")
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -94,6 +96,7 @@ def binary_cross_entropy(
         raise
 
 
+@loss_for("logits")
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,

@@ -14,6 +14,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels.training import class_losses as kernels
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced
 from tinyreg.nn.functional.shuffles import channel_rows
+from tinyreg.nn.tasks import loss_for
 from tinyreg.ops.base.dtypes import cast, promote, require_tensor
 from tinyreg.ops.layers.softmax import _log_softmax, _softmax
 from tinyreg.ops.shape.views import _reshape
@@ -159,6 +160,7 @@ def _on_rows(
     return _reshape(out, wanted) if out._array.ndim else out
 
 
+@loss_for("classes")
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -206,6 +208,7 @@ def cross_entropy(
     return reduced(each, reduction)
 
 
+@loss_for("classes")
 def nll_loss(
     input: Tensor,
     target: Tensor,

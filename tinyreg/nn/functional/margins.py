@@ -18,6 +18,7 @@ from tinyreg.nn.functional.classification import class_dim, out_of_range, requir
 from tinyreg.nn.functional.normalization import rms_norm
 from tinyreg.nn.functional.reduction import Flag, chosen, reduced, share_of_each
 from tinyreg.nn.functional.vectors import pairwise_distance
+from tinyreg.nn.tasks import loss_for
 from tinyreg.ops import public as ops
 from tinyreg.ops.base.dtypes import promote, require_tensor
 from tinyreg.ops.base.operands import flat
@@ -166,6 +167,7 @@ def _hinges_gradient(g: Any, scores: Any, labels: Any, margin: float, p: int, sl
 _hinges = op(_hinges_forward, _hinges_gradient, name="margin_loss", native=True, extras=("slope",))
 
 
+@loss_for("classes")
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,

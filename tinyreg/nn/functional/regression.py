@@ -12,6 +12,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to
 from tinyreg.kernels.training import losses
 from tinyreg.nn.functional.reduction import Flag, chosen, fused, reduced
+from tinyreg.nn.tasks import loss_for
 from tinyreg.ops import public as ops
 from tinyreg.ops.base.dtypes import promote, require_tensor
 from tinyreg.ops.elementwise.choices import _between
@@ -61,6 +62,7 @@ def _weighted(each: Tensor, weight: Tensor, reduction: str) -> Tensor:
     return reduced(each * weight, reduction)
 
 
+@loss_for("regression")
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -76,6 +78,7 @@ def mse_loss(
     return _huber(*_paired(input, target), math.inf, 2.0, reduction)
 
 
+@loss_for("regression")
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -91,6 +94,7 @@ def l1_loss(
     return _huber(*_paired(input, target), 0.0, 1.0, reduction)
 
 
+@loss_for("regression")
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -107,6 +111,7 @@ def huber_loss(
     return _huber(*_paired(input, target), delta, 1.0, chosen(reduction))
 
 
+@loss_for("regression")
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -123,6 +128,7 @@ def smooth_l1_loss(
 
 
 @checks_flags
+@loss_for("regression")
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

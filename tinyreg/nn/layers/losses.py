@@ -62,7 +62,7 @@ class _ClassLoss(_Loss):
     reduction: str = "mean"
 
 
-class CrossEntropyLoss(_ClassLoss):
+class CrossEntropyLoss(_ClassLoss, function=F.cross_entropy):
     """The cross-entropy of logits and class indices or probabilities."""
 
     label_smoothing: float = 0.0
@@ -102,7 +102,7 @@ class MultiLabelSoftMarginLoss(_WeightedLoss, function=F.multilabel_soft_margin_
     """The binary cross-entropy of logits, averaged over each example's labels."""
 
 
-class MSELoss(_PlainLoss):
+class MSELoss(_PlainLoss, function=F.mse_loss):
     """The squared error."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:

@@ -217,3 +217,33 @@ def deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
         twin._grad = copy.deepcopy(self._grad, memo)
     vars(twin).update(copy.deepcopy(_attributes(self), memo))
     return twin
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    __array__ = as_array
+    __array_wrap__ = from_array
+    __deepcopy__ = deepcopy
+    __index__ = as_index
+    __reduce_ex__ = reduce
+    bool = converter(dtypes.bool)
+    byte = converter(dtypes.uint8)
+    char = converter(dtypes.int8)
+    short = converter(dtypes.int16)
+    int = converter(dtypes.int32)
+    long = converter(dtypes.int64)
+    half = converter(dtypes.float16)
+    float = converter(dtypes.float32)
+    double = converter(dtypes.float64)
+    cpu = pin_memory = cpu
+    cuda = cuda
+    item = item
+    new = new
+    numpy = numpy
+    to = to
+    tolist = tolist
+    type = type_
+    type_as = type_as

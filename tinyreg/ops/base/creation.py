@@ -251,3 +251,15 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     result = make(shape, 0, **options)
     tape.assign(result._array.ravel()[:: columns + 1][: min(rows, columns)], 1)
     return result
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    new_empty = new_empty
+    new_full = new_full
+    new_ones = new_ones
+    new_tensor = new_tensor
+    new_zeros = new_zeros

@@ -130,3 +130,20 @@ def retain_grad(self: Tensor) -> None:
     if not is_leaf(self):
         hooks[RETAIN] = keep
         self.__dict__["_retains_grad"] = True
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    requires_grad = property(requires_grad, requires_grad_)  # type: ignore[arg-type]
+    grad = property(get_grad, set_grad)
+    data = property(get_data, set_data)
+    grad_fn = property(grad_fn)
+    backward = backward
+    detach = detach
+    detach_ = detach_
+    register_hook = register_hook
+    requires_grad_ = requires_grad_
+    retain_grad = retain_grad

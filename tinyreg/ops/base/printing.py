@@ -100,3 +100,11 @@ def describe(self: Tensor) -> str:
         else:
             text, used = f"{text}, {note}", used + len(note) + 2
     return text + ")"
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    __repr__ = describe

@@ -83,3 +83,13 @@ def promote_types(type1: dtypes.dtype, type2: dtypes.dtype) -> dtypes.dtype:
 def can_cast(from_: dtypes.dtype, to: dtypes.dtype) -> bool:
     """Whether an in-place result of one dtype may be stored as another."""
     return dtypes.can_hold(to_numpy(to), to_numpy(from_))
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    numel = nelement = numel
+    is_floating_point = is_floating_point
+    is_complex = is_complex

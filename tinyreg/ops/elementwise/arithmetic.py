@@ -205,3 +205,23 @@ def scale_first(method: Callable[..., Tensor], count: int, *scales: str) -> Call
         return method(input, *args, **options)
 
     return call
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    __add__ = __radd__ = add
+    add = scale_first(__add__, 1, "alpha")
+    __sub__ = sub
+    sub = subtract = scale_first(__sub__, 1, "alpha")
+    mul = multiply = __mul__ = __rmul__ = mul
+    div = divide = true_divide = __truediv__ = div
+    floor_divide = __floordiv__ = floor_divide
+    remainder = __mod__ = remainder
+    fmod = fmod
+    pow = __pow__ = pow
+    addcmul = scale_first(addcmul, 2, "value")
+    addcdiv = scale_first(addcdiv, 2, "value")
+    lerp = lerp

@@ -188,3 +188,20 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
 def heaviside(input: Tensor, values: Tensor) -> Tensor:
     """0 below zero, 1 above it, and `values` at it."""
     return where(input == 0, values, (input > 0).type_as(input))
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    clamp = clip = clamp
+    clamp_max = clamp_max
+    clamp_min = clamp_min
+    masked_fill = masked_fill
+    fmax = fmax
+    fmin = fmin
+    heaviside = heaviside
+    maximum = maximum
+    minimum = minimum
+    nan_to_num = nan_to_num

@@ -195,3 +195,34 @@ def equal(input: Tensor, other: Tensor) -> bool:
     return require_tensor(input).shape == require_tensor(other).shape and bool(
         eq(input, other).all()
     )
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    eq = eq
+    ne = not_equal = ne
+    lt = less = __lt__ = lt
+    le = less_equal = __le__ = le
+    gt = greater = __gt__ = gt
+    ge = greater_equal = __ge__ = ge
+    bitwise_and = __and__ = __rand__ = bitwise_and
+    bitwise_or = __or__ = __ror__ = bitwise_or
+    bitwise_xor = __xor__ = __rxor__ = bitwise_xor
+    bitwise_not = __invert__ = bitwise_not
+    bitwise_left_shift = __lshift__ = bitwise_left_shift
+    bitwise_right_shift = __rshift__ = bitwise_right_shift
+    logical_and = logical_and
+    logical_or = logical_or
+    logical_not = logical_not
+    logical_xor = logical_xor
+    allclose = allclose
+    equal = equal
+    isclose = isclose
+    isfinite = isfinite
+    isinf = isinf
+    isnan = isnan
+    isneginf = isneginf
+    isposinf = isposinf

@@ -225,3 +225,30 @@ def _whole(rounding: Callable[..., Tensor], input: Tensor) -> Tensor:
     if listeners:
         report(np.trunc, input)
     return (rounding if require_tensor(input)._array.dtype.kind == "f" else _clone)(input)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    abs = absolute = __abs__ = abs
+    ceil = ceil
+    clone = clone
+    exp = exp
+    expm1 = expm1
+    floor = floor
+    frac = frac
+    log = log
+    log1p = log1p
+    neg = negative = __neg__ = neg
+    reciprocal = reciprocal
+    relu = relu
+    round = round
+    rsqrt = rsqrt
+    sigmoid = sigmoid
+    sign = sgn = sign
+    sqrt = sqrt
+    square = square
+    tanh = tanh
+    trunc = fix = trunc

@@ -150,3 +150,21 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
 def xlogy(input: Operand, other: Operand) -> Tensor:
     """input · log(other), and 0 where input is 0."""
     return _xlogy(*promote(input, other, to_float=True))
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    digamma = digamma
+    erf = erf
+    erfc = erfc
+    erfinv = erfinv
+    exp2 = exp2
+    lgamma = lgamma
+    log10 = log10
+    log2 = log2
+    logaddexp = logaddexp
+    logit = logit
+    xlogy = xlogy

@@ -134,3 +134,25 @@ def deg2rad(input: Tensor) -> Tensor:
 def rad2deg(input: Tensor) -> Tensor:
     """Radians as degrees."""
     return input * (180 / math.pi)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    acos = arccos = acos
+    acosh = arccosh = acosh
+    asin = arcsin = asin
+    asinh = arcsinh = asinh
+    atan = arctan = atan
+    atan2 = arctan2 = atan2
+    atanh = arctanh = atanh
+    cos = cos
+    cosh = cosh
+    deg2rad = deg2rad
+    hypot = hypot
+    rad2deg = rad2deg
+    sin = sin
+    sinh = sinh
+    tan = tan

@@ -229,3 +229,25 @@ def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tenso
 scatter, scatter_add = on_a_copy(scatter_), on_a_copy(scatter_add_)
 index_add, index_copy = on_a_copy(index_add_), on_a_copy(index_copy_)
 index_fill = on_a_copy(index_fill_)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    gather = gather
+    index_add = index_add
+    index_add_ = index_add_
+    index_copy = index_copy
+    index_copy_ = index_copy_
+    index_fill = index_fill
+    index_fill_ = index_fill_
+    index_select = index_select
+    scatter = scatter
+    scatter_ = scatter_
+    scatter_add = scatter_add
+    scatter_add_ = scatter_add_
+    scatter_reduce = scatter_reduce
+    take = take
+    take_along_dim = take_along_dim

@@ -142,3 +142,17 @@ def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 
 index_put, masked_scatter = on_a_copy(index_put_), on_a_copy(masked_scatter_)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    __getitem__ = getitem
+    __setitem__ = setitem
+    index_put = index_put
+    index_put_ = index_put_
+    masked_scatter = masked_scatter
+    masked_scatter_ = masked_scatter_
+    masked_select = masked_select

@@ -147,3 +147,14 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 def unravel_index(indices: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
     """Places in a flattened tensor of this shape, as an index for each dimension."""
     return tuple(indices.long() // math.prod(shape[i + 1 :]) % size for i, size in enumerate(shape))
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    argwhere = argwhere
+    narrow = narrow
+    nonzero = nonzero
+    select = select

@@ -232,3 +232,15 @@ def resize_(self: Tensor, *size: Ints) -> Tensor:
 def resize_as_(self: Tensor, other: Tensor) -> Tensor:
     """`resize_` to another tensor's shape."""
     return resize_(self, other.shape)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    copy_ = copy_
+    fill_ = fill_
+    resize_ = resize_
+    resize_as_ = resize_as_
+    zero_ = zero_

@@ -76,3 +76,16 @@ def random_(
     bounds = integer_bounds(low, to, kind)
     draw_into(discard_values(self), random.integers, generator, *bounds)
     return self
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    bernoulli_ = bernoulli_
+    exponential_ = exponential_
+    log_normal_ = log_normal_
+    normal_ = normal_
+    random_ = random_
+    uniform_ = uniform_

@@ -107,3 +107,13 @@ def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> T
 def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """log Σ e^input over `dim`, without overflow."""
     return _logsumexp(floating(input), axes_of(dim, input._array.ndim), keepdim)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    log_softmax = log_softmax
+    logsumexp = logsumexp
+    softmax = softmax

@@ -190,3 +190,12 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
         raise RuntimeError(f"shapes {left} and {right} need size 3 in dimension {dim}")
     broadcast_shapes(left, right)  # it raises if they do not fit
     return _cross(*promote(input, other), dim)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    cross = cross
+    kron = kron

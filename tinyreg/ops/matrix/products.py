@@ -12,6 +12,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels.matmul import products
 from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import operand, require_tensor
+from tinyreg.ops.elementwise.arithmetic import scale_first
 from tinyreg.ops.shape.shapes import broadcast_shapes
 from tinyreg.ops.shape.views import _expand, _reshape, widened
 
@@ -212,3 +213,20 @@ def _blend(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
         beta, alpha = int(beta), int(alpha)
     scaled = product if alpha == 1 else product * alpha
     return scaled + (input if beta == 1 else input * beta) if beta else scaled
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    addmm = scale_first(addmm, 2, "beta", "alpha")
+    addmv = addmv
+    baddbmm = baddbmm
+    bmm = bmm
+    dot = dot
+    inner = inner
+    matmul = __matmul__ = matmul
+    mm = mm
+    mv = mv
+    outer = ger = outer

@@ -195,3 +195,12 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Counts of events that have these rates."""
     seed = randint(2**62, (), generator=generator)
     return wrap(tape.call_python(_counts, input._array, seed._array))
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    bernoulli = bernoulli
+    multinomial = multinomial

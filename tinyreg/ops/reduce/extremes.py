@@ -167,3 +167,19 @@ def _extreme(input: Tensor, dim: Any, keepdim: bool, largest: bool) -> Tensor | 
 def select_at(input: Tensor, dim: int, indices: Tensor) -> Selection:
     """The elements at these indices along `dim`. With one for each line, they may lack it."""
     return Selection(elements.take(input, dim % (input._array.ndim or 1), indices), indices)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    all = all
+    amax = amax
+    amin = amin
+    aminmax = aminmax
+    any = any
+    argmax = argmax
+    argmin = argmin
+    max = max
+    min = min

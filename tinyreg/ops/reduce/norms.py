@@ -196,3 +196,15 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     place = axis(dim, ndim)
     norms = norm(input, p, (*range(place), *range(place + 1, ndim)), True)
     return input * _shrinkage(norms, maxnorm)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    dist = dist
+    norm = norm
+    renorm = renorm
+    std = std
+    var = var

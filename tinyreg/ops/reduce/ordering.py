@@ -201,3 +201,16 @@ def bucketize(
 ) -> Tensor:
     """The number of the interval between sorted boundaries into which each value falls."""
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    argsort = argsort
+    kthvalue = kthvalue
+    median = median
+    mode = mode
+    sort = sort
+    topk = topk

@@ -195,3 +195,16 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -
         return heights.sum(from_end) * (dx / 2)
     widths = diff(x if x.ndim > 1 else _reshape(x, (-1, *[1] * (-from_end - 1))), dim=from_end)
     return (heights * widths).sum(from_end) / 2
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    cummax = cummax
+    cummin = cummin
+    cumprod = cumprod
+    cumsum = cumsum
+    diff = diff
+    prod = prod

@@ -191,3 +191,17 @@ def corrcoef(input: Tensor) -> Tensor:
     matrix = atleast_2d(cov(input))
     spread = matrix.diagonal().sqrt()
     return (matrix / spread / spread[:, None]).clamp(-1, 1).squeeze()
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    quantile = quantile
+    bincount = bincount
+    corrcoef = corrcoef
+    cov = cov
+    histc = histc
+    unique = unique
+    unique_consecutive = unique_consecutive

@@ -197,3 +197,16 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """The number of elements other than 0."""
     flags = tape.apply(np.not_equal, require_tensor(input)._array, 0)
     return wrap(fold(np.add, tape.copy(flags, np.int64), axes_of(dim, flags.ndim), False))
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    count_nonzero = count_nonzero
+    mean = mean
+    nanmean = nanmean
+    nansum = nansum
+    sum = sum
+    sum_to_size = sum_to_size

@@ -153,3 +153,19 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     place, starts = dimension % input._array.ndim, np.arange(0, length - size + 1, step)
     windows = slices.take(input, (place, place + 1), np.add.outer(starts, np.arange(size)))
     return windows.movedim(place + 1, -1).contiguous()
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    flip = flip
+    fliplr = fliplr
+    flipud = flipud
+    repeat = repeat
+    repeat_interleave = repeat_interleave
+    roll = roll
+    rot90 = rot90
+    tile = tile
+    unfold = unfold

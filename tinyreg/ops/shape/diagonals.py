@@ -143,3 +143,17 @@ def block_diag(*tensors: Tensor) -> Tensor:
         columns = slice(left, left := left + block._array.shape[1])
         rows.append(_place(block, (len(block), width), (..., columns)))
     return cat(rows)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    diag = diag
+    diag_embed = diag_embed
+    diagonal = diagonal
+    fill_diagonal_ = fill_diagonal_
+    trace = trace
+    tril = tril
+    triu = triu

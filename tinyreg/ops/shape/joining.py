@@ -185,3 +185,14 @@ def tensor_split(
         return split(input, [size // cuts + (i < size % cuts) for i in range(cuts)], dim)
     bounds = itertools.pairwise([0, *cuts, size])
     return tuple(_slice(input, along(dim, input, slice(*pair))) for pair in bounds)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    split = split_method
+    chunk = chunk
+    tensor_split = tensor_split
+    unbind = unbind

@@ -248,3 +248,27 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors in their common shape."""
     shape = broadcast_shapes(*(require_tensor(x)._array.shape for x in tensors))
     return tuple(_expand(x, shape) for x in tensors)
+
+
+class TensorMethods:
+    """What `Tensor` inherits from this file."""
+
+    __slots__ = ()
+
+    T = property(reverse_dimensions)
+    contiguous = contiguous
+    expand = broadcast_to = expand
+    expand_as = expand_as
+    flatten = flatten
+    movedim = moveaxis = movedim
+    permute = permute
+    ravel = ravel
+    reshape = resize = reshape
+    reshape_as = reshape_as
+    squeeze = squeeze
+    t = t
+    transpose = swapaxes = swapdims = transpose
+    unflatten = unflatten
+    unsqueeze = unsqueeze
+    view = view
+    view_as = view_as
