@@ -1,4 +1,4 @@
-"""The backward pass: ordering, accumulation and the undoing of broadcasts."""
+"""The backward pass: it visits the nodes from last to first, and adds up their gradients."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from tinyreg import tape
 from tinyreg._flags import checks_flags, flag
 from tinyreg.autograd.graph import (
     RETAIN,
-    Bundle,
     Leaf,
     Node,
+    ResultGrads,
     Variable,
     mark_edited,
     tensor_types,
@@ -41,14 +41,16 @@ def backward(
 ) -> None:
     """Add the gradient of `tensors` to `.grad` of each leaf, or of `inputs` alone."""
     owners = None if inputs is None else {_required_node(x): x for x in _listed(inputs, "inputs")}
-    grads, borrowed = tape.quietly(_walk, tensors, grad_tensors, owners, retain_graph, create_graph)
+    grads, aliased = tape.quietly(
+        _backward_pass, tensors, grad_tensors, owners, retain_graph, create_graph
+    )
     for node, grad in grads.items():
         tensor = node.tensor() if owners is None else owners[node]
-        if tensor is None or tensor._node is not node:  # gone or frozen since the forward pass
+        if tensor is None or tensor._node is not node:  # deleted or frozen since the forward pass
             continue
-        if owners is not None and RETAIN in (node.hooks or ()):  # its hook has done it
+        if owners is not None and RETAIN in (node.hooks or ()):  # `retain_grad` has set `.grad`
             continue
-        if tensor._grad is None and node not in borrowed:
+        if tensor._grad is None and node not in aliased:
             array = grad if type(grad) is ndarray else grad._array
             tensor._grad = wrap(array if array.flags.c_contiguous else tape.copy(array))
         else:
@@ -85,7 +87,9 @@ def grad(
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported: call backward() instead")
     nodes = [_required_node(x) for x in _listed(inputs, "inputs")]
-    grads, borrowed = tape.quietly(_walk, outputs, grad_outputs, nodes, retain_graph, create_graph)
+    grads, aliased = tape.quietly(
+        _backward_pass, outputs, grad_outputs, nodes, retain_graph, create_graph
+    )
     results = []
     for position, node in enumerate(nodes):
         found = grads.get(node)
@@ -96,24 +100,31 @@ def grad(
                 f"input {position} was not used to compute the outputs: "
                 "pass allow_unused=True to get None for it"
             )
-        elif node in borrowed and not create_graph:
+        elif node in aliased and not create_graph:
             found = tape.copy(_as_tensor(found)._array)
         results.append(None if found is None else _as_tensor(found))
     return tuple(results)
 
 
-def _walk(
+def _backward_pass(
     outputs: Tensors, seeds: Seeds, ends: Collection[Node] | None, retain: bool | None, create: bool
 ) -> tuple[dict[Any, Any], set[Node]]:
-    """The gradients at `ends` (or at all leaves), and which of them may share their memory."""
+    """Run the backward pass as far as the nodes `ends`, or to all leaves.
+
+    It returns the gradients of those nodes, and the nodes whose gradient may share memory with
+    another array. Such a gradient must be copied before a user gets it.
+    """
     create = create and flag(create, "create_graph")
-    lift = create or (tape.recording() is not None if tape.recorders else False)
+    # Bare arrays are quicker, but only arithmetic on tensors is differentiated or recorded.
+    as_tensors = create or (tape.recording() is not None if tape.recorders else False)
     retain = create if retain is None else flag(retain, "retain_graph")
-    edges, passed = _seeds(outputs, seeds, lift)
-    useful = None if ends is None else _leading_to(ends := set(ends), edges)
+    edges, passed = _seeds(outputs, seeds, as_tensors)
+    needed = None if ends is None else _nodes_leading_to(ends := set(ends), edges)
     grads: dict[Any, Any] = {}
-    borrowed: set[Node] = set()
-    queue: list[tuple[int, Node]] = []  # the latest node first, so each has all its gradients
+    aliased: set[Node] = set()
+    # A heap that gives the newest node first. By its turn, all users of a node's value have passed
+    # their gradients on to it.
+    queue: list[tuple[int, Node]] = []
     hooked: list[Node] = []
     incoming = None
     enabled, mode.enabled = mode.enabled, create
@@ -125,20 +136,21 @@ def _walk(
                 edge = edges[position]
                 if edge is None or value is None:
                     continue
+                # Most gradients are fresh arrays of the right shape and dtype, and skip this.
                 if (
                     type(value) is not ndarray
                     or value.base is not None
                     or value is incoming
                     or value.shape != edge.shape
                     or value.dtype is not edge.dtype
-                ) and type(value) is not Bundle:
+                ) and type(value) is not ResultGrads:
                     value = _conform(value, edge)
                     if create or _may_be_shared(value, incoming):
-                        borrowed.add(edge)
+                        aliased.add(edge)
                 if edge in grads:
                     grads[edge] = _sum(grads[edge], value)
                     if not create:
-                        borrowed.discard(edge)
+                        aliased.discard(edge)
                     continue
                 grads[edge] = value
                 if type(edge) is not Leaf:
@@ -150,43 +162,43 @@ def _walk(
             node = heappop(queue)[1]
             incoming, edges = grads.pop(node), node.edges
             if node.hooks:
-                incoming = _run_hooks(node, incoming, lift)
-            if useful is not None:
+                incoming = _run_hooks(node, incoming, as_tensors)
+            if needed is not None:
                 if node in ends:  # type: ignore[operator]
                     grads[node] = incoming
-                    borrowed.add(node)
-                edges = [edge if edge in useful else None for edge in edges]
+                    aliased.add(node)
+                edges = [edge if edge in needed else None for edge in edges]
                 if not any(edges):
                     passed = ()
                     continue
-            passed = node.derive(node, incoming, edges, lift, retain)
+            passed = node.derive(node, incoming, edges, as_tensors, retain)
         for node in hooked:
-            grads[node] = _run_hooks(node, grads[node], lift)
-            borrowed.add(node)
+            grads[node] = _run_hooks(node, grads[node], as_tensors)
+            aliased.add(node)
     finally:
         mode.enabled = enabled
-    return grads if ends is None else {n: g for n, g in grads.items() if n in ends}, borrowed
+    return grads if ends is None else {n: g for n, g in grads.items() if n in ends}, aliased
 
 
-def _seeds(outputs: Any, seeds: Any, lift: bool) -> tuple[Sequence[Any], Iterable[Any]]:
+def _seeds(outputs: Any, seeds: Any, as_tensors: bool) -> tuple[Sequence[Any], Iterable[Any]]:
     """The nodes at which the pass starts, and their gradients."""
     if seeds is None and isinstance(outputs, Variable):
-        return (_required_node(outputs),), (_seed(outputs._array, None, lift),)
+        return (_required_node(outputs),), (_seed(outputs._array, None, as_tensors),)
     outputs = _listed(outputs, "outputs")
     seeds = [None] * len(outputs) if seeds is None else _listed(seeds, "gradients", True)
     if len(seeds) != len(outputs):
         raise RuntimeError(f"{len(seeds)} gradients were given for {len(outputs)} outputs")
     nodes = list(map(_required_node, outputs))
-    return nodes, [_seed(outputs[i]._array, seed, lift) for i, seed in enumerate(seeds)]
+    return nodes, [_seed(outputs[i]._array, seed, as_tensors) for i, seed in enumerate(seeds)]
 
 
-def _seed(output: ndarray, given: Tensor | None, lift: bool) -> Any:
+def _seed(output: ndarray, given: Tensor | None, as_tensors: bool) -> Any:
     if given is not None:
         if given._array.shape != output.shape:
             raise RuntimeError(
                 f"a gradient of shape {given._array.shape} was given for {output.shape}"
             )
-        return as_view(given, lift)
+        return as_view(given, as_tensors)
     if output.size != 1:
         raise RuntimeError(
             f"backward needs a scalar, not shape {output.shape}: "
@@ -194,14 +206,14 @@ def _seed(output: ndarray, given: Tensor | None, lift: bool) -> Any:
         )
     ones = np.empty(output.shape, output.dtype)
     ones[()] = 1
-    return as_view(wrap(ones), lift) if lift else ones
+    return as_view(wrap(ones), as_tensors) if as_tensors else ones
 
 
-def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
+def _nodes_leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
     """The nodes from which a gradient can reach one of `ends`."""
     if not ends:
         raise RuntimeError("inputs is empty: name the tensors whose gradients you want")
-    useful, earliest = set(ends), min(node.time for node in ends)
+    needed, earliest = set(ends), min(node.time for node in ends)
     seen, stack = set(roots), list(roots)
     while stack:
         for edge in stack.pop().edges:
@@ -209,9 +221,9 @@ def _leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
                 seen.add(edge)
                 stack.append(edge)
     for node in sorted(seen, key=lambda node: node.time):
-        if not useful.isdisjoint(node.edges):
-            useful.add(node)
-    return useful
+        if not needed.isdisjoint(node.edges):
+            needed.add(node)
+    return needed
 
 
 def _conform(grad: Any, node: Node) -> Any:
@@ -235,26 +247,26 @@ def _conform(grad: Any, node: Node) -> Any:
 
 @functools.lru_cache(1024)
 def _broadcast_axes(shape: tuple[int, ...], ndim: int) -> tuple[tuple[int, ...], Any]:
-    """What to sum to get back to a shape, and whether to keep those axes, which spares a view."""
+    """The axes to sum to get back to `shape`, and the `keepdims` that avoids a reshape."""
     extra = ndim - len(shape)
     return (*range(extra), *(extra + i for i, size in enumerate(shape) if size == 1)), not extra
 
 
 def _may_be_shared(grad: Any, incoming: Any) -> bool:
-    """Whether a rule's result is anything but fresh memory."""
+    """Whether a rule returned a view, or the gradient that it was given, and not new memory."""
     array = grad._array if isinstance(grad, Variable) else grad
     return array.base is not None or array is getattr(incoming, "_array", incoming)
 
 
 def _sum(a: Any, b: Any) -> Any:
-    if type(a) is Bundle:
+    if type(a) is ResultGrads:
         a.update({key: _sum(a[key], grad) if key in a else grad for key, grad in b.items()})
         return a
     total = a + b
     return np.asarray(total) if isinstance(total, np.generic) else total
 
 
-def _run_hooks(node: Node, grad: Any, lift: bool) -> Any:
+def _run_hooks(node: Node, grad: Any, as_tensors: bool) -> Any:
     # A hook may edit its argument in place, and other edges may hold the same memory.
     grad = _as_tensor(grad).clone()
     for _, hook in sorted((node.hooks or {}).items()):
@@ -267,7 +279,7 @@ def _run_hooks(node: Node, grad: Any, lift: bool) -> Any:
                     f"a hook turned a gradient of shape {node.shape} into {changed.shape}"
                 )
             grad = changed._cast(node.dtype)
-    return grad if lift else grad._array
+    return grad if as_tensors else grad._array
 
 
 def _required_node(tensor: Variable) -> Node:

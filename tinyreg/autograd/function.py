@@ -37,9 +37,10 @@ class Context:
     _time, _materialize = 0, True
     _constants: tuple[Tensor, ...] = ()
     _dirty: tuple[Tensor, ...] = ()
-    # Each saved tensor with its array, node and version, or None for a None. All None once freed.
+    # (tensor, array, node, version) for each saved tensor. The list becomes None when it is freed.
     _saved: Sequence[Any] | None = ()
-    _results: Mapping[int, Tensor] = {}  # saved results, in the graph, by the id of their bare twin
+    # During `backward`: for the id of each result that `forward` saved, that result with its node.
+    _results: Mapping[int, Tensor] = {}
 
     def __init__(self, name: str, needs_input_grad: tuple[bool, ...]) -> None:
         self._name, self.needs_input_grad = name, needs_input_grad
@@ -71,7 +72,8 @@ class Context:
     def _unpack(self, tensor: Tensor, array: np.ndarray, node: Node, version: Version) -> Tensor:
         if version[0] > self._time:
             raise edited_error(self._name, array.shape)
-        if tensor._version is not version:  # it stood for another during `forward`, as under SAM
+        # The tensor had other memory during `forward`, as a weight has under SAM.
+        if tensor._version is not version:
             return wrap(array, node, version)
         return self._results.get(id(tensor), tensor)
 
@@ -120,13 +122,13 @@ class Function:
         dirty, constants = set(map(id, context._dirty)), set(map(id, context._constants))
         if dirty and dirty.difference(map(id, results)):
             raise RuntimeError(f"{cls.__name__}.forward must return what it marks dirty")
-        hub = _FunctionNode(cls, context, edges, results, args)
+        source = _FunctionNode(cls, context, edges, results, args)
         for position, result in enumerate(results):
             if id(result) in constants and result.requires_grad:  # an input, returned as it is
                 results[position] = result.detach()
             if not _is_float(result) or id(result) in constants:
                 continue
-            joined = hub.result(position, result)
+            joined = source.result(position, result)
             if id(result) in dirty:
                 joined = result.copy_(joined)
             elif shared := [x for x in args if getattr(x, "_version", 0) is result._version]:
@@ -159,7 +161,10 @@ def _by_position(forward: Any, takes_context: bool, args: Any, kwargs: Any) -> t
 
 
 class _Alias(View):
-    """A result on an input's memory. An edit of either could not reach the other's gradient."""
+    """Marks a result that shares an input's memory, and refuses in-place edits of either.
+
+    Only the user's `forward` knows how the two relate, so the graph could not follow an edit.
+    """
 
     __slots__ = ("name", "node")
 
@@ -200,7 +205,8 @@ class _FunctionNode(Node):
             (r._array.shape, r._array.dtype) if isinstance(r, Variable) else None for r in results
         ]
         saved = context._saved or ()
-        if context._dirty:  # these are about to point to this node, so they are saved without it
+        # Edited inputs are about to point to this node. Saving them detached avoids a cycle.
+        if context._dirty:
             bare = {id(tensor): tensor.detach() for tensor in context._dirty}
             context._saved = saved = [x and _as_saved(bare.get(id(x[0]), x[0])) for x in saved]
             results = [bare.get(id(result), result) for result in results]
@@ -210,17 +216,17 @@ class _FunctionNode(Node):
         ]
 
     def result(self, position: int, value: Tensor) -> Tensor:
-        """One of `forward`'s results, at its one place in the graph, where its hooks are."""
+        """One of `forward`'s results. It gets the same `Port` each time, so that its hooks run."""
         port = self.ports[position]() if position in self.ports else None
         port = port or Port(value._array, self, position)
         self.ports[position] = weakref.ref(port)
         return wrap(value._array, port, value._version)
 
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+    def backward(self, grad: Any, wanted: Sequence[Node | None], as_tensors: bool) -> Iterable[Any]:
         context, grads = self.context, []
         for position, layout in enumerate(self.layouts):
             if position in grad:  # a copy, since `backward` may edit it
-                grads.append(grad[position].clone() if lift else wrap(grad[position].copy()))
+                grads.append(grad[position].clone() if as_tensors else wrap(grad[position].copy()))
             else:
                 zeros = layout is not None and context._materialize
                 grads.append(wrap(tape.full(layout[0], 0, layout[1])) if layout and zeros else None)
@@ -233,7 +239,7 @@ class _FunctionNode(Node):
             context._results = {}
         returned = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         _check_gradients(f"{context._name}.backward", returned, wanted)
-        return [None if g is None else as_view(g, lift) for g in returned[: len(wanted)]]
+        return [None if g is None else as_view(g, as_tensors) for g in returned[: len(wanted)]]
 
     def release(self) -> None:
         if self.context._saved:

@@ -1,6 +1,6 @@
 """What the engine knows of a tensor, and the nodes that tensors point to.
 
-References run one way, from results to their inputs, so a graph is freed without the collector.
+References run one way, from results to their inputs, so a graph has no reference cycles.
 """
 
 from __future__ import annotations
@@ -18,8 +18,9 @@ from tinyreg import tape
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-# One clock orders nodes and in-place edits. A node comes after its inputs, which sorts the graph,
-# and a saved value is spoiled exactly if its memory was edited after the node was made.
+# One counter gives a time to every node and every in-place edit. A node is later than its inputs,
+# so sorting by time sorts the graph. A value that a node saved is invalid exactly if its memory was
+# edited later than the node's time.
 tick = itertools.count(1).__next__
 
 Version = list[int]  # when some memory was last edited; shared by all tensors on it
@@ -88,18 +89,18 @@ class Node:
         self.hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
 
     @staticmethod
-    def derive(node: Node, grad: Any, wanted: Any, lift: bool, retain: bool) -> Iterable[Any]:
+    def derive(node: Node, grad: Any, wanted: Any, as_tensors: bool, retain: bool) -> Iterable[Any]:
         """What the engine calls. An op's node carries its own, which saves two calls."""
-        grads = node.backward(grad, wanted, lift)
+        grads = node.backward(grad, wanted, as_tensors)
         if not retain:
             node.release()
         return grads
 
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
+    def backward(self, grad: Any, wanted: Sequence[Node | None], as_tensors: bool) -> Iterable[Any]:
         """The gradient for each edge, of which only those in `wanted` matter.
 
-        Gradients are tensors if `lift` is set, and bare arrays otherwise. They may still have the
-        broadcast shape and any dtype. Each is `grad` itself, a view of it, or fresh memory.
+        Gradients are bare arrays unless `as_tensors` is set. They may still have the broadcast
+        shape and any dtype. Each is `grad` itself, a view of it, or fresh memory.
         """
         raise NotImplementedError
 
@@ -108,7 +109,7 @@ class Node:
 
 
 class Leaf(Node):
-    """Where a gradient ends."""
+    """The node of a tensor that the user made, such as a weight. Its gradient goes to `.grad`."""
 
     __slots__ = ("tensor",)
 
@@ -117,25 +118,25 @@ class Leaf(Node):
         self.tensor = weakref.ref(tensor)
 
 
-NO_VALUE = np.empty(0)  # of a node that has several results
+NO_VALUE = np.empty(0)  # stands in for the value of a node that has several results
 
 
-class Bundle(dict[int, Any]):
+class ResultGrads(dict[int, Any]):
     """The gradients of a node that has several results, by their positions."""
 
 
 class Port(Node):
-    """One of the results of a node that has several. That node's `grad` is a `Bundle`."""
+    """One of the results of a node that has several. That node's `grad` is a `ResultGrads`."""
 
     __slots__ = ("position",)
 
-    def __init__(self, array: np.ndarray, hub: Node, position: int) -> None:
-        self.shape, self.dtype, self.edges = array.shape, array.dtype, (hub,)
+    def __init__(self, array: np.ndarray, source: Node, position: int) -> None:
+        self.shape, self.dtype, self.edges = array.shape, array.dtype, (source,)
         self.time, self.hooks, self.position = tick(), None, position
 
     @staticmethod
-    def derive(node: Any, grad: Any, wanted: Any, lift: bool, retain: bool) -> Iterable[Any]:
-        return (Bundle({node.position: grad}),)
+    def derive(node: Any, grad: Any, wanted: Any, as_tensors: bool, retain: bool) -> Iterable[Any]:
+        return (ResultGrads({node.position: grad}),)
 
     def __repr__(self) -> str:
         return repr(self.edges[0])
@@ -145,7 +146,7 @@ RETAIN = sys.maxsize  # the key of the hook that fills a result's `.grad`, which
 
 
 def move(tensor: Variable, node: Node) -> None:
-    """Give an edited tensor its new place. Hooks stay with the old value; `retain_grad` follows."""
+    """Give a tensor a new node after an in-place edit. Of its hooks, only `retain_grad` moves."""
     hooks = tensor._node and tensor._node.hooks
     if hooks and RETAIN in hooks:
         node.hooks = {RETAIN: hooks.pop(RETAIN)}
@@ -174,7 +175,7 @@ class Hook:
 
 
 def read(tensor: Variable) -> np.ndarray:
-    """A tensor's values, for Python to look at. No replay could follow what Python does next."""
+    """A tensor's values. Python may branch on them, so a step that does this cannot be replayed."""
     if tape.recorders:
         tape.prevent_replay("reads a tensor's value")
     return tensor._array

@@ -1,4 +1,4 @@
-"""Tensors on another's memory, whose places in the graph follow in-place edits."""
+"""Views share another tensor's memory. After an in-place edit of it, each needs a new node."""
 
 from collections.abc import Callable
 from typing import Any
@@ -55,10 +55,10 @@ def node_of(tensor: Variable) -> Node | None:
     return tensor._node
 
 
-def as_view(grad: Variable, lift: bool) -> Any:
-    """A user's gradient for the engine, which knows that a view may be someone else's memory."""
+def as_view(grad: Variable, as_tensors: bool) -> Any:
+    """A view of a user's gradient. The engine copies views before it keeps or edits them."""
     view = grad._array.view()
-    return wrap(view, node_of(grad), grad._version) if lift else view
+    return wrap(view, node_of(grad), grad._version) if as_tensors else view
 
 
 def is_leaf(tensor: Variable) -> bool:

@@ -41,7 +41,7 @@ class Optimizer:
     _pre_hooks: dict[int, Callable[..., Any]]
     _post_hooks: dict[int, Callable[..., Any]]
     _stepping: bool
-    _transient: tuple[str, ...] = ("_pre_hooks", "_post_hooks", "_stepping")  # copies start afresh
+    _transient: tuple[str, ...] = ("_pre_hooks", "_post_hooks", "_stepping")  # not copied
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)  # wrappers of other optimizers often skip `__init__`

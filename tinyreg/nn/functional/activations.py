@@ -45,7 +45,7 @@ def _fused(kernel: Kernel, rule: Callable[..., Any], name: str) -> Callable[...,
 
 
 def _curved(formula: Callable[..., Tensor]) -> Callable[..., Any]:
-    """A rule that takes the kernel's slope, or its `formula` if it is to be differentiated."""
+    """A rule that uses the derivative that the kernel saved, or `formula` under `create_graph`."""
     return lambda g, x, settings, slope: g * (formula(x, *settings) if mode.enabled else slope)
 
 

@@ -56,7 +56,8 @@ def _picked_forward(
 ) -> tuple[np.ndarray, ...]:
     out = tape.empty(labels.shape if reduction == "none" else (), scores.dtype)
     layout = (*scores.shape[:2], math.prod(scores.shape[2:]))
-    slope = tape.empty(scores.shape if mode.enabled else (0,), scores.dtype)  # it dwarfs the rest
+    # The derivative is as large as the scores, so it is stored only if a gradient may be needed.
+    slope = tape.empty(scores.shape if mode.enabled else (0,), scores.dtype)
     given = tape.reshape(scores, layout), tape.reshape(labels, (-1,)), weight, ignored
     results = out.ravel(), slope.ravel()
     try:
@@ -73,7 +74,7 @@ def _soft_forward(logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _soft_gradient(g: Any, logits: Any, targets: Any, slope: Any) -> Any:
-    if mode.enabled:  # the kernel's slope has no derivative
+    if mode.enabled:  # under `create_graph`, the saved `slope` would count as a constant
         slope = _softmax(logits, 1) * targets.sum(1, keepdim=True) - targets
     return _by_rows(g, slope)
 
@@ -83,7 +84,8 @@ def _by_rows(g: Any, slope: Any) -> Any:
 
 
 def _indexed_gradient(g: Any, logits: Any, slope: Any, mass: Any) -> Any:
-    if mode.enabled:  # this adds 0, and the derivative that the kernel's slope lacks
+    # Under `create_graph`, add a term whose value is 0 and whose derivative is that of `slope`.
+    if mode.enabled:
         shares = _softmax(logits, 1)
         slope = slope + mass[:, None] * (shares - shares.detach())
     return _by_rows(g, slope)
@@ -190,7 +192,8 @@ def cross_entropy(
         )
     if labels.shape != shape:
         if _in_planes(input) and math.prod(shape[2:]) >= shape[1] and not label_smoothing:
-            logs = _log_softmax(input, 1)  # it vectorizes along the planes, so they must be large
+            # This is vectorized over each class's positions, so it pays only if those are many.
+            logs = _log_softmax(input, 1)
             return _on_rows(_picked, logs, target, weight, ignore_index, reduction)
         return _on_rows(_indexed, input, target, weight, ignore_index, reduction, label_smoothing)
     if labels.dtype.kind != "f" or ignore_index >= 0:

@@ -74,7 +74,7 @@ def _plan(
 
 
 def _convolve_mirrored(input: Tensor, weight: Tensor, bias: Tensor | None, plan: Plan) -> Tensor:
-    """With few filters most lanes would idle. The equal transposed convolution fills them."""
+    """The equivalent transposed convolution, which uses SIMD lanes better with few filters."""
     flipped = weight.flip(tuple(range(2, weight.ndim))).transpose(0, 1)
     return convolve_transposed(input, flipped, bias, plan)
 

@@ -50,7 +50,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
 class _Reading(NamedTuple):
     """How images are read, and how often that is differentiated in x and in y."""
 
-    shapes: tuple[Sizes, Sizes, Sizes]  # of the values, images and grid, as the tasks are numbered
+    shapes: tuple[Sizes, Sizes, Sizes]  # of the values, the images and the grid
     style: tuple[int, int, int]
     x: int = 0
     y: int = 0

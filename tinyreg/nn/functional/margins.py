@@ -156,7 +156,8 @@ def _hinges_forward(
 
 
 def _hinges_gradient(g: Any, scores: Any, labels: Any, margin: float, p: int, slope: Any) -> Any:
-    if p == 2 and mode.enabled:  # the kernel's slope is in proportion to each gap, but is constant
+    # Under `create_graph`, the saved `slope` would count as a constant, but it grows with each gap.
+    if p == 2 and mode.enabled:
         own = labels.reshape(*scores.shape[:-1], 1)
         gaps = (margin - scores.gather(-1, own) + scores).scatter(-1, own, 0.0).relu()
         rise = gaps * ops.where(gaps > 0, slope / gaps.detach(), 0.0)

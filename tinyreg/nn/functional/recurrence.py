@@ -9,7 +9,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import engine
-from tinyreg.autograd.graph import Bundle, wrap
+from tinyreg.autograd.graph import ResultGrads, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.kernels.layers import recurrent
@@ -51,7 +51,7 @@ def _forward(x: Any, weight: Any, bias: Any, h: Any, c: Any, plan: Plan) -> tupl
 
 
 def _gradients(
-    grads: Bundle,
+    grads: ResultGrads,
     x: Any,
     weight: Any,
     bias: Any,
@@ -85,7 +85,9 @@ def _kernel_gradients(
     return dx, _mm(dgates.T, previous), None if bias is None else _sum_rows(dgates), dh, dc
 
 
-def _differentiable_gradients(grads: Bundle, inputs: Any, plan: Plan, wanted: Any) -> list[Any]:
+def _differentiable_gradients(
+    grads: ResultGrads, inputs: Any, plan: Plan, wanted: Any
+) -> list[Any]:
     """For `create_graph=True`: run the scan again in plain ops, and differentiate those."""
     # Each input gets a node of its own, as one may have been computed from another.
     inputs = [None if x is None else x[...] for x in inputs]

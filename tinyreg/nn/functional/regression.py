@@ -25,7 +25,7 @@ __all__ = [
 
 
 def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Both in one shape and dtype, unless that would set every row against every other."""
+    """Broadcast both to one shape and dtype, but never so that every row meets every other."""
     x, y = require_tensor(input)._array, require_tensor(target)._array
     if x.shape != y.shape:
         shapes = f"outputs of shape {x.shape} and targets of shape {y.shape}"
@@ -165,7 +165,8 @@ def gaussian_nll_loss(
     if given.ndim != input.ndim or not broadcasts_to(given._array.shape, input._array.shape):
         raise ValueError(f"variances of shape {given.shape} do not fit shape {input.shape}")
     tape.run(losses.refuse_negative, tape.reshape(given._array, (-1,)))
-    variance = given.detach().clamp(min=eps) + (given - given.detach())  # the floor keeps the slope
+    # The variance is clamped at `eps`, but its gradient passes as if it were not.
+    variance = given.detach().clamp(min=eps) + (given - given.detach())
     each = (variance.log() + (input - target) ** 2 / variance) / 2
     return reduced(each + math.log(2 * math.pi) / 2 if full else each, reduction)
 

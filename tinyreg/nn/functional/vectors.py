@@ -57,7 +57,7 @@ _pulls: Op = op(
 )
 _distances = op(
     lambda x: tape.apply(np.sqrt, _pair_products(x, x)),
-    lambda g, x, out: _pulls(g / (out + (out == 0)), x),  # equal rows do not pull
+    lambda g, x, out: _pulls(g / (out + (out == 0)), x),  # equal rows get no gradient
     name="pdist",
     native=True,
 )

@@ -209,11 +209,11 @@ def arange(
     if not by or not 0 <= (count := (last - first) / by) < math.inf:
         raise RuntimeError(f"steps of {by} do not lead from {first} to {last}")
     kind = dtypes.to_numpy(options.get("dtype"), dtypes.number_dtype(type(first + last + by)))
-    if kind.kind != "f":  # as in PyTorch, the start and the step lose their fractions first
+    if kind.kind != "f":  # as in PyTorch, the start and the step are truncated first
         if not int(by):
             raise ValueError(f"integers cannot step by {by}: leave out dtype, and convert after")
         first, by = int(first), int(by)
-    if kind == np.int64:  # and for this dtype alone, so does the end
+    if kind == np.int64:  # for int64 alone, PyTorch also truncates the end
         values = np.arange(first, int(last), by)
     else:  # NumPy would add up the rounding errors of the step
         values = first + by * np.arange(math.ceil(count))

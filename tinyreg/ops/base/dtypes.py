@@ -197,7 +197,8 @@ def promote(a: Any, b: Any, to_float: builtins.bool = False) -> tuple[Any, Any]:
 def _adapted(value: Any, kind: np.dtype) -> Any:
     if not isinstance(value, int | float):
         return cast(value, kind)
-    narrow = kind.kind in "iu" and kind.itemsize < 8  # where NumPy refuses what does not fit
+    # NumPy raises for a number that does not fit a small integer dtype. PyTorch wraps it around.
+    narrow = kind.kind in "iu" and kind.itemsize < 8
     return np.array(value).astype(kind).item() if narrow else value
 
 

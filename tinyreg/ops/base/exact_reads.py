@@ -10,7 +10,7 @@ import numpy as np
 # Takes NumPy's `equal`, `less` or `less_equal` and two operands, or `trunc`, one operand and None.
 Listener = Callable[[np.ufunc, Any, Any], None]
 
-# By thread. Ops test the dictionary itself first, which is nearly free while it is empty.
+# Each thread's listener. Ops first test whether this is empty, which costs almost nothing.
 listeners: dict[int, Listener | None] = {}
 
 

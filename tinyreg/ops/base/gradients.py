@@ -31,7 +31,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
             raise RuntimeError(
                 f"only floating-point tensors can require gradients, not {self.dtype}"
             )
-        # A leaf that is frozen and thawed keeps its hooks, and its place in graphs built before.
+        # A leaf that is frozen and then unfrozen keeps its hooks, and its node in earlier graphs.
         self._node, self._view = self.__dict__.pop("_frozen", None) or Leaf(self), None
         self._node.shape, self._node.dtype = self._array.shape, self._array.dtype
     elif not requires_grad and node_of(self) is not None:

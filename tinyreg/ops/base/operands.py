@@ -8,8 +8,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.ops.base.dtypes import require_tensor
 
-# What a pass over an element counts for in `tape.in_parts`. It is more than the pass costs:
-# if one layer's examples are on two cores, the next layer is much faster there than on one.
+# The cost of one element, as `tape.in_parts` counts it. It is set high, so that a layer is split
+# between threads whenever the layer before it was. Each thread then has its examples in cache.
 WORK_PER_ELEMENT = 24
 
 

@@ -50,7 +50,7 @@ def binary(ufunc: np.ufunc, *rules: Rule | None, name: str = "") -> Callable[...
     def forward(a: Any, b: Any) -> np.ndarray:
         try:
             return tape.apply(ufunc, a, b)
-        except (ValueError, TypeError) as error:  # of shapes, and of dtypes
+        except (ValueError, TypeError) as error:  # shapes or dtypes that do not fit
             raise RuntimeError(f"{name or ufunc.__name__}: {error}") from None
 
     return op(forward, *rules, name=name or ufunc.__name__, native=True)
@@ -72,7 +72,8 @@ def vectorized(ufunc: np.ufunc, kernel: Kernel, *rules: Rule) -> Callable[..., A
     return op(forward, *rules, name=ufunc.__name__, native=True)
 
 
-_ONE = 1  # tested by identity, which reads no tensor's value
+# A default that is compared with `is`, since `==` would read the value of a tensor argument.
+_ONE = 1
 
 _add = binary(np.add, lambda g: g, lambda g: g)
 _sub = binary(np.subtract, lambda g: g, lambda g: -g, name="sub")
@@ -86,11 +87,11 @@ _fmod = vectorized(np.fmod, two_operands.fmod, lambda g: g, lambda g, a, b: -g *
 
 
 def _slope_in_base(g: Any, a: Any, b: Any) -> Any:
-    return g * (b * a ** (b - 1 + (b == 0)))  # a⁰ is flat, even at a = 0
+    return g * (b * a ** (b - 1 + (b == 0)))  # a⁰ has a gradient of 0, even at a = 0
 
 
 def _slope_in_exponent(g: Any, a: Any, b: Any, out: Any) -> Any:
-    base = a + ((a == 0) & (b >= 0))  # 0ᵇ is flat
+    base = a + ((a == 0) & (b >= 0))  # 0ᵇ has a gradient of 0
     return g * out * (float(np.log(base)) if isinstance(base, int | float) else _log(base))
 
 

@@ -65,7 +65,7 @@ def _replaced(x: np.ndarray, nan: float, high: float, low: float) -> np.ndarray:
 
 
 def _share(g: Any, a: Any, b: Any, loses: Any) -> Any:
-    """Ties split the gradient."""
+    """The gradient of one operand of a maximum or minimum. Equal operands get half each."""
     return _where(loses, 0, _where(a == b, g / 2, g))
 
 

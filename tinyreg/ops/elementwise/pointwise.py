@@ -79,7 +79,8 @@ def _cloned(x: np.ndarray) -> np.ndarray:
     if x.size < 2**16 or x.ndim < 2 or x.strides[-1] <= 8 * x.itemsize:
         return tape.copy(x)
     out = tape.empty(x.shape, x.dtype)
-    for start in range(0, x.shape[-1], 32):  # a transpose stays in cache if it goes by strips
+    # A transposed array is copied in strips, so that each strip stays in the cache.
+    for start in range(0, x.shape[-1], 32):
         tape.assign(out[..., start : start + 32], x[..., start : start + 32])
     return out
 

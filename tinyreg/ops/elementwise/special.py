@@ -60,7 +60,7 @@ def _from_scipy(name: str, rule: Rule, in_float32: Kernel | None = None) -> Call
 
 
 def _log_of_sum(a: Any, b: Any) -> np.ndarray:
-    """Three vectorized passes, several times quicker than NumPy's one."""
+    """log(eᵃ + eᵇ). These three vectorized passes are several times quicker than `np.logaddexp`."""
     return _add(_maximum(a, b), by_kernel(kernels.log_sum_excess, _sub(a, b)))
 
 

@@ -49,7 +49,7 @@ def require_indices(index: Tensor) -> Tensor:
 
 
 def _corner(x: Tensor, index: Tensor, whole: int | None) -> Tensor:
-    """The part of `x` that an index covers, with all of one axis."""
+    """`x` cut down to the shape of the index, along every axis except `whole`."""
     key = _corner_key(x._array.shape, index._array.shape, whole)
     return x[key] if key else x
 
@@ -172,7 +172,7 @@ def scatter_reduce(
 
 
 def _along(input: Tensor, dim: int, index: Tensor, wraps: bool = False) -> tuple[Span, Tensor]:
-    """How `slices` names those along `dim`. `wraps`: negative indices count from the end."""
+    """The span and index that `slices` takes for `dim`. `wraps` allows negative indices."""
     shape, vector = require_tensor(input)._array.shape, require_indices(index)._array
     if vector.ndim > 1:
         raise IndexError(f"the index must be a vector, not of shape {vector.shape}")

@@ -37,7 +37,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if _picks_rows(key, self):
         return slices.take(self, (0, 1), key)
     view, picks = resolve(self, key)
-    return slices.take(*_merged(view, picks)) if picks else view
+    return slices.take(*_merge_indices(view, picks)) if picks else view
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
@@ -59,7 +59,7 @@ def _write(self: Tensor, key: Any, source: Any, add: bool) -> None:
         return
     view, picks = resolve(self, key)
     if picks:
-        target, span, index = _merged(view, picks)
+        target, span, index = _merge_indices(view, picks)
         edit_by(slices.put_, target, source, span, index, add)
     else:
         overwrite(view, source)
@@ -71,24 +71,30 @@ def _picks_rows(key: Any, x: Tensor) -> bool:
     return is_index and key._array.ndim > 0 and x._array.ndim > 0
 
 
-def _merged(x: Tensor, picks: list[Pick]) -> tuple[Tensor, Span, Tensor]:
-    """Picks as one index for adjacent axes of a view. Axes that lie apart go in front."""
+def _merge_indices(x: Tensor, picks: list[Pick]) -> tuple[Tensor, Span, Tensor]:
+    """Merge several indices into one, which treats their axes as one flattened axis.
+
+    If those axes are not adjacent, they are moved to the front first, as in NumPy.
+    """
     shape, (start, end, index) = x._array.shape, picks[0]
-    index = _places(index, shape[start:end])
+    index = _flat_positions(index, shape[start:end])
     if len(picks) == 1:
         return x, (start, end), index
     axes, array, rows = list(range(start, end)), index._array, math.prod(shape[start:end])
     for first, last, other in picks[1:]:
         columns = math.prod(sizes := shape[first:last])
-        array, rows = _paired(array, rows, _places(other, sizes)._array, columns), rows * columns
+        array, rows = (
+            _flat_index(array, rows, _flat_positions(other, sizes)._array, columns),
+            rows * columns,
+        )
         axes += range(first, last)
     if axes[-1] - start >= len(axes):
         x, start = _permute(x, (*axes, *[i for i in range(len(shape)) if i not in axes])), 0
     return x, (start, start + len(axes)), wrap(array)
 
 
-def _places(index: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """An index as it is, or where a mask holds among axes of this shape, taken as one."""
+def _flat_positions(index: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Turn a mask of this shape into the flat positions where it is true. Indices pass through."""
     if index._array.dtype.kind != "b":
         return index
     if (index._array.shape or (1,)) != (shape or (1,)):
@@ -96,7 +102,7 @@ def _places(index: Tensor, shape: tuple[int, ...]) -> Tensor:
     return wrap(read(index).ravel().nonzero()[0])
 
 
-def _paired(first: np.ndarray, rows: int, second: np.ndarray, columns: int) -> np.ndarray:
+def _flat_index(first: np.ndarray, rows: int, second: np.ndarray, columns: int) -> np.ndarray:
     """The indices of two axes as one index of both."""
     shape = first.shape
     if second.shape != shape:
@@ -128,7 +134,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where the mask holds."""
     if require_tensor(input)._array.shape != require_mask(mask)._array.shape:
         input, mask = broadcast_tensors(input, mask)
-    return slices.take(input, (0, input._array.ndim), _places(mask, mask._array.shape))
+    return slices.take(input, (0, input._array.ndim), _flat_positions(mask, mask._array.shape))
 
 
 def masked_scatter_(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:

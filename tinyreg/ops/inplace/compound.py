@@ -26,7 +26,7 @@ _clamp_ = in_place(clamp)
 _lerp_, _relu_ = in_place(lerp, reads_input=False), in_place(relu, reads_input=False)
 
 
-def _can_join(other: Any, out: np.ndarray) -> bool:
+def _is_safe_operand(other: Any, out: np.ndarray) -> bool:
     """Whether a kernel can read an operand while it writes `out`."""
     if not isinstance(other, Variable):
         return False
@@ -39,7 +39,9 @@ def _fused(self: Tensor, form: int, scale: Any, a: Any, b: Any) -> bool:
     """Run `add_scaled` on a tensor, if that is possible and needs no gradient."""
     out = self._array
     fits = type(scale) in _NUMBERS and out.dtype.char in "fd" and out.flags.carray
-    if not (fits and _can_join(a, out) and _can_join(b, out)) or is_tracked(self, a, b):
+    if not (fits and _is_safe_operand(a, out) and _is_safe_operand(b, out)) or is_tracked(
+        self, a, b
+    ):
         return False
     tape.run(add_scaled, form, float(scale), a._array.ravel(), b._array.ravel(), out.ravel())
     mark_edited(self)
@@ -47,7 +49,7 @@ def _fused(self: Tensor, form: int, scale: Any, a: Any, b: Any) -> bool:
 
 
 def _by_ufunc(self: Tensor, ufunc: np.ufunc, other: Any) -> bool:
-    """Let NumPy edit a tensor, if that gives PyTorch's result and nothing has to follow it."""
+    """Let NumPy edit a tensor, if that gives PyTorch's result and no graph or tape needs it."""
     array = self._array
     if isinstance(other, Variable):
         values: Any = other._array
@@ -58,7 +60,7 @@ def _by_ufunc(self: Tensor, ufunc: np.ufunc, other: Any) -> bool:
         return False
     try:
         tape.quietly(ufunc, array, values, array)
-    except ValueError:  # of the shapes, or of read-only memory
+    except ValueError:  # the shapes do not fit, or the memory is read-only
         return False
     mark_edited(self)
     return True

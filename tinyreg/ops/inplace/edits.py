@@ -36,7 +36,8 @@ def _without_view(x: np.ndarray, take: Op, args: tuple[Any, ...]) -> np.ndarray:
 
 _outside: Op = op(_without_view, lambda g, take, args: _outside(g, take, args), native=True)
 
-# Both return memory that is already written: they only tell the graph where its values came from.
+# These two ops compute nothing, as the edit has already written the values. They only make the node
+# that sends the gradient to the old and the new values.
 _overwritten = op(lambda old, new: old, zero_slope, lambda g: g, name="copy", native=True)
 _patched = op(
     lambda parent, part, take, args: parent,
@@ -62,33 +63,33 @@ def overlap(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _begin(self: Tensor, source: Any) -> list[Tensor] | None:
-    """Refuse a forbidden edit. For one that joins the graph, list the tensor and its parents."""
+    """Raise if the edit is forbidden. If it needs a node, return the tensor and those it views."""
     if not self._array.flags.writeable:
         raise RuntimeError("cannot write to read-only or expanded memory: clone() it first")
     if not is_tracked(self, source) or self._array.dtype.kind != "f":
         return None
-    lineage = [self]
-    while lineage[-1]._view is not None:
-        lineage.append(lineage[-1]._view.parent)
-    if type(lineage[-1]._node) is Leaf:
+    view_chain = [self]
+    while view_chain[-1]._view is not None:
+        view_chain.append(view_chain[-1]._view.parent)
+    if type(view_chain[-1]._node) is Leaf:
         raise _leaf_error()
-    return lineage
+    return view_chain
 
 
-def _relink(lineage: list[Tensor], part: Any) -> None:
-    """Pass an edit on to the tensor that owns the memory. Its views follow when next used."""
-    for tensor in lineage[:-1]:
+def _relink(view_chain: list[Tensor], part: Any) -> None:
+    """Give the owner of the edited memory a new node. Its views get theirs when next used."""
+    for tensor in view_chain[:-1]:
         view = tensor._view  # the parent's node must not hold it, or they would form a cycle
         part = _patched(view.parent, part, view.take, view.args)
-    move(lineage[-1], part._node)
+    move(view_chain[-1], part._node)
 
 
 def edit_by(write: Op, self: Tensor, source: Any, *settings: Any) -> Tensor:
     """Edit a tensor by an op that writes into its first argument and returns it."""
-    lineage = _begin(self, source)
+    view_chain = _begin(self, source)
     result = write(self, storable(source, self._array.dtype), *settings)
-    if lineage:
-        _relink(lineage, result)
+    if view_chain:
+        _relink(view_chain, result)
     mark_edited(self)
     return self
 
@@ -99,24 +100,24 @@ def overwrite(self: Tensor, source: Any, derived: bool = False) -> Tensor:
     `derived`: the source is a temporary of the same shape, computed from the old values. Its
     gradient then reaches those anyway, so it can hand over its own place in the graph.
     """
-    lineage = _begin(self, source)
+    view_chain = _begin(self, source)
     values = source._array if isinstance(source, Variable) else storable(source, self._array.dtype)
     try:
         tape.assign(self._array, values)
     except ValueError:
         raise _shape_error(values.shape, self) from None
-    if lineage:
-        is_view = len(lineage) > 1
+    if view_chain:
+        is_view = len(view_chain) > 1
         direct = is_view or (derived and node_of(source) and values.dtype is self._array.dtype)
-        _relink(lineage, source if direct else _overwritten(self, source))
+        _relink(view_chain, source if direct else _overwritten(self, source))
     mark_edited(self)
     return self
 
 
 def discard_values(self: Tensor) -> np.ndarray:
     """A tensor's memory, for the caller to fill with values that have no gradient."""
-    if lineage := _begin(self, None):
-        _relink(lineage, _overwritten(self, 0))
+    if view_chain := _begin(self, None):
+        _relink(view_chain, _overwritten(self, 0))
     mark_edited(self)
     return self._array
 

@@ -40,7 +40,7 @@ class Plan:
         dilation: Sizes,
         groups: int,
     ) -> None:
-        self.shapes = shapes  # of y, x and the weight, as the tasks are numbered
+        self.shapes = shapes  # indexed by OUTPUT, INPUT and WEIGHT
         (count, filters, *out), (_, channels, *size), (_, own_channels, *kernel) = shapes
         reach = np.subtract(out, 1) * stride + np.subtract(kernel, 1) * dilation + 1
         extent = np.maximum(reach, np.add(size, before))
@@ -50,11 +50,13 @@ class Plan:
         self.work = count * pixels * filters * depth
         self.cost = self.work + WORK_PER_ELEMENT * count * (padded + pixels * filters)
         self.depthwise = 1 < groups == channels == filters
-        # Slices follow from the shapes alone, so the order of the sums ignores the thread count.
+        # The batch is sliced by its shapes alone, so sums round alike on any number of threads.
         self.slices = 2 ** int(math.log2(max(1, min(MOST_SLICES, count, count * pixels // 128))))
         chunk = max(1, min(-(-count // self.slices), PIXELS // pixels, 2**16 // max(padded, 1)))
         self.spare = chunk * (padded + pixels * filters) + SLACK + depth * max(PIXELS, filters)
-        apart = len(kernel) - (groups == 1 and dilation[-1] == 1)  # the axes that break a run
+        # A run is a part of a window that is contiguous in memory. Each step along the first
+        # `apart` axes of the kernel starts a new run.
+        apart = len(kernel) - (groups == 1 and dilation[-1] == 1)
         self.arguments = (
             # Where each pixel of x lies in a chunk of images, and where each one's window begins.
             _grid([chunk, *size], [padded, *steps], steps @ before).reshape(chunk, math.prod(size)),

@@ -8,7 +8,7 @@ from tinyreg.kernels.layers.dropout import dropout
 
 
 def _dropped(x: np.ndarray, state: np.ndarray, rate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rate comes in an array of one, so that a replayed step follows its schedule."""
+    """The rate is in an array, so that a replayed step sees it when a schedule changes it."""
     shape, kind = x.shape, x.dtype
     if kind.kind != "f":
         raise RuntimeError(f"dropout needs floating-point values, not {kind}: call .float()")

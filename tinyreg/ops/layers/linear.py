@@ -29,7 +29,10 @@ def _matmul_address(kind: np.dtype) -> int:
 
 
 def _gradients(g: Any, x: Any, weight: Any, wanted: Any, out: Any = None) -> Any:
-    """All three at once. `out` is that of a ReLU after the layer, if there is one."""
+    """The gradients of the input, weight and bias from one kernel, or None if that would not pay.
+
+    `out` is the result of a ReLU that is fused with the layer, if there is one.
+    """
     if wanted[1] is None or g.itemsize < 4 or x.size * len(weight) >= tape.WORK_WORTH_SHARING:
         return None
     kind, shape = g.dtype, weight.shape
@@ -38,7 +41,7 @@ def _gradients(g: Any, x: Any, weight: Any, wanted: Any, out: Any = None) -> Any
     if out is not None:
         ungated, g = g, np.empty(out.shape, kind)
         where_positive(0, 1, ungated, out, g)
-    # Bare arrays are never recorded.
+    # No need for `tape.run`: a shortcut gets only bare arrays, so nothing is being recorded.
     linear_gradients(_matmul_address(kind), g, x, weight, of_x, of_weight, of_bias)
     return of_x, of_weight, of_bias
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = ["cdist"]
 
-_FEW_ROWS = 25  # up to which the differences of all pairs are simply made
+_FEW_ROWS = 25  # up to this size, the differences of all pairs are computed directly
 _DIRECT_ROWS = {
     "use_mm_for_euclid_dist_if_necessary": _FEW_ROWS,
     "use_mm_for_euclid_dist": 0,

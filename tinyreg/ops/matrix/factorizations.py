@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Bundle, wrap
+from tinyreg.autograd.graph import ResultGrads, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import Rule, op
 from tinyreg.autograd.views import node_of
@@ -69,7 +69,7 @@ def _through_left_vectors(g: Any, u: Any, s: Any, vh: Any) -> Any:
     return slope @ vh
 
 
-def _svd_slope(grads: Bundle, out: Any) -> Any:
+def _svd_gradient(grads: ResultGrads, out: Any) -> Any:
     u, s, vh = out
     slope = (u * grads[1][..., None, :]) @ vh if 1 in grads else 0
     if 0 in grads:
@@ -79,14 +79,14 @@ def _svd_slope(grads: Bundle, out: Any) -> Any:
     return slope
 
 
-def _eigh_slope(grads: Bundle, out: Any) -> Any:
+def _eigh_gradient(grads: ResultGrads, out: Any) -> Any:
     values, vectors = out
     stretching = vectors * grads[0][..., None, :] if 0 in grads else 0
     turning = vectors @ _over_gaps(vectors.mT @ grads[1], values) / 2 if 1 in grads else 0
     return (stretching + turning) @ vectors.mT
 
 
-def _qr_slope(grads: Bundle, out: Any) -> Any:
+def _qr_gradient(grads: ResultGrads, out: Any) -> Any:
     q, r = out
     if r.shape[-2] < r.shape[-1]:
         raise RuntimeError(f"qr has no gradient for a matrix that is wider than tall: {r.shape}")
@@ -105,19 +105,19 @@ def _substituted(a: np.ndarray, rows: np.ndarray, upper: bool) -> np.ndarray:
     return out
 
 
-def _substitution_slopes(g: Any, a: Any, out: Any, upper: bool, wanted: Any) -> tuple[Any, Any]:
+def _substitution_gradients(g: Any, a: Any, out: Any, upper: bool, wanted: Any) -> tuple[Any, Any]:
     of_rows = _substitute(a.mT, g, not upper)
     if not wanted[0]:
         return None, of_rows
     return (_tril(-out.mT @ of_rows, 0).mT if upper else _tril(-of_rows.mT @ out, 0)), of_rows
 
 
-def _cholesky_slope(g: Any, out: Any) -> Any:
+def _cholesky_gradient(g: Any, out: Any) -> Any:
     halfway = _substitute(out.mT, _mirrored(out.mT @ g), True)
     return _substitute(out.mT, halfway.mT, True) / 2
 
 
-def _solve_slopes(g: Any, a: Any, out: Any, wanted: Any) -> tuple[Any, Any]:
+def _solve_gradients(g: Any, a: Any, out: Any, wanted: Any) -> tuple[Any, Any]:
     of_b = _solve(a.mT, g)
     return wanted[0] and -of_b @ out.mT, of_b
 
@@ -128,12 +128,12 @@ def _pseudoinverse(a: np.ndarray, cutoff: float) -> tuple[np.ndarray, np.ndarray
     return (vh.mT * np.where(counted, 1 / s, 0)[..., None, :]) @ u.mT, counted.sum(-1)
 
 
-def _pinv_slope(g: Any, a: Any, out: Any) -> Any:
+def _pinv_gradient(g: Any, a: Any, out: Any) -> Any:
     left, right = g.mT @ out @ out.mT, out.mT @ out @ g.mT
     return left - a @ (out @ left) + right - right @ out @ a - out.mT @ g @ out.mT
 
 
-def _log_magnitude_slope(g: Any, a: Any) -> Any:
+def _log_magnitude_gradient(g: Any, a: Any) -> Any:
     return g[..., None, None] * _inv(a).mT
 
 
@@ -149,25 +149,25 @@ def _of_one_matrix(
     )
 
 
-_svd = _of_one_matrix(np.linalg.svd, _svd_slope, False, returns_list=True)
-_qr = _of_one_matrix(np.linalg.qr, _qr_slope, returns_list=True)
-_eigh = _of_one_matrix(np.linalg.eigh, _eigh_slope, returns_list=True)
+_svd = _of_one_matrix(np.linalg.svd, _svd_gradient, False, returns_list=True)
+_qr = _of_one_matrix(np.linalg.qr, _qr_gradient, returns_list=True)
+_eigh = _of_one_matrix(np.linalg.eigh, _eigh_gradient, returns_list=True)
 _inv: Op = _of_one_matrix(np.linalg.inv, lambda g, out: -out.mT @ g @ out.mT)
-_cholesky = _of_one_matrix(np.linalg.cholesky, _cholesky_slope)
-_det = _of_one_matrix(np.linalg.det, lambda g, a, out: _log_magnitude_slope(g * out, a))
-_log_magnitude = op(lambda a, known: known, _log_magnitude_slope, name="slogdet", native=True)
+_cholesky = _of_one_matrix(np.linalg.cholesky, _cholesky_gradient)
+_det = _of_one_matrix(np.linalg.det, lambda g, a, out: _log_magnitude_gradient(g * out, a))
+_log_magnitude = op(lambda a, known: known, _log_magnitude_gradient, name="slogdet", native=True)
 _solve: Op = op(
     lambda a, b: lapack(np.linalg.solve, a, b),
-    _solve_slopes,
+    _solve_gradients,
     name="linalg_solve",
     native=True,
     joint=2,
 )
 # For each of the rows b, the x with a · x = b, where only one triangle of `a` is read.
 _substitute: Op = op(
-    _substituted, _substitution_slopes, name="linalg_solve_triangular", native=True, joint=2
+    _substituted, _substitution_gradients, name="linalg_solve_triangular", native=True, joint=2
 )
-_pinv = op(lambda a, known: known, _pinv_slope, name="linalg_pinv", native=True)
+_pinv = op(lambda a, known: known, _pinv_gradient, name="linalg_pinv", native=True)
 
 
 def thin_svd(a: Tensor) -> list[Tensor]:

@@ -181,7 +181,8 @@ def multinomial(
             row for row in table if not (row.min() >= 0 and 0 < sum(row.tolist()) < math.inf)
         )
         raise RuntimeError(f"weights must be finite, not below 0 and not all 0: {wrong}") from None
-    if not replacement and num_samples > 1:  # a race of exponential clocks
+    # The k largest of weight / E, for exponential draws E, are a sample without replacement.
+    if not replacement and num_samples > 1:
         times = draw(random.exponential, weights.shape, weights.dtype, generator, 1.0)
         return wrap(tape.apply(np.divide, weights, times._array)).topk(num_samples).indices
     return draw(random.categorical, (*weights.shape[:-1], num_samples), np.int64, generator, totals)

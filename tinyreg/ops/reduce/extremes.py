@@ -78,7 +78,8 @@ def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     x = require_tensor(input)._array
     if listeners:
         report(np.equal, input, 0)
-    axes = () if dim in ((), []) else axes_of(dim, x.ndim)  # elsewhere, none stands for all
+    # Here an empty `dim` reduces nothing, whereas in other reductions it means every dimension.
+    axes = () if dim in ((), []) else axes_of(dim, x.ndim)
     if suits_numpy(x.size):
         result = wrap(
             np.asarray(ufunc.reduce(x, axes, keepdims=flag(keepdim, "keepdim")), order="C")

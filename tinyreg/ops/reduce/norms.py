@@ -29,17 +29,17 @@ if TYPE_CHECKING:
 __all__ = ["dist", "norm", "renorm", "std", "std_mean", "var", "var_mean"]
 
 
-def _length_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
-    return x * _aligned(g / (out + (out == 0)), x.shape, axes)  # and so 0 at the origin
+def _length_gradient(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
+    return x * _aligned(g / (out + (out == 0)), x.shape, axes)  # 0 where the norm is 0
 
 
 def _p_norm_forward(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, p: float) -> np.ndarray:
-    if x.dtype.char == "e":  # its powers soon overflow
+    if x.dtype.char == "e":  # powers soon overflow in float16
         return tape.copy(_p_norm_forward(tape.copy(x, np.float32), axes, keepdim, p), x.dtype)
     return _pow(total(_pow(_abs(x), p), axes, keepdim), 1 / p)
 
 
-def _p_norm_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...], p: float) -> Any:
+def _p_norm_gradient(g: Any, x: Any, out: Any, axes: tuple[int, ...], p: float) -> Any:
     """sign(x) · (|x| / out)ᵖ⁻¹, and 0 where an element or the norm is 0."""
     vanished = out == 0
     shares = _abs(x) / _aligned(out + vanished, x.shape, axes) + (x == 0)
@@ -52,19 +52,19 @@ def _deviations(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 
 def _length(x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float) -> np.ndarray:
-    if x.dtype.char == "e":  # its squares overflow from 256 on
+    if x.dtype.char == "e":  # in float16, squares overflow from 256 on
         return tape.copy(_length(tape.copy(x, np.float32), axes, keepdim, divisor), x.dtype)
     return tape.apply(np.sqrt, total(x, axes, keepdim, divisor, True))
 
 
-_norm = op(_length, _length_slope, name="norm", native=True)
+_norm = op(_length, _length_gradient, name="norm", native=True)
 _sum_of_magnitudes = op(
     lambda x, axes, keepdim: total(_abs(x), axes, keepdim),
     lambda g, x, axes: _sign(x) * _aligned(g, x.shape, axes),
     name="norm",
     native=True,
 )
-_p_norm = op(_p_norm_forward, _p_norm_slope, name="norm", native=True)
+_p_norm = op(_p_norm_forward, _p_norm_gradient, name="norm", native=True)
 _shrinkage = op(
     lambda norms, limit: _where(_lt(limit, norms), _div(limit, _add(norms, 1e-7)), 1),
     lambda g, norms, limit, out: _where(norms > limit, -g * out / (norms + 1e-7), 0),
@@ -81,7 +81,7 @@ _var = op(
 )
 _std = op(
     lambda x, axes, keepdim, freedom: _length(_deviations(x, axes), axes, keepdim, freedom),
-    lambda g, x, out, axes, freedom: _length_slope(
+    lambda g, x, out, axes, freedom: _length_gradient(
         g / freedom, x - _mean(x, axes, True), out, axes
     ),
     name="std",

@@ -32,7 +32,7 @@ __all__ = [
     "topk",
 ]
 
-_FEW = 8  # up to which insertion beats partitioning
+_FEW = 8  # for at most this many results, insertion is quicker than partitioning
 
 
 def _lines(input: Tensor, dim: int) -> np.ndarray:
@@ -43,7 +43,7 @@ def _lines(input: Tensor, dim: int) -> np.ndarray:
 
 
 def _indices(input: Tensor, dim: int, places: np.ndarray, keepdim: bool = True) -> Tensor:
-    """Places in `_lines`, in the dimensions of the input."""
+    """Positions along the middle axis of `_lines`, reshaped to the input's dimensions."""
     if shape := list(input._array.shape):
         shape[dim] = places.shape[1]
         if not flag(keepdim, "keepdim"):

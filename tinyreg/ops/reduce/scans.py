@@ -43,7 +43,7 @@ def _scan(kernel: Kernel, x: np.ndarray, axis: int, *settings: Any) -> np.ndarra
 
 
 def _delayed(x: np.ndarray, axis: int, backward: bool, first: int) -> np.ndarray:
-    """Each element one step further along a scan, after a new first one."""
+    """`x` shifted by one step in the direction of the scan, with `first` in the freed place."""
     out = tape.full(x.shape, first, x.dtype)
     old, new = (_TAIL, _HEAD) if backward else (_HEAD, _TAIL)
     if x.ndim:
@@ -56,17 +56,17 @@ def _flowing_back(g: Any, factors: Any, axis: int, backward: bool) -> Any:
     return _carry(g, _delay(factors, axis, not backward, 0), axis, not backward)
 
 
-def _carry_slopes(g: Any, factors: Any, out: Any, axis: int, backward: bool) -> tuple[Any, Any]:
+def _carry_gradients(g: Any, factors: Any, out: Any, axis: int, backward: bool) -> tuple[Any, Any]:
     of_totals = _flowing_back(g, factors, axis, backward)
     return of_totals, of_totals * _delay(out, axis, backward, 0)
 
 
-def _cumprod_slope(g: Any, x: Any, out: Any, axis: int, backward: bool) -> Any:
-    """It divides by nothing, so derivatives of every order are right at zeros."""
+def _cumprod_gradient(g: Any, x: Any, out: Any, axis: int, backward: bool) -> Any:
+    """It uses no division, so derivatives of every order are right at zeros."""
     return _flowing_back(g, x, axis, backward) * _delay(out, axis, backward, 1)
 
 
-def _prod_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
+def _prod_gradient(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
     """g times the product of the other elements."""
     if type(g) is np.ndarray and np.count_nonzero(out) == out.size:
         return _aligned(g * out, x.shape, axes) / x
@@ -75,7 +75,7 @@ def _prod_slope(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
     return _aligned(g, x.shape, axes) * _reshape(before * after, x.shape)
 
 
-def _neighbours_slope(g: Any, shape: Any, axis: int, ufunc: np.ufunc, parts: Any) -> Any:
+def _neighbours_gradient(g: Any, shape: Any, axis: int, ufunc: np.ufunc, parts: Any) -> Any:
     """The same sums or differences, taken the other way round between two zeros."""
     padded = (*shape[:axis], shape[axis] + 1, *shape[axis + 1 :])
     inside = (slice(None),) * axis + (slice(1, -1), ...)
@@ -85,7 +85,7 @@ def _neighbours_slope(g: Any, shape: Any, axis: int, ufunc: np.ufunc, parts: Any
 _delay: Op = op(_delayed, lambda g, axis, backward: _delay(g, axis, not backward, 0), native=True)
 _carry: Op = op(
     lambda x, factors, axis, backward: _scan(scans.carry, x, axis, around(factors, axis), backward),
-    _carry_slopes,
+    _carry_gradients,
     name="carry",
     native=True,
     joint=2,
@@ -98,19 +98,19 @@ _cumsum: Op = op(
 )
 _cumprod: Op = op(
     lambda x, axis, backward: _scan(scans.accumulate, x, axis, True, backward),
-    _cumprod_slope,
+    _cumprod_gradient,
     name="cumprod",
     native=True,
 )
 _prod = op(
     lambda x, axes, keepdim: fold(np.multiply, x, axes, keepdim),
-    _prod_slope,
+    _prod_gradient,
     name="prod",
     native=True,
 )
 _neighbours: Op = op(
     lambda x, axis, ufunc, parts: tape.apply(ufunc, *[_part(x, axis, part) for part in parts]),
-    _neighbours_slope,
+    _neighbours_gradient,
     name="diff",
     native=True,
 )

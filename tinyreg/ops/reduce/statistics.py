@@ -93,7 +93,8 @@ def _counted(labels: np.ndarray, weights: np.ndarray | None, minlength: int) -> 
     return counts.astype(np.float32 if weights.dtype == np.float32 else np.float64, copy=False)
 
 
-# Not truly native, but `bincount` reads its labels, and so no tape ever holds it.
+# `native` is safe here although NumPy computes it: a step that calls `bincount` reads the values of
+# its labels, and so is never replayed.
 _bincount = op(_counted, None, lambda g, labels: g[labels], name="bincount", native=True)
 
 

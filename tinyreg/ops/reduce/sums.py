@@ -27,7 +27,7 @@ __all__ = ["count_nonzero", "mean", "nanmean", "nansum", "sum"]
 
 Dims = Ints | None
 
-_SHORT = 32  # the length of a row whose loop takes longer to start than to run
+_SHORT = 32  # for rows up to this length, a loop takes longer to start than to run
 
 
 @remembered
@@ -87,7 +87,7 @@ def total(
         keepdim = flag(keepdim, "keepdim")
     plan = layout(x.shape, axes, keepdim)
     if not (plan and x.size and x.dtype.char in "fd" and x.flags.c_contiguous):
-        return _awkward_total(x, axes, keepdim, divisor, squares)
+        return _fallback_total(x, axes, keepdim, divisor, squares)
     out, (outer, length, inner) = tape.empty(plan[0], x.dtype), plan[1]
     rows = x.reshape(outer, length * inner)
     if inner == 1:
@@ -98,10 +98,13 @@ def total(
     return out
 
 
-def _awkward_total(
+def _fallback_total(
     x: np.ndarray, axes: tuple[int, ...], keepdim: bool, divisor: float, squares: bool
 ) -> np.ndarray:
-    """NumPy rounds after every term, so it gets only the sums in which that loses little."""
+    """Sums that the kernels cannot take as they are.
+
+    NumPy rounds after every term, so it gets only short sums and those in float64 or integers.
+    """
     if x.dtype.char == "e":
         return tape.copy(total(tape.copy(x, np.float32), axes, keepdim, divisor, squares), x.dtype)
     if x.dtype.char != "f" or not x.size or count(x.shape, axes) < 4096:
@@ -114,7 +117,7 @@ def _awkward_total(
 
 
 def _unbroadcast_forward(x: np.ndarray, axes: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
-    """It keeps NumPy's order for the small arrays that the engine adds up by itself."""
+    """Small arrays are summed by NumPy, as in `engine._conform`, so that both round alike."""
     if x.size >= 8192 and x.shape[-1] <= _SHORT:
         return total(x, axes, True).reshape(size)
     return tape.reshape(tape.reduce(np.add, x, axes, True), size)

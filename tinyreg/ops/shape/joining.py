@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Bundle, tensor_types, wrap
+from tinyreg.autograd.graph import ResultGrads, tensor_types, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.autograd.views import View, node_of
@@ -47,7 +47,7 @@ def _assemble(parts: Sequence[np.ndarray], keys: Keys, size: tuple[int, ...]) ->
         if tape.recorders:
             tape.assign(out[key], parts[position])
         else:
-            out[key] = parts[position]  # in a third of the time
+            out[key] = parts[position]  # three times as fast as `tape.assign`
     return out
 
 
@@ -62,7 +62,7 @@ def _cut(whole: Any, keys: Keys) -> Any:
     return parts
 
 
-def _gradient_of_whole(grads: Bundle, shape: tuple[int, ...], keys: Keys) -> Any:
+def _gradient_of_whole(grads: ResultGrads, shape: tuple[int, ...], keys: Keys) -> Any:
     zero = None
     if len(grads) < len(keys):
         some = next(iter(grads.values()))

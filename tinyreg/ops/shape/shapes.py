@@ -16,7 +16,7 @@ __all__ = ["Size", "broadcast_shapes"]
 
 Ints = int | Sequence[int]
 
-# For arithmetic on shapes, which would otherwise cost a small op more than its values do.
+# Caches arithmetic on shapes, which can cost a small op more than computing its values does.
 remembered = functools.lru_cache(512)
 
 

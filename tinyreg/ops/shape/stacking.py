@@ -117,7 +117,8 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise RuntimeError(f"cannot choose {r} elements of shape {input._array.shape}")
     places, may_follow = np.arange(len(input)), np.less_equal if with_replacement else np.less
     columns = [places]
-    for _ in range(r - 1):  # each choice grows by every place that may follow its last
+    # Extend each partial combination by every position that may follow its last one.
+    for _ in range(r - 1):
         allowed = may_follow(columns[-1][:, None], places)
         counts, added = allowed.sum(1), np.broadcast_to(places, allowed.shape)[allowed]
         columns = [*(column.repeat(counts) for column in columns), added]

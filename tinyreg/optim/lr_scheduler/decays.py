@@ -205,7 +205,8 @@ class CosineAnnealingLR(LRScheduler):
         now, before = cosine_fall(epoch / self.T_max), cosine_fall((epoch - 1) / self.T_max)
         if before:
             return [floor + (group["lr"] - floor) * now / before for group in groups]
-        pairs = zip(groups, self.base_lrs, strict=True)  # no factor leads up from the floor
+        # The last rate was the minimum, so the next cannot be found by scaling the distance to it.
+        pairs = zip(groups, self.base_lrs, strict=True)
         return [group["lr"] + (base - floor) * now for group, base in pairs]
 
     def _get_closed_form_lr(self) -> list[float]:
