@@ -21,12 +21,18 @@ IDLE = {"foreach", "non_blocking", "sparse", "stable", "sorted"}
 RANKS = {"1d": (2, 3, 4), "2d": (2, 3, 4, 4), "3d": (2, 3, 4, 4, 4)}
 
 
+def is_stub(value):
+    """A stub has no effect."""
+    is_code = inspect.isfunction(value) or inspect.isclass(value)
+    return is_code and inspect.getfile(inspect.unwrap(value)).endswith("stubs.py")
+
+
 def public_flags():
     seen = set()
     for namespace in NAMESPACES:
         for name, function in vars(namespace).items():
             home = str(getattr(function, "__module__", ""))
-            is_ours = "tinyreg" in home and "stubs" not in home  # a stub has no effect
+            is_ours = "tinyreg" in home and not is_stub(function)
             if name[0] == "_" or not callable(function) or not is_ours or function in seen:
                 continue
             seen.add(function)

@@ -1,6 +1,6 @@
 """Pickles of earlier releases open, and give the results that they gave then.
 
-`python -m tests.test_pickles`, run on a release, writes its fixture. Never write one again.
+`python -m tests.test_pickles`, run on a release, writes its fixtures. Never write one again.
 """
 
 import pickle
@@ -11,13 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinyreg
+from tests.pickled_objects import KINDS, LOSS, X, Y, network, pickled
 from tinyreg import distributions, nn, optim, transforms
 from tinyreg import regularizers as reg
 from tinyreg.sklearn import MLPClassifier, MLPRegressor
 
-FIXTURES = Path(__file__).parent / "fixtures"
-X = np.sin(np.arange(480, dtype=np.float32) ** 2).reshape(30, 16)
-Y, LOSS = np.arange(30) % 3, nn.CrossEntropyLoss()
+FIXTURES, RELEASES = Path(__file__).parent / "fixtures", ["0.1.0", "0.2.0"]
 TABLE = np.array(
     [
         [a, None if b > 0.8 else b, "xyz"[y], 1, c > 0]
@@ -25,10 +24,6 @@ TABLE = np.array(
     ],
     object,
 )
-
-
-def network():
-    return nn.Sequential(nn.Linear(16, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Linear(4, 3))
 
 
 def train(model, optimizer, recipe):
@@ -84,17 +79,27 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
+@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("name", USES)
 def test_an_old_pickle_opens_and_works(release, name):
     content, expected = pickle.loads((FIXTURES / f"{release}.pickle").read_bytes())[name]
     assert_allclose(USES[name](pickle.loads(content)), expected, rtol=1e-4, atol=1e-6)
 
 
-if __name__ == "__main__":
-    from tests.test_pickles import objects  # so that `network` is pickled under this file's name
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_old_pickles_of_every_kind_open_and_work(release, kind):
+    content, expected = pickle.loads((FIXTURES / f"{release}-wide.pickle").read_bytes())[kind]
+    assert_allclose(KINDS[kind][1](pickle.loads(content)), expected, rtol=1e-4, atol=1e-6)
 
-    contents = {name: pickle.dumps(value) for name, value in objects().items()}
-    saved = {name: (old, USES[name](pickle.loads(old))) for name, old in contents.items()}
-    with (FIXTURES / f"{tinyreg.__version__}.pickle").open("xb") as file:
+
+def write(name, contents, uses):
+    saved = {key: (old, uses[key](pickle.loads(old))) for key, old in contents.items()}
+    with (FIXTURES / f"{name}.pickle").open("xb") as file:
         pickle.dump(saved, file)
+
+
+if __name__ == "__main__":
+    write(tinyreg.__version__, {key: pickle.dumps(x) for key, x in objects().items()}, USES)
+    uses = {kind: use for kind, (_, use) in KINDS.items()}
+    write(f"{tinyreg.__version__}-wide", {kind: pickled(kind) for kind in KINDS}, uses)

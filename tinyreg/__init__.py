@@ -36,6 +36,5 @@ from tinyreg.training import DivergenceError, History, evaluate, fit, predict
 
 __version__ = "0.3.0"
 
-_pickles.follow_moves()
-
 _absent.explain(__name__)
+_pickles.install()

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import tinyreg
+from tests.selection import wide_study
 from tests.training.problem import TRAIN, VALIDATION
-from tinyreg import nn, optim
+from tinyreg import nn, optim, reach
 from tinyreg import regularizers as reg
 from tinyreg.selection.running.trials import Problem
 
@@ -77,3 +78,19 @@ def test_hooks_and_patches_make_other_trials(release, tmp_path, monkeypatch):
     for function in (tinyreg.tanh, tinyreg.sin):
         monkeypatch.setattr(nn.ReLU, "forward", lambda self, x, function=function: function(x))
         assert a_study(folder) == a_study(None)
+
+
+def test_old_trials_of_every_family_of_regularizers_are_reused(trained, tmp_path):
+    scores = wide_study.scores(shutil.copytree(FIXTURES / "trials-0.2.0-wide", tmp_path / "trials"))
+    assert not trained
+    assert scores == pytest.approx(wide_study.scores(None), rel=1e-5)
+
+
+def test_todays_digests_name_no_file():
+    model = wide_study.make_model()
+    optimizer = optim.Adam(model.parameters())
+    scheduler, recipes = optim.lr_scheduler.StepLR(optimizer, 1), wide_study.candidates()
+    values = [model, optimizer, scheduler, recipes, nn.functional.relu, nn.Linear, tinyreg.float64]
+    facts = reach.facts({"run": values})
+    assert "<Dropout>" in facts.values()
+    assert not [fact for fact in facts.items() if "tinyreg" in str(fact)]

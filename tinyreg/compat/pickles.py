@@ -1,35 +1,24 @@
-"""Keeps pickles opening. They name the file of each class and function, and those may move."""
+"""The modules that pickles name. Like every documented name, they never move."""
 
-import functools
 import sys
-from collections import ChainMap
-from collections.abc import Mapping
-from typing import Any
 
-import tinyreg
-from tinyreg import distributions, nn, optim, regularizers, transforms
+from tinyreg import _pickled
+from tinyreg.serialization import homes, old_pickles
 
-# Where the files of each package export their names.
-_EXPORTS: dict[str, Mapping[str, Any]] = {
-    "tinyreg.distributions": vars(distributions),
-    "tinyreg.nn.functional": vars(nn.functional),
-    "tinyreg.nn.layers": vars(nn),
-    "tinyreg.ops": ChainMap(vars(tinyreg), dict(vars(tinyreg.Tensor))),
-    "tinyreg.optim": vars(optim),
-    "tinyreg.regularizers": vars(regularizers),
-    "tinyreg.transforms": vars(transforms),
-}
+# A name that several of these export belongs to the first.
+PUBLIC = [
+    f"tinyreg.{name}".rstrip(".")
+    for name in (
+        *("nn", "nn.functional", "", "optim", "optim.lr_scheduler", "optim.swa_utils"),
+        *("regularizers", "transforms", "distributions", "selection", "utils.data"),
+        *("autograd", "autograd.functional", "func", "linalg", "random", "special", "testing"),
+        *("nn.init", "nn.utils", "nn.utils.parametrizations", "nn.utils.parametrize"),
+        *("nn.utils.prune", "nn.utils.rnn", "utils.checkpoint", "amp", "cuda", "cuda.amp"),
+    )
+]
 
 
-def follow_moves() -> None:
-    """Let each file answer for the public names of its package."""
-    for name, file in list(sys.modules.items()):
-        if exports := _EXPORTS.get(name.rpartition(".")[0]):
-            vars(file).setdefault("__getattr__", functools.partial(_exported, exports, name))
-    sys.modules["tinyreg.optim.plain"] = optim  # a file of 0.1.0
-
-
-def _exported(exports: Mapping[str, Any], file: str, name: str) -> Any:
-    if name.startswith("_") or name not in exports:
-        raise AttributeError(f"module {file!r} has no attribute {name!r}")
-    return exports[name]
+def install() -> None:
+    """Call this once, when all of tinyreg is imported. `tinyreg.sklearn` does the same itself."""
+    homes.publish(*(sys.modules[name] for name in PUBLIC), _pickled)
+    old_pickles.answer_for_old_paths()

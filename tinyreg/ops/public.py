@@ -60,7 +60,6 @@ globals()["add"] = _scale_first(add, 1, "alpha")
 # These take `out=` here alone, so that the operators do not pay for it.
 for _name in ("abs", "add", "clamp", "div", "exp", "matmul", "mm", "mul", "pow", "sqrt", "sub"):
     globals()[_name] = _numpy_keywords(globals()[_name])
-    globals()[_name].__module__ = __name__  # where pickle looks for it
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
 contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format

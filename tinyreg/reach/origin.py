@@ -15,7 +15,7 @@ def is_ours(value: object) -> bool:
     """Whether tinyreg defined this function, class or module, or else this object's class."""
     if isinstance(value, (FunctionType, MethodType, ModuleType, type)):
         return _package(value) == "tinyreg"
-    return str(type(value).__module__).startswith("tinyreg.")
+    return str(type(value).__module__).partition(".")[0] == "tinyreg"
 
 
 def is_users(value: object) -> bool:

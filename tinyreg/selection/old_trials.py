@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pkgutil
 import sys
 import sysconfig
 import types
@@ -18,6 +19,7 @@ from tinyreg.reach import Walk
 from tinyreg.regularizers.protocol import Regularizer, flatten
 from tinyreg.selection.running.trials import Problem
 from tinyreg.selection.splitting.folds import Fold
+from tinyreg.serialization.old_pickles import entries
 from tinyreg.training.capture import foreign_code
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -31,12 +33,15 @@ class OldTrials:
         self.files = {path.stem: path for path in folder.glob("[0-9a-f]" * 32 + ".safetensors")}
         self.loss = problem.loss
         if self.files:
-            self._shared = _digest(["0.1.0", problem.x, problem.y, problem.loss, problem.curves])
+            shared = ["0.1.0", problem.x, problem.y, problem.loss, problem.curves]
+            self._shared = {release: _digest(shared, release) for release in ("0.2.0", "0.1.0")}
 
     def find(self, made: Any, settings: Any, fold: Fold) -> Path | None:
         """The file of a trial, unless its name or its result cannot be trusted."""
-        path = self.files.get(_digest([self._shared, made, settings, fold])) if self.files else None
-        return path if path and self._is_sound(made, list(flatten(settings[0]))) else None
+        for release, shared in self._shared.items() if self.files else ():
+            if path := self.files.get(_digest([shared, made, settings, fold], release)):
+                return path if self._is_sound(made, list(flatten(settings[0]))) else None
+        return None
 
     def _is_sound(self, made: Any, recipe: list[Regularizer]) -> bool:
         steps = Walk({"made": made, "recipe": recipe, "loss": self.loss})
@@ -58,16 +63,31 @@ def _changes_rows(regularizer: Regularizer) -> bool:
     return stages or bool(getattr(regularizer, "inputs", 0))
 
 
-def _digest(value: Any) -> str:
+@functools.cache
+def _old_names(release: str) -> dict[int, tuple[str, str]]:
+    """The module and the name that a release gave to a class or a function, by its id today."""
+    rows = (row for part in ("0.2.0", release) for row in entries(part))
+    return {
+        id(pkgutil.resolve_name(place)): (module, name)
+        for module, name, place in rows
+        if not place.startswith("tinyreg.sklearn")  # slow to load, and it stores no trials
+    }
+
+
+def _old_name(value: Any, release: str) -> tuple[str, str]:
+    return _old_names(release).get(id(value), (str(value.__module__), value.__qualname__))
+
+
+def _digest(value: Any, release: str) -> str:
     """The digest of those releases. It must never change."""
     total = hashlib.sha256()
-    for fact in _facts(value, {}):
+    for fact in _facts(value, {}, release):
         data = fact if isinstance(fact, bytes) else repr(fact).encode()
         total.update(len(data).to_bytes(8) + data)
     return total.hexdigest()[:32]
 
 
-def _facts(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[Any]:
+def _facts(value: Any, seen: dict[int, tuple[int, Any]], release: str) -> Iterator[Any]:
     if isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype | None):
         yield value
     elif not isinstance(value, tuple | frozenset) and id(value) in seen:
@@ -75,13 +95,13 @@ def _facts(value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[Any]:
     else:
         if not isinstance(value, tuple | frozenset):  # whether those are shared is an accident
             seen[id(value)] = len(seen), value  # held, so that its id is not reused
-        parts = _parts(value)
-        yield type(value).__qualname__, len(parts)
+        parts = _parts(value, release)
+        yield _old_name(type(value), release)[1], len(parts)
         for part in parts:
-            yield from _facts(part, seen)
+            yield from _facts(part, seen, release)
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: Any, release: str) -> list[Any]:
     if isinstance(value, Tensor):
         return [value._array, value.requires_grad]
     if isinstance(value, np.ndarray):
@@ -92,7 +112,7 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, set | frozenset):
-        return sorted(map(_digest, value))
+        return sorted(_digest(item, release) for item in value)
     if isinstance(value, types.ModuleType):
         return [value.__name__]
     if isinstance(value, types.CodeType):
@@ -109,13 +129,13 @@ def _parts(value: Any) -> list[Any]:
             with contextlib.suppress(ValueError):  # its variable has no value yet
                 bound.append(cell.cell_contents)
         if _is_library(str(value.__module__)):
-            return [value.__module__, value.__qualname__, bound]
+            return [*_old_name(value, release), bound]
         names = _names(value.__code__)
         used = [value.__globals__.get(name) for name in names]
         return [value.__code__, bound, used, _members([*bound, *used], names)]
     if isinstance(value, type):
         if _is_library(str(value.__module__)):
-            return [value.__module__, value.__qualname__]
+            return list(_old_name(value, release))
         members = vars(value).items()
         own = {name: m for name, m in members if not name.startswith("__") or callable(m)}
         return [value.__qualname__, value.__bases__, own]
