@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.engine import grad
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.modes import enable_grad

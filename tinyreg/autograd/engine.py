@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags, flag
+from tinyreg._arguments import checks_flags, flag
 from tinyreg.autograd.graph import (
     RETAIN,
     Leaf,

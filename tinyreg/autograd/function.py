@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import (
     NO_VALUE,
     Node,

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 
 
 class _Mode(threading.local):

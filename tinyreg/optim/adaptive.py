@@ -1,7 +1,7 @@
 """The other optimizers that give each weight a rate of its own."""
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags, require_fraction
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.training import adaptive_optimizers
@@ -118,8 +118,7 @@ class Adadelta(_Adaptive):
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
-        if group["rho"] > 1:
-            raise ValueError(f"rho must be from 0 to 1, not {group['rho']}")
+        require_fraction(group["rho"], "rho")
 
     def _settings_of(self, group: Group) -> tuple[float, ...]:
         return group["rho"], group["eps"]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import tick
 from tinyreg.autograd.modes import enable_grad

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import require_choice
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.autograd.modes import enable_grad
 from tinyreg.optim.optimizer import Optimizer, Params
@@ -39,8 +40,7 @@ class LBFGS(Optimizer):
         history_size: int = 100,
         line_search_fn: str | None = None,
     ) -> None:
-        if line_search_fn not in (None, "strong_wolfe"):
-            raise ValueError(f"line_search_fn is None or 'strong_wolfe', not {line_search_fn!r}")
+        require_choice(line_search_fn, "line_search_fn", (None, "strong_wolfe"))
         max_eval = max_iter * 5 // 4 if max_eval is None else max_eval
         defaults = {"lr": lr, "max_iter": max_iter, "max_eval": max_eval}
         defaults |= {"tolerance_grad": tolerance_grad, "tolerance_change": tolerance_change}

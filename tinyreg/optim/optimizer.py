@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, wrap
 from tinyreg.reach import is_ours

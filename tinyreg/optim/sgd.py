@@ -3,7 +3,7 @@
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.training import optimizers
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tinyreg import _absent
+from tinyreg._arguments import require_choice, require_fraction
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.nn import Module
@@ -20,8 +21,7 @@ Rule = Callable[..., Any]
 
 def get_ema_avg_fn(decay: float = 0.999) -> Rule:
     """An `avg_fn` for an exponential moving average."""
-    if not 0 <= decay <= 1:
-        raise ValueError(f"decay must lie between 0 and 1, not {decay}")
+    require_fraction(decay, "decay")
     return lambda average, new, count: decay * average + (1 - decay) * new
 
 
@@ -110,8 +110,7 @@ class SWALR(LRScheduler):
         anneal_strategy: str = "cos",
         last_epoch: int = -1,
     ) -> None:
-        if anneal_strategy not in ("cos", "linear"):
-            raise ValueError(f"anneal_strategy must be 'cos' or 'linear', not {anneal_strategy!r}")
+        require_choice(anneal_strategy, "anneal_strategy", ("cos", "linear"))
         if anneal_epochs < 0:
             raise ValueError(f"anneal_epochs cannot be negative: {anneal_epochs}")
         groups = optimizer.param_groups

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tinyreg._flags import FLAG_ANNOTATIONS, flag
+from tinyreg import _arguments
+from tinyreg._arguments import FLAG_ANNOTATIONS, flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Parameter
 
@@ -78,17 +79,12 @@ def follows_schedule(regularizer: Settings) -> bool:
 
 def require_choice(owner: Settings, name: str, *choices: str) -> None:
     """Raise unless a setting is one of `choices`."""
-    if (value := getattr(owner, name)) not in choices:
-        raise ValueError(f"{type(owner).__name__}: {name} must be one of {choices}, not {value!r}")
+    _arguments.require_choice(getattr(owner, name), f"{type(owner).__name__}: {name}", choices)
 
 
 def require_count(owner: Settings, name: str, least: int) -> None:
     """Raise unless a setting is a whole number of at least `least`."""
-    if not isinstance(value := getattr(owner, name), numbers.Integral) or int(value) < least:
-        raise ValueError(
-            f"{type(owner).__name__}: {name} must be a whole number of at least {least}, "
-            f"not {value!r}"
-        )
+    _arguments.require_count(getattr(owner, name), f"{type(owner).__name__}: {name}", least)
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags, flag
+from tinyreg._arguments import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op

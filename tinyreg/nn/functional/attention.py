@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to, wrap
 from tinyreg.autograd.op import op

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg._arguments import require_fraction
-from tinyreg._flags import flag
+from tinyreg._arguments import flag, require_fraction
 from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.activations import SELU_DEPTH
 from tinyreg.nn.module import Module

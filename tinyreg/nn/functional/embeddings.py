@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import require_choice
-from tinyreg._flags import checks_flags, flag
+from tinyreg._arguments import checks_flags, flag, require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.autograd.op import op

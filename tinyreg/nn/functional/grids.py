@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import require_choice
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags, require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op

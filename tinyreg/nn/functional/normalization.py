@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
 from tinyreg.kernels.layers.normalization import GIVEN, MEASURED, UNCENTRED, track

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, sliding, spatial_shape

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import require_choice
-from tinyreg._flags import flag
+from tinyreg._arguments import flag, require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op

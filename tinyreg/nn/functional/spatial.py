@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.nn.functional.geometry import Size, per_axis, remembered, sliding, spatial_shape

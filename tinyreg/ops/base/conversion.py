@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd import graph
 from tinyreg.autograd.graph import Variable, read
 from tinyreg.autograd.modes import mode

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd import engine
 from tinyreg.autograd.graph import RETAIN, Hook, Leaf, Node, wrap
 from tinyreg.autograd.modes import mode

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags, require_choice
 from tinyreg.autograd.graph import read
 from tinyreg.ops.base import dtypes
 
@@ -39,8 +39,7 @@ def set_printoptions(
     sci_mode: bool | None = None,
 ) -> None:
     """Choose how tensors print. One with more than `threshold` elements shows only its edges."""
-    if profile is not None and profile not in _PROFILES:
-        raise ValueError(f"profile must be one of {list(_PROFILES)}, not {profile!r}")
+    require_choice(profile, "profile", (*_PROFILES, None))
     given = zip(_DEFAULTS, (precision, threshold, edgeitems, linewidth), strict=False)
     vars(options).update(_PROFILES[profile] if profile else {}, sci_mode=sci_mode)
     vars(options).update({name: value for name, value in given if value is not None})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.ops.base.dtypes import Operand, promote, require_tensor
 from tinyreg.ops.base.exact_reads import listeners, report
 from tinyreg.ops.elementwise.arithmetic import binary

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import op
 from tinyreg.kernels.tensor.lookups import check_range

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import Variable, read, tensor_types, wrap
 from tinyreg.kernels.tensor.lookups import flat_index
 from tinyreg.ops.base.dtypes import operand, require_tensor

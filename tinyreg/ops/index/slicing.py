@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd.graph import Variable, read, tensor_types, wrap
 from tinyreg.autograd.op import op
 from tinyreg.ops import Op

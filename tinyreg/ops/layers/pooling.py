@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.jit.vector_loops import SLACK

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd.op import op
 from tinyreg.kernels.layers import softmax as kernels
 from tinyreg.ops import Op

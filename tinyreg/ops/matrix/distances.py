@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import require_choice
 from tinyreg.autograd.op import op
 from tinyreg.kernels.tensor import manhattan
 from tinyreg.ops.base.dtypes import require_tensor
@@ -67,8 +68,7 @@ def cdist(
 
     `compute_mode` says when p = 2 goes through a matrix product, which is quick but inexact near 0.
     """
-    if compute_mode not in _DIRECT_ROWS:
-        raise ValueError(f"compute_mode must be one of {list(_DIRECT_ROWS)}, not {compute_mode!r}")
+    require_choice(compute_mode, "compute_mode", _DIRECT_ROWS)
     left, right = require_tensor(x1)._array.shape, require_tensor(x2)._array.shape
     if min(len(left), len(right)) < 2 or left[-1] != right[-1]:
         raise RuntimeError(f"cdist needs rows of one length, not shapes {left} and {right}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.jit.compiler import Kernel
 from tinyreg.kernels.tensor import random

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels.tensor import ordering

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import flag
+from tinyreg._arguments import flag
 from tinyreg.autograd.op import op
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.dtypes import as_dtype, require_floats, require_tensor

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._flags import checks_flags, flag
+from tinyreg._arguments import checks_flags, flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels.tensor import ordering

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyreg._flags import checks_flags
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import Variable
 from tinyreg.ops.base.dtypes import require_tensor
 from tinyreg.ops.index.lookups import slices

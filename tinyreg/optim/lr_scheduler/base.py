@@ -175,12 +175,6 @@ def per_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
     return list(value)
 
 
-def require_choice(name: str, value: str, *choices: str) -> str:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
-
-
 def function_state(function: Any) -> dict[str, Any] | None:
     """The attributes of a callable object. A plain function has no state to save."""
     plain = function is None or hasattr(function, "__name__")

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinyreg._flags import checks_flags
-from tinyreg.optim.lr_scheduler.base import LRScheduler, function_state, per_group, require_choice
+from tinyreg._arguments import checks_flags, require_choice, require_count, require_fraction
+from tinyreg.optim.lr_scheduler.base import LRScheduler, function_state, per_group
 from tinyreg.optim.lr_scheduler.decays import cosine_fall
 from tinyreg.optim.optimizer import Group, Optimizer
 
@@ -23,8 +23,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         eta_min: float = 0.0,
         last_epoch: int = -1,
     ) -> None:
-        if not all(isinstance(value, int) and value >= 1 for value in (T_0, T_mult)):
-            raise ValueError(f"T_0 and T_mult must be integers from 1, not {T_0} and {T_mult}")
+        T_0, T_mult = require_count(T_0, "T_0"), require_count(T_mult, "T_mult")
         self.T_0, self.T_i, self.T_mult, self.eta_min = T_0, T_0, T_mult, eta_min
         self.T_cur: float = last_epoch
         super().__init__(optimizer, last_epoch)
@@ -72,9 +71,8 @@ class OneCycleLR(LRScheduler):
             raise ValueError(
                 f"give total_steps, or epochs and steps_per_epoch, as integers from 1, not {counts}"
             )
-        if not 0 <= pct_start <= 1:
-            raise ValueError(f"pct_start must be from 0 to 1, not {pct_start}")
-        self.anneal_strategy = require_choice("anneal_strategy", anneal_strategy, "cos", "linear")
+        require_fraction(pct_start, "pct_start")
+        self.anneal_strategy = require_choice(anneal_strategy, "anneal_strategy", ("cos", "linear"))
         self.total_steps, self.cycle_momentum = math.prod(counts), cycle_momentum
         peaks, rise = per_group(optimizer, "max_lr", max_lr), pct_start * self.total_steps - 1
         # Each corner of the schedule: its step, and the groups' keys for its rate and momentum.
@@ -134,8 +132,8 @@ class CyclicLR(LRScheduler):
         last_epoch: int = -1,
     ) -> None:
         if scale_fn is None:
-            require_choice("mode", mode, "triangular", "triangular2", "exp_range")
-        self.scale_mode = require_choice("scale_mode", scale_mode, "cycle", "iterations")
+            require_choice(mode, "mode", ("triangular", "triangular2", "exp_range"))
+        self.scale_mode = require_choice(scale_mode, "scale_mode", ("cycle", "iterations"))
         self.mode, self.gamma, self._scale_fn = mode, gamma, scale_fn
         self.total_size = step_size_up + (
             step_size_up if step_size_down is None else step_size_down

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tinyreg._arguments import require_fraction, require_range
 from tinyreg.optim.lr_scheduler.base import LRScheduler, function_state, per_group
 from tinyreg.optim.optimizer import Optimizer, require_nonnegative
 
@@ -72,8 +73,7 @@ class StepLR(_Scaling):
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        if not step_size > 0:
-            raise ValueError(f"step_size must be above 0, not {step_size}")
+        require_range(step_size, "step_size", above=0)
         require_nonnegative("gamma", gamma)
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
@@ -131,8 +131,7 @@ class ConstantLR(_Scaling):
         total_iters: int = 5,
         last_epoch: int = -1,
     ) -> None:
-        if not 0 <= factor <= 1:
-            raise ValueError(f"factor must be from 0 to 1, not {factor}")
+        require_fraction(factor, "factor")
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
@@ -192,8 +191,7 @@ class CosineAnnealingLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
-        if not T_max > 0:
-            raise ValueError(f"T_max must be above 0, not {T_max}")
+        require_range(T_max, "T_max", above=0)
         require_nonnegative("eta_min", eta_min)
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)

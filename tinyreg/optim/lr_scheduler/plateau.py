@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tinyreg.optim.lr_scheduler.base import LRScheduler, per_group, require_choice
+from tinyreg._arguments import require_choice, require_range
+from tinyreg.optim.lr_scheduler.base import LRScheduler, per_group
 from tinyreg.optim.optimizer import Optimizer
 
 
@@ -23,12 +24,11 @@ class ReduceLROnPlateau(LRScheduler):
         min_lr: float | Sequence[float] = 0,
         eps: float = 1e-8,
     ) -> None:
-        if not 0 <= factor < 1:
-            raise ValueError(f"factor must be from 0 to below 1, not {factor}")
+        require_range(factor, "factor", at_least=0, below=1)
         self.optimizer, self.min_lrs = optimizer, per_group(optimizer, "min_lr", min_lr)
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
-        self.mode = require_choice("mode", mode, "min", "max")
-        self.threshold_mode = require_choice("threshold_mode", threshold_mode, "rel", "abs")
+        self.mode = require_choice(mode, "mode", ("min", "max"))
+        self.threshold_mode = require_choice(threshold_mode, "threshold_mode", ("rel", "abs"))
         self.factor, self.patience, self.threshold = factor, patience, threshold
         self.cooldown, self.eps = cooldown, eps
         self.best = math.inf if mode == "min" else -math.inf

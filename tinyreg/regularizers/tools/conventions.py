@@ -17,6 +17,8 @@ With n training `rows`:
 import math
 from typing import NamedTuple
 
+from tinyreg._arguments import require_range
+
 
 class _Rule(NamedTuple):
     """λ = factor · value / count, or with `inverse`, 1 / (value · count)."""
@@ -60,8 +62,7 @@ def _convert(convention: str, value: float, counts: dict[str, int | None], direc
     if convention not in _RULES:
         known = [*_RULES, "keep_probability"]
         raise ValueError(f"there is no convention {convention!r}: choose one of {known}")
-    if not value >= 0:
-        raise ValueError(f"a strength must be at least 0, not {value}")
+    require_range(value, "a strength", at_least=0)
     rule = _RULES[convention]
     count = counts.get(rule.over, 1)
     if count is None or not count >= 1:
