@@ -2,12 +2,14 @@
 
 import ast
 import importlib
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import tinyreg
+from tinyreg.serialization.old_paths import OLD_PATHS
 
 ROOT = Path(tinyreg.__file__).parents[1]
 NAMES = {
@@ -57,3 +59,35 @@ def test_a_reader_of_the_source_finds_the_names(module):
     assert not wanted - found
     assert not wanted - set(vars(importlib.import_module(module)))
     assert "__getattr__" not in found  # with one, a type checker would accept any name
+
+
+PATCHES = """
+import importlib.util, pkgutil, sys
+
+# Load everything below compat, without running the package's own __init__.py.
+spec = importlib.util.find_spec("tinyreg")
+package = sys.modules["tinyreg"] = importlib.util.module_from_spec(spec)
+for part in pkgutil.iter_modules(package.__path__):
+    if part.name not in ("__main__", "compat", "sklearn"):
+        importlib.import_module(f"tinyreg.{part.name}")
+assert "tinyreg.compat" not in sys.modules
+before = {m: dict(vars(m)) for name, m in sys.modules.items() if name.startswith("tinyreg.")}
+
+spec.loader.exec_module(package)
+import tinyreg.compat.runner
+
+for module, old in before.items():
+    for name, value in vars(module).items():
+        path = f"{module.__name__}.{name}"
+        is_own_file = sys.modules.get(path) is value and hasattr(value, "__file__")
+        if not is_own_file and (name not in old or old[name] is not value):
+            print(path)
+"""
+
+
+def test_importing_compat_binds_no_name_in_the_modules_below_it():
+    done = subprocess.run([sys.executable, "-c", PATCHES], capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    # The one exception: `pickle.load` asks a file of an old release for the names that it held.
+    for_pickles = {f"tinyreg.{file}.__getattr__" for files in OLD_PATHS.values() for file in files}
+    assert not set(done.stdout.split()) - for_pickles
