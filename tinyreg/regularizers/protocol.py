@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 
 Criterion = Callable[[Any, Any], Tensor]
 
+PASS_STAGES = ("targets", "batch", "weight", "objective")  # only `active.loss` runs these
+LOSS_STAGES = (*PASS_STAGES, "penalty")
+LAYER_STAGES = ("layer_input", "layer_output")  # any call of the layers runs these
+UPDATE_STAGES = ("before_step", "proximal_step", "after_step")
+STAGES = (
+    "start_epoch", "targets", "batch", "weight", *LAYER_STAGES, "objective", "penalty",
+    *UPDATE_STAGES, "present", "verify", "end_epoch", "finish",
+)  # fmt: skip
+NO_EPOCHS = "never saw an epoch end: call active.end_epoch() after each epoch, even the only one"
+
 
 class InactiveError(ValueError, RuntimeError):
     """A regularizer would have had no effect."""
@@ -48,9 +58,9 @@ class Regularizer(Settings):
 
     order: ClassVar[int] = 0  # within a stage, lower goes first, and then the recipe decides
     sole_role: ClassVar[str] = ""  # what only one regularizer of a recipe can do
-    needs_validation: ClassVar[bool] = False
+    needs_validation: ClassVar[bool] = False  # it compares the validation losses of epochs
     makes_zeros: ClassVar[bool] = False  # averages keep the exact zeros of its weights
-    exact_gradient: ClassVar[bool] = True  # `backward` gives the derivative of the loss's value
+    exact_gradient: ClassVar[bool] = True  # False declares a deliberate stop-gradient to `check`
     _own_init: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -103,16 +113,20 @@ class Regularizer(Settings):
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         """A term to add to the loss, or None if it needs a training pass and has had none.
 
-        `forward` is None if the user ran the model themselves.
+        `forward` is None if the user ran the model themselves. A call of the model from here draws
+        new masks, and leaves buffers alone.
         """
         return None
 
     def before_step(self, site: Site) -> None:
         """Edit weights or gradients before the optimizer's update."""
 
-    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
-        """Shrink one of `site.weights` after its update. Return the step size that is left."""
-        return step
+    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize | None:
+        """Shrink one of `site.weights` in place, after an update whose size is `step.size`.
+
+        It may return another step size for the proximal steps that follow it.
+        """
+        return None
 
     def after_step(self, site: Site) -> None:
         """Edit or observe the weights after the update and the proximal steps."""
@@ -126,9 +140,6 @@ class Regularizer(Settings):
     def end_epoch(self, site: Site, validation_loss: float | None) -> bool:
         """Look at a finished epoch. True stops training."""
         return False
-
-    def disregard_past(self, site: Site) -> None:
-        """Another regularizer has ruled out the weights of all earlier epochs."""
 
     def finish(self, site: Site) -> None:
         """Have the last word on the model, however training ended."""

@@ -14,6 +14,11 @@ Selector = str | type | Callable[[str, Any], bool] | Tensor | Sequence[Any] | No
 Found = Iterator[tuple[str, Any]]
 
 
+def or_all_parameters(on: Selector) -> Selector:
+    """`on`, with a default that takes in biases and normalization too."""
+    return (lambda name, parameter: True) if on is None else on
+
+
 def select_weights(
     model: Module, on: Selector, owner: object, required: bool = True
 ) -> dict[str, Parameter]:

@@ -1,10 +1,10 @@
-"""`Site`: everything that one regularizer has in one attachment."""
+"""`Site`: all that a regularizer sees of a run, and where it keeps its state."""
 
 from __future__ import annotations
 
-import copy
+import contextlib
+import dataclasses
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +14,15 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.members import model_dtype
-from tinyreg.ops.random import streams
+from tinyreg.ops.random.streams import Generator
 from tinyreg.optim import Optimizer
-from tinyreg.regularizers import selectors, snapshots
+from tinyreg.regularizers import selectors
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
+from tinyreg.regularizers.runtime.origins import Origins
 from tinyreg.regularizers.selectors import Selector
 
 if TYPE_CHECKING:
-    from tinyreg.regularizers.runtime.attachment import Attachment
+    from tinyreg.regularizers.runtime.runner import Runner
     from tinyreg.regularizers.runtime.symbols import Symbols
 
 Watcher = Callable[..., Any] | None
@@ -38,68 +39,48 @@ class Level:
         self.array[0] = self.tensor._array[...] = value
 
 
+@dataclasses.dataclass
+class Selection:
+    """What a regularizer asked for in `start`. The runtime reads it."""
+
+    weights: dict[str, Parameter] = dataclasses.field(default_factory=dict)
+    layers: dict[str, Module] = dataclasses.field(default_factory=dict)
+    watchers: list[tuple[Module, Watcher, Watcher]] = dataclasses.field(default_factory=list)
+    on: Selector = None
+    stepped: bool = False
+
+    @property
+    def members(self) -> dict[str, Any]:
+        return self.weights | self.layers
+
+
 class Site:
-    """A regularizer's selection, strengths, random stream and state.
+    """One regularizer's selection, strengths, random stream and state in one run.
 
     levels: each strength's present value by name, as `.tensor`. It follows schedules in replays.
     state: what a checkpoint must keep. Edit its arrays and tensors in place.
+    derived: whatever `start` works out from the model. It is not saved.
     notes: tensors for a later stage of the same pass. They are dropped after `penalty`.
+    generator: the regularizer's own random stream, which is the default one within its stages.
     """
 
-    def __init__(
-        self, regularizer: Regularizer, attachment: Attachment, generator: streams.Generator
-    ) -> None:
-        self.regularizer, self.attachment, self.generator = regularizer, attachment, generator
-        self.model, self.optimizer = attachment.model, attachment.optimizer
-        self.weights: dict[str, Parameter] = {}
-        self.layers: dict[str, Module] = {}
-        self.state: dict[str, Any] = {}
-        self.notes: list[Tensor] = []
-        self.derived: Any = None  # what `start` works out from the model, and nothing saves
-        self.watchers: list[tuple[Module, Watcher, Watcher]] = []
-        self._on: Selector = None
-        self.stepped = False
+    origins: Origins  # once `watch_input` has been called
+
+    def __init__(self, regularizer: Regularizer, runner: Runner, generator: Generator) -> None:
+        self.regularizer, self._runner, self.selection = regularizer, runner, Selection()
+        self.model, self.generator = runner.model, generator
         self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
-        self.set_epoch(0)
+        self.state: dict[str, Any] = {}
+        self.derived: Any = None
+        self.notes: list[Tensor] = []
 
-    @property
-    def epoch(self) -> int:
-        """The number of finished epochs."""
-        return self.attachment.epoch
-
-    @property
-    def symbols(self) -> Symbols:
-        """`site.symbols(input)` is true at a batch's codes and marks, or None if it has none."""
-        return self.attachment.passes.symbols
-
-    @property
-    def ending(self) -> bool:
-        """For `verify`: whether the block is ending, so that no more steps will come."""
-        return self.attachment.ending
-
-    def set_epoch(self, epoch: int) -> None:
-        for name, level in self.levels.items():
-            level.set(self.regularizer.strength_at(name, epoch))
-
-    def run(self, stage: Callable[..., Any], *args: Any) -> Any:
-        """Call one of the regularizer's stages, with its draws coming from this site's stream."""
-        current = streams.current
-        previous = current.generator
-        try:
-            current.generator = self.generator
-            return stage(self, *args)
-        finally:
-            current.generator = previous
-
-    def warn(self, problem: str) -> None:
-        """Point out something surprising. If the result would be wrong, raise instead."""
-        warnings.warn(f"{self.regularizer} {problem}", stacklevel=2)
+    # Choosing what to act on, in `start`
 
     def select_weights(self, on: Selector, *, stepped: bool = False) -> None:
         """Fill `weights`, or raise if the optimizer trains none of those that `on` picks.
 
-        `stepped` says that the regularizer acts on each weight in the step that updates it,
-        whichever optimizer takes that.
+        `stepped` says that the regularizer acts on `stepped_weights()` alone. It then joins the
+        steps of every optimizer that holds some of them, as a proximal step always does.
         """
         picked = selectors.select_weights(self.model, on, self.regularizer)
         if held_by(self.optimizer).isdisjoint(picked.values()):
@@ -107,93 +88,114 @@ class Site:
                 f"{self.regularizer} selects {list(picked)}, but the optimizer holds none of them: "
                 "make it from this model's parameters"
             )
-        self.weights, self._on, self.stepped = picked, on, stepped
+        self.selection.weights, self.selection.on = picked, on
+        self.selection.stepped = stepped or self.regularizer.acts_at("proximal_step")
 
-    def admit(self, thawed: set[Parameter]) -> None:
-        """Add those that `on` would have picked if they had been trainable at the start."""
-        if self.weights:
-            picked = selectors.select_weights(self.model, self._on, None, required=False)
-            self.weights |= {name: weight for name, weight in picked.items() if weight in thawed}
-
-    def restart(self, added: set[Any]) -> None:
-        """Select anew, as the model has lost layers and parameters, or gained those in `added`."""
-        trial = copy.copy(self)  # the site must stay as it is if `start` fails
-        trial.state, trial.watchers = {}, []
-        try:
-            trial.run(self.regularizer.start)
-        except ValueError as error:
-            present = {*self.model.modules(), *self.model.parameters()}
-            if present.issuperset((self.weights | self.layers).values()):
-                return self.warn(f"keeps its earlier selection, as in the changed model {error}")
-            raise InactiveError(f"the model has changed, and now {error}") from error
-        new = [name for name, member in (trial.weights | trial.layers).items() if member in added]
-        if self.state and not new:
-            return
-        state = _renamed(self.state, self.weights, trial.weights)
-        self.state, self.watchers = {}, []
-        self.run(self.regularizer.start)
-        if state:
-            self.run(self.regularizer.carry_over, state, new)
-
-    def select_parameters(self, on: Selector) -> None:
-        """Like `select_weights`, but by default biases and normalization too."""
-        self.select_weights((lambda name, parameter: True) if on is None else on)
-
-    def select_layers(self, on: Selector, usual: type | tuple[type, ...]) -> None:
-        """Fill `layers`, by default with those of the `usual` types."""
-        self.layers = selectors.select_layers(self.model, on, usual, self.regularizer)
-
-    def select_blocks(self, on: Selector) -> None:
-        """Fill `layers` with the outermost modules that `on` picks."""
-        self.layers = selectors.select_blocks(self.model, on, self.regularizer)
+    def select_layers(self, on: Selector, usual: type | tuple[type, ...] | None = None) -> None:
+        """Fill `layers` with those of the `usual` types in `on`, or else its outermost modules."""
+        if usual is None:
+            self.selection.layers = selectors.select_blocks(self.model, on, self.regularizer)
+        else:
+            self.selection.layers = selectors.select_layers(self.model, on, usual, self.regularizer)
 
     def watch(self, module: Module, before: Watcher = None, after: Watcher = None) -> None:
         """While attached, call `before(module, args, kwargs)` and `after(..., output)` as hooks."""
-        self.watchers.append((module, before, after))
+        self.selection.watchers.append((module, before, after))
 
-    def stepped_weights(self) -> Iterator[tuple[Parameter, np.ndarray]]:
-        """The selected weights that this step updates, each with its learning rate in an array."""
+    def watch_input(self) -> None:
+        """Set up `origins`, which tells the model's own input from hidden activations."""
+        self.origins = Origins(self.model, self.watch)
+
+    @property
+    def weights(self) -> dict[str, Parameter]:
+        """The selected parameters by name."""
+        if not (weights := self.selection.weights):
+            raise nothing_selected(self.regularizer, "weights")
+        return weights
+
+    @property
+    def layers(self) -> dict[str, Module]:
+        """The selected modules by name."""
+        if not (layers := self.selection.layers):
+            raise nothing_selected(self.regularizer, "layers")
+        return layers
+
+    # During a pass
+
+    @property
+    def symbols(self) -> Symbols:
+        """`site.symbols(input)` is true at a batch's codes and marks, or None if it has none."""
+        return self._runner.symbols
+
+    @property
+    def clean_input(self) -> Any:
+        """The input before any regularizer changed it. None if the user calls the model."""
+        return self._runner.clean_input
+
+    @property
+    def repeating(self) -> bool:
+        """Whether a call of the model is an extra one, made by `objective` or `penalty`."""
+        return self._runner.repeating
+
+    def substituting(
+        self, pairs: Iterable[tuple[Tensor, Tensor]]
+    ) -> contextlib.AbstractContextManager[None]:
+        """For a `with` block, let the second tensor of each pair stand in for the first."""
+        return self._runner.stand_ins.using(pairs)
+
+    # Around an update
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The one that is taking a step, and otherwise the one that was attached."""
+        return self._runner.optimizer
+
+    def stepped_weights(self) -> Iterator[tuple[Parameter, Tensor]]:
+        """The selected weights that this step updates, each with its learning rate."""
         selected = set(self.weights.values())
-        for group, rate in zip(self.optimizer.param_groups, self.attachment.updates.rates):  # noqa: B905
+        for group, rate in zip(self.optimizer.param_groups, self._runner.rates):  # noqa: B905
             for weight in group["params"]:
                 if weight._grad is not None and weight in selected:
                     yield weight, rate
 
-    def state_dict(self) -> dict[str, Any]:
-        kind, state = type(self.regularizer).__name__, copy.deepcopy(self.state)
-        return {"kind": kind, "stream": self.generator.get_state(), "state": state}
+    def sparse_weights(self) -> set[Parameter]:
+        """The weights whose zeros are deliberate: those of regularizers with `makes_zeros`."""
+        sparse = (site for site in self._runner.sites if site.regularizer.makes_zeros)
+        return {weight for site in sparse for weight in site.selection.weights.values()}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.generator.set_state(state_dict["stream"])
-        snapshots.refilled(self.state, state_dict["state"])
+    # Between epochs
+
+    @property
+    def epoch(self) -> int:
+        """The number of finished epochs."""
+        return self._runner.epoch
+
+    @property
+    def ending(self) -> bool:
+        """Whether the block is ending without an error, so that no more steps will come."""
+        return self._runner.ending
+
+    def evaluating(self) -> contextlib.AbstractContextManager[None]:
+        """For a `with` block, the model as validation sees it: with averaged weights, if any."""
+        return self._runner.evaluating()
+
+    def rule_out_past(self) -> None:
+        """Declare that earlier weights will no longer do, so that early stopping starts afresh."""
+        self._runner.rule_out_past()
+
+    def warn(self, problem: str) -> None:
+        """Point out something surprising. If the result would be wrong, raise instead."""
+        warnings.warn(f"{self.regularizer} {problem}", stacklevel=2)
 
     def __repr__(self) -> str:
-        names = [name or "the model" for name in (*self.weights, *self.layers)]
+        names = [name or "the model" for name in self.selection.members]
         return f"{self.regularizer} on {', '.join(names)}" if names else repr(self.regularizer)
 
 
-def _renamed(
-    state: dict[str, Any], old: dict[str, Parameter], new: dict[str, Parameter]
-) -> dict[str, Any]:
-    """`state`, with each entry for a weight under its new name, or left out if it is gone."""
-    names = {weight: name for name, weight in new.items()}
-    return {
-        names[old[key]] if key in old else key: (
-            _renamed(value, old, new) if type(value) is dict else value
-        )
-        for key, value in state.items()
-        if key not in old or old[key] in names
-    }
-
-
-def make_sites(recipe: Iterable[Regularizer], attachment: Attachment, seed: int) -> list[Site]:
-    """A stream follows from the seed, the class and its occurrence, not the place in the recipe."""
-    sites, seen = [], Counter[str]()
-    for regularizer in recipe:
-        kind = type(regularizer).__qualname__
-        sites.append(Site(regularizer, attachment, streams.stream(seed, kind, seen[kind])))
-        seen[kind] += 1
-    return sites
+def nothing_selected(regularizer: Regularizer, kind: str) -> InactiveError:
+    return InactiveError(
+        f"{regularizer} has no {kind} to act on: call site.select_{kind}() in start()"
+    )
 
 
 def held_by(optimizer: Optimizer) -> set[Tensor]:

@@ -31,12 +31,13 @@ def restore(model: Module, arrays: dict[str, np.ndarray]) -> None:
 @contextlib.contextmanager
 def preserved(model: Module) -> Iterator[None]:
     """Put the values of the parameters and buffers back afterwards, as if never edited."""
-    copies = [(tensor._array, tensor._array.copy()) for tensor in tensors_of(model).values()]
+    tensors = tensors_of(model).values()
+    copies = [(t._array, t._array.copy(), t._version, t._version[0]) for t in tensors]
     try:
         yield
     finally:
-        for array, values in copies:
-            array[...] = values
+        for array, values, version, edited in copies:
+            array[...], version[0] = values, edited
 
 
 def refilled(live: Any, saved: Any) -> Any:

@@ -94,7 +94,7 @@ def fit(
         parts["loss"] = loss if isinstance(loss, Module) else None
         settings = {
             "loss": loss,
-            "regularizers": [site.regularizer for site in active.sites],
+            "regularizers": active.recipe,
             "metrics": metrics or {},
             "batch_size": size,
             "shuffle": shuffle,

@@ -40,13 +40,13 @@ class Run:
         self.active, self.batches, self.history = active, batches, History()
         self.checkpoint: Checkpoint | None = None
         self.stopped = False
-        model, recipe = active.model, [site.regularizer for site in active.sites]
+        model, recipe = active.model, active.recipe
         for regularizer in recipe:
             if regularizer.needs_validation and "validation" not in scored:
                 raise ValueError(f"{regularizer} needs validation data: pass validation=(x, y)")
         sets = {"training": batches} | scored
         self.scorer = Scorer(loss, sets)
-        active.line_up = self.scorer.line_up
+        active.runner.line_up = self.scorer.line_up
         self.runner = StepRunner(capture, [model, loss, active.optimizer, *recipe])
         self.runner.refresh = functools.partial(self._refresh, True)
         self.evaluations = {
@@ -102,8 +102,7 @@ class Run:
             if losses and not any(map(math.isfinite, losses)):
                 raise DivergenceError(NEVER_FINITE)
         finally:
-            for site in active.sites:
-                history.kept_epoch = site.state.get("best_epoch", history.kept_epoch)
+            history.kept_epoch = active.best_epoch
             history.captured = bool(self.runner.tapes)
             if not history.captured:
                 history.capture_obstacle = self.runner.obstacle or "the run was too short"

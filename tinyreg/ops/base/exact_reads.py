@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg.autograd.views import node_of
+
 # Takes NumPy's `equal`, `less` or `less_equal` and two operands, or `trunc`, one operand and None.
 Listener = Callable[[np.ufunc, Any, Any], None]
 
@@ -32,3 +34,11 @@ def report(test: np.ufunc, first: Any, second: Any = None) -> None:
     if listener := listeners.get(get_ident()):
         with listening(None):  # it may use such ops itself
             listener(test, first, second)
+
+
+def constant_of(value: Any) -> float | None:
+    """The number that an operand is or holds throughout, unless it has a gradient."""
+    if hasattr(value, "_array") and node_of(value) is not None:
+        return None
+    values = np.unique(getattr(value, "_array", value))
+    return float(values[0]) if len(values) == 1 else None

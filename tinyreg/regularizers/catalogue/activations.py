@@ -11,16 +11,9 @@ from tinyreg.regularizers.catalogue.dropout import WEIGHTED
 from tinyreg.regularizers.catalogue.penalties import checked_value
 from tinyreg.regularizers.catalogue.sums import power_sum, total
 from tinyreg.regularizers.protocol import InactiveError, Pass, Regularizer, leading
-from tinyreg.regularizers.runtime.origins import Origins
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
-
-
-class _Record(Origins):
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
-        self.gradients: set[bool] = set()  # for the terms so far, whether they had one
 
 
 class ActivationPenalty(Regularizer):
@@ -37,7 +30,10 @@ class ActivationPenalty(Regularizer):
     order: ClassVar = -1  # it sees them before dropout and noise
 
     def value(self, activations: Tensor) -> Tensor:
-        """The penalty on a batch of one layer's activations, summed to a scalar."""
+        """The penalty on a batch of one layer's activations, summed to a scalar.
+
+        It is divided by the batch size afterwards, so take no mean over the examples here.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method value(self, activations)")
 
     def acts_at(self, stage: str) -> bool:
@@ -45,14 +41,15 @@ class ActivationPenalty(Regularizer):
         return super().acts_at(stage) and stage != unused
 
     def start(self, site: Site) -> None:
-        site.derived = _Record(site)
+        site.watch_input()
+        site.derived = set()  # for the terms so far, whether they had a gradient
         if self.on is None:
             site.select_layers(None, WEIGHTED)
         else:
-            site.select_blocks(self.on)
+            site.select_layers(self.on)
 
     def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
-        if site.derived.is_input(layer, input):
+        if site.origins.is_input(layer, input):
             return None
         self._note(site, input)
         return input
@@ -66,19 +63,19 @@ class ActivationPenalty(Regularizer):
             return None
         term = total(site.notes)
         if mode.enabled:
-            site.derived.gradients.add(term._node is not None)
+            site.derived.add(term._node is not None)
         return term * site.levels["strength"].tensor
 
     def verify(self, site: Site) -> None:
-        if site.derived.gradients == {False}:
+        if site.derived == {False}:
             problem = "has no effect while the layers that make its activations are frozen"
             if site.ending:
                 raise InactiveError(f"{self} {problem}: unfreeze them, or change on=")
             site.warn(problem)  # they may yet be unfrozen
 
     def _note(self, site: Site, activations: Tensor) -> None:
-        if mode.enabled and not site.attachment.passes.repeating:
-            rows = site.derived.rows or len(activations)  # a layer may get time steps first
+        if mode.enabled and not site.repeating:
+            rows = site.origins.rows or len(activations)  # a layer may get time steps first
             site.notes.append(checked_value(self, activations) / max(1, rows))
 
 

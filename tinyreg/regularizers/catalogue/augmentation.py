@@ -95,7 +95,7 @@ class Augment(Regularizer):
         return batch._replace(input=changed.reshape(batch.input.shape) if self.shape else changed)
 
     def _transformed(self, site: Site, examples: Tensor, input: Tensor) -> Tensor:
-        if not (site.symbols.layouts and type(self.transform) is Compose):
+        if not (site.symbols.possible and type(self.transform) is Compose):
             return on_batch(self.transform, examples)
         # Part by part, since a mark that was moved and then blurred could not be found again.
         for part in self.transform.transforms:

@@ -14,9 +14,8 @@ from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.parameter import aligned_copy
-from tinyreg.regularizers.protocol import InactiveError, Regularizer
-from tinyreg.regularizers.runtime.updates import NO_EPOCHS
-from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.protocol import NO_EPOCHS, InactiveError, Regularizer
+from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, require_count
 from tinyreg.regularizers.site import Site, held_by
 
@@ -34,7 +33,7 @@ class _Average(Regularizer):
         raise NotImplementedError
 
     def start(self, site: Site) -> None:
-        site.select_parameters(self.on)
+        site.select_weights(or_all_parameters(self.on))
         site.state.update(mass=np.zeros(1), means={})
         site.derived = _Statistics(site)
 
@@ -61,12 +60,7 @@ class _Average(Regularizer):
     def present(self, site: Site) -> None:
         if site.state["mass"][0] <= 1:  # the average is the weights themselves
             return
-        sparse = {
-            weight
-            for peer in site.attachment.sites
-            if peer.regularizer.makes_zeros
-            for weight in peer.weights.values()
-        }
+        sparse = site.sparse_weights()
         for name, tensor in (site.weights | site.derived.buffers()).items():
             array = tensor._array
             mean = site.state["means"].get(name, array)  # none if it was only just unfrozen
@@ -154,7 +148,7 @@ class _Statistics:
 
     def note_tracking(self) -> None:
         if self.layers:
-            self.site.state["tracking"] = [
+            self.site.state["tracking"][:] = [
                 name
                 for name, layer in self.layers.items()
                 if layer.training and layer.momentum != 0 and layer.track_running_stats
@@ -182,13 +176,13 @@ class _Statistics:
                 layer.momentum, layer.num_batches_tracked._array[...] = momentum, count
 
     def _store(self, model: Module, args: Any, kwargs: Any) -> None:
-        state, passes = self.site.state, self.site.attachment.passes
-        if not (model.training and mode.enabled) or passes.repeating:
+        state = self.site.state
+        if not (model.training and mode.enabled) or self.site.repeating:
             return
         state["regular"] &= len(args) == 1 and not kwargs and isinstance(args[0], Tensor)
         if not state["regular"] or not (batch := args[0]._array).size:
             return
-        clean = getattr(passes.clean, "_array", batch)
+        clean = getattr(self.site.clean_input, "_array", batch)
         if (clean.shape[1:], clean.dtype) == (batch.shape[1:], batch.dtype):
             batch = clean  # otherwise the model may take only what a transform makes of it
         if state["inputs"] is None:

@@ -116,7 +116,7 @@ class MagnitudePruning(Regularizer):
                 ties = np.flatnonzero(sizes == largest)
                 kept.flat[ties[: count - np.count_nonzero(smaller)]] = False
                 tape.run(shrinkage.keep_masked, kept, array)
-                site.attachment.disregard_past()
+                site.rule_out_past()
 
     def after_step(self, site: Site) -> None:
         if len(site.state) < len(site.weights):  # lazy layers have just taken shape

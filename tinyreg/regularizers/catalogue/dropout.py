@@ -12,7 +12,6 @@ from tinyreg.nn import Linear, Module
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.ops.layers.dropout import _dropout
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
-from tinyreg.regularizers.runtime.origins import Origins
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
@@ -42,11 +41,11 @@ class Dropout(Regularizer):
     usual_layers: ClassVar[tuple[type, ...]] = WEIGHTED
 
     def start(self, site: Site) -> None:
-        site.derived = Origins(site)
+        site.watch_input()
         site.select_layers(self.on, self.usual_layers)
 
     def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
-        name = "inputs" if site.derived.is_input(layer, input) else "p"
+        name = "inputs" if site.origins.is_input(layer, input) else "p"
         if getattr(self, name) == 0:
             return None
         dropped = self._dropped(site, layer, input, site.levels[name].array)
@@ -55,9 +54,9 @@ class Dropout(Regularizer):
         return dropped
 
     def verify(self, site: Site) -> None:
-        origins = site.derived
-        all_ran = site.ending or len(origins.asked) == len(site.layers)  # a branch may run later
-        if self.inputs != 0 and origins.asked and all_ran and not origins.saw_input:
+        seen = site.origins.seen
+        all_ran = site.ending or len(seen) == len(site.layers)  # a branch may run later
+        if self.inputs != 0 and seen and all_ran and not any(seen.values()):
             raise InactiveError(
                 f"{self} dropped no inputs, as none of {list(site.layers)} took the model's own: "
                 "add the first layer to on=, or set inputs=0"
@@ -100,6 +99,9 @@ class StochasticDepth(Regularizer):
     A residual block x + f(x) becomes x + f(x)·m/(1 − p), where m is 0 or 1. If the modules are the
     branches f and the sum is taken outside them, pass `branches=True`. With `ramp`, the rate of
     block l of L is p·l/L.
+
+    For a block with a ReLU after the sum, relu(x + f(x)), select f and pass `branches=True`.
+    Selecting the whole block would rescale after the ReLU, and could give negative outputs.
     """
 
     p: Strength
@@ -110,7 +112,7 @@ class StochasticDepth(Regularizer):
     strengths: ClassVar = {"p": 1}
 
     def start(self, site: Site) -> None:
-        site.select_blocks(self.on)
+        site.select_layers(self.on)
         blocks = enumerate(site.layers.values(), 1)
         site.derived = {block: i / len(site.layers) if self.ramp else 1.0 for i, block in blocks}
 

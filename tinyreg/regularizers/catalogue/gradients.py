@@ -14,7 +14,7 @@ from tinyreg.nn.tasks import option_of
 from tinyreg.regularizers.catalogue.batches import blend, require_floats
 from tinyreg.regularizers.catalogue.sums import power_sum
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
-from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 
@@ -90,7 +90,7 @@ class SAM(Regularizer):
     exact_gradient: ClassVar = False
 
     def start(self, site: Site) -> None:
-        site.select_parameters(self.on)
+        site.select_weights(or_all_parameters(self.on))
 
     def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
         here = loss_at(input)
@@ -105,5 +105,5 @@ class SAM(Regularizer):
                 (weight, wrap((weight + slope * scale)._array, weight._node))
                 for weight, slope in zip(weights, slopes, strict=True)
             ]
-        with site.attachment.passes.substituting(moved):
+        with site.substituting(moved):
             return _valued(loss_at(input), here.detach())

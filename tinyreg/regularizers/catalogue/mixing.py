@@ -45,7 +45,7 @@ class _Mixing(Regularizer):
         raise NotImplementedError
 
     def start(self, site: Site) -> None:
-        site.derived = Counter()  # the batches by size
+        site.derived = Counter()  # for each batch size, whether it came once or more often
 
     def verify(self, site: Site) -> None:
         if site.derived[1] == site.derived.total() > 1:
@@ -63,7 +63,7 @@ class _Mixing(Regularizer):
                 f"have shape {tuple(input.shape)} and the targets {tuple(target.shape)}"
             )
         alpha, count = site.levels["alpha"], len(input)
-        site.derived[count] += 1
+        site.derived[count] = min(2, site.derived[count] + 1)
         share, order = tape.empty((1,), alpha.tensor._array.dtype), tape.empty((count,), np.int64)
         tape.run(noise.mixing_share, site.generator.state, alpha.array, share)
         tape.run(permutation, site.generator.state, order)

@@ -14,7 +14,6 @@ from tinyreg.nn import Module
 from tinyreg.regularizers.catalogue.batches import require_floats
 from tinyreg.regularizers.catalogue.dropout import WEIGHTED
 from tinyreg.regularizers.protocol import Batch, Regularizer
-from tinyreg.regularizers.runtime.origins import Origins
 from tinyreg.regularizers.selectors import Selector
 from tinyreg.regularizers.settings import Strength, require_choice
 from tinyreg.regularizers.site import Site
@@ -57,7 +56,7 @@ class GaussianNoise(Regularizer):
         if self.where == "weights":
             site.select_weights(self.on)
         elif self.where == "activations":
-            site.derived = Origins(site)
+            site.watch_input()
             site.select_layers(self.on, WEIGHTED)
 
     def batch(self, site: Site, batch: Batch) -> Batch:
@@ -68,7 +67,7 @@ class GaussianNoise(Regularizer):
         return self._added(site, weight)
 
     def layer_input(self, site: Site, layer: Module, input: Tensor) -> Tensor | None:
-        return None if site.derived.is_input(layer, input) else self._added(site, input)
+        return None if site.origins.is_input(layer, input) else self._added(site, input)
 
     def _added(self, site: Site, tensor: Tensor) -> Tensor:
         return _noisy(tensor, site.generator.state, site.levels["std"].array)

@@ -4,15 +4,23 @@ import math
 import numbers
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import mark_edited
+from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.kernels.training import shrinkage, weight_groups
 from tinyreg.optim.optimizer import StepSize
 from tinyreg.regularizers.catalogue.groups import edit_as, grouped_shape, owners
 from tinyreg.regularizers.catalogue.penalties import OnWeights
 from tinyreg.regularizers.settings import require_choice
 from tinyreg.regularizers.site import Site
+
+
+def _flat(step: StepSize) -> tuple[np.ndarray, np.ndarray | None]:
+    """A step size as the kernels take it."""
+    size, reach = step
+    return size._array.reshape(-1), None if reach is None else reach._array.reshape(-1)
 
 
 class WeightDecay(OnWeights):
@@ -29,7 +37,7 @@ class WeightDecay(OnWeights):
 
     def before_step(self, site: Site) -> None:
         for weight, rate in site.stepped_weights():
-            tape.run(shrinkage.decay, rate, site.levels["strength"].array, weight._array)
+            tape.run(shrinkage.decay, rate._array, site.levels["strength"].array, weight._array)
             mark_edited(weight)
 
 
@@ -42,10 +50,9 @@ class ProximalL1(OnWeights):
 
     makes_zeros: ClassVar = True
 
-    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
+    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> None:
         strength = site.levels["strength"].array
-        tape.run(shrinkage.elastic_step, *step, strength, 1.0, weight._array, None)
-        return step
+        tape.run(shrinkage.elastic_step, *_flat(step), strength, 1.0, weight._array, None)
 
 
 class ElasticNet(OnWeights):
@@ -66,8 +73,9 @@ class ElasticNet(OnWeights):
     def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
         array, strength = weight._array, site.levels["strength"].array
         left = tape.empty((array.size,), array.dtype)
-        tape.run(shrinkage.elastic_step, *step, strength, float(self.l1_ratio), array, left)
-        return step._replace(size=left[: step.size.size])
+        tape.run(shrinkage.elastic_step, *_flat(step), strength, float(self.l1_ratio), array, left)
+        size = step.size._array
+        return StepSize(wrap(left[: size.size].reshape(size.shape)), step.reach)
 
 
 class GroupLasso(OnWeights):
@@ -90,8 +98,14 @@ class GroupLasso(OnWeights):
         super().start(site)
         site.derived = owners(site.model)
 
-    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> StepSize:
+    def proximal_step(self, site: Site, weight: Tensor, step: StepSize) -> None:
         shape = grouped_shape(weight, site.derived[weight], self.by)
         work = tape.empty((4, shape[2]), weight._array.dtype)
-        edit_as(weight, shape, weight_groups.group_step, *step, site.levels["strength"].array, work)
-        return step
+        edit_as(
+            weight,
+            shape,
+            weight_groups.group_step,
+            *_flat(step),
+            site.levels["strength"].array,
+            work,
+        )

@@ -31,9 +31,7 @@ class EarlyStopping(Regularizer):
         require_count(self, "patience", 1)
 
     def start(self, site: Site) -> None:
-        self.disregard_past(site)
-
-    def disregard_past(self, site: Site) -> None:
+        site.derived = dict(site.model.named_parameters())  # those that `best` was copied from
         site.state.update(best_loss=math.inf, best_epoch=None, waited=0, best={})
 
     def end_epoch(self, site: Site, validation_loss: float | None) -> bool:
@@ -41,8 +39,9 @@ class EarlyStopping(Regularizer):
         if validation_loss is None:
             raise InactiveError(f"{self} needs a validation loss: pass one to end_epoch()")
         if validation_loss < state["best_loss"]:  # never so for NaN
-            with site.attachment.evaluating():
+            with site.evaluating():
                 best = snapshots.snapshot(site.model)
+            site.derived = dict(site.model.named_parameters())
             state.update(best_loss=validation_loss, best_epoch=site.epoch, waited=0, best=best)
         else:
             state["waited"] += 1
@@ -65,7 +64,7 @@ class EarlyStopping(Regularizer):
 def _changed_since_best(site: Site) -> list[str]:
     """The names whose best values no longer belong in the model."""
     tensors, held = snapshots.tensors_of(site.model), held_by(site.optimizer)
-    trained = {name: p for name, p in site.attachment.hooks.outline.parameters.items() if p in held}
+    trained = {name: p for name, p in site.derived.items() if p in held}
     return [
         name
         for name, array in site.state["best"].items()

@@ -19,14 +19,16 @@ from tinyreg.ops.elementwise.choices import where
 from tinyreg.regularizers.catalogue.batches import blend
 from tinyreg.regularizers.catalogue.sums import total
 from tinyreg.regularizers.protocol import Criterion, InactiveError, Pass, Regularizer, leading
-from tinyreg.regularizers.runtime.symbol_search import constant_of
-from tinyreg.regularizers.runtime.symbols import ExactRead
 from tinyreg.regularizers.settings import Strength, UpTo, require_count
 from tinyreg.regularizers.site import Site
 
 _CROSS_ENTROPY = (F.cross_entropy, CrossEntropyLoss.forward)
 _LOG_LOSSES = (*_CROSS_ENTROPY, F.nll_loss, NLLLoss)
 _OPTIONS = {"weight": None, "ignore_index": -100, "reduction": "mean"}
+
+
+class _NeedsHardLabels(BaseException):
+    """Breaks off a call of the loss. A user's `except Exception` lets it through."""
 
 
 def _code_of(criterion: Any) -> Any:
@@ -53,15 +55,15 @@ def _stop_misreading(smoothed: Tensor, were_indices: bool, test: np.ufunc, *oper
     if not any(reads):
         return
     if test is np.trunc:
-        raise ExactRead
-    if (other := constant_of(operands[reads[0]])) is not None:
+        raise _NeedsHardLabels
+    if (other := exact_reads.constant_of(operands[reads[0]])) is not None:
         hard, soft = (
             test(labels, other) if reads[0] else test(other, labels)
             for labels in ([0, 1], [1e-6, 1 - 1e-6])
         )
         looks_for_marks = test is np.equal and not 0 <= other <= 1
         if looks_for_marks if were_indices else (hard != soft).any():
-            raise ExactRead
+            raise _NeedsHardLabels
 
 
 def _other_labels(target: Tensor, classes: int, indices: bool, criterion: Any) -> Iterator[Tensor]:
@@ -140,7 +142,7 @@ class LabelSmoothing(Regularizer):
                 with exact_reads.listening(listener):
                     site.derived = False
                     return criterion(output, smoothed)
-            except ExactRead:
+            except _NeedsHardLabels:
                 site.derived = True
         own = criterion(output, target)
         others = _other_labels(target, classes, axis is not None, criterion)

@@ -1,24 +1,36 @@
-"""`attach`: runs a recipe's stages around a model and its optimizer."""
+"""`attach`: connects a recipe to a training loop.
+
+Each event of the loop arrives here. The `Runner` computes it, and the `Observer` hears about it.
+"""
 
 import contextlib
+import copy
+import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, mark_edited
 from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
-from tinyreg.nn.modes import evaluation_mode
 from tinyreg.ops.random import streams
-from tinyreg.optim import Optimizer
+from tinyreg.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 from tinyreg.regularizers import snapshots
-from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Pass, flatten
-from tinyreg.regularizers.runtime.hooks import ModelHooks
-from tinyreg.regularizers.runtime.passes import Passes
-from tinyreg.regularizers.runtime.stages import Stages
-from tinyreg.regularizers.runtime.updates import Updates
-from tinyreg.regularizers.site import make_sites
+from tinyreg.regularizers.protocol import (
+    LAYER_STAGES,
+    LOSS_STAGES,
+    UPDATE_STAGES,
+    Criterion,
+    InactiveError,
+    flatten,
+)
+from tinyreg.regularizers.runtime import hooks, recipes
+from tinyreg.regularizers.runtime.changes import Outline, follow_changes
+from tinyreg.regularizers.runtime.observer import Observer
+from tinyreg.regularizers.runtime.other_optimizers import OtherOptimizers
+from tinyreg.regularizers.runtime.runner import Runner
+from tinyreg.regularizers.site import Watcher
 
 _attached: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 _reminders: weakref.WeakKeyDictionary[Optimizer, Hook] = weakref.WeakKeyDictionary()
@@ -32,22 +44,9 @@ def attach(
     Each regularizer draws from its own stream of `seed`; without one, `manual_seed` decides.
     """
     attachment = Attachment(model, optimizer, recipe, seed)
-    if attachment.sites and isinstance(optimizer, Optimizer) and optimizer not in _reminders:
+    if attachment.recipe and isinstance(optimizer, Optimizer) and optimizer not in _reminders:
         _reminders[optimizer] = optimizer.register_step_pre_hook(_remind_of_block)
     return attachment
-
-
-def _remind_of_block(optimizer: Optimizer, *call: Any) -> None:
-    _drop_reminder(optimizer)
-    raise InactiveError(
-        "this step is without the recipe that was attached for its optimizer, which acts only in "
-        "its block: train inside `with attach(...) as active:`"
-    )
-
-
-def _drop_reminder(optimizer: Optimizer) -> None:
-    if isinstance(optimizer, Optimizer) and (reminder := _reminders.pop(optimizer, None)):
-        reminder.remove()
 
 
 class Attachment:
@@ -67,16 +66,132 @@ class Attachment:
                 "attach takes a model, its optimizer and a recipe, "
                 f"not a {type(model).__name__} and a {type(optimizer).__name__}"
             )
-        self.model, self.optimizer, self.epoch = model, optimizer, 0
-        self.line_up: Callable[[Any, Any], Any] | None = None  # fits targets to an output
-        self.epoch_started = self.ending = self._presenting = False
-        self._handles: contextlib.ExitStack | None = None
         seed = streams.current.generator.draw_seed() if seed is None else seed
-        self.sites = make_sites(flatten(recipe), self, seed)
-        self.stages = Stages(self.sites)
-        self.passes, self.hooks = Passes(self), ModelHooks(self)
-        self.updates = Updates(self)
+        self.model, self.optimizer, self.recipe = model, optimizer, list(flatten(recipe))
+        recipes.check_recipe(self.recipe)
+        self.runner = runner = Runner(model, optimizer, self.recipe, seed)
+        self.sites = runner.sites
+        for site in self.sites:
+            recipes.check_started(site)
+        recipes.require_step_size(optimizer, self.sites)
+        self.observer = Observer(runner)
+        self._outline = Outline(model)
+        runner.has_buffers = self._outline.has_buffers
+        self._changes_input = bool(runner.sites_at("batch", "objective", "layer_input"))
+        self._handles: contextlib.ExitStack | None = None
+        self._layer_hooks: list[Hook] = []
         self.forget()
+
+    # One step
+
+    def loss(self, criterion: Criterion, input: Any, target: Any) -> Tensor:
+        """Augment a batch, run the model on it, and return the data loss plus the penalties."""
+        self._require_attached()
+        if mode.enabled:
+            self.start_epoch()
+        self.forget()
+        runner, symbols = self.runner, self.runner.symbols
+        if symbols.to_watch and self._changes_input and self.model.training:
+            run = functools.partial(runner.training_pass, criterion, target=target)
+            result = symbols.watching(run, input, runner.generators())
+        else:
+            result = runner.training_pass(criterion, input, target)
+        _, self.output, self.data_loss, self.last_penalty, _, _ = result
+        return self.observer.after_pass(result)
+
+    def _before_update(self) -> None:
+        self.observer.before_update()
+        if not self.observer.first_pass:  # otherwise `loss` has just looked at the model
+            self._follow_model()
+        self.runner.start_epoch()
+        self.runner.read_rates()
+        self.runner.before_update()
+
+    def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        self.observer.after_update()
+        self.runner.after_update()
+
+    def penalty(self) -> Tensor:
+        """The sum of the penalties, for a loop that runs its own forward pass."""
+        self._require_attached()
+        self.start_epoch()
+        total, every_penalty = self.runner.penalty(None)
+        self.runner.drop_notes()
+        return self.observer.after_penalty(total, every_penalty)
+
+    def forget(self) -> None:
+        """Let go of the last pass's tensors."""
+        self.output = self.data_loss = self.last_penalty = None
+        self.runner.drop_notes()
+
+    # Epochs
+
+    @property
+    def epoch(self) -> int:
+        """The number of finished epochs."""
+        return self.runner.epoch
+
+    @property
+    def best_epoch(self) -> int | None:
+        """The epoch whose weights early stopping keeps, if it has chosen one."""
+        states = (site.state for site in reversed(self.sites))
+        return next((state["best_epoch"] for state in states if "best_epoch" in state), None)
+
+    def start_epoch(self) -> None:
+        """Catch up with changes of the model, and begin an epoch if none is under way."""
+        self._follow_model()
+        self.runner.start_epoch()
+
+    def refresh(self) -> None:
+        """Bring strengths and learning rates up to date, in the memory that replays read."""
+        self.start_epoch()
+        self.runner.read_rates()
+
+    def evaluating(self) -> contextlib.AbstractContextManager[None]:
+        """Evaluation mode, without a graph, and with the averaged weights if there are any."""
+        self._require_attached()
+        return self._showing_average() if self.runner.at["present"] else self.runner.evaluating()
+
+    def end_epoch(self, validation_loss: Any = None) -> bool:
+        """Report a finished epoch, which advances schedules. True: stop training."""
+        self._require_attached()
+        if isinstance(validation_loss, Tensor):
+            validation_loss = validation_loss.item()
+        loss = None if validation_loss is None else float(validation_loss)
+        self.observer.end_epoch(validated=loss is not None)
+        return self.runner.end_epoch(loss)
+
+    @contextlib.contextmanager
+    def _showing_average(self) -> Iterator[None]:
+        with self.runner.evaluating():
+            self.observer.average_was_shown = True
+            yield
+
+    # Checkpoints
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the epoch, and of each regularizer's state and random stream."""
+        sites = [
+            {
+                "kind": type(site.regularizer).__name__,
+                "stream": site.generator.get_state(),
+                "state": copy.deepcopy(site.state),
+            }
+            for site in self.sites
+        ]
+        return {"epoch": self.epoch, "sites": sites}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Continue from a `state_dict()` of the same recipe."""
+        saved = [entry["kind"] for entry in state_dict["sites"]]
+        if saved != (own := [type(regularizer).__name__ for regularizer in self.recipe]):
+            raise ValueError(f"this state is that of the recipe {saved}, and not of {own}")
+        for site, entry in zip(self.sites, state_dict["sites"], strict=True):
+            site.generator.set_state(entry["stream"])
+            snapshots.refilled(site.state, entry["state"])
+        self.runner.epoch, self.runner.epoch_started = state_dict["epoch"], False
+
+    # The block and its hooks
 
     def __enter__(self) -> Self:
         if id(self.model) in _attached:
@@ -85,13 +200,17 @@ class Attachment:
                 "list, and call fit or monte_carlo with a recipe only after the `with` block"
             )
         _drop_reminder(self.optimizer)
-        self._grad_enabled, self.ending = mode.enabled, False
+        self._grad_enabled, self.runner.ending = mode.enabled, False
         with contextlib.ExitStack() as handles:
             _attached[id(self.model)] = self.model
             handles.callback(_attached.pop, id(self.model))
-            self.updates.register(handles)
-            handles.callback(self.hooks.remove)
-            self.hooks.register()
+            if self.runner.sites_at(*LOSS_STAGES, *LAYER_STAGES, *UPDATE_STAGES):
+                self._others = OtherOptimizers(self.runner, self.observer, handles)
+                handles.enter_context(self.optimizer.register_step_pre_hook(self._on_step))
+                handles.enter_context(self.optimizer.register_step_post_hook(self._after_update))
+                handles.enter_context(register_optimizer_step_pre_hook(self._on_any_step))
+            handles.callback(self._unhook_layers)
+            self._hook_layers()
             self._handles = handles.pop_all()
         return self
 
@@ -100,124 +219,22 @@ class Attachment:
         handles.close()
         if error:  # Ctrl-C may have cut short the exit of a `no_grad` block
             mode.enabled = self._grad_enabled
-        self.passes.unwind()
+        runner = self.runner
+        runner.stand_ins.undo()
         try:
-            self.stages.run("present")
+            runner.run("present")
             if error is None:
-                self.ending = True
-                self.updates.verify()
+                runner.ending = True
+                self.observer.end_block()
         finally:
-            self.stages.run("finish")
-            for site in self.stages.sites["present"]:
-                for weight in site.weights.values():
+            runner.run("finish")
+            for site in runner.at["present"]:
+                for weight in site.selection.weights.values():
                     mark_edited(weight)
-
-    def loss(self, criterion: Criterion, input: Any, target: Any) -> Tensor:
-        """Augment a batch, run the model on it, and return the data loss plus the penalties."""
-        self._require_attached()
-        if mode.enabled:
-            self.start_epoch()
-        self.forget()
-        input, target, total = self.passes.run(criterion, input, target)
-        if self.hooks.in_layers:
-            self.hooks.check_reach(self.output, self.data_loss)
-        complete = True
-        if self.stages["penalty"]:
-            forward = Pass(Batch(input, target, criterion), self.output, self.data_loss)
-            self.last_penalty, complete = self.passes.penalty(forward)
-            total = total + self.last_penalty
-        return self.updates.witnessed(total, passes=self.model.training, penalties=complete)
-
-    def penalty(self) -> Tensor:
-        """The sum of the penalties, for a loop that runs its own forward pass."""
-        self._require_attached()
-        self.start_epoch()
-        total, complete = self.passes.penalty(None)
-        return self.updates.witnessed(total, passes=False, penalties=complete)
-
-    def forward(self, input: Any) -> Any:
-        """`model(input)`, with whatever stands in for its weights in training."""
-        return self.passes.forward(input)
-
-    def evaluating(self) -> contextlib.AbstractContextManager[None]:
-        """Evaluation mode, without a graph, and with the averaged weights if there are any."""
-        self._require_attached()
-        if self.stages["present"] and not self._presenting:
-            return self._presented()
-        return evaluation_mode(self.model)
-
-    def end_epoch(self, validation_loss: Any = None) -> bool:
-        """Report a finished epoch, which advances schedules. True: stop training."""
-        self._require_attached()
-        if isinstance(validation_loss, Tensor):
-            validation_loss = validation_loss.item()
-        loss = None if validation_loss is None else float(validation_loss)
-        if loss is not None and self.stages["present"] and not self.updates.judged:
-            raise InactiveError(
-                f"this validation loss is not that of {self.stages.regularizers('present')}: "
-                "compute it inside `with active.evaluating():`"
-            )
-        self.updates.verify()
-        stop = any(self.stages.run("end_epoch", loss))
-        self.epoch += 1
-        self.epoch_started = False
-        return stop
-
-    def start_epoch(self, follow: bool = True) -> None:
-        """Runs by itself when an epoch's work begins, so no schedule is asked about one more.
-
-        With `follow`, it first catches up with any change of the model's layers.
-        """
-        if follow and self.sites:
-            self.hooks.follow_model()
-        if not self.epoch_started:
-            for site in self.stages.scheduled:
-                site.set_epoch(self.epoch)
-            self.epoch_started = True
-            self.stages.run("start_epoch")
-
-    def refresh(self) -> None:
-        """Bring strengths and learning rates up to date, in the memory that tapes read."""
-        self.start_epoch()
-        self.updates.read_rates()
-
-    def forget(self) -> None:
-        """Let go of the last pass's tensors."""
-        self.output = self.data_loss = self.last_penalty = None
-        for site in self.sites:
-            site.notes.clear()
-
-    def disregard_past(self) -> None:
-        """Declare that the weights of earlier epochs will no longer do as the result."""
-        self.stages.run("disregard_past")
-
-    def state_dict(self) -> dict[str, Any]:
-        """A copy of the epoch, and of each regularizer's state and random stream."""
-        return {"epoch": self.epoch, "sites": [site.state_dict() for site in self.sites]}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Continue from a `state_dict()` of the same recipe."""
-        saved = [entry["kind"] for entry in state_dict["sites"]]
-        if saved != (own := [type(site.regularizer).__name__ for site in self.sites]):
-            raise ValueError(f"this state is that of the recipe {saved}, and not of {own}")
-        for site, entry in zip(self.sites, state_dict["sites"], strict=True):
-            site.load_state_dict(entry)
-        self.epoch, self.epoch_started = state_dict["epoch"], False
 
     def __repr__(self) -> str:
         _drop_reminder(self.optimizer)  # it was made to be looked at
         return "\n".join(map(repr, self.sites)) or "no regularizers"
-
-    @contextlib.contextmanager
-    def _presented(self) -> Iterator[None]:
-        with snapshots.preserved(self.model):
-            try:
-                self._presenting = self.updates.judged = True
-                self.stages.run("present")
-                with evaluation_mode(self.model):
-                    yield
-            finally:
-                self._presenting = False
 
     def _require_attached(self) -> contextlib.ExitStack:
         if self._handles is None:
@@ -225,3 +242,65 @@ class Attachment:
                 "the recipe is off outside its block: use `with attach(...) as active:`"
             )
         return self._handles
+
+    def _on_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
+        if args or kwargs:  # there may be a closure
+            return hooks.ahead_of_update(self._before_update, args, kwargs)
+        return self._before_update()
+
+    def _on_any_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
+        return None if optimizer is self.optimizer else self._others.join(optimizer, args, kwargs)
+
+    def _hook_layers(self) -> None:
+        runner = self.runner
+        watchers = [watcher for site in self.sites for watcher in site.selection.watchers]
+        for site in (in_layers := runner.sites_at(*LAYER_STAGES)):
+            before: Watcher = functools.partial(runner.before_layer, site)
+            after: Watcher = functools.partial(runner.after_layer, site)
+            before = before if site in runner.at["layer_input"] else None
+            after = after if site in runner.at["layer_output"] else None
+            watchers += [(layer, before, after) for layer in site.layers.values()]
+        if in_layers:
+            watchers.append((self.model, self._before_own_call, self._after_own_call))
+        self.observer.watch_layers()
+        hooks.register(watchers, self._layer_hooks)
+
+    def _unhook_layers(self) -> None:
+        while self._layer_hooks:
+            self._layer_hooks.pop().remove()
+
+    def _before_own_call(self, model: Module, args: Any, kwargs: Any) -> None:
+        """For a loop that calls the model itself."""
+        if model.training and not self.runner.in_pass:
+            # Other parameters alone do not count here: `functional_call` swaps them for a while.
+            if not self._outline.holds() and set(model.modules()) != self._outline.layers:
+                self._follow_model()
+            self.runner.start_epoch()
+
+    def _after_own_call(self, model: Module, args: Any, kwargs: Any, output: Any) -> None:
+        if not self.runner.in_pass:
+            self.observer.after_forward(output)
+
+    def _follow_model(self) -> None:
+        """Take in the layers and parameters that were added, replaced or unfrozen."""
+        if not self.sites or self._outline.holds():
+            return
+        old, new = self._outline, Outline(self.model)
+        follow_changes(self.runner, old, new)
+        if old.members != new.members and self._layer_hooks:
+            self._unhook_layers()
+            self._hook_layers()
+        self._outline, self.runner.has_buffers = new, new.has_buffers
+
+
+def _remind_of_block(optimizer: Optimizer, *call: Any) -> None:
+    _drop_reminder(optimizer)
+    raise InactiveError(
+        "this step is without the recipe that was attached for its optimizer, which acts only in "
+        "its block: train inside `with attach(...) as active:`"
+    )
+
+
+def _drop_reminder(optimizer: Optimizer) -> None:
+    if isinstance(optimizer, Optimizer) and (reminder := _reminders.pop(optimizer, None)):
+        reminder.remove()

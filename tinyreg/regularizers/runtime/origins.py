@@ -1,6 +1,6 @@
 """Tells the model's own input from hidden activations, by what happens in the forward pass."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tinyreg._tensor import Tensor
@@ -10,7 +10,6 @@ from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
 from tinyreg.nn.utils.rnn import PackedSequence
-from tinyreg.regularizers.site import Site
 
 _PRODUCTS = ("mm", "addmm", "bmm", "convolution")  # the names of their ops
 
@@ -41,20 +40,20 @@ class Origins:
     without a graph counts as input only if it shares memory with one that did.
     """
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, model: Module, watch: Callable[..., None]) -> None:
         self._weights: dict[Module, list[Tensor]] = {}
         self._first: Module | None = None  # marks a new pass if `forward` is called directly
         self._inside = self._ran_frozen = False
-        self.saw_input = False
-        self.asked: set[Module] = set()  # the layers that `is_input` has judged
+        self.seen: dict[Module, bool] = {}  # for each layer asked about: did it ever get the input?
         self.rows: int | None = None  # of the model's input, while its call lasts
-        self._start_pass()
-        site.watch(site.model, self._enter, self._leave)
-        for module in site.model.modules():
+        self._untraced: list[Module] = []  # the calls of this pass that leave no graph
+        self._verdicts: dict[int, tuple[Version, bool]] = {}  # views share their base's version
+        watch(model, self._enter, self._leave)
+        for module in model.modules():
             own: list[Tensor] = [p for p in module.parameters(recurse=False) if p.ndim >= 2]
             if own and not isinstance(module, Normalization):
                 self._weights[module] = own
-                site.watch(module, self._about_to_run)
+                watch(module, self._about_to_run)
         self._matrices = {weight for own in self._weights.values() for weight in own}
 
     def is_input(self, layer: Module, tensor: Tensor) -> bool:
@@ -67,8 +66,7 @@ class Origins:
         if verdict and (node := node_of(tensor)) is not None:
             verdict = self._matrices.isdisjoint(leaves_behind([node]))
         self._verdicts[id(version)] = version, verdict
-        self.saw_input |= verdict
-        self.asked.add(layer)
+        self.seen[layer] = verdict or self.seen.get(layer, False)
         return verdict
 
     def multiplies_input(self, weight: Tensor, results: list[Node | None]) -> bool:
@@ -88,8 +86,8 @@ class Origins:
         return True
 
     def _start_pass(self) -> None:
-        self._untraced: list[Module] = []  # the calls of this pass that leave no graph
-        self._verdicts: dict[int, tuple[Version, bool]] = {}  # a version stands for its memory
+        self._untraced.clear()
+        self._verdicts.clear()
 
     def _enter(self, model: Module, args: Any, kwargs: Any) -> None:
         self._start_pass()

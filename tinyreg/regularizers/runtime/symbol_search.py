@@ -33,14 +33,6 @@ def is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value._array.dtype.kind == "f"
 
 
-def constant_of(value: Any) -> float | None:
-    """The number that an operand is or holds throughout, unless it has a gradient."""
-    if isinstance(value, Tensor) and node_of(value) is not None:
-        return None
-    values = np.unique(getattr(value, "_array", value))
-    return float(values[0]) if len(values) == 1 else None
-
-
 def find_layout(model: Module, batch: np.ndarray) -> Layout:
     """Trace each comparison and conversion to integers back to the columns that it reads."""
     tracer = _Tracer(batch)
@@ -69,7 +61,7 @@ class _Tracer:
                 continue
             if other is value:  # `x != x` tests for NaN
                 self._note_marks(value, np.nan, np.equal)
-            elif other is not None and (constant := constant_of(other)) is not None:
+            elif other is not None and (constant := exact_reads.constant_of(other)) is not None:
                 self._note_marks(value, constant, test)
             elif test in (np.trunc, np.equal):
                 self._note_codes(value)

@@ -14,7 +14,7 @@ from tinyreg.ops.base import exact_reads
 from tinyreg.ops.elementwise.choices import where
 from tinyreg.ops.random.streams import Generator
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Regularizer
-from tinyreg.regularizers.runtime.symbol_search import Layout, constant_of, find_layout, is_float
+from tinyreg.regularizers.runtime.symbol_search import Layout, find_layout, is_float
 
 
 class ExactRead(BaseException):
@@ -29,21 +29,26 @@ class Symbols:
     """
 
     def __init__(self, model: Module) -> None:
-        self.model, self.listened = model, False
+        self.model = model
         self.layouts: dict[tuple[int, ...], Layout | None] = {}  # by the shape of an example
-        self._listening = False
+        self.possible = False  # whether the model has been seen to compare or truncate floats
+        self.to_watch = True  # whether a training pass must go through `watching`
+        self.listening = False  # whether the model must be called through `listen_to`
 
-    def first_pass(
+    def watching(
         self, run: Callable[[Any], Any], input: Any, generators: Iterable[Generator]
     ) -> Any:
-        """`run(input)`, which must call the model through `forward`."""
+        """Make the training pass `run(input)`, with the symbols in such an input known."""
+        if self.possible:
+            self.look_at(input)
+            return run(input)
         if not (is_float(input) and input._array.ndim and input._array.size):
             return run(input)
         positions = [(generator.state, generator.state.copy()) for generator in generators]
         arrays = [tensor._array for tensor in (input, *self.model.buffers())]
         saved = [*positions, *((array, array.copy()) for array in arrays)]
         try:
-            self._listening = self.listened = True
+            self.listening, self.to_watch = True, False
             return run(input)
         except ExactRead:
             tape.prevent_replay("looks for the symbols in its input")
@@ -51,13 +56,11 @@ class Symbols:
                 if array.flags.writeable:
                     array[...] = values
         finally:
-            self._listening = False
+            self.listening = False
         self._search(input._array)
         return run(input)
 
-    def forward(self, model: Callable[[Any], Any], input: Any) -> Any:
-        if not self._listening:
-            return model(input)
+    def listen_to(self, model: Callable[[Any], Any], input: Any) -> Any:
         with exact_reads.listening(_break_off):
             return model(input)
 
@@ -105,6 +108,7 @@ class Symbols:
     def _search(self, batch: np.ndarray) -> None:
         if batch.shape[1:] not in self.layouts:  # a replay calls this again
             layout = find_layout(self.model, batch)
+            self.possible = self.to_watch = True
             self.layouts[batch.shape[1:]] = layout if layout.codes.any() or layout.marks else None
 
 
@@ -114,7 +118,7 @@ def guarding_marks(owners: list[Regularizer], criterion: Criterion, clean: Any) 
     def compare(test: np.ufunc, target: Any, other: Any) -> None:
         if test is not np.equal or not is_float(target) or target._node is not None:
             return
-        mark = constant_of(other) if target._array.size == clean._array.size else None
+        mark = exact_reads.constant_of(other) if target._array.size == clean._array.size else None
         if mark is None or 0 <= mark <= 1:  # those are labels, or say nothing of the targets
             return
         if (target._array == mark).sum() < (clean._array == mark).sum():

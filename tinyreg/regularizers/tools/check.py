@@ -11,7 +11,7 @@ import numpy as np
 
 from tinyreg import nn, tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd import enable_grad, grad
+from tinyreg.autograd import enable_grad, grad, set_grad_enabled
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.ops.base.creation import as_tensor
@@ -43,6 +43,7 @@ def check(
     - It is inert in evaluation mode: no noise, and no change of outputs, data loss or buffers.
     - It leaves its inputs, its targets and its own settings as they were.
     - Its draws follow the seed, and with those fixed its gradients match finite differences.
+      A regularizer that stops a gradient on purpose skips that with `exact_gradient = False`.
     - A recorded step replays what eager steps do. `capture=False` skips this.
 
     A layer needs an example `input`. A regularizer runs by default on a small classifier of 16
@@ -109,14 +110,17 @@ class _Trial:
         self.loss = loss or (lambda output, target: ((leading(output) - target) ** 2).mean())
 
     def check_evaluation(self) -> None:
-        with evaluation_mode(plain := copy.deepcopy(self.model)):
-            expected = self.loss(plain(self.input.clone()), self.target)._array
-        with self._attached() as active, active.evaluating():
+        # A recipe gets a graph even here, since a penalty may call `autograd.grad`.
+        graph, input = bool(self.recipe), self.input.clone()
+        input.requires_grad_(graph and input.is_floating_point())
+        with evaluation_mode(plain := copy.deepcopy(self.model)), set_grad_enabled(graph):
+            expected = self.loss(plain(input.clone()), self.target)._array
+        with self._attached() as active, active.evaluating(), set_grad_enabled(graph):
             before = snapshots.snapshot(active.model)
             for _ in range(2):
-                active.loss(self.loss, self.input.clone(), self.target)
+                result = active.runner.training_pass(self.loss, input.clone(), self.target)
                 self._require(
-                    np.array_equal(active.data_loss._array, expected),
+                    np.array_equal(result.data_loss._array, expected),
                     "is not inert in evaluation mode: act only if `self.training`",
                 )
             self._compare(before, active.model, 0, "changes {} in evaluation mode")
@@ -146,6 +150,8 @@ class _Trial:
             }
             if not self.recipe and input.is_floating_point():
                 varied["the input"] = input.requires_grad_()
+            advice = ". If it stops a gradient on purpose, set exact_gradient = False in its class"
+            advice = advice if self.recipe else ""
             slopes = grad(value(), list(varied.values()), materialize_grads=True)
             for (name, tensor), slope in zip(varied.items(), slopes, strict=True):
                 direction = np.random.default_rng(0).normal(size=tensor.shape)
@@ -154,7 +160,7 @@ class _Trial:
                 self._require(
                     np.isclose(exact, estimate, rtol=1e-4, atol=1e-7),
                     f"has a wrong gradient for {name}: along a random direction backward gives "
-                    f"{exact:.6g}, and finite differences give {estimate:.6g}",
+                    f"{exact:.6g}, and finite differences give {estimate:.6g}" + advice,
                 )
             with active.evaluating():
                 active.end_epoch(0)

@@ -81,7 +81,7 @@ def monte_carlo(
         if noises:  # the graph is what tells the model's input from its activations
             unused = SGD(model.parameters(), lr=0)
             forward = enable_grad()(
-                stack.enter_context(attach(model, unused, noises, seed=seed)).forward
+                stack.enter_context(attach(model, unused, noises, seed=seed)).runner.forward
             )
         outputs = []
         for _ in range(samples):
