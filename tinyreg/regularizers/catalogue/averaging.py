@@ -148,7 +148,7 @@ class _Statistics:
 
     def note_tracking(self) -> None:
         if self.layers:
-            self.site.state["tracking"][:] = [
+            self.site.state.setdefault("tracking", [])[:] = [
                 name
                 for name, layer in self.layers.items()
                 if layer.training and layer.momentum != 0 and layer.track_running_stats

@@ -1,16 +1,15 @@
 """The sums that penalties are made of, each as one node of the graph."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from tinyreg import tape
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import Node, edited_error, freed_error, wrap
+from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
-from tinyreg.autograd.views import node_of
 from tinyreg.kernels.training import shrinkage
 from tinyreg.ops.matrix.products import _mm
 
@@ -25,11 +24,8 @@ def power_sum(terms: Iterable[Tensor], power: int, scale: Tensor | float = 1.0) 
     """scale · Σ|x|ᵖ / p over all the terms, for p of 1 or 2. The scale gets no gradient."""
     terms = list(terms)
     factor = scale._array if isinstance(scale, Tensor) else np.array(scale, terms[0]._array.dtype)
-    out = _summed([term._array for term in terms], power, factor)
-    edges = list(map(node_of, terms))
-    return wrap(
-        out, _PowerSum(out, edges, terms, power, factor) if mode.enabled and any(edges) else None
-    )
+    result: Tensor = _power_sum(terms, power, factor)
+    return result
 
 
 def _summed(arrays: list[np.ndarray], power: int, factor: np.ndarray) -> np.ndarray:
@@ -39,32 +35,15 @@ def _summed(arrays: list[np.ndarray], power: int, factor: np.ndarray) -> np.ndar
     return out.reshape(())
 
 
-class _PowerSum(Node):
-    __slots__ = ("factor", "power", "saved")
+def _power_sum_gradients(g: Any, arrays: Any, power: int, factor: Any, wanted: Any) -> list[Any]:
+    scale = g * factor
+    return [
+        (x * scale if power == 2 else _scaled_sign(x, scale)) if edge else None
+        for x, edge in zip(arrays, wanted, strict=True)
+    ]
 
-    def __init__(
-        self, out: np.ndarray, edges: Any, terms: list[Tensor], power: int, factor: np.ndarray
-    ) -> None:
-        Node.__init__(self, out, edges)
-        self.saved = [(term._array, term._version) for term in terms]
-        self.power, self.factor = power, factor
 
-    def backward(self, grad: Any, wanted: Sequence[Node | None], lift: bool) -> Iterable[Any]:
-        if not self.saved:
-            raise freed_error("penalty")
-        scale, grads = grad * (wrap(self.factor) if lift else self.factor), []
-        for (array, version), edge in zip(self.saved, wanted, strict=True):
-            if edge and version[0] > self.time:
-                raise edited_error("penalty", array.shape)
-            x = wrap(array, edge, version) if lift else array
-            grads.append(edge and (x * scale if self.power == 2 else _scaled_sign(x, scale)))
-        return grads
-
-    def release(self) -> None:
-        self.saved = []
-
-    def __repr__(self) -> str:
-        return f"<L{self.power}Backward0>"
+_power_sum = op(_summed, _power_sum_gradients, name="penalty", native=True, takes_list=True)
 
 
 def _scaled_sign_forward(x: np.ndarray, factor: Any) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""What runs a recipe. Start reading at `attachment.py`."""
+"""What runs a recipe. `runner.py` has the order of a step, and `attachment.py` its events."""

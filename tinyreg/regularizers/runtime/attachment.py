@@ -76,7 +76,7 @@ class Attachment:
         recipes.require_step_size(optimizer, self.sites)
         self.observer = Observer(runner)
         self._outline = Outline(model)
-        runner.has_buffers = self._outline.has_buffers
+        runner.has_buffers, runner.after_restart = self._outline.has_buffers, self._hook_layers_anew
         self._changes_input = bool(runner.sites_at("batch", "objective", "layer_input"))
         self._handles: contextlib.ExitStack | None = None
         self._layer_hooks: list[Hook] = []
@@ -205,7 +205,8 @@ class Attachment:
             _attached[id(self.model)] = self.model
             handles.callback(_attached.pop, id(self.model))
             if self.runner.sites_at(*LOSS_STAGES, *LAYER_STAGES, *UPDATE_STAGES):
-                self._others = OtherOptimizers(self.runner, self.observer, handles)
+                self._others = OtherOptimizers(self.runner, self.observer)
+                handles.enter_context(self._others.handles)
                 handles.enter_context(self.optimizer.register_step_pre_hook(self._on_step))
                 handles.enter_context(self.optimizer.register_step_post_hook(self._after_update))
                 handles.enter_context(register_optimizer_step_pre_hook(self._on_any_step))
@@ -269,6 +270,11 @@ class Attachment:
         while self._layer_hooks:
             self._layer_hooks.pop().remove()
 
+    def _hook_layers_anew(self) -> None:
+        if self._layer_hooks:
+            self._unhook_layers()
+            self._hook_layers()
+
     def _before_own_call(self, model: Module, args: Any, kwargs: Any) -> None:
         """For a loop that calls the model itself."""
         if model.training and not self.runner.in_pass:
@@ -287,9 +293,8 @@ class Attachment:
             return
         old, new = self._outline, Outline(self.model)
         follow_changes(self.runner, old, new)
-        if old.members != new.members and self._layer_hooks:
-            self._unhook_layers()
-            self._hook_layers()
+        if old.members != new.members:
+            self._hook_layers_anew()
         self._outline, self.runner.has_buffers = new, new.has_buffers
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Leaf, Node, Version
 from tinyreg.autograd.modes import mode
+from tinyreg.autograd.op import OpNode
 from tinyreg.autograd.views import node_of
 from tinyreg.nn import Module
 from tinyreg.nn.layers.normalization import Normalization
@@ -30,7 +31,11 @@ def leaves_behind(nodes: list[Node | None]) -> Iterator[Tensor | None]:
 
 def products_behind(nodes: list[Node | None]) -> list[Node | None]:
     """The matrix products and convolutions in a graph."""
-    return [node for node in nodes_behind(nodes) if getattr(node, "recipe", [""])[0] in _PRODUCTS]
+    return [node for node in nodes_behind(nodes) if _is_product(node)]
+
+
+def _is_product(node: Node) -> bool:
+    return type(node) is OpNode and node.layout.name in _PRODUCTS
 
 
 class Origins:
@@ -79,10 +84,7 @@ class Origins:
             others = [edge for node in users for edge in node.edges if edge is not form]
             if not users or not self._matrices.isdisjoint(leaves_behind(others)):
                 return False
-            names = (getattr(node, "recipe", [""])[0] for node in users)
-            forms += (
-                user for user, name in zip(users, names, strict=True) if name not in _PRODUCTS
-            )
+            forms += (user for user in users if not _is_product(user))
         return True
 
     def _start_pass(self) -> None:

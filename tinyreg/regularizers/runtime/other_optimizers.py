@@ -17,8 +17,8 @@ from tinyreg.regularizers.site import Site, held_by
 
 
 class OtherOptimizers:
-    def __init__(self, runner: Runner, observer: Observer, handles: contextlib.ExitStack) -> None:
-        self.runner, self.observer, self.handles = runner, observer, handles
+    def __init__(self, runner: Runner, observer: Observer) -> None:
+        self.runner, self.observer, self.handles = runner, observer, contextlib.ExitStack()
         # For each that was joined, how many steps the attached one had taken at the last time.
         self._joined: dict[Optimizer, int] = {}
         self._joining: list[Site] = []  # the sites that act in the step under way
@@ -35,7 +35,7 @@ class OtherOptimizers:
         if not sites:
             tell = functools.partial(observer.before_other_update, other, shared)
             return ahead_of_update(tell, args, kwargs) if shared else None
-        tape.obstruct("takes a step of a second optimizer")
+        tape.prevent_replay("takes a step of a second optimizer")
         if not shared and self._joined.get(other) != observer.own_steps:
             # The two steps update one part each, and an average must count them as one.
             sites = [site for site in sites if site.selection.stepped]

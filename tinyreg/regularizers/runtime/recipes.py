@@ -11,8 +11,11 @@ from tinyreg.regularizers.protocol import STAGES, InactiveError, Regularizer
 from tinyreg.regularizers.site import Site, nothing_selected
 
 _NEEDS = {
-    "weight": "weights", "proximal_step": "weights", "layer_input": "layers", "layer_output": "layers"
-}  # fmt: skip
+    "weight": "weights",
+    "proximal_step": "weights",
+    "layer_input": "layers",
+    "layer_output": "layers",
+}
 _METHODS = ("start", "carry_over", *STAGES)
 
 

@@ -76,6 +76,7 @@ class Runner:
         self.symbols, self.stand_ins = Symbols(model), StandIns()
         self.has_buffers = True  # False spares extra passes the search for them
         self.line_up: Callable[[Any, Any], Any] | None = None  # fits the targets to an output
+        self.after_restart: Callable[[], None] = lambda: None  # registers the hooks anew
         self.rates: list[Tensor] = []  # each group's learning rate, in memory that replays read
         self.calls: Calls = set()  # where the hooks on layers report
         self.clean_input: Any = None
@@ -295,6 +296,8 @@ class Runner:
         for site in self.sites:
             if site.regularizer.needs_validation:
                 start(site)
+                if site.selection.watchers:
+                    self.after_restart()
 
     @contextlib.contextmanager
     def _presented(self) -> Iterator[None]:
