@@ -10,7 +10,7 @@ import pytest
 
 import tinyreg
 from tests.table import ROWS, rows
-from tinyreg import autograd
+from tinyreg import autograd, tape
 from tinyreg.autograd import engine
 from tinyreg.autograd.graph import Leaf, Node, Port, wrap
 from tinyreg.autograd.op import OpNode, op
@@ -103,6 +103,24 @@ def test_nodes_are_ops_that_keep_the_arrays_of_a_call_in_plain_sight(row):
         assert type(first) is OpNode
         ours, theirs = hidden_arrays(first.saved), hidden_arrays(second.saved)
         assert list(map(id, ours)) == list(map(id, theirs)), first
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_rules_give_the_same_bits_for_arrays_and_for_recorded_tensors(row):
+    inputs = rows.leaves(tinyreg, row.full_arrays("transposed", np.float32), "transposed")
+    outputs, found = rows.tracked(row.run(tinyreg, *inputs)), []
+    seeds = rows.upstream(tinyreg, outputs)
+
+    def backward():
+        if outputs:
+            grads = autograd.grad(outputs, rows.tracked(inputs), seeds, True, allow_unused=True)
+            found.append([grad._array.copy() for grad in grads if grad is not None])
+
+    backward()
+    tape.record(backward)
+    assert len(found) == (2 if outputs else 0)
+    for bare, recorded in zip(*found, strict=True):
+        np.testing.assert_array_equal(bare, recorded, strict=True)
 
 
 def test_tracebacks_and_inspect_show_the_generated_code():

@@ -38,7 +38,8 @@ def op(
     names of `forward`'s arguments, `out`, and `shape` (that of argument i). Only what a rule names
     is saved. Rules get bare arrays when speed counts and tensors when they are differentiated or
     recorded, so they use only operators, plain slicing and other ops. An op whose first argument
-    is an array runs on arrays alone. The engine undoes broadcasting and casts.
+    is an array runs on arrays alone. The engine undoes broadcasting and casts. Unless it is being
+    differentiated, a rule gives the same bits for arrays and tensors, which `**` does not promise.
 
     What a rule needs of one call reaches it by name, as arrays, numbers, immutable settings, or
     tuples and lists of those. No closure or other object may carry an array from call to rule.

@@ -13,6 +13,7 @@ from tinyreg.autograd.graph import Variable
 from tinyreg.autograd.op import Rule, op
 from tinyreg.jit.compiler import Kernel
 from tinyreg.kernels.tensor import two_operands
+from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import Operand, promote
 from tinyreg.ops.base.operands import flattened
 from tinyreg.ops.elementwise.pointwise import (
@@ -86,16 +87,16 @@ _remainder = vectorized(
 _fmod = vectorized(np.fmod, two_operands.fmod, lambda g: g, lambda g, a, b: -g * _trunc(a / b))
 
 
-def _slope_in_base(g: Any, a: Any, b: Any) -> Any:
-    return g * (b * a ** (b - 1 + (b == 0)))  # a⁰ has a gradient of 0, even at a = 0
+def _base_gradient(g: Any, a: Any, b: Any) -> Any:
+    return g * (b * _pow(a, b - 1 + (b == 0)))  # a⁰ has a gradient of 0, even at a = 0
 
 
-def _slope_in_exponent(g: Any, a: Any, b: Any, out: Any) -> Any:
+def _exponent_gradient(g: Any, a: Any, b: Any, out: Any) -> Any:
     base = a + ((a == 0) & (b >= 0))  # 0ᵇ has a gradient of 0
     return g * out * (float(np.log(base)) if isinstance(base, int | float) else _log(base))
 
 
-_pow = binary(np.power, _slope_in_base, _slope_in_exponent, name="pow")
+_pow: Op = binary(np.power, _base_gradient, _exponent_gradient, name="pow")
 
 
 def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:

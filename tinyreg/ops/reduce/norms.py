@@ -43,7 +43,7 @@ def _p_norm_gradient(g: Any, x: Any, out: Any, axes: tuple[int, ...], p: float) 
     """sign(x) · (|x| / out)ᵖ⁻¹, and 0 where an element or the norm is 0."""
     vanished = out == 0
     shares = _abs(x) / _aligned(out + vanished, x.shape, axes) + (x == 0)
-    return _sign(x) * shares ** (p - 1) * _aligned(g * ~vanished, x.shape, axes)
+    return _sign(x) * _pow(shares, p - 1) * _aligned(g * ~vanished, x.shape, axes)
 
 
 def _deviations(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
