@@ -222,6 +222,13 @@ class _FunctionNode(Node):
         self.ports[position] = weakref.ref(port)
         return wrap(value._array, port, value._version)
 
+    @staticmethod
+    def derive(node: Any, grad: Any, wanted: Any, as_tensors: bool, retain: bool) -> Iterable[Any]:
+        grads = node.backward(grad, wanted, as_tensors)
+        if not retain and node.context._saved:
+            node.context._saved, node.saved_results = None, []
+        return grads
+
     def backward(self, grad: Any, wanted: Sequence[Node | None], as_tensors: bool) -> Iterable[Any]:
         context, grads = self.context, []
         for position, layout in enumerate(self.layouts):
@@ -240,10 +247,6 @@ class _FunctionNode(Node):
         returned = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         _check_gradients(f"{context._name}.backward", returned, wanted)
         return [None if g is None else as_view(g, as_tensors) for g in returned[: len(wanted)]]
-
-    def release(self) -> None:
-        if self.context._saved:
-            self.context._saved, self.saved_results = None, []
 
     def __repr__(self) -> str:
         return f"<{self.context._name}Backward>"

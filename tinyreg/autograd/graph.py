@@ -90,22 +90,15 @@ class Node:
 
     @staticmethod
     def derive(node: Node, grad: Any, wanted: Any, as_tensors: bool, retain: bool) -> Iterable[Any]:
-        """What the engine calls. An op's node carries its own, which saves two calls."""
-        grads = node.backward(grad, wanted, as_tensors)
-        if not retain:
-            node.release()
-        return grads
-
-    def backward(self, grad: Any, wanted: Sequence[Node | None], as_tensors: bool) -> Iterable[Any]:
         """The gradient for each edge, of which only those in `wanted` matter.
 
         Gradients are bare arrays unless `as_tensors` is set. They may still have the broadcast
-        shape and any dtype. Each is `grad` itself, a view of it, or fresh memory.
+        shape and any dtype. Each is `grad` itself, a view of it, or fresh memory. Unless `retain`
+        is set, the node then frees what it saved.
+
+        This is static so that an `OpNode` can hold its op's generated function in its place.
         """
         raise NotImplementedError
-
-    def release(self) -> None:
-        """Drop what was saved for `backward`."""
 
 
 class Leaf(Node):
