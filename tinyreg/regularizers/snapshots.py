@@ -1,4 +1,4 @@
-"""Copies of state, and putting them back into the memory that tapes read."""
+"""Copies of state, and putting them back where replayed steps read them."""
 
 import contextlib
 import copy

@@ -46,7 +46,7 @@ class Run:
                 raise ValueError(f"{regularizer} needs validation data: pass validation=(x, y)")
         sets = {"training": batches} | scored
         self.scorer = Scorer(loss, sets)
-        active.runner.line_up = self.scorer.line_up
+        active.line_up_targets(self.scorer.line_up)
         self.runner = StepRunner(capture, [model, loss, active.optimizer, *recipe])
         self.runner.refresh = functools.partial(self._refresh, True)
         self.evaluations = {

@@ -20,7 +20,7 @@ from tinyreg.regularizers.site import Site
 def _flat(step: StepSize) -> tuple[np.ndarray, np.ndarray | None]:
     """A step size as the kernels take it."""
     size, reach = step
-    return size._array.reshape(-1), None if reach is None else reach._array.reshape(-1)
+    return size._array.ravel(), None if reach is None else reach._array.ravel()
 
 
 class WeightDecay(OnWeights):

@@ -32,7 +32,7 @@ class _NeedsHardLabels(BaseException):
 
 
 def _code_of(criterion: Any) -> Any:
-    """What identifies a loss: its function, or `forward` unless that is shared by all thin ones."""
+    """What identifies a loss: its function or its `forward`. `NLLLoss` has none of its own."""
     if isinstance(criterion, functools.partial):
         return _code_of(criterion.func)
     return NLLLoss if type(criterion) is NLLLoss else getattr(type(criterion), "forward", criterion)

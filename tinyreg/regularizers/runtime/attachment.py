@@ -7,7 +7,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
@@ -118,6 +118,10 @@ class Attachment:
         total, every_penalty = self.runner.penalty(None)
         self.runner.drop_notes()
         return self.observer.after_penalty(total, every_penalty)
+
+    def line_up_targets(self, line_up: Callable[[Any, Any], Any]) -> None:
+        """Have each pass give the loss `line_up(output, target)` in place of its targets."""
+        self.runner.line_up = line_up
 
     def forget(self) -> None:
         """Let go of the last pass's tensors."""

@@ -6,8 +6,8 @@
       the optimizer's update
     after_update      proximal_step, after_step
 
-These three only compute on tensors, and leave the runner as they found it. They check nothing and
-count nothing, so a recording of their tensor operations can take their place.
+These three only compute on tensors, and leave the runner as they found it. They count nothing
+and keep nothing, so a recording of their tensor operations can take their place.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
-from tinyreg.autograd.modes import mode, no_grad
+from tinyreg.autograd.modes import mode
 from tinyreg.nn import Module
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.modes import evaluation_mode
@@ -135,8 +135,7 @@ class Runner:
     def after_update(self, only: list[Site] | None = None) -> None:
         """Shrink, bound and average the weights that the optimizer has just updated."""
         if self.at["proximal_step"]:
-            with no_grad():
-                self._proximal_steps(self._sites("proximal_step", only))
+            self._proximal_steps(self._sites("proximal_step", only))
         self.run("after_step", only=only)
 
     # The parts of a step
@@ -253,15 +252,19 @@ class Runner:
             self.repeating = False
 
     def _proximal_steps(self, sites: list[Site]) -> None:
-        selections = [(site, set(site.weights.values())) for site in sites]
-        for index, group in enumerate(self.optimizer.param_groups):
-            for weight in group["params"]:
-                step = None
-                for site, selected in selections:
-                    if weight in selected and weight._grad is not None:
-                        step = step or _in_tensors(self.optimizer.step_size(weight, index), weight)
-                        left = dispatch(site, "proximal_step", weight, step)
-                        step = left if isinstance(left, StepSize) else step
+        selections = [(site, set(site.selection.weights.values())) for site in sites]
+        enabled, mode.enabled = mode.enabled, False
+        try:
+            for index, group in enumerate(self.optimizer.param_groups):
+                for weight in group["params"]:
+                    step = None
+                    for site, selected in selections:
+                        if weight in selected and weight._grad is not None:
+                            step = step or _step_size(self.optimizer, weight, index)
+                            left = dispatch(site, "proximal_step", weight, step)
+                            step = left if type(left) is StepSize else step
+        finally:
+            mode.enabled = enabled
 
     # Between steps
 
@@ -351,9 +354,9 @@ def _rewind(positions: list[tuple[np.ndarray, np.ndarray]]) -> None:
         tape.assign(state, position)
 
 
-def _in_tensors(step: StepSize, weight: Tensor) -> StepSize:
+def _step_size(optimizer: Optimizer, weight: Tensor, group: int) -> StepSize:
     """An optimizer's step size as tensors, each with one value or with the weight's shape."""
-    if not isinstance(step, StepSize):
+    if not isinstance(step := optimizer.step_size(weight, group), StepSize):
         raise TypeError(f"step_size() must return an optim.StepSize, not {step!r:.60}")
     (size, reach), like = step, weight._array
     if type(size) is np.ndarray and size.ndim == 1 and (reach is None or type(reach) is np.ndarray):

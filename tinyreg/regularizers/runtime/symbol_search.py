@@ -36,7 +36,7 @@ def is_float(value: Any) -> bool:
 def find_layout(model: Module, batch: np.ndarray) -> Layout:
     """Trace each comparison and conversion to integers back to the columns that it reads."""
     tracer = _Tracer(batch)
-    # While they are thawed, the graph shows that frozen weights had a part in a value.
+    # Frozen weights get gradients for now, so that the graph shows which values depend on them.
     frozen = [p for p in model.parameters() if p._node is None and is_float(p) and not is_lazy(p)]
     with contextlib.ExitStack() as stack:
         for weight in frozen:

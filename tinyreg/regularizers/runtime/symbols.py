@@ -1,4 +1,4 @@
-"""Keeps regularizers off the values of a float input that are symbols: codes and marks."""
+"""Keeps regularizers off the symbols in a float input: category codes, and marks such as -1."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -24,8 +24,9 @@ class ExactRead(BaseException):
 class Symbols:
     """What one model reads as symbols.
 
-    Most models read none, and are never called for more than their training. So the first pass is
-    only listened to. If it is about to compare or truncate a float, it starts over, with a search.
+    Most models read none, and should not pay for an extra call. So the first training pass is only
+    watched. If it is about to compare or truncate a float, it is broken off, the columns are
+    searched for, and the pass starts over.
     """
 
     def __init__(self, model: Module) -> None:
