@@ -59,6 +59,54 @@ class Halve(reg.Regularizer):
             weight.mul_(0.5)
 
 
+class SecondCall(reg.Regularizer):
+    strength: float
+
+    def penalty(self, site, forward):
+        return self.strength * (site.model(forward.batch.input) - forward.output).square().mean()
+
+
+class TestSideEffects:
+    @pytest.mark.parametrize("capture", [False, True])
+    def test_a_second_call_in_a_penalty_moves_no_other_stream(self, capture):
+        def trained(*recipe):
+            tinyreg.manual_seed(0)
+            model = mlp()
+            tinyreg.fit(
+                model, (X, Y), loss=LOSS, optimizer=optim.SGD(model.parameters(), lr=0.1),
+                regularizers=[reg.Dropout(0.5), *recipe], epochs=4, seed=0, capture=capture,
+            )  # fmt: skip
+            return flat(model)
+
+        assert_allclose(trained(SecondCall(0.0)), trained(), atol=1e-6)
+        assert abs(trained(SecondCall(1.0)) - trained()).max() > 1e-4
+
+    @pytest.mark.parametrize("average", [reg.EMA(), reg.SWA(0)], ids=repr)
+    @pytest.mark.parametrize("two_passes", [reg.SAM(), reg.Adversarial(0.1)], ids=repr)
+    def test_an_extra_pass_leaves_an_averages_sample_alone(self, average, two_passes):
+        def sample(*recipe):
+            model = nn.Sequential(nn.Linear(1, 2), nn.BatchNorm1d(2))
+            optimizer = optim.SGD(model.parameters(), lr=0.01)
+            with reg.attach(model, optimizer, recipe, seed=0) as active:
+                for rows in tinyreg.arange(4096.0).reshape(8, 512, 1):
+                    optimizer.zero_grad()
+                    active.loss(nn.MSELoss(), rows, tinyreg.zeros(512, 2)).backward()
+                    optimizer.step()
+            return active.sites[0].state["inputs"]
+
+        assert_array_equal(sample(average, two_passes), sample(average))
+
+    def test_the_edits_of_present_are_not_taken_for_training(self):
+        class Shown(reg.Regularizer):
+            def start(self, site):
+                site.select_weights(None)
+
+            def present(self, site):
+                Halve.after_step(self, site)
+
+        reg.check([Shown(), reg.EarlyStopping()])
+
+
 class TestMistakes:
     @pytest.mark.parametrize("use", [reg.check, lambda regularizer: train(mlp(), regularizer)])
     @pytest.mark.parametrize(
@@ -73,6 +121,47 @@ class TestMistakes:
         misspelt = type("Misspelt", (reg.L2,), {name: method})
         with pytest.raises(reg.InactiveError, match=f"{name} is not a stage.*mean {meant}"):
             use(misspelt(0.1))
+
+    def test_a_misspelt_stage_whose_name_is_also_the_sites(self):
+        class Plural(Halve):
+            def weights(self, site, weight):
+                return weight
+
+        with pytest.raises(reg.InactiveError, match=r"weights is not a stage.*mean weight\?"):
+            reg.check(Plural())
+
+    @pytest.mark.parametrize(
+        ("name", "meant"), [("make_zeros", "makes_zeros"), ("need_validation", "needs_validation")]
+    )
+    def test_a_misspelt_attribute(self, name, meant):
+        with pytest.raises(reg.InactiveError, match=f"{name}: did you mean {meant}"):
+            reg.check(type("Misspelt", (reg.L2,), {name: True})(0.1))
+
+    def test_fields_constants_and_helpers_of_properties_are_no_misspellings(self):
+        class Fine(reg.Penalty):
+            border: int = 1
+            orders = (1, 2)
+
+            def value(self, weight):
+                return sum(weight.abs().pow(n).sum() for n in self.orders) * self.scale
+
+            @property
+            def scale(self):
+                return self.weights(2)
+
+            def weights(self, count):
+                return 1 / count
+
+        assert Fine(1.0)(nn.Linear(2, 2)).item() > 0
+        reg.check(Fine(0.1))
+
+    def test_a_penalty_that_needs_the_pass_in_a_loop_that_has_none(self):
+        model = mlp()
+        with (
+            reg.attach(model, optim.SGD(model.parameters(), lr=0.1), SecondCall(1.0)) as active,
+            pytest.raises(reg.InactiveError, match=r"forward\.batch.*active\.loss"),
+        ):
+            active.penalty()
 
     def test_a_helper_is_no_misspelling(self):
         class Helped(Halve):

@@ -227,10 +227,17 @@ class Attachment:
         runner = self.runner
         runner.stand_ins.undo()
         try:
-            runner.run("present")
-            if error is None:
+            if error is None:  # before `present`, whose edits would look like training
                 runner.ending = True
                 self.observer.end_block()
+        finally:
+            self._finish()
+
+    def _finish(self) -> None:
+        """Leave in the model what the user should get, however the block ended."""
+        runner = self.runner
+        try:
+            runner.run("present")
         finally:
             runner.run("finish")
             for site in runner.at["present"]:

@@ -1,6 +1,7 @@
 """The mistakes in a recipe that show before any training."""
 
 import difflib
+import dis
 import inspect
 from collections.abc import Iterator
 from types import CodeType
@@ -17,6 +18,7 @@ _NEEDS = {
     "layer_output": "layers",
 }
 _METHODS = ("start", "carry_over", *STAGES)
+_ATTRIBUTES = ("order", "sole_role", "needs_validation", "makes_zeros", "exact_gradient")
 
 
 def check_recipe(recipe: list[Regularizer]) -> None:
@@ -59,16 +61,19 @@ def _refuse_misspelt_stages(kind: type[Regularizer]) -> None:
     if is_ours(kind):
         return
     methods = [
-        (name, inspect.unwrap(method).__code__)
+        (name, function.__code__)
         for base in kind.__mro__
         for name, method in vars(base).items()
-        if inspect.isfunction(method) and inspect.isfunction(inspect.unwrap(method))
+        if inspect.isfunction(function := inspect.unwrap(getattr(method, "fget", method)))
     ]
-    mentioned = {used for name, code in methods for used in _names_in(code) if used != name}
+    mentioned = {
+        used for name, code in methods for used in _names_in(code, _arguments(code)) if used != name
+    }
+    _refuse_misspelt_attributes(kind, mentioned)
     for name, code in methods:
         if name.startswith("_") or name in mentioned or hasattr(Regularizer, name):
             continue
-        arguments = code.co_varnames[1 : code.co_argcount]
+        arguments = _arguments(code)
         cutoff = 0 if arguments[:1] == ("site",) else 0.85
         if arguments and (nearest := difflib.get_close_matches(name, _METHODS, 1, cutoff)):
             raise InactiveError(
@@ -77,10 +82,38 @@ def _refuse_misspelt_stages(kind: type[Regularizer]) -> None:
             )
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _refuse_misspelt_attributes(kind: type[Regularizer], mentioned: set[str]) -> None:
+    """Look for an unused class attribute that resembles one of the protocol's."""
+    known = {*dir(Regularizer), *mentioned, *kind.__dataclass_fields__}  # type: ignore[attr-defined]
+    for name in sorted(set(dir(kind)) - known):
+        if name.startswith("_") or callable(getattr(kind, name)):
+            continue
+        if nearest := difflib.get_close_matches(name, _ATTRIBUTES, 1, 0.85):
+            raise InactiveError(
+                f"nothing reads {kind.__name__}.{name}: did you mean {nearest[0]}? "
+                f"If not, name it _{name}"
+            )
+
+
+def _names_in(code: CodeType, arguments: tuple[str, ...]) -> Iterator[str]:
+    """The names in some code, but for attributes of `arguments`, as in `site.weights`."""
+    of_argument = False
+    for instruction in dis.get_instructions(code):
+        value = instruction.argval
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if not of_argument:
+                yield value
+        elif instruction.opname != "EXTENDED_ARG":
+            loads_local = "LOAD_FAST" in instruction.opname or instruction.opname == "LOAD_DEREF"
+            last = value[-1] if loads_local and isinstance(value, tuple) else value
+            of_argument = loads_local and last in arguments
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from _names_in(constant, arguments)
         elif isinstance(constant, str):  # perhaps for `getattr`
             yield constant
+
+
+def _arguments(code: CodeType) -> tuple[str, ...]:
+    """A method's positional arguments after `self`."""
+    return code.co_varnames[1 : code.co_argcount]

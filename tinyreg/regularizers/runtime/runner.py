@@ -29,7 +29,7 @@ from tinyreg.ops.random import streams
 from tinyreg.optim.optimizer import Optimizer, StepSize
 from tinyreg.reach import is_ours
 from tinyreg.regularizers import snapshots
-from tinyreg.regularizers.protocol import STAGES, Batch, Criterion, Pass, Regularizer
+from tinyreg.regularizers.protocol import STAGES, Batch, Criterion, InactiveError, Pass, Regularizer
 from tinyreg.regularizers.runtime.stand_ins import StandIns
 from tinyreg.regularizers.runtime.symbols import Symbols, guarding_marks
 from tinyreg.regularizers.settings import follows_schedule
@@ -182,7 +182,7 @@ class Runner:
         """The sum of the penalties, and whether each gave a term."""
         if self._may_call_model:
             with self._extra_passes():
-                given = [dispatch(site, "penalty", forward) for site in self.at["penalty"]]
+                given = [self._any_penalty(site, forward) for site in self.at["penalty"]]
         else:
             given = [dispatch(site, "penalty", forward) for site in self.at["penalty"]]
         terms = [term for term in given if term is not None]
@@ -192,6 +192,24 @@ class Runner:
     def drop_notes(self) -> None:
         for site in self.sites:
             site.notes.clear()
+
+    def _any_penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        """Run a `penalty` that may call the model. All masks then come from this site's stream."""
+        generators = [other.generator for other in self.sites]
+        try:
+            for other in self.sites:
+                other.generator = site.generator
+            return dispatch(site, "penalty", forward)
+        except AttributeError as error:
+            if forward is None and error.obj is None and error.name in Pass._fields:
+                raise InactiveError(
+                    f"{site.regularizer} reads forward.{error.name}, which active.penalty() does "
+                    "not have: call backward() on active.loss(criterion, x, y) instead"
+                ) from error
+            raise
+        finally:
+            for other, generator in zip(self.sites, generators, strict=True):
+                other.generator = generator
 
     def _in_layer(self, site: Site, stage: str, layer: Module, *args: Any) -> Any:
         if not self.epoch_started:  # the user has called a part of the model themselves
@@ -227,11 +245,11 @@ class Runner:
                     at_first = _positions(generators)
                     first = self._data_loss(Batch(input, *batch[1:]), clean_target)
                     return first[2]
-                own = _positions([site.generator for site in sites])
+                reached = _positions(generators)
                 _rewind(at_first)  # so that this pass draws the same masks
                 with self._extra_passes():
                     loss = batch.criterion(self.forward(input), first[1])
-                _rewind(own)  # but an objective's own draws must not repeat
+                _rewind(reached)  # so that draws which this pass skipped never come again
                 return loss
 
         objective: Callable[[Any], Tensor] = loss_at

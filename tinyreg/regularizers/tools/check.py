@@ -113,10 +113,12 @@ class _Trial:
         # A recipe gets a graph even here, since a penalty may call `autograd.grad`.
         graph, input = bool(self.recipe), self.input.clone()
         input.requires_grad_(graph and input.is_floating_point())
-        with evaluation_mode(plain := copy.deepcopy(self.model)), set_grad_enabled(graph):
-            expected = self.loss(plain(input.clone()), self.target)._array
         with self._attached() as active, active.evaluating(), set_grad_enabled(graph):
-            before = snapshots.snapshot(active.model)
+            before, plain = snapshots.snapshot(active.model), copy.deepcopy(self.model)
+            if active.runner.at["present"]:  # whose job is to choose the weights that are scored
+                snapshots.restore(plain, before)
+            with evaluation_mode(plain):
+                expected = self.loss(plain(input.clone()), self.target)._array
             for _ in range(2):
                 result = active.runner.training_pass(self.loss, input.clone(), self.target)
                 self._require(
