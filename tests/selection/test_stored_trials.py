@@ -3,6 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tests.selection import wide_study
 from tests.training.problem import TRAIN, VALIDATION
 from tinyreg import nn, optim, reach
 from tinyreg import regularizers as reg
+from tinyreg.selection.old_trials import OldTrials
 from tinyreg.selection.running.trials import Problem
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -94,3 +96,13 @@ def test_todays_digests_name_no_file():
     facts = reach.facts({"run": values})
     assert "<Dropout>" in facts.values()
     assert not [fact for fact in facts.items() if "tinyreg" in str(fact)]
+
+
+@pytest.mark.parametrize(
+    ("method", "reused"),
+    [("value", True), ("objective", False), ("penalty", False), ("proximal_step", False)],
+)
+def test_old_trials_of_a_users_stage_whose_draws_changed_are_not_reused(tmp_path, method, reused):
+    own = type("Own", (reg.L2,), {method: lambda self, *arguments: None})
+    trials = OldTrials(tmp_path, SimpleNamespace(loss=nn.CrossEntropyLoss()))
+    assert trials._is_sound([nn.Linear(2, 2)], [own(0.1)]) == reused

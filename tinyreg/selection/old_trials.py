@@ -15,7 +15,7 @@ import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
-from tinyreg.reach import Walk
+from tinyreg.reach import Walk, is_ours
 from tinyreg.regularizers.protocol import Regularizer, flatten
 from tinyreg.selection.running.trials import Problem
 from tinyreg.selection.splitting.folds import Fold
@@ -47,6 +47,10 @@ class OldTrials:
         steps = Walk({"made": made, "recipe": recipe, "loss": self.loss})
         # The old digest missed these hooks and patches, whose keys alone hold a dot.
         if any(callable(step.value) and "." in str(step.key) for step in steps):
+            return False
+        # In a user's own code, these stages drew from other streams, or moved batch norm twice.
+        stages = ("objective", "penalty", "proximal_step")
+        if not all(is_ours(getattr(part, stage)) for part in recipe for stage in stages):
             return False
         # Those releases could spoil running statistics, and a user's codes and marks.
         model, averaged = made[0], any(part.acts_at("present") for part in recipe)
