@@ -10,14 +10,17 @@ from tinyreg.selection.splitting.copies import Split, number_copies, originals, 
 from tinyreg.selection.splitting.periods import period_splits
 
 
-def given_splits(cv: Any, x: Any, y: np.ndarray, groups: Any = None) -> list[Split]:
-    """The splits of the user's splitter or list, as positions of rows."""
+def given_splits(cv: Any, x: Any, y: np.ndarray, *given: Any) -> list[Split]:
+    """The splits of the user's splitter or list, as positions of rows.
+
+    `given` holds the groups, if the caller has such an argument. If not, `split` need not take it.
+    """
     from sklearn.model_selection import TimeSeriesSplit, check_cv  # slow to import
 
-    rows = np.arange(len(y))
+    rows, groups = np.arange(len(y)), given[0] if given else None
     if groups is not None and isinstance(cv, TimeSeriesSplit):
         return period_splits(cv, np.asarray(groups), number_groups(groups))
-    splits = [(rows[train], rows[held]) for train, held in check_cv(cv).split(x, y, groups)]
+    splits = [(rows[train], rows[held]) for train, held in check_cv(cv).split(x, y, *given)]
     if not splits:
         raise ValueError("cv gave no splits: pass at least one split, and not a spent iterator")
     return splits
