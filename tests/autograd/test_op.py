@@ -3,10 +3,12 @@
 import gc
 import inspect
 import traceback
+from contextlib import nullcontext
 from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
+import torch
 
 import tinyreg
 from tests.table import ROWS, rows
@@ -149,3 +151,26 @@ def test_a_broadcast_is_undone_alike_for_arrays_and_tensors(source, target, full
             bare, tensor = engine._conform(grad, node), engine._conform(wrap(grad), node)._array
             assert bare.shape == shape and bare.tobytes() == tensor.tobytes()
             assert bare.squeeze().strides == tensor.squeeze().strides
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "frees"),
+    [
+        ("dropout", (0.5,), True),
+        ("leaky_relu", (), True),
+        ("hardtanh", (), True),
+        ("max_pool2d", (2,), True),
+        ("pad", ((1, 1),), False),
+        ("pixel_shuffle", (2,), False),
+    ],
+)
+@pytest.mark.parametrize("T", [tinyreg, torch], ids=["tinyreg", "torch"])
+def test_a_backward_pass_frees_masks_and_slopes(T, name, arguments, frees):
+    x = T.randn(1, 4, 2, 2, requires_grad=True)
+    total = getattr(T.nn.functional, name)(x, *arguments).sum()
+    total.backward(retain_graph=True)
+    once = x.grad.clone()
+    total.backward()
+    assert T.equal(x.grad, 2 * once)
+    with pytest.raises(RuntimeError, match="a second time") if frees else nullcontext():
+        total.backward()

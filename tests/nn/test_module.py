@@ -403,7 +403,7 @@ class TestLazy:
         assert_equal(values(layer), values(source))
 
 
-def test_a_watched_or_replaced_layer_is_never_fused_away(monkeypatch):
+def test_a_sequential_runs_the_hooks_and_the_current_forward_of_its_layers(monkeypatch):
     model, x, seen = nn.Sequential(nn.Linear(2, 40), nn.ReLU()), tinyreg.ones(1, 2), []
     with model[0].register_forward_hook(lambda layer, args, output: seen.append(output)):
         assert model(x).min() == 0 > seen[0].min()

@@ -75,12 +75,12 @@ ROWS = [
 ]
 
 
-def fused_stack(T, x, weight, bias):
-    """A Sequential runs a Linear and the ReLU after it as one op."""
+def shared_stack(T, x, weight, bias):
+    """A Sequential whose layers repeat and share a weight."""
     first, second = T.nn.Linear(1, 1), T.nn.Linear(1, 1, bias=False)
     del first.weight, first.bias, second.weight
     first.weight, first.bias, second.weight = weight, bias, weight
     return T.nn.Sequential(first, T.nn.ReLU(), second, second, T.nn.ReLU(), T.nn.ReLU(), first)(x)
 
 
-ROWS.append(Row("Linear-then-ReLU", fused_stack, sized("nk", "kk", "k")))
+ROWS.append(Row("Sequential", shared_stack, sized("nk", "kk", "k")))

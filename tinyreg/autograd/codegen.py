@@ -28,7 +28,6 @@ def derive(node, g, wanted, as_tensors, retain):
     ({saved}) = node.saved_tensors() if as_tensors else node.saved
     if not retain and ({saves_tensors}):
         node.saved = None
-    {shortcut}
     return {gradients}
 """
 
@@ -89,8 +88,6 @@ _SEVERAL_RESULTS = """\
     return tuple(results)
 """
 
-_SHORTCUT = "if type(g) is ndarray and (found := {}): return found"
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -99,7 +96,6 @@ class Layout:
     name: str
     arguments: Sequence[str]
     reads: Sequence[Sequence[str] | None]  # for each argument, the names that its rule takes
-    shortcut_reads: Sequence[str] | None
     extras: Sequence[str]
     joint: bool
     view: bool
@@ -174,23 +170,26 @@ def _wrap_results(layout: Layout, inputs: str, saved: str) -> str:
 
 
 def _parts_of_derive(layout: Layout, variables: dict[str, str]) -> dict[str, str]:
-    def call(function: str, reads: Sequence[str] | None, i: int) -> str:
+    def call(reads: Sequence[str] | None, i: int) -> str:
         known = {"shape": f"wanted[{i}].shape", "wanted": "wanted"} | variables
-        return f"{function}(g, {_listed(known[name] for name in reads or ())})"
+        return f"rule{i}(g, {_listed(known[name] for name in reads or ())})"
 
-    rules = [call(f"rule{i}", reads, i) for i, reads in enumerate(layout.reads)]
+    rules = [call(reads, i) for i, reads in enumerate(layout.reads)]
     each = _listed(f"None if wanted[{i}] is None else {rule}" for i, rule in enumerate(rules))
     versions = [f"v{i}" for i in range(len(layout.saved))]
     edited = [
         f"max({v})[0] > node.time" if layout.is_list(name) else f"{v} and {v}[0] > node.time"
         for name, v in zip(layout.saved, versions, strict=True)
     ]
-    shortcut = layout.shortcut_reads
+    arrays = [
+        f"type(node.saved[{i}]) is ndarray"
+        for i, name in enumerate(layout.saved)
+        if name in layout.extras
+    ]
     return {
         "saved_versions": _listed(versions),
         "edited": " or ".join(edited) or "False",
-        "saves_tensors": " or ".join(versions) or "False",
-        "shortcut": _SHORTCUT.format(call("shortcut", shortcut, 0)) if shortcut else "",
+        "saves_tensors": " or ".join(versions + arrays) or "False",
         "gradients": rules[0] if layout.joint or layout.takes_list else f"({each})",
     }
 

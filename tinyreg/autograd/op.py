@@ -30,7 +30,6 @@ def op(
     joint: int = 0,
     takes_list: bool = False,
     returns_list: bool = False,
-    shortcut: Rule | None = None,
 ) -> Callable[..., Any]:
     """Make a function of tensors from `forward`, a function of arrays with positional arguments.
 
@@ -46,7 +45,8 @@ def op(
 
     native: `forward` uses only `tape` primitives and views. Otherwise a tape replays it in Python.
     view: the result shares memory with the first argument (a reshape may not).
-    extras: names of further arrays that `forward` returns after `out`, for the rules alone.
+    extras: names of further values that `forward` returns after `out`, for the rules alone. An
+        array among them is freed by the backward pass, as a saved tensor is.
     joint: a single rule returns the gradients of this many arguments. It may name `wanted`, whose
         entries are None for those that it can skip.
     takes_list: the first argument is a list of at least one tensor. The only rule returns a
@@ -54,8 +54,6 @@ def op(
     returns_list: `out` is a list or tuple of arrays, and the op returns a tuple. Rules get a dict
         from positions to gradients, without the results that were not used. If these results are
         views, the caller gives each its `View`, since only it knows how to take one alone.
-    shortcut: like a joint rule, but tried before the rules and only on bare arrays, to save calls.
-        It may decline with None.
     """
     name = name or forward.__name__.strip("_")
     scope: dict[str, Any] = {"__name__": __name__}
@@ -67,7 +65,6 @@ def op(
             name=name,
             arguments=_names(forward),
             reads=reads * (joint or 1),
-            shortcut_reads=_names(shortcut)[1:] if shortcut else None,
             extras=extras,
             joint=bool(joint),
             view=view,
@@ -76,7 +73,7 @@ def op(
         )
         compute = forward if native or view else lambda *args: tape.call_python(forward, *args)
         scope.update(_GLOBALS, Tensor=graph.tensor_type, layout=layout)
-        scope.update(compute=compute, call=call, shortcut=shortcut)
+        scope.update(compute=compute, call=call)
         scope.update({f"rule{i}": rule for i, rule in enumerate(rules)})
         exec(codegen.compiled(layout), scope)
         call.__code__ = scope["run_op"].__code__

@@ -5,12 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
-from tinyreg.nn.layers.activations import ReLU
-from tinyreg.nn.layers.linear import Linear
 from tinyreg.nn.members import Children, Members, Parameters
 from tinyreg.nn.module import Module
 from tinyreg.nn.parameter import Parameter
-from tinyreg.ops.layers.linear import linear_relu
 
 __all__ = [
     "DataParallel", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential",
@@ -166,24 +163,10 @@ class Sequential(_List):
     def forward(self, input: Any) -> Any:
         if self._module_names and None in self:
             raise TypeError(f"layer {list(self).index(None)} is None: use nn.Identity() for it")
-        waiting: Any = None  # a Linear that is held back, to be fused with a ReLU if one follows
         for member in self.__dict__.values():
-            kind = type(member)
-            if kind in _FUSABLE and kind.forward is _FUSABLE[kind] and _plain(member.__dict__):
-                if waiting is not None and kind is ReLU:
-                    input, waiting = linear_relu(input, waiting.weight, waiting.bias), None
-                    continue
-                if waiting is None and kind is Linear:
-                    waiting = member
-                    continue
             if isinstance(member, Module):
-                input, waiting = member(input if waiting is None else waiting.forward(input)), None
-        return input if waiting is None else waiting.forward(input)
-
-
-# Layers are fused only if they have no hooks and their `forward` has not been replaced.
-_FUSABLE = {kind: kind.forward for kind in (Linear, ReLU)}
-_plain = {"forward", "_forward_pre_hooks", "_forward_hooks", "_backward_hooks"}.isdisjoint
+                input = member(input)
+        return input
 
 
 class ModuleList(_List):

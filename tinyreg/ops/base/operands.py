@@ -13,11 +13,6 @@ from tinyreg.ops.base.dtypes import require_tensor
 WORK_PER_ELEMENT = 24
 
 
-def suits_numpy(size: int) -> bool:
-    """Whether to call NumPy directly: it starts sooner than a kernel, but is not recorded."""
-    return size < 512 and not tape.recorders
-
-
 def kernel_dtype(name: str, input: Any, *others: Any) -> np.dtype:
     """The float dtype that the operands must share. Any but the first may be None."""
     kind = require_tensor(input)._array.dtype

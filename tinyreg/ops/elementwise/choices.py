@@ -13,7 +13,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels.tensor import copying, pointwise
 from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import Operand, cast, operand, promote, require_tensor, storable
-from tinyreg.ops.base.operands import flattened, suits_numpy
+from tinyreg.ops.base.operands import flattened
 from tinyreg.ops.elementwise.arithmetic import binary
 from tinyreg.ops.elementwise.comparisons import _eq, _isfinite, _isnan
 from tinyreg.ops.elementwise.pointwise import by_kernel
@@ -42,8 +42,6 @@ def _chosen(condition: np.ndarray, a: Any, b: Any) -> np.ndarray:
     for x in (a, b):
         if type(x) is np.ndarray and x.shape != shape and x.ndim:
             shape = broadcast_shapes(shape, x.shape)
-    if suits_numpy(math.prod(shape)):
-        return np.asarray(np.where(condition, a, b), kind, "C")
     if kind == np.float16:
         return tape.call_python(np.where, condition, a, b)
     out = tape.empty(shape, kind)

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import flag
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels.tensor import ordering
 from tinyreg.ops.base.dtypes import require_tensor
 from tinyreg.ops.base.exact_reads import listeners, report
 from tinyreg.ops.base.keywords import numpy_keywords
-from tinyreg.ops.base.operands import suits_numpy
 from tinyreg.ops.elementwise.choices import _where, maximum, minimum
 from tinyreg.ops.elementwise.pointwise import zero_slope
 from tinyreg.ops.index.lookups import elements
@@ -80,12 +78,7 @@ def _truth(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
         report(np.equal, input, 0)
     # Here an empty `dim` reduces nothing, whereas in other reductions it means every dimension.
     axes = () if dim in ((), []) else axes_of(dim, x.ndim)
-    if suits_numpy(x.size):
-        result = wrap(
-            np.asarray(ufunc.reduce(x, axes, keepdims=flag(keepdim, "keepdim")), order="C")
-        )
-    else:
-        result = wrap(fold(ufunc, x if x.dtype.kind == "b" else tape.copy(x, bool), axes, keepdim))
+    result = wrap(fold(ufunc, x if x.dtype.kind == "b" else tape.copy(x, bool), axes, keepdim))
     return result.byte() if x.dtype.kind == "u" else result
 
 
@@ -121,9 +114,6 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 def _place_of_extreme(input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
     x = require_tensor(input)._array
     place = None if dim is None else axis(dim, x.ndim)
-    if x.size and x.ndim and suits_numpy(x.size):
-        find: Any = x.argmax if largest else x.argmin
-        return wrap(np.asarray(find(place, keepdims=flag(keepdim, "keepdim")), order="C"))
     axes = axes_of(place, x.ndim)
     shape, lines = layout(x.shape, axes, keepdim)
     if not lines[1]:

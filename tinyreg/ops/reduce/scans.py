@@ -8,7 +8,6 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
-from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.jit.compiler import Kernel
 from tinyreg.kernels.tensor import scans
@@ -16,7 +15,6 @@ from tinyreg.ops import Op
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.dtypes import floating, require_tensor
 from tinyreg.ops.base.keywords import numpy_keywords
-from tinyreg.ops.elementwise.choices import _where
 from tinyreg.ops.index.slicing import _place
 from tinyreg.ops.reduce.extremes import Selection, comparable, select_at
 from tinyreg.ops.reduce.sums import _aligned, fold, layout, summable
@@ -69,17 +67,7 @@ def _cumprod_gradient(g: Any, x: Any, out: Any, axis: int, backward: bool) -> An
 
 
 def _prod_gradient(g: Any, x: Any, out: Any, axes: tuple[int, ...]) -> Any:
-    """g times the product of the other elements. Dividing by x is quick, but fails at a zero."""
-    if mode.enabled or (type(g) is np.ndarray and np.count_nonzero(out) < out.size):
-        return _times_the_others(g, x, axes)
-    quotient = _aligned(g * out, x.shape, axes) / x
-    if type(g) is np.ndarray:
-        return quotient
-    # A recording cannot branch on values, so it computes both and makes the same choice.
-    return _where((out != 0).all(), quotient, _times_the_others(g, x, axes))
-
-
-def _times_the_others(g: Any, x: Any, axes: tuple[int, ...]) -> Any:
+    """g times the product of the other elements. Dividing by x would fail at a zero."""
     lines = _reshape(x, layout(x.shape, axes, True)[1])
     before, after = (_delay(_cumprod(lines, 1, way), 1, way, 1) for way in (False, True))
     return _aligned(g, x.shape, axes) * _reshape(before * after, x.shape)

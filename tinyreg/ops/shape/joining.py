@@ -44,10 +44,7 @@ def _assemble(parts: Sequence[np.ndarray], keys: Keys, size: tuple[int, ...]) ->
     """An array of this size, with each part written where its key says."""
     out = tape.empty(size, parts[0].dtype)
     for position, key in enumerate(keys):
-        if tape.recorders:
-            tape.assign(out[key], parts[position])
-        else:
-            out[key] = parts[position]  # three times as fast as `tape.assign`
+        tape.assign(out[key], parts[position])
     return out
 
 
