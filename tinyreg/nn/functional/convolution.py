@@ -7,6 +7,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn.functional.geometry import Size, named, per_axis, remembered, spatial_shape
 from tinyreg.ops.base.operands import kernel_dtype
 from tinyreg.ops.layers.convolution import Plan, Sizes, convolve, convolve_transposed
+from tinyreg.ops.layers.winograd import WinogradPlan, fastest_plan
 from tinyreg.ops.shape.views import _reshape
 
 __all__ = [
@@ -31,7 +32,7 @@ def padding_pairs(
 @remembered
 def _plan(
     shape: Sizes, weight: Sizes, bias: Any, stride: Any, padding: Any, extra: Any, *rest: Any
-) -> tuple[Callable[..., Tensor], Plan]:
+) -> tuple[Callable[..., Tensor], Plan | WinogradPlan]:
     """Check the settings and choose the op. `extra` is the output padding of a transposed one."""
     (dilation, groups), (count, channels, *size), rank = rest, shape, len(shape) - 2
     stride, dilation = per_axis(stride, rank, "stride", 1), per_axis(dilation, rank, "dilation", 1)
@@ -65,12 +66,13 @@ def _plan(
         )
     result, before = (count, produced, *out), tuple(ahead for ahead, _ in pairs)
     if extra is not None:
-        return convolve_transposed, Plan((shape, result, weight), stride, before, dilation, groups)
+        shapes = (shape, result, weight)
+        return convolve_transposed, fastest_plan(shapes, stride, before, dilation, groups)
     mirrored = tuple(span - 1 + after for span, (_, after) in zip(spans, pairs, strict=True))
     if produced <= min(4, channels // 4) and max(groups, *stride) == 1 and min(mirrored) >= 0:
         shapes = (shape, result, (channels, produced, *weight[2:]))
         return _convolve_mirrored, Plan(shapes, stride, mirrored, dilation, 1)
-    return convolve, Plan((result, shape, weight), stride, before, dilation, groups)
+    return convolve, fastest_plan((result, shape, weight), stride, before, dilation, groups)
 
 
 def _convolve_mirrored(input: Tensor, weight: Tensor, bias: Tensor | None, plan: Plan) -> Tensor:

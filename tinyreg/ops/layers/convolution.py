@@ -17,13 +17,24 @@ from tinyreg.ops.base.operands import WORK_PER_ELEMENT, flat
 from tinyreg.ops.shape.views import _expand, _reshape
 
 Sizes = tuple[int, ...]
+Shapes = tuple[Sizes, Sizes, Sizes]  # of y, x and the weight: indexed by OUTPUT, INPUT and WEIGHT
 MOST_SLICES = 8
 
 
-def _grid(counts: Sequence[int], steps: Any, start: int = 0) -> np.ndarray:
+def grid(counts: Sequence[int], steps: Any, start: int = 0) -> np.ndarray:
     """The offsets of the points of a grid, in row-major order."""
     axes = (np.arange(n, dtype=np.int64) * step for n, step in zip(counts, steps, strict=True))
     return functools.reduce(np.add.outer, axes).ravel() + start
+
+
+def count_slices(count: int, rows: int, weights: int) -> int:
+    """Into how many slices to cut a batch of `count` images, each with `rows` rows to multiply.
+
+    Each slice sums a gradient of its own for the weights, so large weights get few slices. The
+    number depends on shapes alone, so that sums round alike on any number of threads.
+    """
+    most = min(MOST_SLICES, count, count * rows // 128, 2**21 // max(weights, 1))
+    return 2 ** int(math.log2(max(1, most)))
 
 
 class Plan:
@@ -34,13 +45,13 @@ class Plan:
 
     def __init__(
         self,
-        shapes: tuple[Sizes, Sizes, Sizes],
+        shapes: Shapes,
         stride: Sizes,
         before: Sizes,
         dilation: Sizes,
         groups: int,
     ) -> None:
-        self.shapes = shapes  # indexed by OUTPUT, INPUT and WEIGHT
+        self.shapes = shapes
         (count, filters, *out), (_, channels, *size), (_, own_channels, *kernel) = shapes
         reach = np.subtract(out, 1) * stride + np.subtract(kernel, 1) * dilation + 1
         extent = np.maximum(reach, np.add(size, before))
@@ -50,8 +61,7 @@ class Plan:
         self.work = count * pixels * filters * depth
         self.cost = self.work + WORK_PER_ELEMENT * count * (padded + pixels * filters)
         self.depthwise = 1 < groups == channels == filters
-        # The batch is sliced by its shapes alone, so sums round alike on any number of threads.
-        self.slices = 2 ** int(math.log2(max(1, min(MOST_SLICES, count, count * pixels // 128))))
+        self.slices = count_slices(count, pixels, 1)
         chunk = max(1, min(-(-count // self.slices), PIXELS // pixels, 2**16 // max(padded, 1)))
         self.spare = chunk * (padded + pixels * filters) + SLACK + depth * max(PIXELS, filters)
         # A run is a part of a window that is contiguous in memory. Each step along the first
@@ -59,12 +69,12 @@ class Plan:
         apart = len(kernel) - (groups == 1 and dilation[-1] == 1)
         self.arguments = (
             # Where each pixel of x lies in a chunk of images, and where each one's window begins.
-            _grid([chunk, *size], [padded, *steps], steps @ before).reshape(chunk, math.prod(size)),
-            _grid([chunk, *out], [padded, *steps * stride]).reshape(chunk, pixels),
-            _grid([own_channels, *kernel], [1, *steps * dilation]),  # each tap's place in a window
-            _grid([1, *kernel[:apart]], [0, *(steps * dilation)[:apart]]),  # and each run's
-            _grid([PIXELS], [filters]),  # two strides, as tables so that they have the same type
-            _grid([filters], [1]),
+            grid([chunk, *size], [padded, *steps], steps @ before).reshape(chunk, math.prod(size)),
+            grid([chunk, *out], [padded, *steps * stride]).reshape(chunk, pixels),
+            grid([own_channels, *kernel], [1, *steps * dilation]),  # each tap's place in a window
+            grid([1, *kernel[:apart]], [0, *(steps * dilation)[:apart]]),  # and each run's
+            grid([PIXELS], [filters]),  # two strides, as tables so that they have the same type
+            grid([filters], [1]),
             *(count, channels, filters, groups, padded),
         )
 
