@@ -238,7 +238,7 @@ def test_the_checkers_catch_broken_ops(fault, check, complaint):
     checks = {
         "pytorch": lambda: rows.check_against_pytorch(row, arrays, "contiguous", np.float64),
         "differences": lambda: rows.check_against_differences(row, arrays, "contiguous"),
-        "replay": lambda: rows.check_replay(row, arrays, later, "contiguous", np.float64),
+        "replay": lambda: rows.check_replay(row, arrays, later, "contiguous"),
     }
     with pytest.raises((AssertionError, autograd.GradcheckError), match=complaint):
         checks[check]()

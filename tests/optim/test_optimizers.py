@@ -116,7 +116,7 @@ def test_a_replay_equals_eager_steps_and_follows_the_rate(name, options):
             again()
         return np.concatenate([weights(optimizer), sizes])
 
-    assert_allclose(run(True), run(False), rtol=1e-13)
+    assert run(True).tolist() == run(False).tolist()
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_those_without_a_step_size_replay_too(name):
 
     step()
     tape.record(step).play(3)
-    assert_allclose(weights(replayed), train(eager, 5), rtol=1e-13)
+    assert_allclose(weights(replayed), train(eager, 5), rtol=0)
 
 
 def test_sparse_adam_steps_a_single_number():

@@ -1,7 +1,7 @@
 from tests.table.rows import Row, sized
 
 
-def row(label, name, *patterns, low=1, most=9, **options):
+def row(label, name, *patterns, low=1, most=300, **options):
     def call(T, *tensors):
         return getattr(T.nn.functional, name)(*tensors, **options)
 
@@ -9,7 +9,7 @@ def row(label, name, *patterns, low=1, most=9, **options):
 
 
 ROWS = [
-    row("plain", "conv1d", "nc4", "fck", "f"),
+    row("plain", "conv1d", "nc4", "fck", "f", most=4),
     row("unbatched", "conv1d", "c5", "fc2", stride=2, padding=1, dilation=2),
     row("empty-batch", "conv1d", "n23", "222", "2", low=0),
     row("padded", "conv2d", "nc2w", "fc22", "f", padding=(1, 2), stride=(1, 2)),

@@ -48,7 +48,7 @@ ROWS = [
             T.tensordot(a, b, ([1], [1])),
             T.kron(a.contiguous(), b.contiguous()),
         ),
-        sized("ak", "bk", high=2),
+        sized("ak", "bk", high=2, most=15),
     ),
     einsum("bqd,bkd->bkq", "bqd", "bkd"),
     einsum("...i,...i", "abi", "1i"),

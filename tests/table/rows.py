@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations, cycle, product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,19 @@ class Sizes(NamedTuple):
     """The shapes of a row's inputs: a strategy that reaches the edges, and a full set per layout.
 
     Drawn shapes are often empty or of one element, where most wrong rules give right results.
+    The `large` set has thousands of elements, where loops run in vectors and sums in blocks.
     """
 
     drawn: st.SearchStrategy
     full: tuple
+    large: tuple
 
 
 def any_shape(count=1):
     drawn = shapes.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3)
     full = [(3, 23), (2, 3, 4), (4, 5)]
-    return Sizes(drawn.map(lambda s: (s,) * count), tuple((s,) * count for s in full))
+    large = ((5, 21, 43),) * count
+    return Sizes(drawn.map(lambda s: (s,) * count), tuple((s,) * count for s in full), large)
 
 
 def broadcasting(count=2):
@@ -39,14 +43,15 @@ def broadcasting(count=2):
     )
     # Each input is stretched along an axis of size 1, and each also gains an axis.
     full = [(2, 1, 19), (3, 1), (19,)], [(3, 4), (2, 3, 1), (2, 1, 4)], [(3, 1), (4,), (2, 1, 1)]
-    return Sizes(found.map(lambda result: result.input_shapes), tuple(s[:count] for s in full))
+    large = [(11, 1, 43), (21, 1), (43,)][:count]
+    return Sizes(found.map(lambda r: r.input_shapes), tuple(s[:count] for s in full), large)
 
 
-def sized(*patterns, low=1, high=3, most=9):
+def sized(*patterns, low=1, high=3, most=300):
     """Shapes from patterns such as "nk", "km": a letter is a size that varies, a digit a fixed one.
 
     A small letter is drawn between `low` and `high`. A capital is drawn as 1, to save time. In the
-    full shapes every letter is between 2 and `most`.
+    full and large shapes every letter is between 2 and `most`.
     """
     letters = list(dict.fromkeys(filter(str.isalpha, "".join(patterns))))
 
@@ -58,7 +63,11 @@ def sized(*patterns, low=1, high=3, most=9):
         {c: min(size, most) for c, size in zip(letters, cycle(sizes))}
         for sizes in ((5, 9, 4, 3), (2, 3, 4), (4, 3, 2))
     ]
-    return Sizes(st.fixed_dictionaries(drawn).map(spelled), tuple(map(spelled, full)))
+    for base in range(2, most + 1):
+        large = spelled({c: min(base + i % 3, most) for i, c in enumerate(letters)})
+        if max(map(prod, large), default=0) > 3000:
+            break
+    return Sizes(st.fixed_dictionaries(drawn).map(spelled), tuple(map(spelled, full)), large)
 
 
 ANY = any_shape()
@@ -246,12 +255,16 @@ def check_draws(row, arrays, layout, count=150):
         assert_array_less(np.abs(ours - theirs), 6 * error + 1e-6)
 
 
-def check_replay(row, arrays, later_arrays, layout, dtype):
-    """A tape recorded on some values gives the eager results on others."""
-    inputs = leaves(tinyreg, arrays, layout)
+def check_replay(row, arrays, later_arrays, layout, tracking=True):
+    """A tape recorded on some values gives the very bits of eager mode on others."""
+    inputs, seeds = [x if tracking else x.detach() for x in leaves(tinyreg, arrays, layout)], []
 
     def compute():
-        return with_gradients(tinyreg, flat(row.call(tinyreg, *inputs)), inputs)
+        outputs = flat(row.call(tinyreg, *inputs))
+        if not (tracking and (ends := tracked(outputs))):
+            return outputs
+        seeds[:] = seeds or upstream(tinyreg, ends, layout)  # made once, before the recording
+        return [*outputs, *autograd.grad(ends, tracked(inputs), seeds, materialize_grads=True)]
 
     def step():
         for target, result in zip(targets, compute(), strict=True):
@@ -270,7 +283,13 @@ def check_replay(row, arrays, later_arrays, layout, dtype):
         recorded.play()
     tinyreg.manual_seed(1)
     for replayed, eager in zip(targets, compute(), strict=True):
-        assert_close(replayed, eager, dtype)
+        assert_same_bits(replayed.numpy(), eager.detach().numpy())
+
+
+def assert_same_bits(ours, theirs):
+    """Any NaN equals any other, but the sign of a zero counts."""
+    assert_array_equal(ours, theirs, "the bits differ", strict=True)
+    assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]), "the bits differ")
 
 
 def check_full_against_pytorch(row):
@@ -286,6 +305,16 @@ def check_full_derivatives(row):
 
 
 def check_full_replays(row):
-    for layout, dtype in zip(LAYOUTS, (np.float32, np.float64, np.float32), strict=True):
+    for layout, dtype in product(LAYOUTS, (np.float32, np.float64)):
         first = row.full_arrays(layout, dtype)
-        check_replay(row, first, row.full_arrays(layout, dtype, unlike=first), layout, dtype)
+        check_replay(row, first, row.full_arrays(layout, dtype, unlike=first), layout)
+
+
+def check_large_replays(row):
+    """Also outside a graph, where ops take other paths, and with ties and zeros of both signs."""
+    for layout, dtype in product(LAYOUTS, (np.float32, np.float64)):
+        first, later = (row.arrays(row.sizes.large, seed, dtype) for seed in (0, 1))
+        check_replay(row, first, later, layout)
+        check_replay(row, first, later, layout, tracking=False)
+        if row.values == (normal,):
+            check_replay(row, first, [np.round(a / 6) for a in later], layout)

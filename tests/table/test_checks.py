@@ -191,8 +191,16 @@ def test_a_missing_sum_over_broadcast_axes_is_noticed(row):
 
 @each_row(lambda row: not row.reads_values)
 def test_a_stale_replay_is_noticed(row):
-    with pytest.raises(AssertionError, match="Not equal"):
+    with pytest.raises(AssertionError, match="the bits differ"):
         rows.check_full_replays(spoiled(row, outputs=with_values(np.copy)))
+
+
+def test_a_replay_that_is_off_in_the_last_bit_is_noticed():
+    def call(T, x):
+        return x * (1 + 2.0**-23 if tinyreg.tape.recording() else 1)
+
+    with pytest.raises(AssertionError, match="the bits differ"):
+        rows.check_large_replays(rows.Row("drifting", call))
 
 
 def test_a_rule_that_is_wrong_only_while_it_builds_a_graph_is_noticed():

@@ -18,6 +18,10 @@ def test_full_examples_pass_every_check(row):
     rows.check_full_replays(row)
 
 
+def test_a_large_replay_has_the_bits_of_eager_mode(row):
+    rows.check_large_replays(row)
+
+
 @given(data=st.data(), seed=SEEDS, layout=LAYOUTS, dtype=DTYPES)
 def test_values_and_gradients_match_pytorch(row, data, seed, layout, dtype):
     rows.check_against_pytorch(row, row.arrays(data.draw(row.shapes), seed, dtype), layout, dtype)
@@ -32,4 +36,4 @@ def test_two_derivatives_match_finite_differences(row, data, seed, layout):
 def test_a_replay_matches_eager_mode(row, data, seed, layout, dtype):
     sizes = data.draw(row.shapes)
     first, later = row.arrays(sizes, seed, dtype), row.arrays(sizes, seed + 1, dtype)
-    rows.check_replay(row, first, later, layout, dtype)
+    rows.check_replay(row, first, later, layout)

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from hypothesis import strategies as st
 
-from tests.table.rows import Row, Sizes, sized
+from tests.table.rows import Row, sized
 from tests.transforms import by_hand as hand
 from tinyreg import transforms as tr
 
-IMAGES = Sizes(st.sampled_from([((1, 1, 3, 4),), ((2, 2, 2, 3),)]), sized("nchw").full)
+IMAGES = sized("nchw")._replace(drawn=st.sampled_from([((1, 1, 3, 4),), ((2, 2, 2, 3),)]))
 
 
 def row(name, transform, reference, shapes=IMAGES, **options):

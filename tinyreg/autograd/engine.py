@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
@@ -229,27 +228,14 @@ def _nodes_leading_to(ends: set[Node], roots: Sequence[Node]) -> set[Node]:
 def _conform(grad: Any, node: Node) -> Any:
     """Sum a gradient over the axes along which its value was broadcast, and cast it.
 
-    An array and a tensor give the same bits in the same memory layout, so that a recorded step
-    agrees with an eager one.
+    An array goes through the same op as a tensor, so that a replay has the bits of eager mode.
     """
     if type(grad) in tensor_types:
         summed = grad if grad._array.shape == node.shape else grad.sum_to_size(node.shape)
         return summed if summed._array.dtype is node.dtype else summed._cast(node.dtype)
     grad = np.asarray(grad)
-    if grad.shape != node.shape:
-        if grad.size >= 8192:  # the op costs more to call, but is quick over narrow axes too
-            return _conform(wrap(grad), node)._array
-        axes, keepdims = _broadcast_axes(node.shape, grad.ndim)
-        grad = np.asarray(np.add.reduce(grad, axes, keepdims=keepdims))
-        grad = grad if grad.shape == node.shape else grad.reshape(node.shape)
-    return grad if grad.dtype == node.dtype else grad.astype(node.dtype, order="C")
-
-
-@functools.lru_cache(1024)
-def _broadcast_axes(shape: tuple[int, ...], ndim: int) -> tuple[tuple[int, ...], Any]:
-    """The axes to sum to get back to `shape`, and the `keepdims` that avoids a reshape."""
-    extra = ndim - len(shape)
-    return (*range(extra), *(extra + i for i, size in enumerate(shape) if size == 1)), not extra
+    fits = grad.shape == node.shape and grad.dtype is node.dtype
+    return grad if fits else _conform(wrap(grad), node)._array
 
 
 def _may_be_shared(grad: Any, incoming: Any) -> bool:

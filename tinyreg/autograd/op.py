@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -12,7 +13,15 @@ from numpy import ndarray
 
 from tinyreg import tape
 from tinyreg.autograd import codegen, graph
-from tinyreg.autograd.graph import NO_VALUE, Node, Port, edited_error, freed_error, wrap
+from tinyreg.autograd.graph import (
+    NO_VALUE,
+    Node,
+    Port,
+    ResultGrads,
+    edited_error,
+    freed_error,
+    wrap,
+)
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.views import View, node_of
 from tinyreg.reach import is_users
@@ -30,6 +39,7 @@ def op(
     joint: int = 0,
     takes_list: bool = False,
     returns_list: bool = False,
+    on_tensors: bool = False,
 ) -> Callable[..., Any]:
     """Make a function of tensors from `forward`, a function of arrays with positional arguments.
 
@@ -38,7 +48,8 @@ def op(
     is saved. Rules get bare arrays when speed counts and tensors when they are differentiated or
     recorded, so they use only operators, plain slicing and other ops. An op whose first argument
     is an array runs on arrays alone. The engine undoes broadcasting and casts. Unless it is being
-    differentiated, a rule gives the same bits for arrays and tensors, which `**` does not promise.
+    differentiated, a rule gives the same bits for arrays and tensors, which `**`, `@` and `.sum()`
+    do not: a rule that needs them sets `on_tensors`.
 
     What a rule needs of one call reaches it by name, as arrays, numbers, immutable settings, or
     tuples and lists of those. No closure or other object may carry an array from call to rule.
@@ -54,8 +65,10 @@ def op(
     returns_list: `out` is a list or tuple of arrays, and the op returns a tuple. Rules get a dict
         from positions to gradients, without the results that were not used. If these results are
         views, the caller gives each its `View`, since only it knows how to take one alone.
+    on_tensors: the rules always get tensors. So do those of any op defined outside tinyreg.
     """
     name = name or forward.__name__.strip("_")
+    from_user = any(map(is_users, (forward, *rules)))
     scope: dict[str, Any] = {"__name__": __name__}
 
     def first_call(*args: Any) -> Any:
@@ -76,13 +89,15 @@ def op(
         scope.update(compute=compute, call=call)
         scope.update({f"rule{i}": rule for i, rule in enumerate(rules)})
         exec(codegen.compiled(layout), scope)
+        if on_tensors or from_user:
+            scope["derive"] = functools.partial(_derive_on_tensors, scope["derive"])
         call.__code__ = scope["run_op"].__code__
         call.__defaults__ = getattr(forward, "__defaults__", None)
         return call(*args)
 
     scope["first_call"] = first_call
     call = FunctionType(_before_first_call.__code__, scope, name)
-    if any(map(is_users, (forward, *rules))):
+    if from_user:
         vars(call)["rules"] = forward, *rules  # where `reach` finds them
     return call
 
@@ -90,6 +105,15 @@ def op(
 def _before_first_call(*args: Any) -> Any:
     """An op's code until its own is generated. It runs with that op's `scope` as its globals."""
     return globals()["first_call"](*args)
+
+
+def _derive_on_tensors(
+    derive: Rule, node: Node, g: Any, wanted: Any, as_tensors: bool, retain: bool
+) -> Any:
+    if as_tensors:
+        return derive(node, g, wanted, True, retain)
+    g = ResultGrads({i: wrap(x) for i, x in g.items()}) if type(g) is ResultGrads else wrap(g)
+    return [getattr(x, "_array", x) for x in derive(node, g, wanted, True, retain)]
 
 
 def _names(function: Callable[..., Any]) -> list[str]:

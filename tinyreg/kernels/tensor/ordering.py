@@ -3,6 +3,9 @@
 from typing import Any
 
 from tinyreg.jit.compiler import Array, Out, helper, kernel
+from tinyreg.jit.scalars import like
+from tinyreg.jit.vectors import advance, pointer
+from tinyreg.kernels.tensor.special import larger
 
 
 @helper
@@ -65,3 +68,22 @@ def find_mode(x: Array, ordered: Array, out: Out) -> None:
             while place and x[i, place, k] != best:
                 place -= 1
             out[i, 0, k] = place
+
+
+@kernel
+def extremes(x: Array, largest: int, out: Out) -> None:
+    """The maxima or minima along the middle axis of three. A NaN beats every number."""
+    sign, (outer, length, inner) = like(x, 1 if largest else -1), x.shape
+    for i in range(outer):
+        values, best = advance(pointer(x), i * length * inner), advance(pointer(out), i * inner)
+        if inner == 1:
+            top = sign * values[0]
+            for j in range(length):
+                top = larger(top, sign * values[j])
+            best[0] = sign * top
+            continue
+        for k in range(inner):
+            best[k] = values[k]
+        for j in range(1, length):
+            for k in range(inner):
+                best[k] = sign * larger(sign * best[k], sign * values[j * inner + k])

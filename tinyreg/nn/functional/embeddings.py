@@ -12,6 +12,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels.layers import embeddings
 from tinyreg.kernels.layers.embeddings import NO_ROW
 from tinyreg.ops.base.dtypes import require_tensor
+from tinyreg.ops.reduce.sums import _sum
 
 __all__ = ["embedding", "embedding_bag"]
 
@@ -42,7 +43,7 @@ def _source_gradient(
 
 
 def _scales_gradient(g: Any, source: Any, origins: Any, targets: Any, skipped: Any) -> Any:
-    return (_rows(source, origins, skipped[0]) * _rows(g, targets, skipped[1])).sum(1)
+    return _sum(_rows(source, origins, skipped[0]) * _rows(g, targets, skipped[1]), (1,), False)
 
 
 def _rows(table: Any, indices: Any, skipped: int = NO_ROW) -> Any:

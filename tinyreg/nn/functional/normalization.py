@@ -17,6 +17,7 @@ from tinyreg.ops.base.dtypes import require_tensor
 from tinyreg.ops.base.operands import flat, kernel_dtype
 from tinyreg.ops.layers.normalization import normalize
 from tinyreg.ops.layers.pooling import Mixing, mix
+from tinyreg.ops.reduce.sums import total
 
 __all__ = [
     "batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm",
@@ -99,8 +100,8 @@ def instance_norm(
     moments = tape.empty((2, count * channels), np.float64)
     standard = normalize(input, (1, count * channels, size), None, None, eps, MEASURED, moments)
     if tracked and count * size:
-        totals = tape.reduce(np.add, moments.reshape(2, count, channels), (1,), False)
-        _track(tape.apply(np.divide, totals, count), size, momentum, None, running)
+        means = total(moments.reshape(2, count, channels), (1,), False, count)
+        _track(means, size, momentum, None, running)
     return _scale_and_shift(standard, layout, weight, bias)
 
 

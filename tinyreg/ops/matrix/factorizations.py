@@ -146,6 +146,7 @@ def _of_one_matrix(
         name=f"linalg_{routine.__name__}",
         native=True,
         returns_list=returns_list,
+        on_tensors=True,
     )
 
 
@@ -162,12 +163,18 @@ _solve: Op = op(
     name="linalg_solve",
     native=True,
     joint=2,
+    on_tensors=True,
 )
 # For each of the rows b, the x with a · x = b, where only one triangle of `a` is read.
 _substitute: Op = op(
-    _substituted, _substitution_gradients, name="linalg_solve_triangular", native=True, joint=2
+    _substituted,
+    _substitution_gradients,
+    name="linalg_solve_triangular",
+    native=True,
+    joint=2,
+    on_tensors=True,
 )
-_pinv = op(lambda a, known: known, _pinv_gradient, name="linalg_pinv", native=True)
+_pinv = op(lambda a, known: known, _pinv_gradient, name="linalg_pinv", native=True, on_tensors=True)
 
 
 def thin_svd(a: Tensor) -> list[Tensor]:

@@ -11,7 +11,7 @@ from tinyreg import tape
 from tinyreg._arguments import flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.op import op
-from tinyreg.kernels.tensor import sums
+from tinyreg.kernels.tensor import ordering, sums
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.dtypes import as_dtype, cast, require_floats, require_tensor
 from tinyreg.ops.base.keywords import numpy_keywords
@@ -66,6 +66,8 @@ def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -
         keepdim = flag(keepdim, "keepdim")
     if not x.size and ufunc.identity is None and not count(x.shape, axes):
         raise RuntimeError(f"a tensor of shape {x.shape} has no extreme along dimensions {axes}")
+    if ufunc.identity is None and x.size and x.dtype.kind == "f":
+        return _extreme(ufunc, x, axes, keepdim)
     if x.size >= 1024 and x.flags.c_contiguous and (plan := layout(x.shape, axes, keepdim)):
         # NumPy starts a loop for each row, so for short rows it pays to transpose them first.
         shape, (outer, length, inner) = plan
@@ -77,6 +79,18 @@ def fold(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -
             return tape.reduce(ufunc, columns, (2,), True).reshape(shape)
     out = tape.reduce(ufunc, x, axes, keepdim)
     return out if out.flags.c_contiguous else tape.copy(out)
+
+
+def _extreme(ufunc: np.ufunc, x: np.ndarray, axes: tuple[int, ...], keepdim: bool) -> np.ndarray:
+    """Maxima or minima of floats. Between 0 and −0, NumPy would not choose as its replay does."""
+    if x.dtype.char == "e":
+        return tape.copy(_extreme(ufunc, tape.copy(x, np.float32), axes, keepdim), x.dtype)
+    if not (plan := layout(x.shape, axes, keepdim)):
+        first, *others = sorted(axes)
+        return _extreme(ufunc, _extreme(ufunc, x, tuple(others), keepdim), (first,), keepdim)
+    out = tape.empty(plan[0], x.dtype)
+    tape.run(ordering.extremes, tape.reshape(x, plan[1]), ufunc is np.maximum, out.ravel())
+    return out
 
 
 def total(
@@ -103,24 +117,17 @@ def _fallback_total(
 ) -> np.ndarray:
     """Sums that the kernels cannot take as they are.
 
-    NumPy rounds after every term, so it gets only short sums and those in float64 or integers.
+    NumPy gets no floats to add, since a replay could not follow its order of summation.
     """
     if x.dtype.char == "e":
         return tape.copy(total(tape.copy(x, np.float32), axes, keepdim, divisor, squares), x.dtype)
-    if x.dtype.char != "f" or not x.size or count(x.shape, axes) < 4096:
+    if x.dtype.kind != "f" or not x.size:
         out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
         return out if divisor == 1 else tape.apply(np.divide, out, divisor)
     if not x.flags.c_contiguous:
         return total(tape.copy(x), axes, keepdim, divisor, squares)
     first, *others = sorted(axes)
     return total(total(x, tuple(others), keepdim, 1.0, squares), (first,), keepdim, divisor)
-
-
-def _unbroadcast_forward(x: np.ndarray, axes: tuple[int, ...], size: tuple[int, ...]) -> np.ndarray:
-    """Small arrays are summed by NumPy, as in `engine._conform`, so that both round alike."""
-    if x.size >= 8192 and x.shape[-1] <= _SHORT:
-        return total(x, axes, True).reshape(size)
-    return tape.reshape(tape.reduce(np.add, x, axes, True), size)
 
 
 _sum = op(lambda x, axes, keepdim: total(x, axes, keepdim), _spread, name="sum", native=True)
@@ -136,7 +143,12 @@ _nansum = op(
     name="nansum",
     native=True,
 )
-_unbroadcast = op(_unbroadcast_forward, lambda g, shape: _expand(g, shape), name="sum", native=True)
+_unbroadcast = op(
+    lambda x, axes, size: total(x, axes, True).reshape(size),
+    lambda g, shape: _expand(g, shape),
+    name="sum",
+    native=True,
+)
 
 
 def summable(input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
@@ -161,7 +173,8 @@ def sum_to_size(self: Tensor, *size: Ints) -> Tensor:
         raise RuntimeError(f"shape {shape} cannot be summed to {target}")
     if shape == target != ():  # as in PyTorch, a 0-d tensor is summed all the same
         return self
-    axes = tuple(i for i, n in enumerate((1,) * (len(shape) - len(target)) + target) if n == 1)
+    padded = (1,) * (len(shape) - len(target)) + target
+    axes = tuple(i for i, n in enumerate(padded) if n != shape[i])
     return _unbroadcast(summable(self, None), axes, target)
 
 
