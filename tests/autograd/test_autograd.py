@@ -229,7 +229,7 @@ BROKEN = {
         ("first derivative", "differences", "Jacobian mismatch"),
         ("second derivative", "differences", "Jacobian mismatch"),
         ("mutated input", "pytorch", "mutated"),
-        ("unrecorded", "replay", "Not equal"),
+        ("unrecorded", "replay", "the bits differ"),
     ],
 )
 def test_the_checkers_catch_broken_ops(fault, check, complaint):

@@ -76,6 +76,7 @@ ROWS = [
         lambda T, x, m: (
             x.clone().addcmul_(x, x, value=0.5).addcdiv_(x, x).lerp_(x, 0.3).sub_(x, alpha=0.1),
             T.ones_like(x).addcmul_(m.to(x), m.to(x)).lerp_(m.to(x), 0.3).clamp_(0.8, 1),
+            x.clone().mul_(0.3).add_(x[0]).div_(7).sub_(0.1).mul_(m).div_(x),
         ),
         sized("ab", "ab"),
         (positive, boolean),

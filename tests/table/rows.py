@@ -289,7 +289,9 @@ def check_replay(row, arrays, later_arrays, layout, tracking=True):
 def assert_same_bits(ours, theirs):
     """Any NaN equals any other, but the sign of a zero counts."""
     assert_array_equal(ours, theirs, "the bits differ", strict=True)
-    assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]), "the bits differ")
+    assert_array_equal(
+        np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]), "the bits differ"
+    )
 
 
 def check_full_against_pytorch(row):
