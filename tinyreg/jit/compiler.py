@@ -6,26 +6,28 @@ compiled once per dtype and rank, and a tape can call that same machine code by 
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, get_args
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching, codegen, compiler
+from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 from numpy.typing import NDArray
 
 from tinyreg.jit.cache import KernelCache
-from tinyreg.jit.calling import emit_entry
+from tinyreg.jit.pipeline import OPTIONS, KernelCompiler, compile_helper
 
 Array = Annotated[NDArray[Any], "contiguous"]
 Out = Annotated[NDArray[Any], "contiguous", "written"]
 Strided = Annotated[NDArray[Any], "strided"]
 
-# Of the fastmath flags, only fused multiply-add is on: others may assume that no NaN exists.
-OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_STAND_INS: dict[tuple[Any, ...], Callable[..., Any]] = {}  # by helper and argument types
 
 
 class Kernel(CPUDispatcher):
@@ -36,7 +38,7 @@ class Kernel(CPUDispatcher):
     on_copies: ClassVar[Callable[..., Any]]
 
     def __init__(self, function: Callable[..., None], **options: Any) -> None:
-        super().__init__(function, {}, OPTIONS | options, pipeline_class=_KernelCompiler)
+        super().__init__(function, {}, OPTIONS | options, pipeline_class=KernelCompiler)
         annotations = [kind for name, kind in function.__annotations__.items() if name != "return"]
         self.floats = [float in (kind, *get_args(kind)) for kind in annotations]
         self.traits = [_traits(kind) for kind in annotations]
@@ -90,7 +92,8 @@ class Kernel(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         """Compile, and replace Numba's obscure error if a kernel for floats got another dtype."""
         try:
-            return super().compile(signature)
+            with _collector_paused():
+                return super().compile(signature)
         except Exception as error:
             kinds = sorted({str(kind.dtype) for kind in signature if isinstance(kind, types.Array)})
             if all(kind.startswith("float") for kind in kinds):
@@ -107,38 +110,42 @@ def kernel(function: Callable[..., None]) -> Kernel:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function into each kernel that calls it."""
-    options = OPTIONS | {"forceinline": True, "pipeline_class": _HelperCompiler}
-    return numba.extending.register_jitable(**options)(function)
+    """Compile a function into each kernel that calls it, with positional arguments only."""
+
+    def compiled(kinds: tuple[Any, ...]) -> Any:
+        return compile_helper(_STAND_INS.get((function, kinds), function), kinds)
+
+    class Typing(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, kinds: tuple[Any, ...], keywords: Any) -> Any:
+            return None if keywords else compiled(kinds).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        callee = compiled(signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, args)
+
+    infer_global(function, types.Function(Typing))
+    return function
 
 
-class _KernelCompiler(compiler.Compiler):
-    """Builds a kernel's entry in place of the wrapper that Numba makes for callers in C."""
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        context = self.state.targetctx  # a copy, made for this compilation alone
-        context.create_cfunc_wrapper = functools.partial(emit_entry, context)
+def in_float32(general: Callable[[Any], Any]) -> Callable[[Callable[[Any], Any]], None]:
+    """Let the decorated function stand in for the helper `general` when it is given a float32."""
+    return functools.partial(_STAND_INS.__setitem__, (general, (types.float32,)))
 
 
-class _HelperCompiler(compiler.Compiler):
-    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
-
-
-class _HelperLibrary(codegen.JITCodeLibrary):
-    """A helper never runs on its own, so it needs neither optimizing nor machine code."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # keeps a copy for the kernels
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        super()._finalize_final_module()
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that Python would search the whole heap for cycles often."""
+    was_running = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def _traits(annotation: Any) -> tuple[str, ...]:

@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from tinyreg.jit.compiler import OPTIONS, helper
+from tinyreg.jit.compiler import helper, in_float32
 
 
 @intrinsic
@@ -47,16 +46,13 @@ def share(count: int, part: int, parts: int) -> tuple[int, int]:
     return count * part // parts, count * (part + 1) // parts
 
 
+@helper
 def exp(x: Any) -> Any:
     """e^x. In float32 a polynomial stands in for the C library, whose calls do not vectorize."""
     return math.exp(x)
 
 
-@overload(exp, jit_options=OPTIONS | {"forceinline": True})
-def _choose_exp(x: Any) -> Any:
-    return _exp_float32 if x == types.float32 else exp
-
-
+@in_float32(exp)
 def _exp_float32(x: Any) -> Any:
     f = np.float32
     bounded = min(x, f(89)) if x > f(-87) else f(-87)

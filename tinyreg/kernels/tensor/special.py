@@ -1,38 +1,25 @@
 """Special functions, in forms that vectorize in float32. float64 uses the C library."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from tinyreg.jit.compiler import OPTIONS, helper
+from tinyreg.jit.compiler import helper, in_float32
 from tinyreg.jit.scalars import exp, like
 
 f = np.float32
 
 
-def _in_float32(general: Callable[..., Any]) -> Callable[..., None]:
-    """Let the decorated function stand in for `general` when a kernel passes a float32."""
-
-    def register(special: Callable[..., Any]) -> None:
-        def choose(x: Any) -> Any:
-            return special if x == types.float32 else general
-
-        overload(general, jit_options=OPTIONS | {"forceinline": True})(choose)
-
-    return register
-
-
+@helper
 def log(x: Any) -> Any:
     """ln x, for finite x ≥ 0."""
     return math.log(x)
 
 
-@_in_float32(log)
+@in_float32(log)
 def _log(x: Any) -> Any:
     tiny = x < f(1e-30)  # subnormal numbers have no exponent to read
     bits = f(x * f(2.0**32) if tiny else x).view(np.int32)
@@ -53,12 +40,13 @@ def log1p(x: Any) -> Any:
     return log(rounded) + ((x - (rounded - one)) / rounded if rounded > 0 else like(x, 0))
 
 
+@helper
 def log1p_fraction(x: Any) -> Any:
     """ln(1 + x), for x between 0 and 1."""
     return math.log1p(x)
 
 
-@_in_float32(log1p_fraction)
+@in_float32(log1p_fraction)
 def _log1p_fraction(x: Any) -> Any:
     s = x / (f(2) + x)
     q = s * s
@@ -66,23 +54,25 @@ def _log1p_fraction(x: Any) -> Any:
     return s * (f(2) + q * (f(2 / 3) + q * (f(2 / 5) + q * high)))
 
 
+@helper
 def expm1(x: Any) -> Any:
     """e^x − 1."""
     return math.expm1(x)
 
 
-@_in_float32(expm1)
+@in_float32(expm1)
 def _expm1(x: Any) -> Any:
     series = x + x * x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * f(1 / 120))))
     return series if abs(x) < f(0.125) else exp(x) - f(1)
 
 
+@helper
 def normal_cdf(x: Any) -> Any:
     """The probability that a standard normal draw is below x."""
     return 0.5 * math.erfc(-x * 0.7071067811865476)
 
 
-@_in_float32(normal_cdf)
+@in_float32(normal_cdf)
 def _normal_cdf(x: Any) -> Any:
     # A least-squares fit of the tail over e^(−x²/2), with a relative error of 2e-7 up to |x| = 14.
     t = f(1) / (f(1) + f(0.3) * abs(x))
