@@ -109,11 +109,11 @@ def kernel(function: Callable[..., None]) -> Kernel:
     return Kernel(function)
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any], inline: bool = True) -> Any:
     """Compile a function into each kernel that calls it, with positional arguments only."""
 
     def compiled(kinds: tuple[Any, ...]) -> Any:
-        return compile_helper(_STAND_INS.get((function, kinds), function), kinds)
+        return compile_helper(_STAND_INS.get((function, kinds), function), kinds, inline)
 
     class Typing(AbstractTemplate):
         key = staticmethod(function)
@@ -129,6 +129,11 @@ def helper(function: Callable[..., Any]) -> Any:
 
     infer_global(function, types.Function(Typing))
     return function
+
+
+def large_helper(function: Callable[..., Any]) -> Any:
+    """A helper that is called and not inlined, since LLVM is slow on one huge function."""
+    return helper(function, inline=False)
 
 
 def in_float32(general: Callable[[Any], Any]) -> Callable[[Callable[[Any], Any]], None]:

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -26,6 +27,8 @@ _NEEDLESS_PASSES = (
     untyped_passes.LiteralUnroll,
     untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
 )
 
 
@@ -45,6 +48,15 @@ class _Library(codegen.JITCodeLibrary):
             if not function.is_declaration:
                 passes, builder = self.codegen._function_pass_manager()
                 passes.run(function, builder)
+
+
+class _KernelLibrary(_Library):
+    def _optimize_final_module(self) -> None:
+        # A helper that is private to the kernel can be specialized for its constant arguments.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
 
 
 class _HelperLibrary(_Library):
@@ -69,7 +81,7 @@ class KernelCompiler(_Compiler):
     """Builds a kernel's entry in place of the wrapper that Numba makes for callers in C."""
 
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        library = _Library(target.codegen(), "kernel")
+        library = _KernelLibrary(target.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing, target, library, *rest)
         context = self.state.targetctx  # a copy, made for this compilation alone
@@ -77,10 +89,13 @@ class KernelCompiler(_Compiler):
 
 
 @functools.cache
-def compile_helper(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+def compile_helper(function: Callable[..., Any], kinds: tuple[Any, ...], inline: bool) -> Any:
     """Translate a function to LLVM for these argument types, once for all its callers."""
     typing, target, flags = cpu_target.typing_context, cpu_target.target_context, compiler.Flags()
-    cpu_target.options.parse_as_flags(flags, OPTIONS | {"forceinline": True})
+    cpu_target.options.parse_as_flags(flags, OPTIONS | {"forceinline": inline})
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     library = _HelperLibrary(target.codegen(), "helper")
-    return _Compiler(typing, target, library, kinds, None, flags, {}).compile_extra(function)
+    compiled = _Compiler(typing, target, library, kinds, None, flags, {}).compile_extra(function)
+    if not inline:
+        library.get_function(compiled.fndesc.llvm_func_name).add_function_attribute("noinline")
+    return compiled

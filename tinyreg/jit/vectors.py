@@ -69,11 +69,23 @@ def emit_offset(builder: Any, offsets: Any, index: Any) -> Any:
 
 
 @contextlib.contextmanager
-def emit_loop(builder: Any, count: Any) -> Iterator[Any]:
-    """Emit a loop that LLVM must not unroll: unrolled, it compiles slower and runs no faster."""
+def emit_loop(builder: Any, count: Any, carried: list[Any] | None = None) -> Iterator[Any]:
+    """Emit a loop that LLVM must not unroll: unrolled, it compiles slower and runs no faster.
+
+    `carried` holds the variables that the loop updates. The body reads and replaces its items.
+    """
+    before, carried = builder.block, carried or []
     with cgutils.for_range(builder, count) as loop:
+        with builder.goto_block(loop.index.parent):
+            builder.position_after(loop.index)
+            variables = [builder.phi(value.type) for value in carried]
+        initial, carried[:] = list(carried), variables
         yield loop.index
         last, module = builder.block, builder.module
+    for variable, first, updated in zip(variables, initial, carried, strict=True):
+        variable.add_incoming(first, before)
+        variable.add_incoming(updated, last)
+    carried[:] = variables
     hints = ir.MDValue(module, [], str(len(module.metadata)))
     hints.operands = (hints, module.add_metadata(["llvm.loop.unroll.disable"]))  # LLVM's format
     last.terminator.set_metadata("llvm.loop", hints)
@@ -148,7 +160,7 @@ class Vectors:
         return self.builder.extract_element(vector, INT32(0))
 
     def _address(self, start: Any, index: int) -> Any:
-        element = self.builder.gep(start, [INT64(index * self.lanes)])
+        element = self.builder.gep(start, [INT64(index * self.lanes)]) if index else start
         return self.builder.bitcast(element, self.type.as_pointer())
 
     def _call(self, name: str, result: Any, arguments: list[Any]) -> Any:

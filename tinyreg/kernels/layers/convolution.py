@@ -12,7 +12,7 @@ from tinyreg.jit.compiler import Array, Out, helper, kernel
 from tinyreg.jit.scalars import add_in_any_order, like, share
 from tinyreg.jit.vector_loops import add_products, aligned, clear, sum_products
 from tinyreg.jit.vectors import advance, lanes, pointer
-from tinyreg.kernels.matmul.packing import transpose
+from tinyreg.kernels.matmul.packing import transpose_by_call as transpose
 from tinyreg.kernels.matmul.products import product
 
 # Which of the three arrays to compute from the other two. One kernel serves all three tasks, so

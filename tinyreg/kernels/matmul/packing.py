@@ -7,7 +7,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tinyreg.jit.calling import address_of
-from tinyreg.jit.compiler import helper
+from tinyreg.jit.compiler import helper, large_helper
 from tinyreg.jit.vectors import (
     INT64,
     VECTOR_BYTES,
@@ -79,7 +79,13 @@ def transpose(source: Any, height: int, width: int, target: Any) -> None:
                 transpose_block(block, (height - i, width - j, width - j, height - i), mirror)
 
 
-@helper
+@large_helper
+def transpose_by_call(source: Any, height: int, width: int, target: Any) -> None:
+    """`transpose` for a kernel that needs it in many places. Constant strides gain nothing here."""
+    transpose(source, height, width, target)
+
+
+@large_helper
 def pack(matrix: Any, depth: int, width: int, panel: Any, stride: int) -> None:
     """Copy a matrix, which is (pointer, row stride, column stride), into dense and padded rows."""
     (data, rows, columns), count = matrix, lanes(panel)

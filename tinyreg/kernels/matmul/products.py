@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from numpy.typing import NDArray
 
-from tinyreg.jit.compiler import Array, Out, Strided, helper, kernel
+from tinyreg.jit.compiler import Array, Out, Strided, helper, kernel, large_helper
 from tinyreg.jit.scalars import like, share
 from tinyreg.jit.vector_loops import clear
 from tinyreg.jit.vectors import VECTOR_BYTES, advance, lanes, pointer, scratch
@@ -23,7 +23,7 @@ PANEL_BYTES = DEPTH * ROW_BYTES
 Rows = Annotated[NDArray[Any], "strided", "written"]  # only the last axis must be dense
 
 
-@helper
+@large_helper
 def product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
     """out = start + left @ right.
 
@@ -56,7 +56,7 @@ def product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
                 )
 
 
-@helper
+@large_helper
 def dot_products(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
     """As `product`, for factors contiguous along the depth. `start` must be a bias or absent."""
     height, width, depth = size

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tinyreg.jit.compiler import helper
+from tinyreg.jit.compiler import helper, large_helper
 from tinyreg.jit.vector_loops import clear
 from tinyreg.jit.vectors import (
     INT64,
@@ -49,7 +49,7 @@ def has_many_zeros(left: Any, size: Any) -> bool:
     return bool(3 * terms < length * min(vectors, 7))
 
 
-@helper
+@large_helper
 def sparse_product(left: Any, right: Any, start: Any, out: Any, size: Any) -> None:
     """As `products.product`. One stride of `left` must be 1, and `start` a bias or absent."""
     (data, rows, step), (height, width, depth) = left, size
@@ -80,7 +80,7 @@ def sparse_product(left: Any, right: Any, start: Any, out: Any, size: Any) -> No
                         every = 0
 
 
-@helper
+@large_helper
 def _mark_terms(data: Any, rows: int, step: int, height: int, depth: int, words: Any) -> None:
     """Set bit k of word i where data[i, k] is not zero. The inner loop runs along the memory."""
     if step == 1:
@@ -140,16 +140,14 @@ def _multiply_row(
 def _emit_row(vectors: Vectors, masks: list[Any], *args: Any) -> None:
     builder, (row, step, word, pair, start, out) = vectors.builder, args
     panel, stride = cgutils.unpack_tuple(builder, pair)
-    sums = [cgutils.alloca_once_value(builder, vectors.load(start, *x)) for x in enumerate(masks)]
-    remaining = cgutils.alloca_once_value(builder, word)
-    with emit_loop(builder, builder.ctpop(word)):
-        bits = builder.load(remaining)
-        builder.store(builder.and_(bits, builder.sub(bits, INT64(1))), remaining)
+    carried = [word, *(vectors.load(start, j, mask) for j, mask in enumerate(masks))]
+    with emit_loop(builder, builder.ctpop(word), carried):
+        bits, *sums = carried
+        carried[0] = builder.and_(bits, builder.sub(bits, INT64(1)))
         k = builder.cttz(bits, cgutils.true_bit)
         value = vectors.splat(builder.load(builder.gep(row, [builder.mul(k, step)])))
         line = builder.gep(panel, [builder.mul(k, stride)])
         for j, total in enumerate(sums):
-            term = vectors.multiply_add(value, vectors.load(line, j), builder.load(total))
-            builder.store(term, total)
-    for j, total in enumerate(sums):
-        vectors.store(builder.load(total), out, j, masks[j])
+            carried[1 + j] = vectors.multiply_add(value, vectors.load(line, j), total)
+    for j, total in enumerate(carried[1:]):
+        vectors.store(total, out, j, masks[j])

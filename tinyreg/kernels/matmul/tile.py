@@ -40,22 +40,20 @@ def _emit_tile(vectors: Vectors, matrices: Any, height: int, masks: list[Any], d
     def row(matrix: Any, index: Any) -> Any:
         return builder.gep(matrix[0], [emit_offset(builder, matrix[1], index)])
 
-    cells = [(i, j) for i in range(height) for j in range(len(masks))]
-    sums = {cell: cgutils.alloca_once(builder, vectors.type) for cell in cells}
-    for i, j in cells:
-        builder.store(vectors.load(row(start, INT64(i)), j, masks[j]), sums[i, j])
+    starts = [row(start, INT64(i)) for i in range(height)]
+    sums = [vectors.load(line, j, mask) for line in starts for j, mask in enumerate(masks)]
     left_rows = [row((left, rows), builder.add(first_row, INT64(i))) for i in range(height)]
-    with emit_loop(builder, depth) as k:
+    with emit_loop(builder, depth, sums) as k:
         right_row = row(right, k)
         factors = [vectors.load(right_row, j) for j in range(len(masks))]
         column = emit_offset(builder, inner, builder.add(first_inner, k))
-        for i in range(height):
-            value = vectors.splat(builder.load(builder.gep(left_rows[i], [column])))
-            for j, factor in enumerate(factors):
-                total = vectors.multiply_add(value, factor, builder.load(sums[i, j]))
-                builder.store(total, sums[i, j])
-    for i, j in cells:
-        vectors.store(builder.load(sums[i, j]), row(out, INT64(i)), j, masks[j])
+        values = (vectors.splat(builder.load(builder.gep(line, [column]))) for line in left_rows)
+        terms = ((value, factor) for value in values for factor in factors)
+        sums[:] = [vectors.multiply_add(*x, total) for x, total in zip(terms, sums, strict=True)]
+    outs = (row(out, INT64(i)) for i in range(height))
+    places = ((line, j, mask) for line in outs for j, mask in enumerate(masks))
+    for total, place in zip(sums, places, strict=True):
+        vectors.store(total, *place)
 
 
 @intrinsic
@@ -71,9 +69,9 @@ def dot(typing: Any, a: Any, b: Any, count: Any) -> Any:
             x, y = (vectors.load(builder.gep(line, [first]), mask=mask) for line in args[:2])
             return vectors.multiply_add(x, y, total)
 
-        total = cgutils.alloca_once_value(builder, add(whole, vectors.zero, mask))
-        with emit_loop(builder, whole) as index:
-            builder.store(add(index, builder.load(total)), total)
-        return vectors.sum(builder.load(total))
+        sums = [add(whole, vectors.zero, mask)]
+        with emit_loop(builder, whole, sums) as index:
+            sums[0] = add(index, sums[0])
+        return vectors.sum(sums[0])
 
     return a.dtype(a, b, types.int64), emit
