@@ -57,23 +57,6 @@ WORKLOADS = {  # the layers before a linear one, and the shape of a batch
     "depthwise 32-64, 32×32, batch 32": (separable, (32, 3, 32, 32)),
     "16-16-1, 28×28, batch 32": (denoiser, (32, 1, 28, 28)),
     "transposed 16-32-16, 28×28, batch 64": (down_and_up, (64, 1, 28, 28)),
-    "wide 48-48-96, 32×32, batch 32": (stack(3, 48, 48, 96), (32, 3, 32, 32)),
-    "wide 64-128-256, 28×28, batch 32": (stack(1, 64, 128, 256), (32, 1, 28, 28)),
-    "wide 64-64-64 without pooling, 16×16, batch 16": (
-        stack(3, 64, 64, 64, pool=None),
-        (16, 3, 16, 16),
-    ),
-    "wide 96-192-192 with batch norm, 24×24, batch 32": (
-        stack(3, 96, 192, 192, norm=True),
-        (32, 3, 24, 24),
-    ),
-    "wide 80-160-320, 16×16, batch 16": (stack(3, 80, 160, 320), (16, 3, 16, 16)),
-    "wide 256-512-512, 16×16, batch 16": (stack(3, 256, 512, 512), (16, 3, 16, 16)),
-    "wide 64-128-256, stride 2, 32×32, batch 32": (
-        stack(3, 64, 128, 256, stride=2, pool=None),
-        (32, 3, 32, 32),
-    ),
-    "wide 64-128, 5×5 kernels, 20×20, batch 32": (stack(3, 64, 128, kernel=5), (32, 3, 20, 20)),
 }
 
 

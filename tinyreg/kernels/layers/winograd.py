@@ -1,14 +1,13 @@
-"""Wide 3×3 convolutions by Winograd's algorithm F(2×2, 3×3) (Lavin and Gray, 2016).
+"""Wide 3×3 and 5×5 convolutions by Winograd's algorithm (Lavin and Gray, 2016).
 
-A 2×2 tile of the output is Aᵀ[(G w Gᵀ) ⊙ (Bᵀ x B)]A, for a filter w and a 4×4 tile x of the input.
-That takes 16 multiplications in place of 36. Summed over the channels, each of those 16 points is a
-matrix product of (tiles, channels) by (channels, filters). The gradients take the same steps in
-reverse, with the matrices transposed.
+A 2×2 tile of the output is Aᵀ[(G w Gᵀ) ⊙ (Bᵀ x B)]A, for a 3×3 filter w and a 4×4 tile x of the
+input. That takes 16 multiplications in place of 36, and a 5×5 filter takes 36 in place of 100.
+Summed over the channels, each of those points is a matrix product of (tiles, channels) by
+(channels, filters). The gradients take the same steps in reverse, with the matrices transposed.
 
 Larger tiles would save more, but they round worse, and spread a NaN beyond its own windows.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from tinyreg.jit.vectors import (
     INT64,
     Vectors,
     advance,
+    emit_cases,
     emit_loop,
     emit_offset,
     lanes,
@@ -34,68 +34,74 @@ from tinyreg.kernels.matmul.packing import transpose
 from tinyreg.kernels.matmul.products import ROW_BYTES, product
 from tinyreg.kernels.matmul.tile import TILE_VECTORS
 
-POINTS, TAPS = 16, 9
-TAPS_BYTES = TAPS * ROW_BYTES
+# For each size of filter, where its polynomial is evaluated, besides infinity. Those for 5 give a
+# quarter of the rounding error of the usual ±1 and ±2.
+NODES = {3: (0, 1, -1), 5: (0, 0.75, -0.75, 1.5, -1.5)}
+TAPS_BYTES = max(NODES) ** 2 * ROW_BYTES
 
-A = np.array([[1, 0], [1, 1], [1, -1], [0, -1]])
-B = np.array([[1, 0, 0, 0], [0, 1, -1, 1], [-1, 1, 1, 0], [0, 0, 0, -1]])
-G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
+
+def _matrices(side: int) -> dict[str, np.ndarray]:
+    """Toom and Cook's matrices: A and G evaluate polynomials at the nodes, and B interpolates."""
+    nodes = np.array(NODES[side], float)
+    others = [np.delete(nodes, i) for i in range(side)]
+    scales = [np.prod(node - rest) for node, rest in zip(nodes, others, strict=True)]
+    a, g = (np.vstack([np.vander(nodes, n, increasing=True), np.eye(n)[-1]]) for n in (2, side))
+    b = np.array([*([0, *np.poly(rest)] for rest in others), np.poly(nodes)]).T[::-1]
+    return {"A": a, "B": b, "G": g / np.c_[[*scales, 1]]}
 
 
 def _emit_transform(vectors: Vectors, matrix: np.ndarray, tile: list[Any]) -> list[Any]:
     """matrix @ tile @ matrixᵀ, for a square tile of vectors in row-major order."""
-    builder, size = vectors.builder, matrix.shape[1]
 
     def combine(factors: np.ndarray, values: list[Any]) -> Any:
         used = np.flatnonzero(factors)  # 0 · NaN would spread the NaN
-        terms = (builder.fmul(vectors.type(float(factors[i])), values[i]) for i in used)
-        return functools.reduce(builder.fadd, terms)
+        first, *rest = ((vectors.type(float(factors[i])), values[i]) for i in used)
+        total = vectors.builder.fmul(*first)
+        for factor, value in rest:
+            total = vectors.multiply_add(factor, value, total)
+        return total
 
+    size = matrix.shape[1]
     half = [[combine(row, tile[j::size]) for j in range(size)] for row in matrix]
     return [combine(row, values) for values in half for row in matrix]
 
 
-def _transform(matrix: np.ndarray, add: bool = False) -> Any:
-    """An intrinsic that writes, or adds, matrix @ tile @ matrixᵀ for `count` tiles.
+def _transform(name: str, transposed: bool = False, add: bool = False) -> Any:
+    """An intrinsic that writes or adds M @ tile @ Mᵀ for `count` tiles, with the named matrix M.
 
     `source` and `target` are (pointer, offsets of the tiles, offsets within a tile). Each element
-    of a tile is a run of `width` channels, which must fill whole vectors.
+    of a tile is a run of `width` channels, which must fill whole vectors. `side` is the filter's.
     """
 
     @intrinsic
-    def transform(typing: Any, source: Any, target: Any, count: Any, width: Any) -> Any:
+    def transform(typing: Any, side: Any, source: Any, target: Any, count: Any, width: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             vectors = Vectors(context, builder, source[0].dtype)
-            step = INT64(vectors.lanes)
+            runs = builder.udiv(args[4], INT64(vectors.lanes))
 
-            def places(tiles: Any, tile: Any, channel: Any, side: int) -> list[Any]:
+            def places(tiles: Any, tile: Any, run: Any, size: int) -> list[Any]:
                 start, corners, offsets = cgutils.unpack_tuple(builder, tiles)
-                start = builder.gep(
-                    start, [builder.add(emit_offset(builder, corners, tile), channel)]
-                )
-                steps = (emit_offset(builder, offsets, INT64(i)) for i in range(side * side))
-                return [builder.gep(start, [offset]) for offset in steps]
+                start = builder.gep(start, [emit_offset(builder, corners, tile)])
+                start = builder.gep(start, [builder.mul(run, INT64(vectors.lanes))])
+                steps = (emit_offset(builder, offsets, INT64(i)) for i in range(size * size))
+                return [builder.gep(start, [step]) for step in steps]
 
-            with (
-                emit_loop(builder, args[2]) as t,
-                emit_loop(builder, builder.udiv(args[3], step)) as v,
-            ):
-                channel = builder.mul(v, step)
-                tile = [vectors.load(at) for at in places(args[0], t, channel, matrix.shape[1])]
-                results = _emit_transform(vectors, matrix, tile)
-                for value, at in zip(
-                    results, places(args[1], t, channel, len(matrix)), strict=True
-                ):
-                    vectors.store(builder.fadd(value, vectors.load(at)) if add else value, at)
+            for case in emit_cases(builder, args[0], NODES):
+                matrix = _matrices(case)[name].T if transposed else _matrices(case)[name]
+                with emit_loop(builder, args[3]) as t, emit_loop(builder, runs) as run:
+                    tile = [vectors.load(at) for at in places(args[1], t, run, matrix.shape[1])]
+                    values = _emit_transform(vectors, matrix, tile)
+                    for value, at in zip(values, places(args[2], t, run, len(matrix)), strict=True):
+                        vectors.store(builder.fadd(value, vectors.load(at)) if add else value, at)
 
-        return types.void(source, target, types.int64, types.int64), emit
+        return types.void(types.int64, source, target, types.int64, types.int64), emit
 
     return transform
 
 
-x_to_points, add_points_to_x = _transform(B.T), _transform(B, add=True)
-y_to_points, points_to_y = _transform(A), _transform(A.T)
-taps_to_points, add_points_to_taps = _transform(G), _transform(G.T, add=True)
+x_to_points, add_points_to_x = _transform("B", transposed=True), _transform("B", add=True)
+y_to_points, points_to_y = _transform("A"), _transform("A", transposed=True)
+taps_to_points, add_points_to_taps = _transform("G"), _transform("G", transposed=True, add=True)
 
 
 @kernel
@@ -105,51 +111,55 @@ def transform_weight(
     task: int,
     given: Array,
     out: Out,
+    side: int,
     channels: int,
     filters: int,
     slices: int,
     apart: int,
 ) -> None:
-    """Turn the weight into a matrix per point, which lie `apart` elements from each other.
+    """Turn the weight into one matrix for each point. The matrices lie `apart` elements apart.
 
     A matrix is (channels, filters), or (filters, channels) for INPUT. It is stored as panels, which
     are strips of columns that are contiguous in memory. WEIGHT goes the other way: it sums the
     matrices of all slices of the batch, and turns them into the weight's gradient.
     """
     weight = pointer(out) if task == WEIGHT else pointer(given)
-    points = aligned(given) if task == WEIGHT else aligned(out)
-    depth, width, down, across = channels, filters, TAPS, TAPS * channels
+    matrices = aligned(given) if task == WEIGHT else aligned(out)
+    taps, points = side * side, (side + 1) * (side + 1)
+    depth, width, down, across = channels, filters, taps, taps * channels
     if task == INPUT:
         depth, width, down, across = width, depth, across, down
-    taps, stride = scratch(weight, TAPS_BYTES), lanes(weight) * TILE_VECTORS
+    buffer, stride = scratch(weight, TAPS_BYTES), lanes(weight) * TILE_VECTORS
     first, last = share((width + stride - 1) // stride * depth, part, parts)
     for row in range(first, last):
         panel, k = divmod(row, depth)
         columns = min(stride, width - panel * stride)
-        by_column, by_tap = (advance(weight, k * down), across, panel * stride), (taps, stride, 0)
-        clear(taps, TAPS * stride)
+        by_column, by_tap = (advance(weight, k * down), across, panel * stride), (buffer, stride, 0)
+        own = advance(matrices, row * stride)
+        clear(buffer, taps * stride)
         if task == WEIGHT:
             for piece in range(slices):
-                own = advance(points, piece * POINTS * apart + row * stride)
-                add_points_to_taps((own, 0, apart), (taps, 0, stride), 1, stride)
-            transpose(by_tap, TAPS, columns, by_column)
+                term = advance(own, piece * points * apart)
+                add_points_to_taps(side, (term, 0, apart), (buffer, 0, stride), 1, stride)
+            transpose(by_tap, taps, columns, by_column)
         else:
-            transpose(by_column, columns, TAPS, by_tap)
-            taps_to_points((taps, 0, stride), (advance(points, row * stride), 0, apart), 1, stride)
+            transpose(by_column, columns, taps, by_tap)
+            taps_to_points(side, (buffer, 0, stride), (own, 0, apart), 1, stride)
 
 
 @helper
 def multiply(task: int, x: Any, y: Any, weight: Any, point: int, size: Any, add: bool) -> None:
     """One point's matrix product, a panel at a time.
 
-    `x` and `y` are (pointer, distance between tiles, distance between points).
+    `add` keeps what the weight's gradient holds. `x` and `y` are (pointer, distance between tiles,
+    distance between points).
     """
     (tiles, channels, filters), stride = size, lanes(weight) * TILE_VECTORS
-    left_side, right_side, depth = (y, x, filters) if task == INPUT else (x, y, channels)
-    rows, step, width = advance(left_side[0], point * left_side[2]), left_side[1], right_side[1]
+    given, other, depth = (y, x, filters) if task == INPUT else (x, y, channels)
+    rows, step, width = advance(given[0], point * given[2]), given[1], other[1]
     for first in range(0, width, stride):
         panel, columns = advance(weight, first * depth), min(stride, width - first)
-        strip = advance(right_side[0], point * right_side[2] + first)
+        strip = advance(other[0], point * other[2] + first)
         if task == WEIGHT:  # panel = rowsᵀ @ strip
             left, right, out = (rows, 1, step), (strip, width, 1), (panel, stride)
         else:  # strip = rows @ panel
@@ -181,6 +191,7 @@ def convolve(
     y_apart: int,
     count: int,
     block: int,
+    side: int,
     channels: int,
     filters: int,
     slices: int,
@@ -189,17 +200,17 @@ def convolve(
     """Compute one of `x`, `weight` and `y` into `out`. All are flat, and that one is not read.
 
     The weight is in the form of `transform_weight`, and `spare` has a row for each part.
-    `ops.layers.winograd.WinogradPlan` describes the other arguments.
+    `ops.layers.winograd.WinogradPlan` describes the other arguments. `side` is the filter's.
     """
     parts = min(parts, len(spare))
     if part >= parts:
         return
     (chunk, tiles), x_width, y_width = x_corners.shape, x_tile[1], y_tile[1]
-    x_image = aligned(spare[part])
+    x_image, points = aligned(spare[part]), x_tile.size
     y_image = advance(x_image, chunk * x_padded)
     x_points = (advance(y_image, chunk * y_padded), x_width, x_apart)
-    y_points = (advance(x_points[0], POINTS * x_apart), y_width, y_apart)
-    sides = (  # indexed by OUTPUT and INPUT
+    y_points = (advance(x_points[0], points * x_apart), y_width, y_apart)
+    arrays = (  # indexed by OUTPUT and INPUT
         (pointer(y), filters, y_interior.shape[1], y_image, pointer(y_interior)),
         (pointer(x), channels, x_interior.shape[1], x_image, pointer(x_interior)),
     )
@@ -207,17 +218,16 @@ def convolve(
     # Only the weight's gradient sums over the batch, so only its slices must ignore the number of
     # threads. Where those are too few, several threads share the points of one slice.
     slices = slices if task == WEIGHT else parts
-    low, high = share(slices * POINTS, part, parts)
-    for piece in range(low // POINTS, (high + POINTS - 1) // POINTS):
-        matrices = (
-            advance(aligned(out), piece * POINTS * apart) if task == WEIGHT else aligned(weight)
-        )
+    low, high = share(slices * points, part, parts)
+    for piece in range(low // points, (high + points - 1) // points):
+        gradient = advance(aligned(out), piece * points * apart)
+        matrices = gradient if task == WEIGHT else aligned(weight)
         begin, end = share(count, piece, slices)
         for first in range(begin, end, chunk):
             images = min(chunk, end - first)
-            for side in range(2):
-                data, planes, size, image, interior = sides[side]
-                for i in range(0 if side == task else images):
+            for which in (OUTPUT, INPUT):
+                data, planes, size, image, interior = arrays[which]
+                for i in range(0 if which == task else images):
                     source = (data, size, (first + i) * planes)
                     transpose(source, planes, size, (image, interior, i * size))
             if task == INPUT:
@@ -229,18 +239,18 @@ def convolve(
                 y_tiles = (y_image, advance(pointer(y_corners), top), pointer(y_tile))
                 height, add = bottom - top, task == WEIGHT and first + b > begin
                 if task != INPUT:
-                    x_to_points(x_tiles, x_points, height, x_width)
+                    x_to_points(side, x_tiles, x_points, height, x_width)
                 if task != OUTPUT:
-                    y_to_points(y_tiles, y_points, height, y_width)
-                for p in range(max(low - piece * POINTS, 0), min(high - piece * POINTS, POINTS)):
+                    y_to_points(side, y_tiles, y_points, height, y_width)
+                for p in range(max(low - piece * points, 0), min(high - piece * points, points)):
                     matrix, shape = advance(matrices, p * apart), (height, channels, filters)
                     multiply(task, x_points, y_points, matrix, p, shape, add)
                 if task == INPUT:
-                    add_points_to_x(x_points, x_tiles, height, x_width)
+                    add_points_to_x(side, x_points, x_tiles, height, x_width)
                 if task == OUTPUT:
-                    points_to_y(y_points, y_tiles, height, y_width)
+                    points_to_y(side, y_points, y_tiles, height, y_width)
             if task != WEIGHT:
-                _, planes, size, image, interior = sides[task]
+                _, planes, size, image, interior = arrays[task]
                 for i in range(images):
                     target = advance(pointer(out), (first + i) * planes * size)
                     transpose((image, interior, i * size), size, planes, (target, size, 0))

@@ -9,7 +9,7 @@ from tinyreg import tape
 from tinyreg.jit.vector_loops import SLACK
 from tinyreg.kernels.layers import winograd as kernels
 from tinyreg.kernels.layers.convolution import INPUT, WEIGHT
-from tinyreg.kernels.layers.winograd import POINTS, TAPS
+from tinyreg.kernels.layers.winograd import NODES
 from tinyreg.ops.base.operands import flat
 from tinyreg.ops.layers.convolution import Plan, Shapes, Sizes, count_slices, grid
 from tinyreg.tape.thread_pool import parts_for
@@ -23,10 +23,12 @@ def fastest_plan(
 ) -> "Plan | WinogradPlan":
     """Winograd's algorithm where it saves enough to be worth compiling, or else the direct one."""
     (count, _, *out), _, (filters, channels, *kernel) = shapes
-    if kernel == [3, 3] and max(groups, *stride, *dilation) == 1:
+    side = kernel[0]
+    if kernel == [side, side] and side in NODES and max(groups, *stride, *dilation) == 1:
         tiles = math.prod(-(-n // 2) for n in out)
         wide = min(channels, filters) >= 32 and channels * filters >= 48 * 48
-        if count and wide and POINTS * tiles < 0.8 * TAPS * math.prod(out):
+        saves = (side + 1) ** 2 * tiles < 0.8 * side**2 * math.prod(out)  # not on tiny, odd images
+        if wide and saves and count * tiles >= 16:  # fewer would not repay transforming the weight
             return WinogradPlan(shapes, before)
     return Plan(shapes, stride, before, dilation, groups)
 
@@ -41,7 +43,7 @@ def _staggered(size: int) -> int:
 
 
 class WinogradPlan:
-    """As `Plan`, for a 3×3 kernel without stride, dilation or groups.
+    """As `Plan`, for a 3×3 or 5×5 kernel without stride, dilation or groups.
 
     A chunk of images at a time, x and y are both padded to whole tiles and made channels-last.
     Their tiles are then transformed and multiplied in blocks.
@@ -49,40 +51,41 @@ class WinogradPlan:
 
     def __init__(self, shapes: Shapes, before: Sizes) -> None:
         self.shapes = shapes
-        (count, filters, *out), (_, channels, *size), _ = shapes
+        (count, filters, *out), (_, channels, *size), (*_, side) = shapes
         counts, matrix = [-(-n // 2) for n in out], channels * filters
-        tiles = math.prod(counts)
-        self.cost = count * tiles * POINTS * matrix
-        self.slices = count_slices(count, tiles, POINTS * matrix)
+        tiles, self.points = math.prod(counts), (side + 1) ** 2
+        self.cost = count * tiles * self.points * matrix
+        self.slices = count_slices(count, tiles, self.points * matrix)
         # Small blocks stay in cache, but each block reads the whole weight again.
         block = min(max(48, matrix // 2048), 128)
         chunk = max(1, min(count, block // tiles))
         self.spare, tables = SLACK, []
-        for planes, shape, ahead, side in ((channels, size, before, 4), (filters, out, (0, 0), 2)):
+        images = (channels, size, before, side + 1), (filters, out, (0, 0), 2)
+        for planes, shape, ahead, span in images:
             width = _round_up(planes, VECTOR)
-            rows, columns = (2 * (n - 1) + side for n in counts)
+            rows, columns = (2 * (n - 1) + span for n in counts)
             steps, padded = np.array([columns * width, width]), rows * columns * width
             apart = _staggered(block * width)
-            self.spare += chunk * padded + POINTS * apart
+            self.spare += chunk * padded + self.points * apart
             tables += [
                 # Where each pixel lies in a chunk, where each tile begins, and a tile's pixels.
                 grid([chunk, *shape], [padded, *steps], steps @ ahead).reshape(chunk, -1),
                 grid([chunk, *counts], [padded, *2 * steps]).reshape(chunk, -1),
-                grid([side, side], steps),
+                grid([span, span], steps),
                 *(padded, apart),
             ]
         self.arguments = (*tables, count, block)
 
     def run(self, task: int, x: Any, weight: Any, y: Any, bias: Any) -> np.ndarray:
         """Compute the one of `x`, `weight` and `y` that is None."""
-        kind, (filters, channels, *_) = (y if x is None else x).dtype, self.shapes[WEIGHT]
+        kind, (filters, channels, side, _) = (y if x is None else x).dtype, self.shapes[WEIGHT]
         depth, width = (filters, channels) if task == INPUT else (channels, filters)
         slices = self.slices if task == WEIGHT else 1
         apart = _staggered(depth * _round_up(width, PANEL))
-        layout = (channels, filters, slices, apart)
+        layout = (side, channels, filters, slices, apart)
         x, weight, y, bias = (flat(array, kind) for array in (x, weight, y, bias))
         out = tape.empty(self.shapes[task], kind)
-        points = tape.empty((slices * POINTS * apart + SLACK,), kind)
+        points = tape.empty((slices * self.points * apart + SLACK,), kind)
         spare = tape.empty((parts_for(self.cost), self.spare), kind)
         transform = tape.in_parts(kernels.transform_weight, self.cost)
         convolve = tape.in_parts(kernels.convolve, self.cost)
