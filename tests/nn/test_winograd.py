@@ -76,7 +76,7 @@ def test_a_bad_pixel_reaches_only_its_own_windows(winograd_only, side, name, val
     assert_allclose(ours[ordinary], theirs[ordinary], atol=5e-4)
 
 
-@pytest.mark.parametrize(("batch", "size"), [(45, 12), (3, 9), (1, 30)])
+@pytest.mark.parametrize(("batch", "size"), [(45, 12), (3, 9), (2, 21), (1, 30)])
 def test_results_ignore_the_number_of_threads(winograd_only, side, batch, size):
     arrays = normal((batch, 100, size, size), (150, 100, side, side), 150)
     before, found = tinyreg.get_num_threads(), []

@@ -37,6 +37,7 @@ from tinyreg.kernels.matmul.tile import TILE_VECTORS
 # For each size of filter, where its polynomial is evaluated, besides infinity. Those for 5 give a
 # quarter of the rounding error of the usual ±1 and ±2.
 NODES = {3: (0, 1, -1), 5: (0, 0.75, -0.75, 1.5, -1.5)}
+VECTOR = 16  # elements that fill whole vectors, for any dtype and processor
 TAPS_BYTES = max(NODES) ** 2 * ROW_BYTES
 
 
@@ -148,22 +149,21 @@ def transform_weight(
 
 
 @helper
-def multiply(task: int, x: Any, y: Any, weight: Any, point: int, size: Any, add: bool) -> None:
-    """One point's matrix product, a panel at a time.
+def multiply(task: int, given: Any, own: Any, weight: Any, size: Any, add: bool) -> None:
+    """One point's matrix product for the columns from `low` to `high`, a panel at a time.
 
-    `add` keeps what the weight's gradient holds. `x` and `y` are (pointer, distance between tiles,
-    distance between points).
+    `given` and `own` are (pointer, row stride), with a row per tile. `own` starts at column `low`.
+    `add` keeps what the weight's gradient holds.
     """
-    (tiles, channels, filters), stride = size, lanes(weight) * TILE_VECTORS
-    given, other, depth = (y, x, filters) if task == INPUT else (x, y, channels)
-    rows, step, width = advance(given[0], point * given[2]), given[1], other[1]
-    for first in range(0, width, stride):
-        panel, columns = advance(weight, first * depth), min(stride, width - first)
-        strip = advance(other[0], point * other[2] + first)
-        if task == WEIGHT:  # panel = rowsᵀ @ strip
-            left, right, out = (rows, 1, step), (strip, width, 1), (panel, stride)
-        else:  # strip = rows @ panel
-            left, right, out = (rows, step, 1), (panel, stride, 1), (strip, width)
+    (tiles, depth, low, high), stride = size, lanes(weight) * TILE_VECTORS
+    for edge in range(low - low % stride, high, stride):
+        first = max(edge, low)
+        panel, strip = advance(weight, edge * depth + first - edge), advance(own[0], first - low)
+        if task == WEIGHT:  # panel = givenᵀ @ strip
+            left, right, out = (given[0], 1, given[1]), (strip, own[1], 1), (panel, stride)
+        else:  # strip = given @ panel
+            left, right, out = (given[0], given[1], 1), (panel, stride, 1), (strip, own[1])
+        columns = min(edge + stride, high) - first
         shape = (depth, columns, tiles) if task == WEIGHT else (tiles, columns, depth)
         product(left, right, (panel, stride if add else -1), out, shape)
 
@@ -205,53 +205,66 @@ def convolve(
     parts = min(parts, len(spare))
     if part >= parts:
         return
-    (chunk, tiles), x_width, y_width = x_corners.shape, x_tile[1], y_tile[1]
-    x_image, points = aligned(spare[part]), x_tile.size
+    (chunk, tiles), points = x_corners.shape, x_tile.size
+    x_image = aligned(spare[part])
     y_image = advance(x_image, chunk * x_padded)
-    x_points = (advance(y_image, chunk * y_padded), x_width, x_apart)
-    y_points = (advance(x_points[0], points * x_apart), y_width, y_apart)
-    arrays = (  # indexed by OUTPUT and INPUT
-        (pointer(y), filters, y_interior.shape[1], y_image, pointer(y_interior)),
-        (pointer(x), channels, x_interior.shape[1], x_image, pointer(x_interior)),
-    )
+    x_start = advance(y_image, chunk * y_padded)
+    y_start = advance(x_start, points * x_apart)
     clear(x_image, chunk * (x_padded + y_padded))
-    # Only the weight's gradient sums over the batch, so only its slices must ignore the number of
-    # threads. Where those are too few, several threads share the points of one slice.
-    slices = slices if task == WEIGHT else parts
-    low, high = share(slices * points, part, parts)
-    for piece in range(low // points, (high + points - 1) // points):
+    # Each slice of the batch has products of `width` columns, and the threads share all of those.
+    depth, width = (filters, x_tile[1]) if task == INPUT else (channels, y_tile[1])
+    first_vector, last_vector = share(slices * width // VECTOR, part, parts)
+    for piece in range(slices):
+        low = max(first_vector * VECTOR - piece * width, 0)
+        high = min(last_vector * VECTOR - piece * width, width)
+        if low >= high:
+            continue
+        x_low, x_high = (low, high) if task == INPUT else (0, x_tile[1])
+        y_low, y_high = (0, y_tile[1]) if task == INPUT else (low, high)
+        x_own, x_width = advance(x_image, x_low), x_high - x_low
+        y_own, y_width = advance(y_image, y_low), y_high - y_low
+        x_points, y_points = (x_start, x_width, x_apart), (y_start, y_width, y_apart)
+        given, own = (y_points, x_points) if task == INPUT else (x_points, y_points)
+        arrays = (  # indexed by OUTPUT and INPUT
+            (pointer(y), filters, y_low, min(y_high, filters) - y_low, y_own, y_interior),
+            (pointer(x), channels, x_low, min(x_high, channels) - x_low, x_own, x_interior),
+        )
         gradient = advance(aligned(out), piece * points * apart)
         matrices = gradient if task == WEIGHT else aligned(weight)
         begin, end = share(count, piece, slices)
         for first in range(begin, end, chunk):
             images = min(chunk, end - first)
             for which in (OUTPUT, INPUT):
-                data, planes, size, image, interior = arrays[which]
+                data, total, skipped, planes, image, interior = arrays[which]
+                size = interior.shape[1]
                 for i in range(0 if which == task else images):
-                    source = (data, size, (first + i) * planes)
-                    transpose(source, planes, size, (image, interior, i * size))
+                    source = (data, size, (first + i) * total + skipped)
+                    transpose(source, planes, size, (image, pointer(interior), i * size))
             if task == INPUT:
                 clear(x_image, images * x_padded)
             blocks = (images * tiles + block - 1) // block
             for b in range(blocks):
                 top, bottom = share(images * tiles, b, blocks)
-                x_tiles = (x_image, advance(pointer(x_corners), top), pointer(x_tile))
-                y_tiles = (y_image, advance(pointer(y_corners), top), pointer(y_tile))
+                x_tiles = (x_own, advance(pointer(x_corners), top), pointer(x_tile))
+                y_tiles = (y_own, advance(pointer(y_corners), top), pointer(y_tile))
                 height, add = bottom - top, task == WEIGHT and first + b > begin
                 if task != INPUT:
                     x_to_points(side, x_tiles, x_points, height, x_width)
                 if task != OUTPUT:
                     y_to_points(side, y_tiles, y_points, height, y_width)
-                for p in range(max(low - piece * points, 0), min(high - piece * points, points)):
-                    matrix, shape = advance(matrices, p * apart), (height, channels, filters)
-                    multiply(task, x_points, y_points, matrix, p, shape, add)
+                for p in range(points):
+                    left = (advance(given[0], p * given[2]), given[1])
+                    right = (advance(own[0], p * own[2]), own[1])
+                    shape = (height, depth, low, high)
+                    multiply(task, left, right, advance(matrices, p * apart), shape, add)
                 if task == INPUT:
                     add_points_to_x(side, x_points, x_tiles, height, x_width)
                 if task == OUTPUT:
                     points_to_y(side, y_points, y_tiles, height, y_width)
             if task != WEIGHT:
-                _, planes, size, image, interior = arrays[task]
+                _, total, skipped, planes, image, interior = arrays[task]
+                size = interior.shape[1]
                 for i in range(images):
-                    target = advance(pointer(out), (first + i) * planes * size)
-                    transpose((image, interior, i * size), size, planes, (target, size, 0))
-                    add_bias(bias, target, size)
+                    target = advance(pointer(out), ((first + i) * total + skipped) * size)
+                    transpose((image, pointer(interior), i * size), size, planes, (target, size, 0))
+                    add_bias(bias[skipped : skipped + planes], target, size)

@@ -9,13 +9,12 @@ from tinyreg import tape
 from tinyreg.jit.vector_loops import SLACK
 from tinyreg.kernels.layers import winograd as kernels
 from tinyreg.kernels.layers.convolution import INPUT, WEIGHT
-from tinyreg.kernels.layers.winograd import NODES
+from tinyreg.kernels.layers.winograd import NODES, VECTOR
 from tinyreg.ops.base.operands import flat
 from tinyreg.ops.layers.convolution import Plan, Shapes, Sizes, count_slices, grid
 from tinyreg.tape.thread_pool import parts_for
 
-# In elements, a multiple of the size of a vector, and of a panel's width, for any dtype and CPU.
-VECTOR, PANEL = 16, 64
+PANEL = 64  # elements that fill whole panels, for any dtype and processor
 
 
 def fastest_plan(
@@ -55,7 +54,10 @@ class WinogradPlan:
         counts, matrix = [-(-n // 2) for n in out], channels * filters
         tiles, self.points = math.prod(counts), (side + 1) ** 2
         self.cost = count * tiles * self.points * matrix
-        self.slices = count_slices(count, tiles, self.points * matrix)
+        # Threads that share a slice all transform its tiles, but each reads only a part of the
+        # weight. That is cheaper where the tiles are few.
+        self.most_slices = count if count * tiles > max(channels, filters) else 1
+        self.summed_slices = count_slices(self.most_slices, tiles, self.points * matrix)
         # Small blocks stay in cache, but each block reads the whole weight again.
         block = min(max(48, matrix // 2048), 128)
         chunk = max(1, min(count, block // tiles))
@@ -80,13 +82,14 @@ class WinogradPlan:
         """Compute the one of `x`, `weight` and `y` that is None."""
         kind, (filters, channels, side, _) = (y if x is None else x).dtype, self.shapes[WEIGHT]
         depth, width = (filters, channels) if task == INPUT else (channels, filters)
-        slices = self.slices if task == WEIGHT else 1
+        parts, copies = parts_for(self.cost), self.summed_slices if task == WEIGHT else 1
+        slices = copies if task == WEIGHT else min(parts, self.most_slices)
         apart = _staggered(depth * _round_up(width, PANEL))
         layout = (side, channels, filters, slices, apart)
         x, weight, y, bias = (flat(array, kind) for array in (x, weight, y, bias))
         out = tape.empty(self.shapes[task], kind)
-        points = tape.empty((slices * self.points * apart + SLACK,), kind)
-        spare = tape.empty((parts_for(self.cost), self.spare), kind)
+        points = tape.empty((copies * self.points * apart + SLACK,), kind)
+        spare = tape.empty((parts, self.spare), kind)
         transform = tape.in_parts(kernels.transform_weight, self.cost)
         convolve = tape.in_parts(kernels.convolve, self.cost)
         if task == WEIGHT:
