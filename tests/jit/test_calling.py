@@ -55,7 +55,7 @@ def case(request):
 def test_a_row_delivers_any_arguments(case):
     kernel, args, expected = case
     args[-1][:] = 0
-    NativeCalls([Call(kernel, args)]).play(1)
+    NativeCalls([Call(kernel, args)]).play(1, ())
     assert_array_equal(args[-1], expected)
 
 
@@ -91,7 +91,7 @@ def test_a_row_reaches_a_kernel_that_has_microsofts_convention(case):
         calls = NativeCalls([Call(*case[:2])])
         calls.rows[calling.ENTRY] = engine.get_function_address(entry)
         args[-1][:] = 0
-        calls.play(1)
+        calls.play(1, ())
     assert_array_equal(args[-1], expected)
 
 

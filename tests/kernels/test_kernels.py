@@ -174,7 +174,7 @@ llvm.initialize_all_asmprinters()
 a, words = np.ones((9, 9), np.float32), np.zeros(8, np.int64)
 out = np.empty_like(a)
 products.matmul(0, 1, a, a.T, a[0], out)
-player.play(words[:0], 1, words, words)
+player.play(words.ctypes.data, 1, 0)
 arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine()
 for kernel in (player.play, products.matmul):
     [code] = kernel.inspect_llvm().values()

@@ -112,7 +112,7 @@ def test_a_replay_equals_eager_steps_and_follows_the_rate(name, options):
         again = tape.record(step).play if replay else step() or step
         for _ in range(8):
             optimizer.param_groups[0]["lr"] *= 0.9
-            optimizer.refresh()
+            optimizer._refresh_settings()
             again()
         return np.concatenate([weights(optimizer), sizes])
 
@@ -128,12 +128,12 @@ def test_a_replay_equals_eager_steps_and_follows_the_rate(name, options):
         ("RMSprop", {"centered": True}, True),
     ],
 )
-def test_refresh_tells_once_of_another_kernel(name, change, another):
+def test_refresh_tells_of_another_kernel(name, change, another):
     optimizer = build(name, {})
-    optimizer.refresh()
+    before = optimizer._refresh_settings()
     optimizer.param_groups[1].update(change)
     train(optimizer)
-    assert [optimizer.refresh(), optimizer.refresh()] == [another, False]
+    assert (optimizer._refresh_settings() != before) == another
 
 
 @pytest.mark.parametrize("name", ["Rprop", "ASGD", "SparseAdam"])

@@ -112,14 +112,13 @@ def test_a_captured_run_equals_an_eager_one(situation):
         lambda m, o: setattr(m[1], "forward", lambda x: x.tanh()),
     ],
 )
-def test_code_that_a_user_adds_midway_ends_capture(change):
-    history = compare(network, between_epochs(change))
-    assert not history.captured and "<lambda>" in history.capture_obstacle
+def test_code_that_a_user_adds_midway_is_recorded_too(change):
+    assert compare(network, between_epochs(change)).captured
 
 
-def test_a_users_code_runs_once_per_step_unless_they_promise():
+def test_code_that_counts_runs_once_per_step_unless_the_user_promises():
     model, calls = Net(), []
-    assert "Net" in fit(model).capture_obstacle
+    assert "model.calls" in fit(model).capture_obstacle
     assert model.calls == 4 * 6
 
     def loss(output, target):
@@ -161,7 +160,7 @@ def test_a_tensor_kept_across_steps_is_never_overwritten():
         self.memory, self.other = getattr(self, "other", tinyreg.ones(12)), self.memory
         return hidden + self.memory
 
-    assert "swaps" in compare(lambda: Net(alternate), capture=True).capture_obstacle
+    assert "model.memory" in compare(lambda: Net(alternate), capture=True).capture_obstacle
 
 
 @pytest.mark.parametrize(
@@ -267,7 +266,7 @@ def test_a_wrapper_under_a_builtin_name_runs_on_every_step():
         return nn.functional.cross_entropy(*args)
 
     history = fit(network(), loss=counted, validation=VALIDATION)
-    assert len(calls) == 4 * 7 and "counted" in history.capture_obstacle
+    assert len(calls) == 4 * 7 and "calls" in history.capture_obstacle
     assert "validation_accuracy" in history
 
 

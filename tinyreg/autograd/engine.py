@@ -39,9 +39,11 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to `.grad` of each leaf, or of `inputs` alone."""
+    if tape.recorders:
+        tape.uses_gradients()
     owners = None if inputs is None else {_required_node(x): x for x in _listed(inputs, "inputs")}
     grads, aliased = tape.quietly(
-        _backward_pass, tensors, grad_tensors, owners, retain_graph, create_graph
+        backward_pass, tensors, grad_tensors, owners, retain_graph, create_graph
     )
     for node, grad in grads.items():
         tensor = node.tensor() if owners is None else owners[node]
@@ -87,7 +89,7 @@ def grad(
         raise ValueError("only_inputs=False is not supported: call backward() instead")
     nodes = [_required_node(x) for x in _listed(inputs, "inputs")]
     grads, aliased = tape.quietly(
-        _backward_pass, outputs, grad_outputs, nodes, retain_graph, create_graph
+        backward_pass, outputs, grad_outputs, nodes, retain_graph, create_graph
     )
     results = []
     for position, node in enumerate(nodes):
@@ -105,7 +107,7 @@ def grad(
     return tuple(results)
 
 
-def _backward_pass(
+def backward_pass(
     outputs: Tensors, seeds: Seeds, ends: Collection[Node] | None, retain: bool | None, create: bool
 ) -> tuple[dict[Any, Any], set[Node]]:
     """Run the backward pass as far as the nodes `ends`, or to all leaves.
@@ -115,7 +117,9 @@ def _backward_pass(
     """
     create = create and flag(create, "create_graph")
     # Bare arrays are quicker, but only arithmetic on tensors is differentiated or recorded.
-    as_tensors = create or (tape.recording() is not None if tape.recorders else False)
+    as_tensors = create
+    if tape.recorders and (recorder := tape.recording()):
+        as_tensors = recorder.differentiates = True
     retain = create if retain is None else flag(retain, "retain_graph")
     edges, passed = _seeds(outputs, seeds, as_tensors)
     needed = None if ends is None else _nodes_leading_to(ends := set(ends), edges)
@@ -159,6 +163,11 @@ def _backward_pass(
             if not queue:
                 break
             node = heappop(queue)[1]
+            if node.call is not None:
+                ordinary = needed is None and not as_tensors
+                if replayed := node.call.backward(node, grads, retain, ordinary):
+                    edges, passed = replayed
+                    continue
             incoming, edges = grads.pop(node), node.edges
             if node.hooks:
                 incoming = _run_hooks(node, incoming, as_tensors)

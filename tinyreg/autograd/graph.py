@@ -83,6 +83,8 @@ class Node:
 
     __slots__ = ("__weakref__", "dtype", "edges", "hooks", "shape", "time")
 
+    call: Any = None  # for a result of a replayed call, that call: see `replay.backward`
+
     def __init__(self, array: np.ndarray, edges: Sequence[Node | None] = ()) -> None:
         self.shape, self.dtype, self.edges = array.shape, array.dtype, edges
         self.time = tick()

@@ -6,6 +6,7 @@ from typing import Any
 from tinyreg.autograd import graph
 from tinyreg.autograd.graph import Leaf, Node, Variable, wrap
 from tinyreg.autograd.modes import set_grad_enabled
+from tinyreg.tape.recorder import unborrowed
 
 
 class View:
@@ -26,6 +27,8 @@ class View:
     def _source(self) -> Any:
         """What the view was taken from. An edit such as `t_` turns that into a view of itself."""
         while self._parent._array is not self._array and self._parent._view is not None:
+            if unborrowed(self._parent._array) is unborrowed(self._array):
+                break
             self._parent = self._parent._view._source()
         return self._parent
 

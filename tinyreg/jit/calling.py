@@ -68,16 +68,23 @@ def call_row(typing: Any, row: Any, part: Any) -> Any:
     return types.int32(row, types.int64), emit
 
 
+def _emit_c_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    count = len(signature.args[1])
+    kind = ir.FunctionType(context.get_value_type(signature.return_type), [INT64] * count)
+    callee = builder.inttoptr(args[0], kind.as_pointer())
+    return builder.call(callee, cgutils.unpack_tuple(builder, args[1], count))
+
+
 @intrinsic
 def call_c(typing: Any, address: Any, words: Any) -> Any:
     """Call a C function that takes a tuple's words and returns an int."""
+    return types.int32(types.int64, words), _emit_c_call
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(INT32, [INT64] * len(words))
-        callee = builder.inttoptr(args[0], kind.as_pointer())
-        return builder.call(callee, cgutils.unpack_tuple(builder, args[1], len(words)))
 
-    return types.int32(types.int64, words), emit
+@intrinsic
+def call_c_for_word(typing: Any, address: Any, words: Any) -> Any:
+    """Like `call_c`, for a function that returns a pointer or a size."""
+    return types.int64(types.int64, words), _emit_c_call
 
 
 @intrinsic

@@ -12,6 +12,8 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.function import Function
 from tinyreg.autograd.graph import Hook
 from tinyreg.autograd.modes import mode
+from tinyreg.reach import is_ours
+from tinyreg.replay import replayer_of, replayers, state
 
 Callback = Callable[..., Any]
 
@@ -40,6 +42,14 @@ class Hookable:
     _forward_hooks: dict[int, Any] = _NoHooks()
     _backward_hooks: dict[int, Any] = _NoHooks()
 
+    training = True
+    _worth_replaying = True  # False for a built-in layer that is only an op or two
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__base__ is not None and cls.__base__.__base__ is Hookable and is_ours(cls):
+            cls._worth_replaying = vars(cls).get("_worth_replaying", False)
+
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, so that its hooks run."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
@@ -50,6 +60,9 @@ class Hookable:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_hooks or self._backward_hooks:
             return self._call_with_hooks(args, kwargs)
+        if self._worth_replaying and state.outermost:
+            replayer = replayers.get(id(self)) or replayer_of(self)
+            return replayer.call(self, self.forward, args, kwargs, self.training)
         # Python makes a plain call much faster than one that unpacks its arguments.
         if kwargs or not 0 < len(args) < 3:
             return self.forward(*args, **kwargs)
@@ -112,7 +125,10 @@ class Hookable:
         if backward:
             args = backward.watch_inputs(args)
         try:
-            output = self.forward(*args, **kwargs)
+            if self._worth_replaying and state.outermost:
+                output = replayer_of(self).call(self, self.forward, args, kwargs, self.training)
+            else:
+                output = self.forward(*args, **kwargs)
         except Exception:
             for hook in list(self._forward_hooks.values()):
                 if type(hook) is _WithOptions and hook.always_call:

@@ -3,6 +3,7 @@
 import os
 import threading
 
+from tinyreg import tape
 from tinyreg.nn.modes import overrides_train
 from tinyreg.nn.module import Module
 from tinyreg.reach import is_ours
@@ -26,6 +27,7 @@ class ModelLock:
         self.thread = threading.get_ident()
 
     def __enter__(self) -> None:
+        tape.prevent_replay("calls fit, evaluate or predict", unless_promised=True)
         with _lock:
             if _held or _waiting:
                 _waiting.append(self)

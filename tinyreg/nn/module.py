@@ -24,7 +24,6 @@ from tinyreg.ops.base import dtypes
 class Module(Hookable):
     """The base of every layer and model. Subclasses define `forward`."""
 
-    training = True
     # Who set `training`: "user" if `train` or `eval` was called on this module itself, "fit" if
     # `fit` did, and None if the mode is the default or came from a parent.
     _mode_set_by: str | None = None
@@ -33,6 +32,13 @@ class Module(Hookable):
     _parameter_names: frozenset[str] = frozenset()  # parameters set to None or a plain tensor
     _module_names: frozenset[str] = frozenset()  # those that hold None
     _shown: str | None = ""  # the settings that `repr` always shows: see `printing.settings`
+
+    # See `replay.world`.
+    _reads_only_members = True
+    _unread_in_steps = (
+        *("train", "eval", "extra_repr", "reset_parameters", "state_dict", "load_state_dict"),
+        *("apply", "to", "cuda", "cpu", "_mode_set_by", "_loaded"),
+    )
 
     _modules, _parameters, _buffers = property(Children), property(Parameters), property(Buffers)
 
@@ -79,6 +85,11 @@ class Module(Hookable):
             self._parameter_names -= {name}
         if name in self._module_names:
             self._module_names -= {name}
+
+    def _member_names(self) -> set[str]:
+        """The attributes that hold layers, parameters and buffers."""
+        held = {k for k, v in self.__dict__.items() if isinstance(v, (Parameter, Module))}
+        return held.union(self._buffer_names, self._parameter_names, self._module_names)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule under a name."""

@@ -1,6 +1,6 @@
 """The base of the built-in optimizers, each of which updates a parameter in one kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from tinyreg.autograd.modes import enable_grad
 from tinyreg.jit.compiler import Kernel
 from tinyreg.ops.base import dtypes
 from tinyreg.optim.optimizer import Group, Optimizer, lasting, require_nonnegative
+from tinyreg.reach.kinds import LEAVES
 
 # Set high, so that a weight's update is split between threads whenever its product is. Each thread
 # then finds its part in its own cache.
@@ -32,8 +33,9 @@ class FusedOptimizer(Optimizer):
     _scalar_state: ClassVar[tuple[str, ...]] = ("step",)  # one number per parameter, not per weight
     _settings: tuple[np.ndarray, ...] = ()
     _known: list[tuple[float, ...]] | None = None
-    _variants: tuple[tuple[str | None, ...], ...] = ()  # the state that each group's kernel takes
-    _transient = (*Optimizer._transient, "_settings", "_known", "_variants")
+    _seen: tuple[list[Group] | None, Any] = None, None  # what `_refresh_settings` last found
+    _transient = (*Optimizer._transient, "_settings", "_known", "_seen")
+    _unread_in_steps = (*Optimizer._unread_in_steps, "_known", "_seen")
 
     def __init__(self, arguments: dict[str, Any], /, **fixed: Any) -> None:
         """Take the `locals()` of a subclass's constructor, whose arguments are its defaults."""
@@ -73,16 +75,26 @@ class FusedOptimizer(Optimizer):
             return self._update_one(weight, grad, state, group, settings)
         tape.run(type(self)._kernel, settings, weight, grad, *arrays)
 
-    def refresh(self) -> bool:
-        """Bring the settings that tapes read up to date.
+    def _refresh_settings(self) -> Any:
+        """The state that each group's kernel takes decides what a step computes."""
+        groups, variant = self._seen
+        try:
+            changed = groups != self.param_groups
+        except (RuntimeError, ValueError):  # a tensor or an array took another's place
+            changed = True
+        if changed:
+            self._current_settings()
+            variant = tuple(map(self._state_names, self.param_groups))
+            values = (v for group in self.param_groups for k, v in group.items() if k != "params")
+            # A list or a tensor could be edited in place, and a copy would not show that.
+            fixed = all(map(_is_immutable, values))
+            self._seen = list(map(dict.copy, self.param_groups)) if fixed else None, variant
+        return variant
 
-        True: some group needs another kernel than at the last call, so its tapes are out of date.
-        """
-        self._current_settings()
-        variants = tuple(map(self._state_names, self.param_groups))
-        if changed := variants != self._variants:
-            self._variants = variants
-        return changed
+    def _read_afresh(self, value: Any) -> Iterable[str]:
+        if type(value) is dict and any(value is group for group in self.param_groups):
+            return value.keys() - {"params"}
+        return super()._read_afresh(value)
 
     def _current_settings(self) -> tuple[np.ndarray, ...]:
         """Each group's settings, always in the same array."""
@@ -96,13 +108,15 @@ class FusedOptimizer(Optimizer):
             for group in self.param_groups
         ]
         if current != self._known:
+            if tape.recorders:
+                tape.prevent_replay("changes the optimizer's settings")
             for index, values in enumerate(current):
                 if not (values[0] >= 0 and values[1] >= 0):
                     self._check_settings(self.param_groups[index])
                 if index == len(self._settings):
                     self._settings += (np.empty(len(values)),)
                 self._settings[index][:] = values
-            self._known = current
+            self._known, self._seen = current, (None, None)
         return self._settings
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -147,3 +161,7 @@ class FusedOptimizer(Optimizer):
                         "this state belongs to another model or another order of parameters"
                     )
         return state
+
+
+def _is_immutable(value: Any) -> bool:
+    return all(map(_is_immutable, value)) if type(value) is tuple else isinstance(value, LEAVES)

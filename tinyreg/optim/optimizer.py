@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -16,12 +16,15 @@ from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, wrap
 from tinyreg.reach import is_ours
+from tinyreg.replay import replayer_of, replayers
+from tinyreg.replay import state as replay_state
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
 required: Any = object()  # a default that makes each group give its own value
 _shared_pre_hooks: dict[int, Callable[..., Any]] = {}
+HOOK_TABLES = ("_global_hooks", "_pre_hooks", "_post_hooks")
 
 
 class StepSize(NamedTuple):
@@ -41,11 +44,16 @@ class Optimizer:
     _pre_hooks: dict[int, Callable[..., Any]]
     _post_hooks: dict[int, Callable[..., Any]]
     _stepping: bool
-    _transient: tuple[str, ...] = ("_pre_hooks", "_post_hooks", "_stepping")  # not copied
+    _global_hooks: dict[int, Callable[..., Any]]  # here, so that a replay's walk finds them
+    _unread_in_steps: tuple[str, ...] = (
+        *("_stepping", "defaults", "add_param_group", "state_dict", "load_state_dict"),
+    )
+    _transient: tuple[str, ...] = (*HOOK_TABLES, "_stepping")  # not copied
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)  # wrappers of other optimizers often skip `__init__`
         self._pre_hooks, self._post_hooks, self._stepping = {}, {}, False
+        self._global_hooks = _shared_pre_hooks
         return self
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
@@ -186,13 +194,23 @@ class Optimizer:
 
     def _reached(self) -> dict[str, Any]:
         """What `reach` finds here: no caches, but the user's hooks, the global ones too."""
-        found = Optimizer.__getstate__(self)
-        tables = (_shared_pre_hooks, self._pre_hooks, self._post_hooks)
-        for kind, table in zip(("global_hooks", "pre_hooks", "post_hooks"), tables, strict=True):
-            if table:
+        return Optimizer.__getstate__(self) | self._users_hooks()
+
+    def _users_hooks(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name in HOOK_TABLES:
+            if table := getattr(self, name):
                 hooks = [hook for hook in list(table.values()) if not is_ours(hook)]
-                found |= {f"{kind}.{i}": hook for i, hook in enumerate(hooks)}
+                found |= {f"{name[1:]}.{i}": hook for i, hook in enumerate(hooks)}
         return found
+
+    def _refresh_settings(self) -> Hashable:
+        """Update what a replay reads afresh. Steps compute alike while the result is equal."""
+        return None
+
+    def _read_afresh(self, value: Any) -> Iterable[str]:
+        """The names in `value`, this optimizer or a part of it, that may change between replays."""
+        return HOOK_TABLES if value is self else ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -243,15 +261,26 @@ def lasting(values: np.ndarray, dtype: np.dtype) -> Tensor:
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    def update(self: Optimizer, args: Any, kwargs: Any) -> Any:
+        if args or kwargs or not replay_state.outermost:
+            return step(self, *args, **kwargs)
+        replayer = replayers.get(id(self)) or replayer_of(self)
+        kind = step, self._refresh_settings()
+        return replayer.update(self, step, (self,), kind, None, self._read_afresh)
+
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if tape.recorders:
+            tape.uses_gradients()
         if self._stepping or not (self._pre_hooks or self._post_hooks or _shared_pre_hooks):
-            return step(self, *args, **kwargs) if args or kwargs else step(self)
+            return update(self, args, kwargs)
+        if tape.recorders and (recorder := tape.recording()) and not recorder.whole_step:
+            tape.prevent_replay("runs the hooks of an optimizer")
         self._stepping = True  # a subclass may call `super().step()`
         try:
             for hook in (*_shared_pre_hooks.values(), *self._pre_hooks.values()):
                 args, kwargs = hook(self, args, kwargs) or (args, kwargs)
-            result = step(self, *args, **kwargs)
+            result = update(self, args, kwargs)
             for hook in list(self._post_hooks.values()):
                 hook(self, args, kwargs)
         finally:

@@ -2,5 +2,4 @@
 
 from tinyreg.reach.facts import digest, facts, is_part
 from tinyreg.reach.origin import is_ours, is_users
-from tinyreg.reach.snapshot import Snapshot
 from tinyreg.reach.walk import Walk

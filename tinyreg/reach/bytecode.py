@@ -23,11 +23,14 @@ class Reading(NamedTuple):
     words: set[str]  # every name and string
     numbers: set[Any]
     operators: set[str]
+    assigned: set[str]  # the globals that it sets or deletes
+    lines: dict[str, int | None]  # where each global or closure variable is first read
+    obstacles: list[tuple[str, int | None]]  # what it does that a replay could not, and where
 
 
 @functools.lru_cache(4096)
 def read(code: CodeType) -> Reading:
-    reading = Reading([], [], [], set(), set(), set())
+    reading = Reading([], [], [], set(), set(), set(), set(), {}, [])
     _read_into(reading, code)
     return reading._replace(globals=sorted(set(reading.globals)))
 
@@ -37,8 +40,11 @@ def _read_into(reading: Reading, code: CodeType) -> None:
     found: list[Any] = []
     jumps: list[int] = []
     reading.words.update(code.co_names)
+    previous = ""
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname, instruction.argval
+        _note_effects(reading, instruction, previous)
+        previous = name
         places[instruction.offset] = len(found)
         if instruction.opcode in dis.hasconst or name == "LOAD_SMALL_INT":
             constant = (
@@ -63,6 +69,18 @@ def _read_into(reading: Reading, code: CodeType) -> None:
     for place in jumps:
         found[place] = found[place][0], places[found[place][1]]
     reading.instructions.append((code.co_varnames[: code.co_argcount], found))
+
+
+def _note_effects(reading: Reading, instruction: dis.Instruction, previous: str) -> None:
+    name, line = instruction.opname, instruction.positions and instruction.positions.lineno
+    if name in ("LOAD_GLOBAL", "LOAD_DEREF"):
+        reading.lines.setdefault(instruction.argval, line)
+    elif name in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+        reading.assigned.add(instruction.argval)
+    elif name == "IMPORT_NAME":
+        reading.obstacles.append(("imports a module", line))
+    if previous == "PUSH_EXC_INFO" and name != "WITH_EXCEPT_START":
+        reading.obstacles.append(("handles exceptions, which may depend on the data", line))
 
 
 def _noted(reading: Reading, constant: Any) -> str:

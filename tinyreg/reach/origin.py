@@ -30,8 +30,8 @@ def patches(namespace: type | ModuleType) -> dict[str, Any]:
     """The code that someone else has put into one of tinyreg's classes or modules."""
     members = list(vars(namespace).values())
     known = _patches.get(namespace)
-    if known is None or not same_members(known[0], members):
-        found = {name: member for name, member in vars(namespace).items() if _is_patch(member)}
+    if known is None or not _same_members(known[0], members):
+        found = {name: member for name, member in vars(namespace).items() if is_patch(member)}
         known = _patches[namespace] = members, found
     return known[1]
 
@@ -39,7 +39,7 @@ def patches(namespace: type | ModuleType) -> dict[str, Any]:
 _patches: dict[Any, tuple[list[Any], dict[str, Any]]] = {}
 
 
-def same_members(old: list[Any], new: list[Any]) -> bool:
+def _same_members(old: list[Any], new: list[Any]) -> bool:
     """Compare the members of a namespace. `==` is quickest where they are the same objects."""
     try:
         return old == new
@@ -47,14 +47,14 @@ def same_members(old: list[Any], new: list[Any]) -> bool:
         return False
 
 
-def _is_patch(member: Any) -> bool:
+def is_patch(member: Any) -> bool:
     if isinstance(member, type | ModuleType):
         return False
     theirs = _package(member) not in ("tinyreg", *sys.stdlib_module_names)
     if callable(member) and (theirs or _package(member) == "unittest"):  # a mock, that is
         return True
     inner = (getattr(member, name, None) for name in _WRAPPED)
-    return any(_is_patch(function) for function in inner if function is not None)
+    return any(is_patch(function) for function in inner if function is not None)
 
 
 def _scope(value: object) -> Mapping[str, Any]:

@@ -36,7 +36,7 @@ from tinyreg.reach.origin import is_ours, is_users, patches
 Parts = list[tuple[Any, Any]]  # each with its name or position
 Skip = Callable[[Any], Iterable[str]]
 
-_WRAPPERS: dict[type, tuple[str, ...]] = {
+WRAPPERS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     BuiltinFunctionType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
@@ -74,23 +74,11 @@ class Step(NamedTuple):
         return ".".join(map(str, reversed(keys)))
 
 
-class Live:
-    """Values that are fetched anew each time that they are iterated over."""
-
-    def __init__(self, fetch: Callable[[], Iterable[Any]]) -> None:
-        self.fetch = fetch
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.fetch())
-
-
 class Walk:
     """Iterates over all that `roots` can reach, one root after another and nearest first.
 
     contents: whether to yield numbers, text and arrays, and to open other libraries' objects.
     skip: given an object or a dict, the attributes or keys to leave out.
-
-    Afterwards `tables` and `namespaces` hold live views of all the places that were read.
     """
 
     def __init__(
@@ -102,10 +90,8 @@ class Walk:
         self.roots, self.contents, self.skip = roots, contents, skip
 
     def __iter__(self) -> Iterator[Step]:
-        objects = self._objects = list[Any]()
-        self.tables: list[Iterable[Any]] = [Live(lambda: map(type, objects))]
-        self.namespaces: dict[Any, Iterable[Any]] = {}  # tinyreg's classes and modules
-        self._words: set[str] = set()  # all that the user's code names
+        self._namespaces: set[Any] = set()  # tinyreg's classes and modules
+        self.words: set[str] = set()  # all that the user's code names
         self._unnamed: list[tuple[Any, Step]] = []  # each counts once some code uses its name
         roots = [Step(name, value, None) for name, value in self.roots.items()]
         seen = {id(root.value): root for root in reversed(roots)}
@@ -136,11 +122,11 @@ class Walk:
         return [part for name, part in zip(names, steps, strict=True) if not name]
 
     def _now_named(self) -> list[Step]:
-        dynamic = not self._words.isdisjoint(_READS_ALL)
+        dynamic = not self.words.isdisjoint(_READS_ALL)
         waiting, self._unnamed, named = self._unnamed, [], []
         for name, step in waiting:
             in_module = step.parent and isinstance(step.parent.value, ModuleType)
-            if name in self._words or (dynamic and not in_module):
+            if name in self.words or (dynamic and not in_module):
                 named.append(step)
             else:
                 self._unnamed.append((name, step))
@@ -154,8 +140,8 @@ class Walk:
             return list(enumerate(value.flat)) if value.dtype.hasobject else []
         if kind is FunctionType:
             return self._function(value)
-        if kind in _WRAPPERS:
-            return [(name.strip("_"), getattr(value, name)) for name in _WRAPPERS[kind]]
+        if kind in WRAPPERS:
+            return [(name.strip("_"), getattr(value, name)) for name in WRAPPERS[kind]]
         if kind is weakref.ref:
             return [("referent", value())]
         if kind is GeneratorType:
@@ -174,9 +160,7 @@ class Walk:
     def _items(self, container: Any) -> Parts:
         is_dict = isinstance(container, dict)
         if is_dict and (skipped := set(self.skip(container))):
-            self.tables.append(Live(lambda: [container[k] for k in container.keys() - skipped]))
             return [pair for pair in container.items() if pair[0] not in skipped]
-        self.tables.append(container.values() if is_dict else container)
         if kinds.is_flat(container) or (self.contents and kinds.is_bulk(container)):
             return []
         if not is_dict:
@@ -192,21 +176,19 @@ class Walk:
         users = is_users(function)
         if not users and kinds.is_fixed(function):
             return []
+        named = self._globals(function.__code__, function.__globals__) if users else []
+        return self._bound(function) + named
 
-        def bound() -> Parts:
-            found = [("defaults", function.__defaults__), ("keywords", function.__kwdefaults__)]
-            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):  # noqa: B905
-                with contextlib.suppress(ValueError):  # the variable has no value yet
-                    found.append((name, cell.cell_contents))
-            return [pair for pair in (*found, *vars(function).items()) if pair[1] is not None]
-
-        self.tables.append(Live(lambda: [function.__code__, *(part for _, part in bound())]))
-        return bound() + (self._globals(function.__code__, function.__globals__) if users else [])
+    def _bound(self, function: FunctionType) -> Parts:
+        found = [("defaults", function.__defaults__), ("keywords", function.__kwdefaults__)]
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):  # noqa: B905
+            with contextlib.suppress(ValueError):  # the variable has no value yet
+                found.append((name, cell.cell_contents))
+        return [pair for pair in (*found, *vars(function).items()) if pair[1] is not None]
 
     def _globals(self, code: Any, scope: dict[str, Any]) -> Parts:
         reading = bytecode.read(code)
-        self._words |= reading.words
-        self.tables.append(Live(lambda: map(scope.get, reading.globals)))
+        self.words |= reading.words
         found = [(name, scope[name]) for name in reading.globals if name in scope]
         for name, level in reading.imports if self.contents else ():
             with contextlib.suppress(Exception):  # the function's own import will report it
@@ -220,7 +202,6 @@ class Walk:
             return [pair for package in packages for pair in patches(package).items()]
         if not is_users(module):
             return []
-        self.tables.append(vars(module).values())
         return [pair for pair in vars(module).items() if not pair[0].startswith("__")]
 
     def _class(self, kind: type) -> Parts:
@@ -228,7 +209,6 @@ class Walk:
             return self._bases(kind.__mro__)
         if issubclass(kind, enum.Enum):
             return list(enumerate(kind))
-        self.tables.append(vars(kind).values())
         members = sorted(pair for pair in vars(kind).items() if kinds.is_written(*pair))
         return members + self._bases(kind.__mro__[1:])
 
@@ -236,12 +216,12 @@ class Walk:
         """Those that the user wrote, and any patches of those that tinyreg wrote."""
         found: Parts = []
         for kind in classes:
-            if kind in self.namespaces or kind is object:
+            if kind in self._namespaces or kind is object:
                 continue
             if is_ours(kind):
                 for space in kinds.namespaces(kind):
-                    if space not in self.namespaces:
-                        self.namespaces[space] = vars(space).values()
+                    if space not in self._namespaces:
+                        self._namespaces.add(space)
                         found += [(f"{space.__name__}.{k}", v) for k, v in patches(space).items()]
             elif is_users(kind):
                 found.append((kind.__name__, kind))
@@ -258,19 +238,11 @@ class Walk:
             return classes + _pickled_parts(value)
         if foreign and not isinstance(value, (*CONTAINERS, functools.partial)) and not classes:
             return []
-        self._objects.append(value)  # its `__class__` can be assigned
-        skipped, custom = set(self.skip(value)), getattr(kind, "_reached", None)
-
-        def attributes() -> dict[str, Any]:
-            found = custom(value) if custom else getattr(value, "__dict__", {})
-            if slots:
-                found = found | {name: getattr(value, name, None) for name in slots}
-            return {k: v for k, v in found.items() if k not in skipped} if skipped else found
-
-        plain = not (custom or slots or skipped)
-        self.tables.append(attributes().values() if plain else Live(lambda: attributes().values()))
+        custom, skipped = getattr(kind, "_reached", None), set(self.skip(value))
+        attributes = custom(value) if custom else getattr(value, "__dict__", {})
+        attributes = attributes | {name: getattr(value, name, None) for name in slots}
         items = self._items(value) if isinstance(value, CONTAINERS) else []
-        return [*items, *attributes().items(), *classes]
+        return [*items, *(pair for pair in attributes.items() if pair[0] not in skipped), *classes]
 
 
 def _name_to_wait_for(owner: Any, part: Step) -> Any:

@@ -62,6 +62,9 @@ class Regularizer(Settings):
     makes_zeros: ClassVar[bool] = False  # averages keep the exact zeros of its weights
     exact_gradient: ClassVar[bool] = True  # False declares a deliberate stop-gradient to `check`
     _own_init: ClassVar[bool] = False
+    _unread_in_steps: ClassVar[tuple[str, ...]] = (  # see `replay.world`
+        *("on", "start", "carry_over", "start_epoch", "present", "verify", "end_epoch", "finish"),
+    )
 
     def __init_subclass__(cls) -> None:
         cls._own_init |= "__init__" in vars(cls)
@@ -173,6 +176,11 @@ class Compose(Regularizer):
 
     def __repr__(self) -> str:
         return f"Compose({', '.join(map(repr, self.parts))})"
+
+
+def scheduled(value: Any) -> Iterable[str]:
+    """A regularizer's settings that may be schedules. A step reads their levels instead."""
+    return value.strengths if isinstance(value, Regularizer) else ()
 
 
 def flatten(recipe: Any) -> Iterator[Regularizer]:

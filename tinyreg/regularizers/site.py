@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyreg import tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.members import model_dtype
 from tinyreg.ops.random.streams import Generator
 from tinyreg.optim import Optimizer
+from tinyreg.reach import is_ours
 from tinyreg.regularizers import selectors
 from tinyreg.regularizers.protocol import InactiveError, Regularizer
 from tinyreg.regularizers.runtime.origins import Origins
@@ -48,6 +50,7 @@ class Selection:
     watchers: list[tuple[Module, Watcher, Watcher]] = dataclasses.field(default_factory=list)
     on: Selector = None
     stepped: bool = False
+    _unread_in_steps = ("on", "watchers")  # see `replay.world`
 
     @property
     def members(self) -> dict[str, Any]:
@@ -73,6 +76,12 @@ class Site:
         self.state: dict[str, Any] = {}
         self.derived: Any = None
         self.notes: list[Tensor] = []
+
+    @property
+    def _read_in_steps(self) -> tuple[str, ...] | None:
+        """See `replay.world`. Built-in regularizers keep all that changes in arrays."""
+        built_in = is_ours(type(self.regularizer))
+        return ("regularizer", "notes", "selection") if built_in else None
 
     # Choosing what to act on, in `start`
 
@@ -185,6 +194,7 @@ class Site:
 
     def warn(self, problem: str) -> None:
         """Point out something surprising. If the result would be wrong, raise instead."""
+        tape.prevent_replay("gives a warning", unless_promised=True)
         warnings.warn(f"{self.regularizer} {problem}", stacklevel=2)
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 from typing import IO, Any
 
+from tinyreg import tape
 from tinyreg.ops.base.dtypes import check_device
 from tinyreg.serialization import container, files, tree
 
@@ -23,6 +24,7 @@ def save(
     A file at a path is replaced in one step, so a failed save leaves the old one. The two options
     select among PyTorch's file formats, and have no effect here.
     """
+    tape.prevent_replay("saves a file")
     if not (isinstance(f, str | os.PathLike) or hasattr(f, "write")):
         raise TypeError(f"save takes the value and then a path or a file, not a {type(f).__name__}")
     encoder = tree.Encoder()
@@ -43,6 +45,7 @@ def load(
 
     No code from the file runs, whatever `weights_only` says. Tensors arrive in memory on the CPU.
     """
+    tape.prevent_replay("loads a file")
     if not (callable(map_location) or isinstance(map_location, dict)):
         check_device(map_location)
     with files.reading(f) as stream:

@@ -20,5 +20,12 @@ from tinyreg.tape.primitives import (
     run,
 )
 from tinyreg.tape.program import Tape, record
-from tinyreg.tape.recorder import CaptureError, aligned_empty, prevent_replay, recorders, recording
+from tinyreg.tape.recorder import (
+    CaptureError,
+    aligned_empty,
+    prevent_replay,
+    recorders,
+    recording,
+    uses_gradients,
+)
 from tinyreg.tape.thread_pool import WORK_WORTH_SHARING, get_num_threads, set_num_threads

@@ -6,6 +6,8 @@ into parts, which the calling thread and the workers of `thread_pool` run togeth
 
 from typing import Any
 
+import numpy as np
+
 from tinyreg.jit.calling import (
     PARTS,
     PYTHON_ERROR,
@@ -29,6 +31,19 @@ from tinyreg.jit.vectors import advance, pointer, scratch
 # whether it is in use, the address of the call's row, and how many parts are not yet taken, not yet
 # finished, and failed.
 BUSY, ROW, UNCLAIMED, UNFINISHED, FAILURES, JOB_SIZE = range(6)
+
+# The fields of a program. The moves come last. Each has four words: a position among the rows, the
+# array that the address there must point into, an offset, and 63 to round up to a cache line, or 0.
+ROWS, ROWS_END, JOB, LOCK, FAILED, MOVES_END, MOVES = range(7)
+
+_OBJECT_HEADER, _TUPLE_HEADER = object.__basicsize__, tuple.__basicsize__
+# The words of an array's C structure, and one of its flags.
+_DATA, _RANK, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(7)
+_WRITABLE = 0x400
+
+
+class KernelError(Exception):
+    """The call at the program's index `FAILED` has raised."""
 
 
 def _releasing_the_gil(function: Any) -> Kernel:
@@ -80,20 +95,62 @@ def call_in_parts(row: Any, job: Any) -> int:
     return failures
 
 
+@helper
+def array_in(arrays: int, index: int) -> Any:
+    """The C structure of an array in a tuple, whose `id` is `arrays`, from its data pointer on."""
+    return words_at(words_at(arrays + _TUPLE_HEADER)[index] + _OBJECT_HEADER)
+
+
+def layouts_of(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
+    """What `have_layouts` compares with."""
+    words = [len(arrays)]
+    for array in arrays:
+        words += id(array.dtype), array.flags.writeable, array.ndim, *array.shape, *array.strides
+    return np.array(words, np.int64)
+
+
+@kernel
+def have_layouts(arrays: int, layouts: int) -> Any:
+    """Whether the arrays in a tuple have these dtypes, shapes and strides, and are as writable."""
+    words, at = words_at(layouts), 1
+    for index in range(words[0]):
+        array = array_in(arrays, index)
+        rank, writable = array[_RANK] & 0xFFFFFFFF, array[_FLAGS] & _WRITABLE != 0
+        if array[_DTYPE] != words[at] or writable != words[at + 1] or rank != words[at + 2]:
+            return False
+        at += 3
+        for axis in range(rank):
+            size, stride = words_at(array[_SHAPE])[axis], words_at(array[_STRIDES])[axis]
+            if size != words[at + axis] or stride != words[at + rank + axis]:
+                return False
+        at += 2 * rank
+    return True
+
+
 @_releasing_the_gil
-def play(rows: Array, times: int, job: Out, failed: Out) -> None:
-    """Run all the calls, `times` times. If one raises, stop and write its index to `failed`."""
+def play(address: int, times: int, arrays: int) -> None:
+    """Run all the calls of a program, `times` times, on the memory of a tuple of arrays."""
+    program = words_at(address)
+    rows, job = words_at(program[ROWS]), words_at(program[JOB])
+    while not atomic_replace(program, LOCK, 0, 1):  # the rows can point to one place at a time
+        yield_core()
+    for move in range(MOVES, program[MOVES_END], 4):
+        padding = program[move + 3]
+        start = array_in(arrays, program[move + 1])[_DATA] + padding & ~padding
+        rows[program[move]] = start + program[move + 2]
     for _ in range(times):
         position = number = 0
-        while position < rows.size:
-            row = advance(pointer(rows), position)
-            status = call_in_parts(row, pointer(job)) if row[PARTS] > 1 else call_row(row, 0)
+        while position < program[ROWS_END]:
+            row = advance(rows, position)
+            status = call_in_parts(row, job) if row[PARTS] > 1 else call_row(row, 0)
             if status:
+                program[FAILED] = number
+                atomic_add(program, LOCK, -1)
                 pass_on_error(status == PYTHON_ERROR)
-                failed[0] = number
-                return
+                raise KernelError
             position += WORDS + row[WORD_COUNT]
             number += 1
+    atomic_add(program, LOCK, -1)
 
 
 @_releasing_the_gil

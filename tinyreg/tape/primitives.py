@@ -65,7 +65,7 @@ def _run_slow_path(kernel: Kernel, parts: int, *args: Any) -> bool:
     dense = tuple(copy(arg) if i in strided else arg for i, arg in enumerate(args))
     call = Call(kernel, _unwrap_scalars(recorder, kernel, dense), parts)
     if parts > 1:
-        NativeCalls([call]).play(1)
+        NativeCalls([call]).play(1, ())
     else:
         kernel(*dense)
     if recorder:

@@ -2,14 +2,16 @@
 
 import gc
 import itertools
+import math
 import struct
 from collections import defaultdict
-from collections.abc import Callable
-from threading import get_ident
-from typing import Any, cast
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from tinyreg.jit.calling import WORD_COUNT, WORDS
 from tinyreg.jit.compiler import Kernel
 from tinyreg.tape import player, thread_pool
 from tinyreg.tape.recorder import (
@@ -19,74 +21,154 @@ from tinyreg.tape.recorder import (
     Recorder,
     Slot,
     address,
-    aligned_empty,
-    recorders,
+    array_at,
+    to_cache_line,
 )
+
+Arrays = tuple[np.ndarray, ...]
+
+KEEPS_A_TENSOR = "the step keeps one of its tensors, which a replay would overwrite"
+
+
+class Memory:
+    """Where each buffer is in a replay, which is given a tuple of arrays.
+
+    The `separate` buffers each have one of those. All others share the last, of `size` bytes.
+    There a temporary takes over the place of one whose last use has just passed, if it is as large,
+    because that memory is probably still in the cache. `kept` temporaries never give theirs up.
+    """
+
+    def __init__(
+        self, calls: list[Call], separate: Sequence[Buffer] = (), kept: Collection[Buffer] = ()
+    ) -> None:
+        # For each buffer: which array, how far into it, and whether to count from a cache line.
+        self.places = {buffer: (i, 0, buffer.aligned) for i, buffer in enumerate(separate)}
+        self.size = 0
+        uses = [list(_buffers_in((*call.args, *call.results))) for call in calls]
+        last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
+        spare: dict[int, list[int]] = defaultdict(list)
+        expiring: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for index, buffers in enumerate([*uses, list(kept)]):
+            for buffer in buffers:
+                if buffer not in self.places:
+                    size = buffer.size + -buffer.size % 64
+                    if not spare[size]:
+                        spare[size].append(self.size)
+                        self.size += size
+                    self.places[buffer] = len(separate), (start := spare[size].pop()), True
+                    if buffer not in kept:
+                        expiring[last_use[buffer]].append((size, start))
+            for size, start in expiring.pop(index, ()):
+                spare[size].append(start)
+        self.size += 64
+
+    def find(self, value: Any, arrays: Arrays) -> Any:
+        """The array that a slot stands for. Tuples and lists are searched for slots."""
+        if type(value) is tuple or type(value) is list:
+            return type(value)([self.find(item, arrays) for item in value])
+        if type(value) is not Slot:
+            return value
+        index, start, aligned = self.places[value.buffer]
+        start += value.offset + (to_cache_line(arrays[index]) if aligned else 0)
+        return array_at(arrays[index], start, value.shape, value.strides, value.dtype)
+
+
+_NO_BUFFERS = Memory([])
 
 
 class NativeCalls:
     """Consecutive kernel calls, which are replayed without returning to Python."""
 
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[Call], memory: Memory = _NO_BUFFERS) -> None:
         self.calls = calls  # holding the calls keeps alive the arrays that the rows point to
-        self.rows = np.frombuffer(bytearray().join(map(_encode, calls)), np.int64)
-        self.parts = max(call.parts for call in calls)
-        self.failed = np.array([-1])
+        self.memory, self.parts = memory, max(call.parts for call in calls)
+        words: list[int] = []
+        moves: list[int] = []
+        for call in calls:
+            _encode(call, memory, words, moves)
+        self.rows = np.array(words, np.int64)
+        job, end = address(thread_pool.job), player.MOVES + len(moves)
+        self._program = np.array([address(self.rows), len(words), job, 0, 0, end, *moves], np.int64)
+        self._address = address(self._program)
 
-    def play(self, times: int) -> None:
+    def play(self, times: int, arrays: Arrays) -> None:
         if self.parts > 1:
             thread_pool.wake(self.parts - 1)
         try:
-            player.play(self.rows, times, thread_pool.job, self.failed)
+            return player.play(self._address, times, id(arrays))
         except ValueError as error:  # from a ufunc's loop: see `primitives.apply`
             raise RuntimeError(str(error)) from None
-        if self.failed[0] >= 0:
-            kernel, args, parts, _ = self.calls[self.failed[0]]
-            self.failed[0] = -1
-            # The compiled loop reports only that the call failed. Repeating the call from Python
-            # raises the kernel's own error, with its message.
-            kernel(*((0, 1, *args[2:]) if parts > 1 else args))
-            raise RuntimeError(f"the kernel {kernel.__name__} failed")
+        except player.KernelError:
+            kernel, args, parts, *_ = self.calls[self._program[player.FAILED]]
+        # The compiled loop reports only that the call failed. Repeating the call from Python
+        # raises the kernel's own error, with its message.
+        kernel(*self.memory.find((0, 1, *args[2:]) if parts > 1 else args, arrays))
+        raise RuntimeError(f"the kernel {kernel.__name__} failed")
 
 
 class PythonCall:
     """A call that has no kernel. Its results are copied to where later calls expect them."""
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
+    def __init__(self, call: Call, memory: Memory) -> None:
+        self.call, self.memory = call, memory
+
+    def bound_to(self, arrays: Arrays) -> Callable[[], None]:
+        args, targets = self.memory.find((self.call.args, self.call.results), arrays)
+        return lambda: self._run(args, targets)
 
     @np.errstate(all="ignore")
-    def play(self, times: int) -> None:
-        function, args, _, targets = self.call
-        for _ in range(times):
-            result = function(*args)
-            for target, value in zip(
-                targets, result if isinstance(result, tuple) else (result,), strict=False
-            ):
-                if np.shape(value) != target.shape:
-                    raise CaptureError(
-                        "a shape in the step changed with the data: drop capture=True"
-                    )
-                target[...] = value
+    def _run(self, args: Any, targets: Any) -> None:
+        result = self.call.function(*args)
+        values = result if isinstance(result, tuple) else (result,)
+        for target, value in zip(targets, values, strict=False):
+            if np.shape(value) != target.shape:
+                raise CaptureError("a shape in the step changed with the data: pass capture=False")
+            target[...] = value
 
 
 class Tape:
-    """A recorded step."""
+    """Recorded calls. `play_on(times, arrays)` runs them on any arrays that suit `memory`."""
 
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[Call], memory: Memory) -> None:
+        self.memory = memory
+        self._own_arrays: Arrays = ()
         self.segments: list[NativeCalls | PythonCall] = []
-        for native, group in itertools.groupby(calls, _is_native):
+        for native, group in itertools.groupby(calls, lambda call: type(call.function) is Kernel):
             if native:
-                self.segments.append(NativeCalls(list(group)))
+                self.segments.append(NativeCalls(list(group), memory))
             else:
-                self.segments += map(PythonCall, group)
+                self.segments += (PythonCall(call, memory) for call in group)
+
+    @property
+    def play_on(self) -> Callable[[int, Arrays], None]:
+        match self.segments:
+            case [NativeCalls() as only]:
+                return only.play
+        return self._play_segments
 
     def play(self, times: int = 1) -> None:
-        if len(self.segments) == 1:
-            return self.segments[0].play(times)
-        for _ in range(times):
-            for segment in self.segments:
-                segment.play(1)
+        """Replay calls that have no separate buffers, in memory that the tape keeps."""
+        if not self._own_arrays:
+            self._own_arrays = (np.empty(self.memory.size, np.uint8),)
+            self._own_steps = self._bound_to(self._own_arrays)
+        if len(self.segments) == 1 and type(self.segments[0]) is NativeCalls:
+            return self.segments[0].play(times, self._own_arrays)
+        _repeat(self._own_steps, times)
+
+    def _play_segments(self, times: int, arrays: Arrays) -> None:
+        _repeat(self._bound_to(arrays), times)
+
+    def _bound_to(self, arrays: Arrays) -> list[Callable[[], None]]:
+        return [
+            each.bound_to(arrays) if isinstance(each, PythonCall) else partial(each.play, 1, arrays)
+            for each in self.segments
+        ]
+
+
+def _repeat(steps: list[Callable[[], None]], times: int) -> None:
+    for _ in range(times):
+        for step in steps:
+            step()
 
 
 def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
@@ -96,73 +178,51 @@ def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
     temporary afterwards, a replay would overwrite it, so no tape is made. With `strict`, an action
     that a tape cannot repeat raises `CaptureError` where it happens.
     """
-    recorders[get_ident()] = recorder = Recorder(strict)
-    try:
+    with Recorder(strict) as recorder:
         step()
         for finish in recorder.at_end.values():
             finish()
-    finally:
-        del recorders[get_ident()]
     if recorder.obstacle:
         return recorder.obstacle
-    if _escaped(recorder.buffers):
-        gc.collect()
-        if _escaped(recorder.buffers):
-            return "the step keeps one of its tensors, which a replay would overwrite"
-    return Tape(_assign_memory(recorder.calls))
+    if _any_alive(recorder.buffers):
+        gc.collect(1)  # a cycle of the step's own objects may be all that holds it
+        if _any_alive(recorder.buffers):
+            return KEEPS_A_TENSOR
+    return Tape(recorder.calls, Memory(recorder.calls))
 
 
-def _is_native(call: Call) -> bool:
-    return isinstance(call.function, Kernel)
-
-
-def _escaped(buffers: list[Buffer]) -> bool:
+def _any_alive(buffers: list[Buffer]) -> bool:
     return any(buffer.owner() is not None for buffer in buffers)
 
 
-def _assign_memory(calls: list[Call]) -> list[Call]:
-    """Replace the slots in the calls by real arrays.
-
-    A temporary takes over the memory of one whose last use has just passed, if there is one of the
-    same size, because that memory is probably still in the cache.
-    """
-    memory: dict[Buffer, np.ndarray] = {}
-    spare: dict[int, list[np.ndarray]] = defaultdict(list)
-    expiring: dict[int, list[np.ndarray]] = defaultdict(list)
-
-    def to_arrays(value: Any) -> Any:
-        if type(value) in (tuple, list):
-            return type(value)([to_arrays(item) for item in value])
-        if type(value) is not Slot:
-            return value
-        buffer = value.buffer
-        if buffer not in memory:
-            blocks = spare[buffer.size]
-            memory[buffer] = blocks.pop() if blocks else aligned_empty((buffer.size,), np.uint8)
-            expiring[buffer.last_use].append(memory[buffer])
-        return np.ndarray(value.shape, value.dtype, memory[buffer], value.offset, value.strides)
-
-    placed = []
-    for index, (function, args, parts, results) in enumerate(calls):
-        placed.append(Call(function, to_arrays(args), parts, to_arrays(results)))
-        for block in expiring.pop(index, ()):
-            spare[block.size].append(block)
-    return placed
+def _buffers_in(values: Any) -> Iterator[Buffer]:
+    for value in values:
+        if type(value) is Slot:
+            yield value.buffer
+        elif type(value) is tuple or type(value) is list:
+            yield from _buffers_in(value)
 
 
-def _encode(call: Call) -> bytes:
-    """The row for a call: its arguments, flattened as Numba passes them."""
-    kernel = cast(Kernel, call.function)
-    words: list[int] = []
+def _encode(call: Call, memory: Memory, words: list[int], moves: list[int]) -> None:
+    """Add a call's row to `words`: its arguments, flattened as Numba passes them."""
+    kernel: Any = call.function
+    start = len(words)
+    words += call.entry or kernel.entry(call.args), call.parts, 0
     for value, is_float, traits in zip(call.args, kernel.floats, kernel.traits, strict=True):
         if value is None:
             words.append(0)
-        elif traits:
-            # Numba's array struct: meminfo and parent (unused), size, item size and data pointer.
-            words += (0, 0, value.size, value.itemsize, address(value))
-            words += value.shape + value.strides
         elif is_float:
             words += struct.unpack("q", struct.pack("d", value))
+        elif type(value) is not Slot and not isinstance(value, np.ndarray):
+            words.append(int(value))
         else:
-            words.append(address(value) if isinstance(value, np.ndarray) else int(value))
-    return struct.pack(f"3q{len(words)}q", kernel.entry(call.args), call.parts, len(words), *words)
+            # Numba's array struct: meminfo and parent (unused), size, item size and data pointer.
+            if traits:
+                words += 0, 0, math.prod(value.shape), value.dtype.itemsize
+            if type(value) is Slot:
+                index, offset, aligned = memory.places[value.buffer]
+                moves += len(words), index, offset + value.offset, 63 * aligned
+            words.append(0 if isinstance(value, Slot) else address(value))
+            if traits:
+                words += value.shape + value.strides
+    words[start + WORD_COUNT] = len(words) - start - WORDS

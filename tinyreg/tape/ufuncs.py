@@ -118,7 +118,7 @@ def log_loop(recorder: Recorder, loop: Loop, *operands: np.ndarray) -> None:
             sizes, strides = [*sizes, size], [*strides, steps]
     geometry = np.array(strides, np.int64), np.array(sizes, np.int64)
     arguments = (*loop.addresses, _exception_index(), *geometry, *operands, *padding)
-    recorder.log(Call(strided_loop, arguments))
+    recorder.log(Call(strided_loop, arguments, results=operands[-1:]))
 
 
 def _stride(array: np.ndarray, axis: int) -> int:

@@ -2,17 +2,17 @@
 
 import functools
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import MethodType
 from typing import Any
 
-from tinyreg import tape
-from tinyreg._tensor import Tensor
-from tinyreg.nn import Module
-from tinyreg.optim.fused import FusedOptimizer
-from tinyreg.reach import Snapshot, Walk, is_ours, is_users
-from tinyreg.reach.walk import Step
-from tinyreg.regularizers import Regularizer
+from tinyreg import replay, tape
+from tinyreg.reach import Walk, is_ours, is_users
+from tinyreg.reach.snapshot import Snapshot
+from tinyreg.reach.walk import Skip, Step, skip_nothing
+from tinyreg.replay import World, switches
+from tinyreg.replay.trial import first_change
+from tinyreg.tape.program import KEEPS_A_TENSOR
 
 SLICE_SECONDS = 0.05  # native code cannot see Ctrl-C, so it returns to Python about this often
 
@@ -23,29 +23,55 @@ _WRAPPERS = (functools.partial, MethodType, staticmethod)  # judged by the funct
 class StepRunner:
     """Runs a step eagerly at first, then records it, then replays it.
 
-    `participants` are the model, loss, optimizer and regularizers whose code the step runs.
+    `roots` are the model, loss, optimizer and regularizers whose code the step runs, by name.
+    `skip` is as for a `World`.
     """
 
     MAX_TAPES = 8
+    WORTH_A_RECORDING = 16  # replays
 
-    def __init__(self, capture: bool | None, participants: list[Any], warm_up: int = 1) -> None:
+    def __init__(
+        self,
+        capture: bool | None,
+        roots: Mapping[str, Any],
+        warm_up: int = 1,
+        skip: Skip = skip_nothing,
+    ) -> None:
         if not isinstance(capture, bool | None):
             raise ValueError(f"capture must be True, False or None, not {capture!r}")
-        self.capture, self.participants, self.warm_up = capture, participants, warm_up
-        self.watched = False  # whether `check` has been called, so that it needs a snapshot
+        self.capture = capture
+        self.roots, self.warm_up, self.skip = roots, warm_up, skip
+        self.watched = False  # whether code of the user's runs between steps, and may change them
         self.after_each: Callable[[], None] | None = None  # Python to run between two steps
-        self.refresh: Callable[[], None] = self.check  # to call after the user's loader has run
-        self.start_over()
-
-    def start_over(self) -> None:
-        """Forget the recordings."""
+        self.refresh: Callable[[], None] = self.check  # to call after the user's code has run
+        self.obstacle: str | None = None
+        self.replays = 0
         self.tapes: dict[Hashable, tape.Tape] = {}
-        self.obstacle = "capture=False" if self.capture is False else None
+        self._variants: dict[Hashable, dict[Hashable, tape.Tape]] = {}
+        self._snapshot: Snapshot | None = None
+        self._recorded = False  # whether any variant has a tape
         # The first steps run eagerly, so that lazy layers and the optimizer can allocate their
         # tensors before anything is recorded.
-        self._eager_runs = self.warm_up
-        self._snapshot: Snapshot | None = None
-        self._slice = 16
+        self._eager_runs: float = warm_up
+        self._replays_before, self._slice = 0, 16
+
+    def _start_over(self) -> None:
+        """Forget the recordings. If they did not pay, wait longer before making the next."""
+        paid = self.replays - self._replays_before >= self.WORTH_A_RECORDING
+        self.warm_up = 1 if paid else 2 * self.warm_up
+        self._forget()
+        self._replays_before = self.replays
+
+    def switch_to(self, variant: Hashable) -> None:
+        """Use the tapes of another variant of the step, such as one with momentum."""
+        if variant not in self._variants:
+            self._variants[variant], self._eager_runs = {}, max(self._eager_runs, 1)
+        self.tapes = self._variants[variant]
+
+    def _forget(self) -> None:
+        for tapes in (self.tapes, *self._variants.values()):
+            tapes.clear()
+        self._snapshot, self._recorded, self._eager_runs = None, False, self.warm_up
 
     def run(self, key: Hashable, times: int, step: Callable[..., None], *args: Any) -> None:
         """Call `step(*args)` `times` times.
@@ -60,13 +86,24 @@ class StepRunner:
             self.after_each()
 
     def _run(self, key: Hashable, times: int, step: Callable[..., None], args: Any) -> None:
+        if self.watched and self._recorded and not (self._snapshot and self._snapshot.holds()):
+            self._start_over()
+        if self.capture is False or (not self.capture and (reason := switches.obstacle())):
+            self.obstacle = "capture=False" if self.capture is False else reason
+            self._forget()
+            for _ in range(times):
+                replay.as_a_whole(step, args, {})
+            return
         while times and key not in self.tapes:
-            if self.obstacle or self._eager_runs > 0 or key is None:
+            if self._eager_runs <= 0 and key is not None:
+                replay.as_a_whole(self._record, (key, functools.partial(step, *args)), {})
+            elif self.obstacle or key is None:  # the model alone may still be replayed
                 step(*args)
-                self._eager_runs -= 1
             else:
-                self._record(key, functools.partial(step, *args))
+                replay.as_a_whole(step, args, {})
+            self._eager_runs -= 1
             times -= 1
+        self.replays += times
         while times:
             count, start = min(times, self._slice), time.perf_counter()
             self.tapes[key].play(count)
@@ -76,52 +113,47 @@ class StepRunner:
                 self._slice = max(1, min(4 * count, int(count * SLICE_SECONDS / (seconds + 1e-9))))
 
     def check(self) -> None:
-        """Drop the tapes if a participant has changed. Call this after running the user's code."""
+        """Call this after running the user's code, so that the next step looks for changes."""
         self.watched = True
-        if self.tapes and not (self._snapshot and self._snapshot.holds()):
-            self.start_over()
 
     def _record(self, key: Hashable, step: Callable[[], None]) -> None:
-        walk = _walk(self.participants, per_step=True)
-        if not (self.capture or self.tapes) and (found := next(_foreign(walk), None)):
-            self.obstacle = (
-                f"{found} is your own code: if it does the same on every step, pass capture=True"
-            )
+        world = World(self.roots, self.skip)
+        if tape.recording() or (world.obstacle and not self.capture):
+            self._give_up(world.obstacle or "it runs inside another recording")
             return step()
-        start, before = time.perf_counter(), self.capture and _held_arrays(self.participants)
-        result = tape.record(step, strict=bool(self.capture))
-        if before and before != _held_arrays(self.participants):
-            result = "the step keeps or swaps tensors: copy_() into a buffer instead"
+        before = None
+        if world.has_users_code or world.obstacle:
+            self.refresh()
+            before = Snapshot(world.places)
+        start, result = time.perf_counter(), tape.record(step, strict=bool(self.capture))
+        changed = before and first_change(before, only_tensors=bool(self.capture))
         if isinstance(result, str):
-            self.obstacle, self.tapes = result, {}
-        else:
-            self.tapes[key] = result
-            if self.watched:
-                self._snapshot = Snapshot(walk)
-            self._slice = max(
-                1, min(self._slice, int(SLICE_SECONDS / (time.perf_counter() - start)))
-            )
+            return self._give_up(changed if changed and result == KEEPS_A_TENSOR else result)
+        if changed:
+            return self._give_up(changed)
+        self.tapes[key], self.obstacle, self._recorded = result, None, True
+        if self.watched:
+            self._snapshot = before if before and not self.capture else Snapshot(world.places)
+        seconds = time.perf_counter() - start
+        self._slice = max(1, min(self._slice, int(SLICE_SECONDS / seconds)))
+
+    def _give_up(self, obstacle: str) -> None:
+        """Try again much later, as the first steps of a model may be special."""
+        self.obstacle, self.warm_up = obstacle, 16 * self.warm_up
+        self._forget()
+
+    def report(self, model: Any, caller: str) -> None:
+        """Leave the outcome where `explain` finds it."""
+        outcome = f"replayed {self.replays} steps" if self.replays else "eager"
+        reason = self.obstacle or ("" if self.replays else "the run was too short")
+        if reason:
+            outcome += f"{', and then eager' if self.replays else ''}, because {reason}"
+        replay.replayer_of(model).notes[caller] = f"in {caller}: {outcome}"
 
 
-def foreign_code(roots: list[Any], per_step: bool = False) -> Iterator[str]:
-    """The names of classes and functions, reachable from `roots`, that tinyreg did not write.
-
-    `per_step` leaves out the regularizers' schedules and `on=` selectors, which run only between
-    epochs or at the start.
-    """
-    return _foreign(_walk(roots, per_step))
-
-
-def _walk(roots: list[Any], per_step: bool) -> Walk:
-    fused = {id(g) for root in roots if isinstance(root, FusedOptimizer) for g in root.param_groups}
-
-    def read_afresh(value: Any) -> Iterable[str]:
-        """The names of settings that may change without making a tape out of date."""
-        if id(value) in fused:
-            return value.keys() - {"params"}
-        return ("on", *value.strengths) if per_step and isinstance(value, Regularizer) else ()
-
-    return Walk({str(i): root for i, root in enumerate(roots)}, contents=False, skip=read_afresh)
+def foreign_code(roots: list[Any]) -> Iterator[str]:
+    """The names of classes and functions, reachable from `roots`, that tinyreg did not write."""
+    return _foreign(Walk({str(i): root for i, root in enumerate(roots)}, contents=False))
 
 
 def _foreign(walk: Walk) -> Iterator[str]:
@@ -143,8 +175,3 @@ def _is_passive(step: Step) -> bool:
         if is_users(owner) and not (callable(owner) or any(map(is_ours, type(owner).__mro__))):
             return True
     return False
-
-
-def _held_arrays(participants: list[Any]) -> list[int]:
-    modules = (m for root in participants if isinstance(root, Module) for m in root.modules())
-    return [id(t._array) for m in modules for t in vars(m).values() if isinstance(t, Tensor)]

@@ -42,7 +42,11 @@ def evaluate(
     size = optional_count(batch_size, "batch_size")
     with ModelLock(model), evaluation_mode(model):
         batches = source(data, Converter(model, loss), "evaluation", size)
-        return Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)()
+        evaluation = Evaluation(model, batches, loss, metrics, capture, WORTH_RECORDING)
+        scores = evaluation()
+    if evaluation.runner.replays or evaluation.runner.obstacle:
+        evaluation.runner.report(model, "evaluate")
+    return scores
 
 
 @checks_flags
@@ -53,8 +57,12 @@ def predict(
     with ModelLock(model), evaluation_mode(model):
         batches = _input_batches(x, Converter(model), optional_count(batch_size, "batch_size"))
         outputs = Collector(batches)
-        runner = StepRunner(capture if outputs.replayable else False, [model], WORTH_RECORDING)
+        runner = StepRunner(
+            capture if outputs.replayable else False, {"model": model}, WORTH_RECORDING
+        )
         batches.run(lambda input: outputs.add(model(input)), runner)
+        if runner.replays or runner.obstacle:
+            runner.report(model, "predict")
     return outputs.take()
 
 
@@ -91,7 +99,9 @@ class Evaluation:
         if metrics:
             self.outputs, self.targets = Collector(batches), Collector(batches)
         replayable = not metrics or self.outputs.replayable
-        self.runner = StepRunner(capture if replayable else False, [model, loss], warm_up)
+        self.runner = StepRunner(
+            capture if replayable else False, {"model": model, "loss": loss}, warm_up
+        )
 
     def __call__(self) -> dict[str, float]:
         self.batches.run(self._step, self.runner)

@@ -7,10 +7,12 @@ from typing import Any
 
 from tinyreg._tensor import Tensor
 from tinyreg.nn.modes import start_training
-from tinyreg.optim import LBFGS, lr_scheduler
+from tinyreg.optim import LBFGS, Optimizer, lr_scheduler
 from tinyreg.optim.fused import FusedOptimizer
 from tinyreg.regularizers import Attachment
 from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
+from tinyreg.regularizers.protocol import LAYER_STAGES, LOSS_STAGES, UPDATE_STAGES
+from tinyreg.replay import Computed
 from tinyreg.training.batches import Rows, Stream
 from tinyreg.training.capture import StepRunner, foreign_code
 from tinyreg.training.checkpoints import Checkpoint
@@ -47,7 +49,11 @@ class Run:
         sets = {"training": batches} | scored
         self.scorer = Scorer(loss, sets)
         active.line_up_targets(self.scorer.line_up)
-        self.runner = StepRunner(capture, [model, loss, active.optimizer, *recipe])
+        roots = active.roots(*LOSS_STAGES, *LAYER_STAGES, *UPDATE_STAGES)
+        roots |= {"loss": loss, "optimizer": (optimizer := active.optimizer)}
+        if isinstance(optimizer, Optimizer):
+            roots["optimizer's hooks"] = Computed(lambda: optimizer._users_hooks().values())
+        self.runner = StepRunner(capture, roots, skip=active.read_afresh)
         self.runner.refresh = functools.partial(self._refresh, True)
         self.evaluations = {
             prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
@@ -87,6 +93,8 @@ class Run:
             self.checkpoint.resume()
         self.set_modes()
         active.optimizer.zero_grad()
+        if isinstance(active.optimizer, FusedOptimizer):
+            self.runner.switch_to(active.optimizer._refresh_settings())
         try:
             with Progress(epochs, "epoch", progress) as bar:
                 while active.epoch < epochs and not self.stopped:
@@ -103,6 +111,7 @@ class Run:
                 raise DivergenceError(NEVER_FINITE)
         finally:
             history.kept_epoch = active.best_epoch
+            self.runner.report(active.model, "fit")
             history.captured = bool(self.runner.tapes)
             if not history.captured:
                 history.capture_obstacle = self.runner.obstacle or "the run was too short"
@@ -136,10 +145,12 @@ class Run:
         if self.evaluations:
             with self.active.evaluating():
                 for prefix, evaluation in self.evaluations.items():
-                    if self.runs_user_code:
+                    if self.runs_user_code or self.runner.watched or self.runner.obstacle:
                         evaluation.runner.check()
                     for name, value in evaluation().items():
                         row.setdefault(f"{prefix}_{name}", value)
+                    if evaluation.runner.watched or evaluation.runner.obstacle:
+                        self.runner.check()  # the user's code has run, and may have changed things
             self.active.optimizer.zero_grad()  # a model or metric may have run a backward pass
         row["learning_rate"] = rate
         return row
@@ -151,8 +162,7 @@ class Run:
         """
         optimizer = self.active.optimizer
         if isinstance(optimizer, FusedOptimizer):
-            if optimizer.refresh() and self.runner.tapes:
-                self.runner.start_over()
+            self.runner.switch_to(optimizer._refresh_settings())
         else:
             check = True  # its learning rate is part of the recording
         self.active.refresh()

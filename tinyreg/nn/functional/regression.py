@@ -39,6 +39,7 @@ def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
                 "target: give them one shape, as with target.view_as(output)"
             )
         if x.size != y.size:
+            tape.prevent_replay("gives a warning", unless_promised=True)
             warnings.warn(f"{shapes} differ, and are broadcast to {shape}", stacklevel=3)
         input, target = input.expand(shape), target.expand(shape)
     if x.dtype is y.dtype and x.dtype.kind == "f":

@@ -23,6 +23,8 @@ class MultiheadAttention(Module):
     It returns the output and the attention weights. True in a mask hides a key.
     """
 
+    _worth_replaying = True
+
     _shown = None
 
     @checks_flags

@@ -17,6 +17,8 @@ __all__ = [
 class _Container(Module):
     """Stores items as attributes, and caches their names to make `len` and indexing fast."""
 
+    _worth_replaying = True
+
     # The cached names, and the number of attributes when they were cached: if that changes, the
     # cache is stale. It is a slot, so that copies and pickles leave it out.
     __slots__ = ("_known",)
@@ -230,6 +232,8 @@ class ParameterDict(_Dict):
 
 class DataParallel(Module):
     """Calls `module`, as PyTorch's does on a machine without a GPU."""
+
+    _worth_replaying = True
 
     def __init__(
         self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0

@@ -24,6 +24,8 @@ __all__ = ["Transformer", "TransformerDecoder", "TransformerEncoder"]
 class _Stack(Module):
     """Copies of one layer, which start from the same weights, and then perhaps a norm."""
 
+    _worth_replaying = True
+
     _shown = None
 
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
@@ -82,6 +84,8 @@ class TransformerDecoder(_Stack):
 
 class Transformer(Module):
     """An encoder, and a decoder that attends to its output."""
+
+    _worth_replaying = True
 
     _shown = None
 

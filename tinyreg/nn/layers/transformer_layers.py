@@ -21,6 +21,8 @@ Activation = str | Callable[[Tensor], Tensor]
 class _Layer(Module):
     """Residual branches: one for each attention, and then a feed-forward network."""
 
+    _worth_replaying = True
+
     _shown = None
     _attentions: tuple[str, ...]
 

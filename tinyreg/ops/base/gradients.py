@@ -48,6 +48,8 @@ def grad_fn(self: Tensor) -> Node | None:
 
 def get_grad(self: Tensor) -> Any:
     """The gradient that `backward` has accumulated, or None."""
+    if tape.recorders:
+        tape.uses_gradients()
     return self._grad
 
 
@@ -59,6 +61,8 @@ def set_grad(self: Tensor, grad: Tensor | None) -> None:
                 f"a gradient of {grad.shape} and {grad.dtype} "
                 f"does not fit {self.shape} and {self.dtype}"
             )
+    if tape.recorders:
+        tape.uses_gradients()
     self._grad = grad
 
 

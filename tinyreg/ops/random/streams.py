@@ -44,6 +44,7 @@ class Generator:
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
+        tape.prevent_replay("reads a generator's seed", unless_promised=True)
         return self._seed
 
     def seed(self) -> int:

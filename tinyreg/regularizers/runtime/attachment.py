@@ -7,7 +7,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
@@ -24,6 +24,7 @@ from tinyreg.regularizers.protocol import (
     Criterion,
     InactiveError,
     flatten,
+    scheduled,
 )
 from tinyreg.regularizers.runtime import hooks, recipes
 from tinyreg.regularizers.runtime.changes import Outline, follow_changes
@@ -31,6 +32,7 @@ from tinyreg.regularizers.runtime.observer import Observer
 from tinyreg.regularizers.runtime.other_optimizers import OtherOptimizers
 from tinyreg.regularizers.runtime.runner import Runner
 from tinyreg.regularizers.site import Watcher
+from tinyreg.replay import Replayer, state
 
 _attached: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 _reminders: weakref.WeakKeyDictionary[Optimizer, Hook] = weakref.WeakKeyDictionary()
@@ -59,6 +61,7 @@ class Attachment:
     output: Any
     data_loss: Any
     last_penalty: Any
+    _read_in_steps = ()  # its hooks do their work outside every replay: see `replay.world`
 
     def __init__(self, model: Module, optimizer: Optimizer, recipe: Any, seed: int | None) -> None:
         if not isinstance(model, Module) or not hasattr(optimizer, "param_groups"):
@@ -80,6 +83,7 @@ class Attachment:
         self._changes_input = bool(runner.sites_at("batch", "objective", "layer_input"))
         self._handles: contextlib.ExitStack | None = None
         self._layer_hooks: list[Hook] = []
+        self.replayers = {name: Replayer() for name in ("loss", "before_update", "after_update")}
         self.forget()
 
     # One step
@@ -94,6 +98,11 @@ class Attachment:
         if symbols.to_watch and self._changes_input and self.model.training:
             run = functools.partial(runner.training_pass, criterion, target=target)
             result = symbols.watching(run, input, runner.generators())
+        elif state.outermost:
+            args, roots = (criterion, input, target), self._roots_of_pass
+            result = self.replayers["loss"].call(
+                self, runner.training_pass, args, {}, self.model.training, roots, scheduled
+            )
         else:
             result = runner.training_pass(criterion, input, target)
         _, self.output, self.data_loss, self.last_penalty, _, _ = result
@@ -105,11 +114,18 @@ class Attachment:
             self._follow_model()
         self.runner.start_epoch()
         self.runner.read_rates()
-        self.runner.before_update()
+        if self.runner.at["before_step"]:
+            self._update("before_update", self.runner.before_update)
 
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.observer.after_update()
-        self.runner.after_update()
+        if self.runner.at["proximal_step"] or self.runner.at["after_step"]:
+            self._update("after_update", self.runner.after_update)
+
+    def _update(self, name: str, stages: Callable[[], None]) -> None:
+        if not state.outermost:
+            return stages()
+        self.replayers[name].update(self, stages, (), None, self._roots_of_update, self.read_afresh)
 
     def penalty(self) -> Tensor:
         """The sum of the penalties, for a loop that runs its own forward pass."""
@@ -127,6 +143,26 @@ class Attachment:
         """Let go of the last pass's tensors."""
         self.output = self.data_loss = self.last_penalty = None
         self.runner.drop_notes()
+
+    # What a replay must know
+
+    def roots(self, *stages: str) -> dict[str, Any]:
+        """The model and the sites that act at some stages, from which their world is reached."""
+        sites = self.runner.sites_at(*stages)
+        names = [type(site.regularizer).__name__ for site in sites]
+        names = [f"{name} {i}" if name in names[:i] else name for i, name in enumerate(names)]
+        return {"model": self.model, **dict(zip(names, sites, strict=True))}
+
+    def read_afresh(self, value: Any) -> Iterable[str]:
+        """The settings of regularizers and of the optimizer that replays find in arrays."""
+        own = isinstance(self.optimizer, Optimizer)
+        return scheduled(value) or (self.optimizer._read_afresh(value) if own else ())
+
+    def _roots_of_pass(self) -> dict[str, Any]:
+        return self.roots(*LOSS_STAGES, *LAYER_STAGES) | {"runner": self.runner}
+
+    def _roots_of_update(self) -> dict[str, Any]:
+        return self.roots(*UPDATE_STAGES) | {"runner": self.runner, "optimizer": self.optimizer}
 
     # Epochs
 

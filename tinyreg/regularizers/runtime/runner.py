@@ -69,6 +69,10 @@ def start(site: Site) -> None:
 class Runner:
     """Runs the stages of a recipe. `at[stage]` lists the sites that act at a stage, in order."""
 
+    _unread_in_steps = (  # see `replay.world`
+        *("epoch", "optimizer", "at", "sites", "scheduled", "line_up", "after_restart"),
+    )
+
     def __init__(
         self, model: Module, optimizer: Optimizer, recipe: list[Regularizer], seed: int
     ) -> None:

@@ -122,7 +122,10 @@ def guarding_marks(owners: list[Regularizer], criterion: Criterion, clean: Any) 
         mark = exact_reads.constant_of(other) if target._array.size == clean._array.size else None
         if mark is None or 0 <= mark <= 1:  # those are labels, or say nothing of the targets
             return
-        if (target._array == mark).sum() < (clean._array == mark).sum():
+        tape.call_python(require_marks, target._array, clean._array, mark)
+
+    def require_marks(target: np.ndarray, clean: np.ndarray, mark: float) -> None:
+        if (target == mark).sum() < (clean == mark).sum():
             raise ValueError(
                 f"one of {owners} changes targets of {mark:g}, which the loss reads as a mark: "
                 f"keep them with tinyreg.where(target == {mark:g}, target, changed), or mix losses "

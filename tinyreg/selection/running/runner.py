@@ -12,13 +12,14 @@ from tinyreg._arguments import checks_flags
 from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import Regularizer, Site
+from tinyreg.regularizers.protocol import scheduled
+from tinyreg.replay import World
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.running.cores import ONE_THREAD_EACH, CorePinning, workers
 from tinyreg.selection.running.trials import Problem, Trial, build, isolated, own_copy
 from tinyreg.selection.splitting.folds import Fold, split
 from tinyreg.selection.storage import Store
 from tinyreg.training.arrays import Converter
-from tinyreg.training.capture import foreign_code
 from tinyreg.training.progress import Progress
 from tinyreg.training.scoring import Scorer
 
@@ -104,7 +105,7 @@ class Runner:
         captured = self.problem.capture
         if captured is None:
             code = [self.specimen, self.problem.loss, [c.regularizers for c in candidates]]
-            captured = not any(foreign_code(code, per_step=True))
+            captured = not World({"code": code}, scheduled).obstacle
         self._steps += sum(
             c.epochs * len(f.train) // (c.batch_size or 32) for c, f in jobs.values()
         )

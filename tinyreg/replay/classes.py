@@ -1,0 +1,101 @@
+"""Sorts the members of a class by when they can take part in a call."""
+
+import argparse
+import dataclasses
+import enum
+import functools
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from tinyreg.reach import kinds
+from tinyreg.reach.comparison import class_version
+from tinyreg.reach.kinds import CONTAINERS
+from tinyreg.reach.origin import is_ours, is_patch, is_users, patches
+from tinyreg.reach.walk import Parts
+from tinyreg.replay.inert import PASSIVE_BASES
+
+__all__ = ["is_patch", "patches"]
+
+DESCRIPTORS = (functools.partial, functools.partialmethod, functools.cached_property)
+DESCRIPTORS += (property, staticmethod, classmethod)  # type: ignore[assignment]
+CONSTRUCTORS = {"__init__", "__new__", "__post_init__", "__del__"}
+# Python calls most special methods without their names. These it does not call in a computation.
+_IDLE = CONSTRUCTORS | {
+    *("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__"),
+    *("__repr__", "__str__", "__dir__", "__init_subclass__", "__class_getitem__", "__set_name__"),
+}
+_RECORDS = (SimpleNamespace, argparse.Namespace)
+
+
+class Description(NamedTuple):
+    is_foreign: bool
+    always: Parts  # special methods, overrides of tinyreg's methods, and patches of those
+    if_named: list[dict[str, Any]]  # the other members of each class that tinyreg did not write
+    constructors: Parts
+    functions: list[tuple[dict[str, Any], str]]  # what tinyreg's methods call, as in `F.linear`
+    slots: list[str]
+    our_names: set[str]  # those that tinyreg's base classes define
+    reads_only_members: bool
+    restricts: bool  # whether it has `_read_in_steps`
+    skips: bool  # whether it has `_unread_in_steps`
+
+
+def describe(kind: type) -> Description:
+    return _describe(kind, class_version(kind) or object())
+
+
+@functools.lru_cache(256)
+def _describe(kind: type, version: object) -> Description:
+    ours = [base for base in kind.__mro__ if is_ours(base)]
+    others = [base for base in kind.__mro__ if not (base in ours or _is_passive(base))]
+    plain = kind in _RECORDS or (issubclass(kind, CONTAINERS) and not others)
+    is_foreign = not (ours or plain or any(map(is_users, others)))
+    our_names = {name for base in ours for name in vars(base)}
+    unread = getattr(kind, "_unread_in_steps", ()) if ours else ()
+    called_by_us = our_names.difference(unread if isinstance(unread, tuple) else ())
+
+    always: Parts = [pair for base in ours for pair in patches(base).items()]
+    constructors: Parts = []
+    if_named = []
+    for base in others if not is_foreign else ():
+        members = {k: v for k, v in vars(base).items() if kinds.is_written(k, v)}
+        for name in members.keys() - _IDLE:
+            if name.startswith("__") or name in called_by_us:
+                always.append((name, members.pop(name)))
+        if_named.append(members)
+        if not issubclass(base, tuple | enum.Enum):
+            written = members | {"__new__": vars(base).get("__new__")}
+            constructors += ((name, written.get(name)) for name in CONSTRUCTORS)
+    if dataclasses.is_dataclass(kind) and not is_ours(kind):
+        factories = ((field.name, field.default_factory) for field in dataclasses.fields(kind))
+        constructors += (pair for pair in factories if pair[1] is not dataclasses.MISSING)
+    if not _is_passive(type(kind)) and type(kind) is not type:
+        always.append(("metaclass", type(kind)))
+    slots = [k for b in others for k, v in vars(b).items() if type(v) is MemberDescriptorType]
+    return Description(
+        is_foreign,
+        sorted(always, key=lambda pair: pair[0]),
+        if_named,
+        constructors,
+        [pair for base in ours for pair in _functions_called(base)],
+        slots,
+        our_names,
+        bool(ours) and vars(ours[0]).get("_reads_only_members", False),
+        "_read_in_steps" in our_names,
+        "_unread_in_steps" in our_names,
+    )
+
+
+def _is_passive(base: type) -> bool:
+    """Whether a base class adds no behaviour that the walk must look at."""
+    if base.__module__ == "collections":
+        return base.__name__ in ("OrderedDict", "defaultdict", "deque")
+    return base is object or base in CONTAINERS or base.__module__ in PASSIVE_BASES
+
+
+@functools.cache
+def _functions_called(kind: type) -> list[tuple[Any, str]]:
+    methods = (member for name, member in vars(kind).items() if name not in _IDLE)
+    names = {name for m in methods if hasattr(m, "__code__") for name in m.__code__.co_names}
+    packages = map(vars, kinds.namespaces(kind)[1:])
+    return [(table, name) for table in packages for name in sorted(names & table.keys())]
