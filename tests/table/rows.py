@@ -312,6 +312,11 @@ def check_full_replays(row):
         check_replay(row, first, row.full_arrays(layout, dtype, unlike=first), layout)
 
 
+def check_large_against_pytorch(row):
+    for layout in LAYOUTS:
+        check_against_pytorch(row, row.arrays(row.sizes.large, 0, np.float64), layout, np.float64)
+
+
 def check_large_replays(row):
     """Also outside a graph, where ops take other paths, and with ties and zeros of both signs."""
     for layout, dtype in product(LAYOUTS, (np.float32, np.float64)):

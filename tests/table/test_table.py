@@ -18,7 +18,8 @@ def test_full_examples_pass_every_check(row):
     rows.check_full_replays(row)
 
 
-def test_a_large_replay_has_the_bits_of_eager_mode(row):
+def test_a_large_example_matches_pytorch_and_its_replay(row):
+    rows.check_large_against_pytorch(row)
     rows.check_large_replays(row)
 
 

@@ -30,6 +30,13 @@ def sigmoid(x: Array, out: Out) -> None:
 
 
 @kernel
+def squashing_slope(g: Array, y: Array, low: float, out: Out) -> None:
+    """g · (1 − y) · (y − low): the gradient through y = sigmoid for low = 0, or tanh for −1."""
+    for i in range(out.size):
+        out[i] = g[i] * (like(out, 1) - y[i]) * (y[i] - like(out, low))
+
+
+@kernel
 def sign(x: Array, out: Out) -> None:
     for i in range(out.size):
         out[i] = like(out, x[i] > 0) - like(out, x[i] < 0)  # so NaN gives 0

@@ -2,6 +2,8 @@
 
 from tinyreg.jit.compiler import Array, Out, kernel
 from tinyreg.jit.scalars import add_in_any_order, like
+from tinyreg.jit.vector_values import load, rows_per_block, store, zeros
+from tinyreg.jit.vectors import advance, lanes, pointer
 
 
 @kernel
@@ -15,6 +17,24 @@ def sum_rows(x: Array, squares: int, divisor: float, out: Out) -> None:
                 part = add_in_any_order(part, block[j] * block[j] if squares else block[j])
             total += part
         out[i] = total / divisor
+
+
+@kernel
+def sum_short_columns(x: Array, divisor: float, out: Out) -> None:
+    """The sums along the middle axis of three, in registers and in the array's own dtype."""
+    count, height, width = x.shape
+    block = rows_per_block(width)
+    for i in range(count):
+        matrix, sums = advance(pointer(x), i * height * width), advance(pointer(out), i * width)
+        for top in range(0, max(height, 1), block):  # summing in blocks loses less to rounding
+            for j in range(0, width, lanes(sums)):
+                total = zeros(x)
+                for row in range(top, min(top + block, height)):
+                    total = total + load(advance(matrix, row * width), j, width)
+                store(sums, j, width, total + load(sums, j, width) if top else total)
+    if divisor != 1:
+        for k in range(out.size):
+            out[k] /= like(x, divisor)
 
 
 @kernel

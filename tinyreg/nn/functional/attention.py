@@ -11,41 +11,15 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import broadcasts_to, wrap
 from tinyreg.autograd.op import op
 from tinyreg.kernels.layers import attention
-from tinyreg.kernels.matmul.products import batched_matmul
 from tinyreg.nn.functional.dropouts import dropout
-from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import cast, require_tensor
 from tinyreg.ops.elementwise.choices import _where
 from tinyreg.ops.layers.softmax import _softmax_slope
+from tinyreg.ops.matrix.products import CONTIGUOUS, _bmm, arrangement, in_four
 from tinyreg.ops.shape.shapes import broadcast_shapes, remembered
 from tinyreg.ops.shape.views import _expand, _reshape
 
 __all__ = ["scaled_dot_product_attention"]
-
-
-def _in_four(x: np.ndarray) -> np.ndarray:
-    return x if x.ndim == 4 else x[(None,) * (4 - x.ndim)]
-
-
-def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """`a` has the batch dimensions of `out`, and `b` broadcasts to them."""
-    work = 2 * out.size * a.shape[-1]  # such thin products run at half the speed of square ones
-    tape.in_parts(batched_matmul, work)(_in_four(a), _in_four(b), _in_four(out))
-    return out
-
-
-def _scores_forward(query: np.ndarray, key: np.ndarray) -> np.ndarray:
-    out = tape.empty((*query.shape[:-1], key.shape[-2]), query.dtype)
-    return _multiply(query, key.swapaxes(-1, -2), out)
-
-
-def _mix_forward(weights: np.ndarray, value: np.ndarray) -> np.ndarray:
-    shape = (*weights.shape[:-1], value.shape[-1])
-    if len(shape) < 4 or value.flags.c_contiguous:
-        return _multiply(weights, value, tape.empty(shape, value.dtype))
-    # Heads that were cut from one array lie side by side again, so merging them copies nothing.
-    out = tape.empty((shape[0], shape[2], shape[1], shape[3]), value.dtype)
-    return _multiply(weights, value, out.swapaxes(1, 2))
 
 
 def _masked_softmax_forward(
@@ -53,10 +27,10 @@ def _masked_softmax_forward(
 ) -> np.ndarray:
     out, keys = tape.empty(scores.shape, scores.dtype), scores.shape[-1]
     if out.size:
-        mask = np.zeros((1, 1, 1, keys), scores.dtype) if mask is None else _in_four(mask)
+        mask = np.zeros((1, 1, 1, keys), scores.dtype) if mask is None else in_four(mask)
         mask = mask if mask.shape[3] == keys else _expand(mask, (*mask.shape[:3], keys))
         run = tape.in_parts(attention.masked_softmax, 40 * out.size)
-        run(_in_four(scores), mask, causal, _in_four(out))
+        run(in_four(scores), mask, causal, in_four(out))
     return out
 
 
@@ -64,20 +38,6 @@ def _logit_gradient(g: Any, out: Any) -> Any:
     return _softmax_slope(g, out, out.ndim - 1)
 
 
-_flip: Op = op(lambda x: x.swapaxes(-1, -2), lambda g: _flip(g), name="transpose", view=True)
-_scores = op(
-    _scores_forward,
-    lambda g, key: _mix(g, key),
-    lambda g, query: _mix(_flip(g), query),
-    native=True,
-)
-_mix: Op = op(
-    _mix_forward,
-    lambda g, value: _scores(g, value),
-    lambda g, weights: _mix(_flip(weights), g),
-    name="attention",
-    native=True,
-)
 _masked_softmax = op(_masked_softmax_forward, _logit_gradient, _logit_gradient, native=True)
 
 
@@ -121,8 +81,10 @@ def attend(
     _check_shapes(q.shape, k.shape, v.shape, () if mask is None else mask._array.shape)
     if not q.dtype == k.dtype == v.dtype or q.dtype.kind != "f":
         raise RuntimeError(f"attention needs one float dtype, not {q.dtype}, {k.dtype}, {v.dtype}")
-    weights = dropout(_masked_softmax(_scores(query * scale, key), mask, causal), p, True)
-    return _mix(weights, value), weights
+    scores = _bmm(query * scale, key.mT, CONTIGUOUS)
+    weights = dropout(_masked_softmax(scores, mask, causal), p, True)
+    # Heads that were cut from one array lie side by side again, so merging them copies nothing.
+    return _bmm(weights, value, (False, arrangement(v)[1])), weights
 
 
 @checks_flags

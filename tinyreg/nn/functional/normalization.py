@@ -10,12 +10,13 @@ from tinyreg import tape
 from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited
+from tinyreg.kernels.layers.layer_norm import LONGEST_ROW
 from tinyreg.kernels.layers.normalization import GIVEN, MEASURED, UNCENTRED, track
 from tinyreg.nn.functional.geometry import remembered
 from tinyreg.nn.functional.shuffles import channel_rows, shuffle
 from tinyreg.ops.base.dtypes import require_tensor
 from tinyreg.ops.base.operands import flat, kernel_dtype
-from tinyreg.ops.layers.normalization import normalize
+from tinyreg.ops.layers.normalization import normalize, normalize_rows
 from tinyreg.ops.layers.pooling import Mixing, mix
 from tinyreg.ops.reduce.sums import total
 
@@ -173,6 +174,8 @@ def _over_last_dimensions(
         if tensor is not None and tensor._array.shape != last:
             raise RuntimeError(f"weights of shape {tensor._array.shape} do not fit {last}")
     rows, size = math.prod(shape[: -len(last)]), math.prod(last)
+    if rows and 0 < size <= LONGEST_ROW:
+        return normalize_rows(input, weight, bias, (size, source, float(eps)))
     standard = normalize(input, (1, rows, size), None, None, eps, source)
     return _scale_and_shift(standard, (rows, size, 1), weight, bias)
 

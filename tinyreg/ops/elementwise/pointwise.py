@@ -15,7 +15,7 @@ from tinyreg.ops import Op
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.dtypes import floating, require_tensor
 from tinyreg.ops.base.exact_reads import listeners, report
-from tinyreg.ops.base.operands import WORK_PER_ELEMENT
+from tinyreg.ops.base.operands import WORK_PER_ELEMENT, flattened
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -49,7 +49,7 @@ def unary(ufunc: np.ufunc, rule: Rule | None = None, name: str = "") -> Callable
     return op(lambda x: tape.apply(ufunc, x), rule, name=name or ufunc.__name__, native=True)
 
 
-def by_kernel(kernel: Kernel, x: np.ndarray, *settings: float) -> np.ndarray:
+def by_kernel(kernel: Kernel, x: np.ndarray, *settings: Any) -> np.ndarray:
     """Run a kernel that takes flat arrays."""
     if x.dtype.char == "e":  # kernels know no float16
         return tape.copy(by_kernel(kernel, tape.copy(x, np.float32), *settings), x.dtype)
@@ -73,6 +73,11 @@ def _where_positive_forward(values: np.ndarray, gate: np.ndarray) -> np.ndarray:
     out = tape.empty(gate.shape, values.dtype)
     tape.in_parts(kernels.where_positive, WORK_PER_ELEMENT * out.size)(values, gate, out)
     return out
+
+
+def _slope_of_squashing(seed: np.ndarray, y: np.ndarray, low: float) -> np.ndarray:
+    kind = np.dtype(np.float32) if y.dtype.char == "e" else y.dtype  # as `by_kernel` computes
+    return by_kernel(kernels.squashing_slope, seed, flattened(y, y.shape, kind), low)
 
 
 def _cloned(x: np.ndarray) -> np.ndarray:
@@ -111,8 +116,15 @@ _rsqrt = op(
     name="rsqrt",
     native=True,
 )
-_tanh = unary(np.tanh, lambda g, out: g * (1 - out * out))
-_sigmoid = from_kernel(kernels.sigmoid, lambda g, out: g * (1 - out) * out)
+_tanh = unary(np.tanh, lambda g, out: _squashing_slope(g, out, -1.0))
+_sigmoid = from_kernel(kernels.sigmoid, lambda g, out: _squashing_slope(g, out, 0.0))
+_squashing_slope: Op = op(
+    _slope_of_squashing,
+    lambda g, y, low: _squashing_slope(g, y, low),
+    lambda g, seed, y, low: g * seed * (1 + low - 2 * y),
+    name="squashing_slope",
+    native=True,
+)
 _relu = op(_relu_forward, lambda g, out: _where_positive(g, out), name="relu", native=True)
 _where_positive: Op = op(
     _where_positive_forward, lambda g, gate: _where_positive(g, gate), native=True

@@ -1,4 +1,4 @@
-"""The one op behind every normalization layer."""
+"""The ops behind the normalization layers: one by channels, and a quicker one for short rows."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Variable, wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
+from tinyreg.kernels.layers import layer_norm
 from tinyreg.kernels.layers import normalization as kernels
 from tinyreg.kernels.layers.normalization import GIVEN, MEASURED
 from tinyreg.ops.base.dtypes import cast
@@ -85,4 +86,37 @@ def _composed(g: Any, x: Any, weight: Any, layout: Layout, statistics: Any) -> t
     return for_x / deviation, (g * standard).sum(axes), g.sum(axes)
 
 
+def _rows_forward(x: np.ndarray, weight: Any, bias: Any, settings: Any) -> Any:
+    """`settings` holds the length of a row, the source of its moments, and eps."""
+    (width, source, eps), kind = settings, x.dtype
+    rows, out = tape.reshape(x, (-1, width)), tape.empty(x.shape, kind)
+    moments = tape.empty((2, len(rows)), kind)
+    given = rows, flat(weight, kind), flat(bias, kind), source == MEASURED, eps
+    tape.in_parts(layer_norm.normalize_rows, WORK_PER_ELEMENT * x.size)(
+        *given, moments, out.ravel()
+    )
+    return out, moments
+
+
+def _rows_gradients(g: Any, x: Any, weight: Any, settings: Any, moments: Any, wanted: Any) -> Any:
+    width, source, eps = settings
+    if type(g) is not np.ndarray:
+        if not mode.enabled:
+            arrays = g._array, x._array, None if weight is None else weight._array
+            return map(wrap, _rows_gradients(*arrays, settings, moments._array, wanted))
+        layout = (1, x.numel() // width, width)
+        for_standard = g if weight is None else g * weight
+        for_x = _composed(for_standard, x, None, layout, (source, eps, None))[0].reshape(x.shape)
+        return for_x, g * normalize(x, layout, None, None, eps, source), g
+    shape, kind = next((edge.shape for edge in wanted[1:] if edge), (width,)), x.dtype
+    results = tape.empty(x.shape, kind), tape.empty(shape, kind), tape.empty(shape, kind)
+    given = tape.reshape(g, (-1,)), tape.reshape(x, (-1, width)), flat(weight, kind)
+    flats = [result.ravel() for result in results]
+    tape.run(layer_norm.normalize_rows_gradient, *given, source == MEASURED, moments, *flats)
+    return results
+
+
+normalize_rows = op(
+    _rows_forward, _rows_gradients, name="layer_norm", native=True, joint=3, extras=("moments",)
+)
 _normalize = op(_forward, _gradients, name="normalization", native=True, joint=3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tinyreg.ops.elementwise.arithmetic import _mul, _sub
 from tinyreg.ops.elementwise.choices import _where
 from tinyreg.ops.elementwise.pointwise import _exp
 from tinyreg.ops.reduce.sums import _aligned, _sum, fold
-from tinyreg.ops.shape.shapes import Ints, around, axes_of, axis
+from tinyreg.ops.shape.shapes import Ints, around, axes_of, axis, remembered
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -30,8 +31,9 @@ def _normalized(x: np.ndarray, axis: int, log: bool) -> np.ndarray:
     out = tape.empty(x.shape, x.dtype)
     if not out.size:
         return out
-    if axis == -1 or axis >= x.ndim - 1:
-        tape.run(kernels.log_softmax if log else kernels.softmax, _rows(x), _rows(out))
+    if rows := _as_rows(x.shape, axis):
+        kernel = kernels.log_softmax if log else kernels.softmax
+        tape.run(kernel, tape.reshape(x, rows), out.reshape(rows))
     else:
         lines = around(x, axis)
         tops, totals = tape.empty((2, lines.shape[2]), x.dtype)
@@ -39,15 +41,20 @@ def _normalized(x: np.ndarray, axis: int, log: bool) -> np.ndarray:
     return out
 
 
-def _rows(x: np.ndarray) -> np.ndarray:
-    return x if x.ndim == 2 else tape.reshape(x, (-1, x.shape[-1] if x.ndim else 1))
+@remembered
+def _as_rows(shape: tuple[int, ...], axis: int) -> tuple[int, int] | None:
+    """The shape of a matrix whose rows run along `axis`, if only sizes of 1 follow that axis."""
+    length, *later = shape[axis:] or (1,)
+    return (-1, length) if math.prod(later) == 1 else None
 
 
 def _slope_of_softmax(seed: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
-    if (axis != -1 and axis < y.ndim - 1) or not y.size:
+    if not (y.size and (rows := _as_rows(y.shape, axis))):
         return _mul(y, _sub(seed, _total(_mul(seed, y), axis)))
     out = tape.empty(y.shape, y.dtype)
-    tape.run(kernels.softmax_slope, _rows(seed), _rows(y), _rows(out))
+    tape.run(
+        kernels.softmax_slope, tape.reshape(seed, rows), tape.reshape(y, rows), out.reshape(rows)
+    )
     return out
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from tinyreg import tape
 from tinyreg.autograd.op import op
 from tinyreg.kernels.matmul import products
+from tinyreg.kernels.tensor import sums
+from tinyreg.kernels.tensor.narrow_products import WIDEST_BYTES, narrow_products
 from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import operand, require_tensor
 from tinyreg.ops.elementwise.arithmetic import scale_first
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = ["addmm", "addmv", "baddbmm", "bmm", "dot", "inner", "matmul", "mm", "mv", "outer"]
 
+CONTIGUOUS = False, False  # an `arrangement`
 _NO_BIAS = {np.dtype(kind): np.empty(0, kind) for kind in (np.float32, np.float64)}
 
 
@@ -62,17 +65,49 @@ def _times_vector(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return _product(b[None], _rows(a).T, None).reshape(a.shape[:-1])
 
 
-def _batched_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def arrangement(x: np.ndarray) -> tuple[bool, bool]:
+    """Whether a batch's matrices are transposed in memory, and whether its heads lie side by side.
+
+    Heads do when they were cut from the features of one array, as in attention.
+    """
+    *batch, rows, columns = x.strides
+    return 0 < rows < columns, len(batch) == 2 and 0 < batch[1] < max(rows, columns)
+
+
+def _batched_product(a: np.ndarray, b: np.ndarray, arranged: tuple[bool, bool]) -> Any:
+    """a @ b over at most two batch dimensions, which broadcast, in the given `arrangement`.
+
+    Each factor's gradient is arranged like that factor, so undoing its views copies nothing.
+    """
+    extras, (transposed, side_by_side) = (arrangement(a), arrangement(b)), arranged
     if a.dtype not in _NO_BIAS:
-        return tape.call_python(np.matmul, a, b)
-    out = tape.empty((*a.shape[:2], b.shape[2]), a.dtype)
-    tape.in_parts(products.batched_matmul, out.size * a.shape[2])(a[None], b[None], out[None])
-    return out
+        return tape.call_python(np.matmul, a, b), *extras
+    if transposed:
+        a, b = b.mT, a.mT
+    batch = (
+        a.shape[:-2]
+        if a.shape[:-2] == b.shape[:-2]
+        else broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    )
+    (height, depth), width = a.shape[-2:], b.shape[-1]
+    if side_by_side:
+        out = tape.empty((batch[0], height, batch[1], width), a.dtype).swapaxes(1, 2)
+    else:
+        out = tape.empty((*batch, height, width), a.dtype)
+    narrow = width * a.itemsize <= WIDEST_BYTES and depth <= products.DEPTH
+    kernel = narrow_products if narrow else products.batched_matmul
+    work = 2 * out.size * depth  # such thin products run at half the speed of square ones
+    tape.in_parts(kernel, work)(in_four(a), in_four(b), in_four(out))
+    return out.mT if transposed else out, *extras
+
+
+def in_four(x: np.ndarray) -> np.ndarray:
+    return x if x.ndim == 4 else x[(None,) * (4 - x.ndim)]
 
 
 def _sum_rows_forward(matrix: np.ndarray) -> np.ndarray:
     out = tape.empty(matrix.shape[1:], matrix.dtype)
-    tape.run(products.sum_rows, matrix, out)
+    tape.run(sums.sum_short_columns, matrix[None], 1.0, out)
     return out
 
 
@@ -101,10 +136,11 @@ _by_vector = op(
 _sum_rows = op(_sum_rows_forward, lambda g, shape: _expand(g, shape), native=True)
 _bmm: Op = op(
     _batched_product,
-    lambda g, b: _bmm(g, b.mT),
-    lambda g, a: _bmm(a.mT, g),
+    lambda g, b, like_a: _bmm(g, b.mT, like_a),
+    lambda g, a, like_b: _bmm(a.mT, g, like_b),
     name="bmm",
     native=True,
+    extras=("like_a", "like_b"),
 )
 
 
@@ -125,8 +161,10 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if len(left) == 1:
         return _by_vector(other.mT, input)
     batch = left[:-2] if left[:-2] == right[:-2] else broadcast_shapes(left[:-2], right[:-2])
-    product = _bmm(stacked(input, batch), stacked(other, batch))
-    return product if len(batch) == 1 else _reshape(product, (*batch, left[-2], right[-1]))
+    if len(batch) <= 2:
+        return _bmm(input, other, CONTIGUOUS)
+    product = _bmm(stacked(input, batch), stacked(other, batch), CONTIGUOUS)
+    return _reshape(product, (*batch, left[-2], right[-1]))
 
 
 def stacked(x: Tensor, batch: tuple[int, ...]) -> Tensor:

@@ -17,6 +17,7 @@ from tinyreg.ops.base.dtypes import as_dtype, cast, require_floats, require_tens
 from tinyreg.ops.base.keywords import numpy_keywords
 from tinyreg.ops.elementwise.choices import _where
 from tinyreg.ops.elementwise.comparisons import _eq, _isnan
+from tinyreg.ops.elementwise.pointwise import _clone
 from tinyreg.ops.shape.shapes import Ints, axes_of, broadcast_shapes, in_three, remembered, sizes
 from tinyreg.ops.shape.views import _expand, _reshape
 
@@ -106,6 +107,8 @@ def total(
     rows = x.reshape(outer, length * inner)
     if inner == 1:
         tape.run(sums.sum_rows, rows, squares, divisor, out.ravel())
+    elif length <= 256 and not squares:
+        tape.run(sums.sum_short_columns, x.reshape(plan[1]), divisor, out.ravel())
     else:
         totals = tape.empty((inner * (64 // inner or 1) if length > _SHORT else inner,), float)
         tape.run(sums.sum_columns, rows, squares, divisor, totals, out.reshape(outer, inner))
@@ -117,7 +120,8 @@ def _fallback_total(
 ) -> np.ndarray:
     """Sums that the kernels cannot take as they are.
 
-    NumPy gets no floats to add, since a replay could not follow its order of summation.
+    NumPy gets no floats to add, since a replay could not follow its order of summation. Nor
+    may the order depend on strides: those of a gradient can differ between arrays and tensors.
     """
     if x.dtype.char == "e":
         return tape.copy(total(tape.copy(x, np.float32), axes, keepdim, divisor, squares), x.dtype)
@@ -125,7 +129,7 @@ def _fallback_total(
         out = fold(np.add, tape.apply(np.square, x) if squares else x, axes, keepdim)
         return out if divisor == 1 else tape.apply(np.divide, out, divisor)
     if not x.flags.c_contiguous:
-        return total(tape.copy(x), axes, keepdim, divisor, squares)
+        return total(_clone(x), axes, keepdim, divisor, squares)
     first, *others = sorted(axes)
     return total(total(x, tuple(others), keepdim, 1.0, squares), (first,), keepdim, divisor)
 
