@@ -174,3 +174,19 @@ def test_a_backward_pass_frees_masks_and_slopes(T, name, arguments, frees):
     assert T.equal(x.grad, 2 * once)
     with pytest.raises(RuntimeError, match="a second time") if frees else nullcontext():
         total.backward()
+
+
+@pytest.mark.parametrize(
+    "multiply", [lambda T, a, b: a @ b, lambda T, a, b: T.nn.functional.linear(a, b.T.contiguous())]
+)
+def test_a_replay_has_the_same_bits_where_numpy_reuses_a_large_temporary(multiply):
+    row = rows.Row("thin", lambda T, a, b: multiply(T, a, b).T.square())
+    first, later = (row.arrays([(600, 2), (2, 300)], seed, np.float32) for seed in (0, 1))
+    for layout in rows.LAYOUTS:
+        rows.check_replay(row, first, later, layout)
+
+
+def test_a_users_rule_gets_tensors_so_that_its_replay_has_the_same_bits():
+    spread = op(lambda x: x.copy(), lambda g: g - g.sum(0) + g @ g)
+    row = rows.Row("spread", lambda T, x: spread(x))
+    rows.check_replay(row, *(row.arrays([(70, 70)], s, np.float32) for s in (0, 1)), "transposed")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tinyreg.autograd.op import op
 from tinyreg.ops.base.dtypes import require_tensor
-from tinyreg.ops.matrix.products import _mm, _product, _sum_rows, matmul
+from tinyreg.ops.matrix.products import _dense, _mm, _product, _sum_rows, matmul
 from tinyreg.ops.shape.views import _reshape
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 _linear = op(
     lambda x, weight, bias: _product(x, weight.T, bias),
-    lambda g, weight: _mm(g, weight),
-    lambda g, x: _mm(g.T, x),
+    lambda g, weight: _mm(_dense(g), weight),
+    lambda g, x: _mm(_dense(g).T, x),
     lambda g: _sum_rows(g),
     name="addmm",
     native=True,

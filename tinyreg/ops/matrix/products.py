@@ -15,6 +15,7 @@ from tinyreg.kernels.tensor.narrow_products import WIDEST_BYTES, narrow_products
 from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import operand, require_tensor
 from tinyreg.ops.elementwise.arithmetic import scale_first
+from tinyreg.ops.elementwise.pointwise import _clone
 from tinyreg.ops.shape.shapes import broadcast_shapes
 from tinyreg.ops.shape.views import _expand, _reshape, widened
 
@@ -111,25 +112,33 @@ def _sum_rows_forward(matrix: np.ndarray) -> np.ndarray:
     return out
 
 
+def _dense(g: Any) -> Any:
+    """A gradient in C order, since the order in which a thin product sums depends on strides.
+
+    Eager mode and a replay may lay a gradient out differently, as NumPy reuses large temporaries.
+    """
+    return g if getattr(g, "_array", g).flags.c_contiguous else _clone(g)
+
+
 _mm: Op = op(
     lambda a, b: _product(a, b, None),
-    lambda g, b: _mm(g, b.T),
-    lambda g, a: _mm(a.T, g),
+    lambda g, b: _mm(_dense(g), b.T),
+    lambda g, a: _mm(a.T, _dense(g)),
     name="mm",
     native=True,
 )
 # In these two, `a` may have any number of dimensions.
 _by_matrix: Op = op(
     _times_matrix,
-    lambda g, b: _by_matrix(g, b.T),
-    lambda g, a: _mm(_rows(a).T, _rows(g)),
+    lambda g, b: _by_matrix(_dense(g), b.T),
+    lambda g, a: _mm(_rows(a).T, _rows(_dense(g))),
     name="mm",
     native=True,
 )
 _by_vector = op(
     _times_vector,
     lambda g, b: g[..., None] * b,
-    lambda g, a: g * a if a.ndim == 1 else _by_matrix(_reshape(g, (-1,)), _rows(a)),
+    lambda g, a: g * a if a.ndim == 1 else _by_matrix(_reshape(_dense(g), (-1,)), _rows(a)),
     name="mv",
     native=True,
 )
