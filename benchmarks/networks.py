@@ -16,14 +16,11 @@ class Workload(NamedTuple):
     optimizer: str
     dropout: float = 0.0
     batches: int = 10  # in an epoch
-    own_class: bool = False
-    capture: bool | None = None
 
     def __str__(self):
         dropout = f", dropout {self.dropout}" if self.dropout else ""
-        style = ", own class" * self.own_class + ", `capture=True`" * bool(self.capture)
         widths = "-".join(map(str, self.widths))
-        return f"{widths}, batch {self.batch}{dropout}, {self.optimizer}{style}"
+        return f"{widths}, batch {self.batch}{dropout}, {self.optimizer}"
 
     def data(self):
         random = np.random.default_rng(0)
@@ -35,20 +32,8 @@ class Workload(NamedTuple):
         """The model and its optimizer, in tinyreg or in PyTorch."""
         nn, rate = T.nn, self.dropout
         *hidden, last = (nn.Linear(*pair) for pair in pairwise(self.widths))
-
-        class Net(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.hidden, self.last, self.drop = nn.ModuleList(hidden), last, nn.Dropout(rate)
-
-            def forward(self, x):
-                for layer in self.hidden:
-                    x = T.relu(layer(x))
-                    x = self.drop(x) if rate else x
-                return self.last(x)
-
         blocks = [[layer, nn.ReLU(), *[nn.Dropout(rate)] * bool(rate)] for layer in hidden]
-        model = Net() if self.own_class else nn.Sequential(*sum(blocks, []), last)
+        model = nn.Sequential(*sum(blocks, []), last)
         kind = getattr(T.optim, self.optimizer)
         return model, kind(model.parameters(), lr=RATE, weight_decay=DECAY, fused=True)
 

@@ -20,5 +20,4 @@ def measure(contestant, workload):
 
 
 if __name__ == "__main__":
-    workloads = [*SMALL, *(w._replace(own_class=True) for w in SMALL[:3])]
-    harness.main(measure, {str(w): w for w in workloads}, {"PyTorch": harness.TORCH})
+    harness.main(measure, {str(w): w for w in SMALL}, {"PyTorch": harness.TORCH})
