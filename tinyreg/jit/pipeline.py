@@ -3,14 +3,18 @@
 What is left out does not change a kernel's machine code.
 """
 
+import copy
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite.binding import Linkage
-from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba import types
+from numba.core import cgutils, codegen, compiler, typed_passes, untyped_passes
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 from tinyreg.jit.calling import emit_entry
 
@@ -56,7 +60,8 @@ class _KernelLibrary(_Library):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-        super()._optimize_final_module()
+        passes, builder = self.codegen._module_pass_manager()  # Numba would optimize twice
+        passes.run(self._final_module, builder)
 
 
 class _HelperLibrary(_Library):
@@ -69,7 +74,55 @@ class _HelperLibrary(_Library):
         self._finalized = True
 
 
+def _extreme(beats: Any) -> Any:
+    """`min` or `max` as a few instructions. Numba would compile a function for each type."""
+
+    @intrinsic
+    def pick(typing: Any, *arguments: Any) -> Any:
+        is_tuple = len(arguments) == 1  # as in min(array.shape)
+        kinds = arguments[0] if is_tuple else arguments
+        kind = typing.unify_types(*map(types.unliteral, kinds))
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            compare = context.get_function(beats, types.boolean(kind, kind))
+            values = builder.extract_value(args[0], 0) if is_tuple else args[0]
+            given = zip(cgutils.unpack_tuple(builder, values), kinds, strict=True)
+            best, *rivals = (context.cast(builder, *value, kind) for value in given)
+            for rival in rivals:
+                best = builder.select(compare(builder, (rival, best)), rival, best)
+            return best
+
+        return kind(types.StarArgTuple.from_types(arguments)), emit
+
+    return pick
+
+
+_MIN, _MAX = _extreme(operator.lt), _extreme(operator.gt)
+
+
+@functools.cache
+def _remembering(typing: Any) -> Any:
+    """A typing context that works out each call's signature once, such as that of int + int."""
+    resolve = functools.cache(lambda callee, kinds: typing.resolve_function_type(callee, kinds, {}))
+
+    def resolve_call(callee: Any, kinds: Any, keywords: Any) -> Any:
+        if keywords or not all(isinstance(kind, types.Type) for kind in kinds):  # a constant index
+            return typing.resolve_function_type(callee, kinds, keywords)
+        return resolve(callee, tuple(kinds))
+
+    copied = copy.copy(typing)
+    copied.resolve_function_type = resolve_call
+    copied.resolve_value_type = lambda value: typing.resolve_value_type(
+        _MIN if value is min else _MAX if value is max else value
+    )
+    return copied
+
+
 class _Compiler(compiler.Compiler):
+    def __init__(self, typing: Any, *rest: Any) -> None:
+        super().__init__(typing, *rest)
+        self.state.typingctx = _remembering(typing)
+
     def define_pipelines(self) -> list[Any]:
         [pipeline] = super().define_pipelines()
         pipeline.passes = [step for step in pipeline.passes if step[0] not in _NEEDLESS_PASSES]
