@@ -1,7 +1,4 @@
-"""Numba's compiler without the steps that kernels do not need, which shortens a first run.
-
-What is left out does not change a kernel's machine code.
-"""
+"""Numba's compiler without the steps that kernels do not need, which shortens a first run."""
 
 import copy
 import functools
@@ -21,8 +18,8 @@ from tinyreg.jit.calling import emit_entry
 # Of the fastmath flags, only fused multiply-add is on: others may assume that no NaN exists.
 OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
 
-# Kernels have no `with`, inner functions, comprehensions, `literal_unroll` or array expressions.
 _NEEDLESS_PASSES = (
+    # Kernels have no `with`, inner functions, comprehensions, forced literals or array expressions.
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
     untyped_passes.MakeFunctionToJitFunction,
@@ -31,8 +28,8 @@ _NEEDLESS_PASSES = (
     untyped_passes.LiteralUnroll,
     untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.NopythonRewrites,
-    typed_passes.IRLegalization,
-    typed_passes.AnnotateTypes,
+    typed_passes.IRLegalization,  # frees variables, but a kernel's variables own no memory
+    typed_passes.AnnotateTypes,  # only for `inspect_types`
 )
 
 
@@ -44,7 +41,7 @@ class _Library(codegen.JITCodeLibrary):
             super().add_linking_library(library)
 
     def _optimize_functions(self, module: Any) -> None:
-        """Simplify the function before inlining. Numba also does so for each one that it calls."""
+        """Simplify functions before inlining. Numba would set up passes for declarations too."""
         module.data_layout = self.codegen._data_layout
         if module.name in ("wrapper", "entry"):  # these only unpack arguments
             return
@@ -60,7 +57,8 @@ class _KernelLibrary(_Library):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-        passes, builder = self.codegen._module_pass_manager()  # Numba would optimize twice
+        # One round is enough. Numba adds another to remove reference counts.
+        passes, builder = self.codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
@@ -72,6 +70,14 @@ class _HelperLibrary(_Library):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _LargeHelperLibrary(_HelperLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
 
 def _extreme(beats: Any) -> Any:
@@ -101,27 +107,28 @@ _MIN, _MAX = _extreme(operator.lt), _extreme(operator.gt)
 
 
 @functools.cache
-def _remembering(typing: Any) -> Any:
-    """A typing context that works out each call's signature once, such as that of int + int."""
-    resolve = functools.cache(lambda callee, kinds: typing.resolve_function_type(callee, kinds, {}))
+def _quick_typing(typing: Any) -> Any:
+    """A copy of Numba's typing context that infers each signature, such as int + int, only once."""
+    remembered = functools.cache(functools.partial(typing.resolve_function_type, kws={}))
 
-    def resolve_call(callee: Any, kinds: Any, keywords: Any) -> Any:
-        if keywords or not all(isinstance(kind, types.Type) for kind in kinds):  # a constant index
+    def type_of_call(callee: Any, kinds: Any, keywords: Any) -> Any:
+        has_constant_index = not all(isinstance(kind, types.Type) for kind in kinds)
+        if keywords or has_constant_index:
             return typing.resolve_function_type(callee, kinds, keywords)
-        return resolve(callee, tuple(kinds))
+        return remembered(callee, tuple(kinds))
 
-    copied = copy.copy(typing)
-    copied.resolve_function_type = resolve_call
-    copied.resolve_value_type = lambda value: typing.resolve_value_type(
-        _MIN if value is min else _MAX if value is max else value
-    )
-    return copied
+    def type_of_global(value: Any) -> Any:
+        return typing.resolve_value_type(_MIN if value is min else _MAX if value is max else value)
+
+    quick = copy.copy(typing)
+    quick.resolve_function_type, quick.resolve_value_type = type_of_call, type_of_global
+    return quick
 
 
 class _Compiler(compiler.Compiler):
     def __init__(self, typing: Any, *rest: Any) -> None:
         super().__init__(typing, *rest)
-        self.state.typingctx = _remembering(typing)
+        self.state.typingctx = _quick_typing(typing)
 
     def define_pipelines(self) -> list[Any]:
         [pipeline] = super().define_pipelines()
@@ -147,8 +154,5 @@ def compile_helper(function: Callable[..., Any], kinds: tuple[Any, ...], inline:
     typing, target, flags = cpu_target.typing_context, cpu_target.target_context, compiler.Flags()
     cpu_target.options.parse_as_flags(flags, OPTIONS | {"forceinline": inline})
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    library = _HelperLibrary(target.codegen(), "helper")
-    compiled = _Compiler(typing, target, library, kinds, None, flags, {}).compile_extra(function)
-    if not inline:
-        library.get_function(compiled.fndesc.llvm_func_name).add_function_attribute("noinline")
-    return compiled
+    library = (_HelperLibrary if inline else _LargeHelperLibrary)(target.codegen(), "helper")
+    return _Compiler(typing, target, library, kinds, None, flags, {}).compile_extra(function)
