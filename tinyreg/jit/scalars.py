@@ -55,7 +55,7 @@ def exp(x: Any) -> Any:
 @in_float32(exp)
 def _exp_float32(x: Any) -> Any:
     f = np.float32
-    bounded = min(x, f(89)) if x > f(-87) else f(-87)
+    bounded = min(max(f(-87), x), f(89))  # in this order, NaN becomes -87
     # e^x = 2^n · e^r with |r| ≤ ln(2)/2. ln(2) comes in two parts, so that r is exact.
     n = np.floor(bounded * f(1.4426950408889634) + f(0.5))
     r = bounded - n * f(0.693359375) + n * f(2.1219444005469057e-4)
@@ -64,4 +64,5 @@ def _exp_float32(x: Any) -> Any:
     extra = f(1) if n > 0 else f(0)  # 2^128 overflows float32, so apply one factor of 2 last
     power = np.int32((np.int32(n - extra) + 127) << 23).view(np.float32)
     result = series * power * (f(1) + extra)
-    return result if x > f(-87) else (f(0) if x == x else x)
+    underflow = f(0) if x == x else x
+    return result if x > f(-87) else underflow
