@@ -62,7 +62,7 @@ class FusedOptimizer(Optimizer):
                 shape, kind = weight.shape, weight.dtype
                 if name in self._scalar_state:
                     shape, kind = (), dtypes.to_numpy(None)
-                state[name] = lasting(np.broadcast_to(float(starts.get(name, 0)), shape), kind)
+                state[name] = lasting(np.full(shape, starts.get(name, 0), kind), kind)
 
     def _update_one(
         self, weight: np.ndarray, grad: np.ndarray, state: State, group: Group, settings: np.ndarray

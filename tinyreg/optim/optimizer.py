@@ -44,16 +44,18 @@ class Optimizer:
     _pre_hooks: dict[int, Callable[..., Any]]
     _post_hooks: dict[int, Callable[..., Any]]
     _stepping: bool
+    # Set by an attached recipe just before an update, to replay that with its own stages as one.
+    _with_stages: Callable[..., Any] | None
     _global_hooks: dict[int, Callable[..., Any]]  # here, so that a replay's walk finds them
     _unread_in_steps: tuple[str, ...] = (
         *("_stepping", "defaults", "add_param_group", "state_dict", "load_state_dict"),
     )
-    _transient: tuple[str, ...] = (*HOOK_TABLES, "_stepping")  # not copied
+    _transient: tuple[str, ...] = (*HOOK_TABLES, "_stepping", "_with_stages")  # not copied
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)  # wrappers of other optimizers often skip `__init__`
         self._pre_hooks, self._post_hooks, self._stepping = {}, {}, False
-        self._global_hooks = _shared_pre_hooks
+        self._global_hooks, self._with_stages = _shared_pre_hooks, None
         return self
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
@@ -262,6 +264,9 @@ def lasting(values: np.ndarray, dtype: np.dtype) -> Tensor:
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     def update(self: Optimizer, args: Any, kwargs: Any) -> Any:
+        if self._with_stages is not None:
+            run, self._with_stages = self._with_stages, None
+            return run(step, self._refresh_settings())
         if args or kwargs or not replay_state.outermost:
             return step(self, *args, **kwargs)
         replayer = replayers.get(id(self)) or replayer_of(self)

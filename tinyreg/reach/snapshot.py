@@ -6,13 +6,13 @@ from operator import is_
 from types import MemberDescriptorType
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from tinyreg.reach import comparison
 from tinyreg.reach.comparison import ATTRIBUTE, END, ENTRY, ITEM, MEMBER, NEXT_ENTRY, SIZE, WORD
 from tinyreg.reach.kinds import SCALARS
 from tinyreg.reach.origin import is_ours
 from tinyreg.reach.walk import Step
+from tinyreg.tape.program import as_words
+from tinyreg.tape.recorder import address
 
 _ABSENT, _ANY = object(), object()
 _TYPE_OFFSET = object.__basicsize__ - 8
@@ -77,8 +77,8 @@ class Snapshot:
             self._place_of_test += [index] * (len(tests) // 4)
             if place.kind == "computed":
                 self._computed.append((place.owner, values))
-        self._words = np.array([*words, END], np.int64)
-        self._address = self._words.ctypes.data
+        self._words = as_words([*words, END])
+        self._address = address(self._words)
         if unowned is not None:
             self._places = [
                 Place(kind, None if owner is unowned else owner, key, None)

@@ -7,6 +7,7 @@ import functools
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from tinyreg import tape
 from tinyreg.reach import kinds
 from tinyreg.reach.comparison import class_version
 from tinyreg.reach.kinds import CONTAINERS
@@ -97,5 +98,5 @@ def _is_passive(base: type) -> bool:
 def _functions_called(kind: type) -> list[tuple[Any, str]]:
     methods = (member for name, member in vars(kind).items() if name not in _IDLE)
     names = {name for m in methods if hasattr(m, "__code__") for name in m.__code__.co_names}
-    packages = map(vars, kinds.namespaces(kind)[1:])
+    packages = (vars(space) for space in kinds.namespaces(kind)[1:] if space is not tape)
     return [(table, name) for table in packages for name in sorted(names & table.keys())]

@@ -8,6 +8,7 @@ import gc
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping
+from itertools import repeat
 from operator import is_
 from typing import Any, TypeVar
 
@@ -64,12 +65,14 @@ class Replayer:
         inputs: list[Any] = []
         objects: list[Any] = []
         if len(args) == 1 and not kwargs:
-            key = kind, mode.enabled, values.describe(args[0], inputs, objects)
+            key: tuple[Any, ...] = kind, mode.enabled, values.describe(args[0], inputs, objects)
         else:
-            key = kind, mode.enabled, values.describe((args, kwargs), inputs, objects), None  # type: ignore[assignment]
+            given = (*args, kwargs) if kwargs else args
+            parts = map(values.describe, given, repeat(inputs), repeat(objects))
+            key = kind, mode.enabled, *parts, len(args)
         if len(inputs) > 1:
             inputs, shared = values.sharing(inputs)
-            key += (shared,)  # type: ignore[assignment]
+            key += (shared,)
         for known in self.recordings.get(key, ()):
             if known.snapshot.holds() and known.world_tensors.isdisjoint(map(id, inputs)):
                 if known.expansions > 2 + known.replays // 4:

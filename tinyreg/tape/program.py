@@ -86,9 +86,9 @@ class NativeCalls:
         moves: list[int] = []
         for call in calls:
             _encode(call, memory, words, moves)
-        self.rows = np.array(words, np.int64)
+        self.rows = as_words(words)
         job, end = address(thread_pool.job), player.MOVES + len(moves)
-        self._program = np.array([address(self.rows), len(words), job, 0, 0, end, *moves], np.int64)
+        self._program = as_words([address(self.rows), len(words), job, 0, 0, end, *moves])
         self._address = address(self._program)
 
     def play(self, times: int, arrays: Arrays) -> None:
@@ -165,6 +165,11 @@ class Tape:
         ]
 
 
+def as_words(numbers: list[int]) -> np.ndarray:
+    """`np.array(numbers, np.int64)`, three times as fast."""
+    return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}q", *numbers)), np.int64)
+
+
 def _repeat(steps: list[Callable[[], None]], times: int) -> None:
     for _ in range(times):
         for step in steps:
@@ -213,16 +218,18 @@ def _encode(call: Call, memory: Memory, words: list[int], moves: list[int]) -> N
             words.append(0)
         elif is_float:
             words += struct.unpack("q", struct.pack("d", value))
-        elif type(value) is not Slot and not isinstance(value, np.ndarray):
+        elif not traits and not isinstance(value, (Slot, np.ndarray)):
             words.append(int(value))
         else:
             # Numba's array struct: meminfo and parent (unused), size, item size and data pointer.
             if traits:
-                words += 0, 0, math.prod(value.shape), value.dtype.itemsize
+                words += 0, 0, math.prod(shape := value.shape), value.dtype.itemsize
             if type(value) is Slot:
                 index, offset, aligned = memory.places[value.buffer]
                 moves += len(words), index, offset + value.offset, 63 * aligned
-            words.append(0 if isinstance(value, Slot) else address(value))
+                words.append(0)
+            else:
+                words.append(address(value))
             if traits:
-                words += value.shape + value.strides
+                words += shape + value.strides
     words[start + WORD_COUNT] = len(words) - start - WORDS

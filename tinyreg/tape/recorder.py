@@ -110,7 +110,7 @@ class Recorder:
 
     def buffer_of(self, array: np.ndarray) -> Buffer | None:
         """The temporary or argument that an array lies in, if any."""
-        owner = _owner(array)
+        owner = array if array.base is None else _owner(array)
         buffer = self._by_owner.get(id(owner))
         return buffer if buffer and buffer.owner() is owner else None
 
@@ -118,24 +118,28 @@ class Recorder:
         function, args, parts, results, _ = call
         entry = function.entry(args) if type(function) is Kernel else 0
         results = results and self._to_slots(results)
-        self.calls.append(Call(function, self._to_slots(args), parts, results, entry))
+        self.calls.append(_new_tuple(Call, (function, self._to_slots(args), parts, results, entry)))
 
     def slot_of(self, array: np.ndarray) -> Slot | np.ndarray:
         """An array stands for itself if it is a constant, or outlives the step as a weight does."""
         if (buffer := self.buffer_of(array)) is None:
             return array
         offset = address(array) - buffer.address if array.size else 0
-        return Slot(buffer, offset, array.shape, array.strides, array.dtype)
+        return _new_tuple(Slot, (buffer, offset, array.shape, array.strides, array.dtype))
 
     def _to_slots(self, values: Any) -> Any:
         found = list(values)
         for position, value in enumerate(values):
+            if (kind := type(value)) is int or value is None:
+                continue
             if isinstance(value, np.ndarray):
                 found[position] = self.slot_of(value)
-            elif type(value) is tuple or type(value) is list:
+            elif kind is tuple or kind is list:
                 found[position] = self._to_slots(value)
         return type(values)(found)
 
+
+_new_tuple = tuple.__new__  # twice as fast as a named tuple's own constructor
 
 # The active recorders, by thread id. Hot paths test `if recorders` before they call `recording()`,
 # so they pay almost nothing while no thread records.
@@ -176,9 +180,12 @@ def _users_line() -> str:
     return f" ({frame.f_code.co_filename}, line {frame.f_lineno})" if frame else ""
 
 
+_FIRST_FIELDS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
+
+
 def address(array: np.ndarray) -> int:
-    """`array.ctypes.data`, read ten times faster from the first field of the C structure."""
-    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+    """`array.ctypes.data`, read many times faster from the first field of the C structure."""
+    return _FIRST_FIELDS[id(array) >> 3]
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

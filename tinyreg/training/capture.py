@@ -44,6 +44,8 @@ class StepRunner:
         self.watched = False  # whether code of the user's runs between steps, and may change them
         self.after_each: Callable[[], None] | None = None  # Python to run between two steps
         self.refresh: Callable[[], None] = self.check  # to call after the user's code has run
+        self.before_recording: Callable[[], None] = lambda: None  # if the user's code takes part
+        self.has_users_code = False
         self.obstacle: str | None = None
         self.replays = 0
         self.tapes: dict[Hashable, tape.Tape] = {}
@@ -122,8 +124,9 @@ class StepRunner:
             self._give_up(world.obstacle or "it runs inside another recording")
             return step()
         before = None
-        if world.has_users_code or world.obstacle:
-            self.refresh()
+        self.has_users_code = world.has_users_code or bool(world.obstacle)
+        if self.has_users_code:
+            self.before_recording()
             before = Snapshot(world.places)
         start, result = time.perf_counter(), tape.record(step, strict=bool(self.capture))
         changed = before and first_change(before, only_tensors=bool(self.capture))
@@ -132,8 +135,10 @@ class StepRunner:
         if changed:
             return self._give_up(changed)
         self.tapes[key], self.obstacle, self._recorded = result, None, True
-        if self.watched:
-            self._snapshot = before if before and not self.capture else Snapshot(world.places)
+        if before and not self.capture:
+            self._snapshot = before
+        elif self.watched or before:
+            self._snapshot = Snapshot(world.places)
         seconds = time.perf_counter() - start
         self._slice = max(1, min(self._slice, int(SLICE_SECONDS / seconds)))
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tinyreg._tensor import Tensor
@@ -53,7 +53,8 @@ class Run:
         roots |= {"loss": loss, "optimizer": (optimizer := active.optimizer)}
         if isinstance(optimizer, Optimizer):
             roots["optimizer's hooks"] = Computed(lambda: optimizer._users_hooks().values())
-        self.runner = StepRunner(capture, roots, skip=active.read_afresh)
+        self.runner = StepRunner(capture, roots, skip=self._read_afresh)
+        self.runner.before_recording = functools.partial(self._refresh, False)
         self.runner.refresh = functools.partial(self._refresh, True)
         self.evaluations = {
             prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
@@ -145,12 +146,12 @@ class Run:
         if self.evaluations:
             with self.active.evaluating():
                 for prefix, evaluation in self.evaluations.items():
-                    if self.runs_user_code or self.runner.watched or self.runner.obstacle:
+                    # An eager pass of the user's code may change what the other pass reads.
+                    if self.runs_user_code or self.runner.has_users_code or self.runner.obstacle:
                         evaluation.runner.check()
+                        self.runner.check()
                     for name, value in evaluation().items():
                         row.setdefault(f"{prefix}_{name}", value)
-                    if evaluation.runner.watched or evaluation.runner.obstacle:
-                        self.runner.check()  # the user's code has run, and may have changed things
             self.active.optimizer.zero_grad()  # a model or metric may have run a backward pass
         row["learning_rate"] = rate
         return row
@@ -168,6 +169,12 @@ class Run:
         self.active.refresh()
         if check:
             self.runner.check()
+
+    def _read_afresh(self, value: Any) -> Iterable[str]:
+        names = self.active.read_afresh(value)
+        # The state would be most of a snapshot, and only the user's code could replace it.
+        unseen = isinstance(value, FusedOptimizer) and not self.runs_user_code
+        return (*names, "state") if unseen else names
 
     def _step(self, input: Tensor, target: Tensor) -> None:
         active, optimizer = self.active, self.active.optimizer

@@ -7,7 +7,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
@@ -83,7 +83,11 @@ class Attachment:
         self._changes_input = bool(runner.sites_at("batch", "objective", "layer_input"))
         self._handles: contextlib.ExitStack | None = None
         self._layer_hooks: list[Hook] = []
-        self.replayers = {name: Replayer() for name in ("loss", "before_update", "after_update")}
+        self.replayers = {"loss": Replayer(), "step": Replayer()}
+        self._has_update_stages = isinstance(optimizer, Optimizer) and bool(
+            runner.sites_at(*UPDATE_STAGES)
+        )
+        self._joined = False
         self.forget()
 
     # One step
@@ -108,24 +112,36 @@ class Attachment:
         _, self.output, self.data_loss, self.last_penalty, _, _ = result
         return self.observer.after_pass(result)
 
-    def _before_update(self) -> None:
+    def _before_update(self, has_closure: bool = True) -> None:
         self.observer.before_update()
         if not self.observer.first_pass:  # otherwise `loss` has just looked at the model
             self._follow_model()
         self.runner.start_epoch()
         self.runner.read_rates()
-        if self.runner.at["before_step"]:
-            self._update("before_update", self.runner.before_update)
+        optimizer = self.optimizer
+        # With no other hook or closure between them, the stages and the update are replayed as one.
+        joined = self._has_update_stages and not has_closure and state.outermost
+        self._joined = joined and len(optimizer._pre_hooks) == len(optimizer._post_hooks) == 1
+        if self._joined:
+            optimizer._with_stages = self._replayed_update
+        else:
+            self.runner.before_update()
+
+    def _replayed_update(self, step: Callable[[Optimizer], Any], kind: Hashable) -> Any:
+        return self.replayers["step"].update(
+            self, self._update, (step,), (step, kind), self._roots_of_update, self.read_afresh
+        )
+
+    def _update(self, step: Callable[[Optimizer], Any]) -> Any:
+        self.runner.before_update()
+        result = step(self.optimizer)
+        self.runner.after_update()
+        return result
 
     def _after_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.observer.after_update()
-        if self.runner.at["proximal_step"] or self.runner.at["after_step"]:
-            self._update("after_update", self.runner.after_update)
-
-    def _update(self, name: str, stages: Callable[[], None]) -> None:
-        if not state.outermost:
-            return stages()
-        self.replayers[name].update(self, stages, (), None, self._roots_of_update, self.read_afresh)
+        if not self._joined:
+            self.runner.after_update()
 
     def penalty(self) -> Tensor:
         """The sum of the penalties, for a loop that runs its own forward pass."""
@@ -294,7 +310,7 @@ class Attachment:
     def _on_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
         if args or kwargs:  # there may be a closure
             return hooks.ahead_of_update(self._before_update, args, kwargs)
-        return self._before_update()
+        return self._before_update(has_closure=False)
 
     def _on_any_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
         return None if optimizer is self.optimizer else self._others.join(optimizer, args, kwargs)

@@ -13,6 +13,7 @@ and keep nothing, so a recording of their tensor operations can take their place
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -354,7 +355,7 @@ class Runner:
 
     def sites_at(self, *stages: str) -> list[Site]:
         """Those that act at any of these stages."""
-        return list(dict.fromkeys(site for stage in stages for site in self.at[stage]))
+        return list(dict.fromkeys(chain.from_iterable(map(self.at.__getitem__, stages))))
 
     def regularizers_at(self, *stages: str) -> list[Regularizer]:
         return [site.regularizer for site in self.sites_at(*stages)]
