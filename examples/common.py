@@ -48,7 +48,7 @@ def digits_model(data, recipe, optimizer=optim.SGD, lr=0.1, epochs=200):
     model = network(64, 128, 128, 10)
     tinyreg.fit(
         model, data, loss=CROSS_ENTROPY, optimizer=optimizer(model.parameters(), lr=lr),
-        regularizers=recipe, epochs=epochs, batch_size=20, seed=0, capture=True, progress=False,
+        regularizers=recipe, epochs=epochs, batch_size=20, seed=0, progress=False,
     )  # fmt: skip
     return model
 

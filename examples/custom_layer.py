@@ -41,7 +41,7 @@ def main(figures=None):
         model, name = network(1, 64, 1, activation=activation), activation.__name__
         tinyreg.fit(
             model, (x[seen], y[seen]), loss=loss, optimizer=optim.Adam(model.parameters(), 0.01),
-            regularizers=reg.L1(1e-3), epochs=500, seed=0, capture=True, progress=False,
+            regularizers=reg.L1(1e-3), epochs=500, seed=0, progress=False,
         )  # fmt: skip
         curves[name] = tinyreg.predict(model, x).numpy()[:, 0]
         errors = (curves[name] - y) ** 2

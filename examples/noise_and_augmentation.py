@@ -40,7 +40,7 @@ def linear_model(data, outputs, loss, recipe, lr):
     model = nn.Linear(data[0].shape[1], outputs)
     tinyreg.fit(
         model, data, loss=loss, optimizer=optim.SGD(model.parameters(), lr), regularizers=recipe,
-        epochs=1500, batch_size=200, capture=True, progress=False,
+        epochs=1500, batch_size=200, progress=False,
     )  # fmt: skip
     return model
 

@@ -26,7 +26,7 @@ def fit_sine(train, validation, recipe, epochs=4000):
     model = nn.Sequential(*hidden, nn.Linear(32, 1))
     history = tinyreg.fit(
         model, train, loss=half_squared_error, optimizer=optim.Adam(model.parameters(), lr=0.01),
-        regularizers=recipe, validation=validation, epochs=epochs, seed=0, capture=True,
+        regularizers=recipe, validation=validation, epochs=epochs, seed=0,
         progress=False,
     )  # fmt: skip
     return model, history
@@ -77,7 +77,7 @@ def descend(recipe, steps, axes=AXES):
     optimizer = optim.SGD(model.parameters(), lr=RATE)
     tinyreg.fit(
         model, (x, x.sum(1)), loss=half_squared_error, optimizer=optimizer, regularizers=recipe,
-        epochs=steps, capture=True, progress=False,
+        epochs=steps, progress=False,
     )  # fmt: skip
     return model.weight.detach().numpy()[0]
 

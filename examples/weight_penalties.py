@@ -56,7 +56,7 @@ def linear_weights(data, outputs, loss, regularizer):
     model = nn.Linear(64, outputs).double()
     tinyreg.fit(
         model, data, loss=loss, optimizer=optim.SGD(model.parameters(), lr=0.1, momentum=0.97),
-        regularizers=regularizer, epochs=2000, batch_size=200, capture=True, progress=False,
+        regularizers=regularizer, epochs=2000, batch_size=200, progress=False,
     )  # fmt: skip
     return model.weight.detach().numpy()
 

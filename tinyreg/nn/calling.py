@@ -42,6 +42,9 @@ class Hookable:
     _forward_hooks: dict[int, Any] = _NoHooks()
     _backward_hooks: dict[int, Any] = _NoHooks()
 
+    # An attached recipe may make the call itself, to replay it with its hooks on the layers.
+    _around: Callback | None = None
+
     training = True
     _worth_replaying = True  # False for a built-in layer that is only an op or two
 
@@ -59,6 +62,8 @@ class Hookable:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_hooks or self._backward_hooks:
+            if self._around and state.outermost and (found := self._around(self, args, kwargs)):
+                return found[0]
             return self._call_with_hooks(args, kwargs)
         if self._worth_replaying and state.outermost:
             replayer = replayers.get(id(self)) or replayer_of(self)

@@ -42,7 +42,7 @@ class Replayer:
         self.recordings: dict[Hashable, list[Any]] = {}
         self.obstacle: str | None = None
         self.replays = 0
-        self.notes: dict[str, str] = {}  # for `explain`, from those who replay more than this call
+        self.notes: dict[str, str | Replayer] = {}  # for `explain`: larger steps that include this
         self._pause, self._allowance, self._paid, self._idle = WARM_UP, 3.0 * COST, 0, 0
         self._misses: dict[Hashable, int] = {}  # negative after an attempt has failed
 

@@ -18,31 +18,27 @@ def explain(subject: Any) -> str:
 
     A line about an obstacle names the attribute, or the line of code.
     """
-    if hasattr(subject, "named_modules"):
-        parts = [(name, replayers.get(id(m))) for name, m in subject.named_modules() if name]
-    elif hasattr(subject, "param_groups") or hasattr(subject, "replayers"):
-        parts = list(getattr(subject, "replayers", {}).items())
-    else:
-        raise TypeError(
-            f"explain takes a model, an optimizer or an attachment, not {subject!r:.60}"
-        )
-    name, own = type(subject).__name__, replayers.get(id(subject))
-    lines = [f"Everything runs eagerly now: {reason}."] if (reason := switches.obstacle()) else []
-    lines += (f"{name} {note}" for note in (own.notes.values() if own else ()))
-    if own and (own.replays or own.obstacle):
-        lines.append(f"{name}: {_status(own)}")
-    elif not (hasattr(subject, "replayers") or (own and own.notes)):
-        found = World({"self": subject}).obstacle
-        waiting = f"eager so far, as recording begins after {WARM_UP + MISSES} calls of one shape"
-        lines.append(f"{name}: {f'eager, because {found}' if found else waiting}")
-    prefix = "  " if lines else f"{name}, "
-    lines += (
-        f"{prefix}{part}: {_status(r)}" for part, r in parts if r and (r.replays or r.obstacle)
-    )
-    return Text("\n".join(lines) or f"{name}: eager so far")
+    is_model, is_attachment = hasattr(subject, "named_modules"), hasattr(subject, "replayers")
+    if not (is_model or is_attachment or hasattr(subject, "param_groups")):
+        raise TypeError(f"explain takes a model or an optimizer, not {subject!r:.60}")
+    name, own = type(subject).__name__, replayers.get(id(subject), Replayer())
+    notes = subject.replayers if is_attachment else own.notes
+    found = {name: own} | {f"{name} in {step}": note for step, note in notes.items()}
+    for path, layer in subject.named_modules() if is_model else ():
+        if path and id(layer) in replayers:
+            found[f"{name}.{path}"] = replayers[id(layer)]
+    lines = [f"{label}: {status}" for label, each in found.items() if (status := _status(each))]
+    if reason := switches.obstacle():
+        lines.insert(0, f"Everything runs eagerly now, because {reason}")
+    elif not lines and (reason := World({"self": subject}).obstacle):
+        lines = [f"{name}: eager, because {reason}"]
+    waiting = f"{name}: eager so far, as recording begins after {WARM_UP + MISSES} calls"
+    return Text("\n".join(lines) or waiting)
 
 
-def _status(replayer: Replayer) -> str:
+def _status(replayer: Replayer | str) -> str:
+    if isinstance(replayer, str):
+        return replayer
     done = f"replayed {replayer.replays} times" if replayer.replays else ""
     if not replayer.obstacle:
         return done

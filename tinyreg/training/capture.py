@@ -153,7 +153,7 @@ class StepRunner:
         reason = self.obstacle or ("" if self.replays else "the run was too short")
         if reason:
             outcome += f"{', and then eager' if self.replays else ''}, because {reason}"
-        replay.replayer_of(model).notes[caller] = f"in {caller}: {outcome}"
+        replay.replayer_of(model).notes[caller] = outcome
 
 
 def foreign_code(roots: list[Any]) -> Iterator[str]:

@@ -57,8 +57,8 @@ def fit(
     seed: decides batch order, regularizers and random layers. Without it, `manual_seed` does.
     checkpoint: a file to save to as the run goes, and to continue from if it is there.
     resume_anyway: continue from the checkpoint although the code, data or settings have changed.
-    capture: True promises that your own code does the same on every step, so that it may be
-        recorded once and replayed. False never records. By default only built-in code is.
+    capture: by default a step is recorded once and replayed wherever no program could tell. False
+        never records. True promises that your own code does the same on every step.
     progress: whether to show a bar. By default one appears on long runs.
 
     If training ends with an exception, its attribute `history` holds the finished epochs.

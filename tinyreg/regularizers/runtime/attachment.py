@@ -32,7 +32,7 @@ from tinyreg.regularizers.runtime.observer import Observer
 from tinyreg.regularizers.runtime.other_optimizers import OtherOptimizers
 from tinyreg.regularizers.runtime.runner import Runner
 from tinyreg.regularizers.site import Watcher
-from tinyreg.replay import Replayer, state
+from tinyreg.replay import Replayer, replayer_of, state
 
 _attached: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 _reminders: weakref.WeakKeyDictionary[Optimizer, Hook] = weakref.WeakKeyDictionary()
@@ -83,7 +83,7 @@ class Attachment:
         self._changes_input = bool(runner.sites_at("batch", "objective", "layer_input"))
         self._handles: contextlib.ExitStack | None = None
         self._layer_hooks: list[Hook] = []
-        self.replayers = {"loss": Replayer(), "step": Replayer()}
+        self.replayers = {name: Replayer() for name in ("loss", "call", "penalty", "step")}
         self._has_update_stages = isinstance(optimizer, Optimizer) and bool(
             runner.sites_at(*UPDATE_STAGES)
         )
@@ -102,13 +102,8 @@ class Attachment:
         if symbols.to_watch and self._changes_input and self.model.training:
             run = functools.partial(runner.training_pass, criterion, target=target)
             result = symbols.watching(run, input, runner.generators())
-        elif state.outermost:
-            args, roots = (criterion, input, target), self._roots_of_pass
-            result = self.replayers["loss"].call(
-                self, runner.training_pass, args, {}, self.model.training, roots, scheduled
-            )
         else:
-            result = runner.training_pass(criterion, input, target)
+            result = self._replayed("loss", runner.training_pass, (criterion, input, target), {})
         _, self.output, self.data_loss, self.last_penalty, _, _ = result
         return self.observer.after_pass(result)
 
@@ -147,7 +142,7 @@ class Attachment:
         """The sum of the penalties, for a loop that runs its own forward pass."""
         self._require_attached()
         self.start_epoch()
-        total, every_penalty = self.runner.penalty(None)
+        total, every_penalty = self._replayed("penalty", self.runner.penalty, (None,), {})
         self.runner.drop_notes()
         return self.observer.after_penalty(total, every_penalty)
 
@@ -162,6 +157,12 @@ class Attachment:
 
     # What a replay must know
 
+    def _replayed(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if not state.outermost:
+            return function(*args, **kwargs)
+        training, roots = self.model.training, self._roots_of_pass
+        return self.replayers[name].call(self, function, args, kwargs, training, roots, scheduled)
+
     def roots(self, *stages: str) -> dict[str, Any]:
         """The model and the sites that act at some stages, from which their world is reached."""
         sites = self.runner.sites_at(*stages)
@@ -173,6 +174,13 @@ class Attachment:
         """The settings of regularizers and of the optimizer that replays find in arrays."""
         own = isinstance(self.optimizer, Optimizer)
         return scheduled(value) or (self.optimizer._read_afresh(value) if own else ())
+
+    def _show_replayers(self) -> None:
+        """Let `explain` find them from the model and the optimizer."""
+        for name, replayer in self.replayers.items():
+            owner = self.optimizer if name == "step" else self.model
+            if isinstance(owner, Module | Optimizer):
+                replayer_of(owner).notes[f"the attached recipe's {name}"] = replayer
 
     def _roots_of_pass(self) -> dict[str, Any]:
         return self.roots(*LOSS_STAGES, *LAYER_STAGES) | {"runner": self.runner}
@@ -268,12 +276,15 @@ class Attachment:
                 handles.enter_context(register_optimizer_step_pre_hook(self._on_any_step))
             handles.callback(self._unhook_layers)
             self._hook_layers()
+            self._show_replayers()
             self._handles = handles.pop_all()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
         handles, self._handles = self._require_attached(), None
         handles.close()
+        for replayer in self.replayers.values():
+            replayer.recordings = {}
         if error:  # Ctrl-C may have cut short the exit of a `no_grad` block
             mode.enabled = self._grad_enabled
         runner = self.runner
@@ -326,10 +337,12 @@ class Attachment:
             watchers += [(layer, before, after) for layer in site.layers.values()]
         if in_layers:
             watchers.append((self.model, self._before_own_call, self._after_own_call))
+            vars(self.model)["_around"] = hooks.Transient(self._own_call)
         self.observer.watch_layers()
         hooks.register(watchers, self._layer_hooks)
 
     def _unhook_layers(self) -> None:
+        vars(self.model).pop("_around", None)
         while self._layer_hooks:
             self._layer_hooks.pop().remove()
 
@@ -337,6 +350,16 @@ class Attachment:
         if self._layer_hooks:
             self._unhook_layers()
             self._hook_layers()
+
+    def _own_call(self, model: Module, args: Any, kwargs: Any) -> tuple[Any] | None:
+        """Does the work of the next two hooks outside the call, which can then be replayed."""
+        if self.runner.in_pass or model is not self.model:  # a shallow copy shares this hook
+            return None
+        self._before_own_call(model, args, kwargs)
+        output, calls = self._replayed("call", self.runner.own_call, args, kwargs)
+        self.runner.calls |= calls
+        self.observer.after_forward(output)
+        return (output,)
 
     def _before_own_call(self, model: Module, args: Any, kwargs: Any) -> None:
         """For a loop that calls the model itself."""

@@ -157,6 +157,15 @@ class Runner:
         ):
             return self.model(input)
 
+    def own_call(self, *args: Any, **kwargs: Any) -> tuple[Any, Calls]:
+        """A call of the model that the user's loop makes, and what the hooks on layers report."""
+        outer_calls = self.calls
+        try:
+            self.calls, self.in_pass = set(), True
+            return self.model._call_with_hooks(args, kwargs), self.calls
+        finally:
+            self.calls, self.in_pass = outer_calls, False
+
     def before_layer(self, site: Site, layer: Module, args: Any, kwargs: Any) -> Any:
         """The hook that runs `layer_input`."""
         if not layer.training:
