@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import tinyreg
 from tests.table import rows
 from tinyreg import tape
+from tinyreg.kernels.training import class_losses, losses
 
 SIZES = st.sampled_from([1, 2, 7, 8, 9, 12, 13, 16, 17, 25, 32, 33, 70])
 DTYPES, LAYOUTS = st.sampled_from([np.float32, np.float64]), st.sampled_from(rows.LAYOUTS)
@@ -80,3 +81,23 @@ def test_means_and_extremes_match_pytorch(height, width, dims, layout, dtype):
         return x.mean(dims), x.permute(1, 2, 0).mean(dims, True), x.amax(dims), x.amin(dims, True)
 
     compare(call, [(3, height, width)], layout, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y, slope, each, total: losses.huber(x, y, 9.0, 1.0, each, total[:1], slope),
+        lambda x, y, slope, each, total: losses.logistic(x, y, None, 1.0, each, total[:1], slope),
+        lambda x, y, slope, each, total: class_losses.soft_cross_entropy(
+            x[None], y[None], total[:1], slope[None]
+        ),
+    ],
+    ids=["huber", "logistic", "soft_cross_entropy"],
+)
+def test_a_loss_does_not_depend_on_how_close_its_arrays_lie(call, dtype):
+    for size in range(4, 64):
+        values = np.random.default_rng(size).random((5, size)).astype(dtype)
+        close, apart = values.copy(), np.pad(values, ((0, 0), (0, 1000)))[:, :size]
+        call(*close), call(*apart)
+        rows.assert_same_bits(close, apart)

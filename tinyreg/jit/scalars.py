@@ -22,7 +22,11 @@ def like(typing: Any, model: Any, value: Any) -> Any:
 
 @intrinsic
 def add_in_any_order(typing: Any, total: Any, term: Any) -> Any:
-    """total + term, allowing the compiler to reorder the sum so that its loop vectorizes."""
+    """total + term, allowing the compiler to reorder the sum so that its loop vectorizes.
+
+    That loop must not write one array and read another. The compiler would run a scalar version
+    when the two lie close together, and the sum's last bits would depend on their addresses.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fadd(*args, flags=("reassoc", "contract"))

@@ -95,6 +95,7 @@ def soft_cross_entropy(logits: Array, targets: Array, losses: Out, slope: Out) -
         loss, factor = like(slope, 0), mass / norm
         for j in range(logits.shape[1]):
             loss = add_in_any_order(loss, targets[i, j] * (top - logits[i, j]))
+        for j in range(logits.shape[1]):
             slope[i, j] = slope[i, j] * factor - targets[i, j]
         losses[i] = loss + mass * math.log(norm)
 
@@ -172,7 +173,10 @@ def hinges(
                 term, rise = (gap, one) if power == 1 else (gap * gap, gap + gap)
                 loss = add_in_any_order(loss, term if short else zero)
                 total = add_in_any_order(total, rise if short else zero)
-                slope[i, j] += rise * share if short else zero
+            for j in range(classes):
+                gap = head_start + scores[i, j]
+                short = (gap > zero) & (rival[j] > zero)
+                slope[i, j] += (one if power == 1 else gap + gap) * share if short else zero
             slope[i, label] -= total * share
             row_loss += loss * share
         running += row_loss

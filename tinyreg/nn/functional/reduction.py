@@ -51,13 +51,13 @@ def fused(
     def forward(x: Any, y: Any, setting: Any, factor: float, reduction: str) -> tuple[Any, ...]:
         scale = factor * share_of_each(reduction, x.size)
         total, slope = tape.empty((), x.dtype), tape.empty(x.shape, x.dtype)
-        each = tape.empty(x.shape, x.dtype) if reduction == "none" else None
+        each = tape.empty(x.shape, x.dtype)
         if type(setting) is np.ndarray:
             setting = setting.ravel()
         inputs = tape.reshape(x, (-1,)), tape.reshape(y, (-1,)), setting, scale
-        results = each if each is None else each.ravel(), total.ravel(), slope.ravel()
+        results = each.ravel(), total.ravel(), slope.ravel()
         tape.run(kernel, *inputs, *results)
-        return total if each is None else each, slope, scale
+        return each if reduction == "none" else total, slope, scale
 
     def x_rule(g: Any, x: Any, y: Any, setting: Any, slope: Any, scale: float) -> Any:
         return g * scale * in_x(x, y, setting) if mode.enabled else g * slope
