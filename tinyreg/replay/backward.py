@@ -7,7 +7,8 @@ graph that an eager call would have made, so that the engine cannot tell the dif
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from itertools import compress, count
 from operator import attrgetter
 from sys import getrefcount
@@ -20,6 +21,7 @@ from tinyreg.autograd import engine
 from tinyreg.autograd.graph import Leaf, Node, Version, wrap
 from tinyreg.autograd.op import OpNode
 from tinyreg.replay import graphs
+from tinyreg.replay.trial import edits_arguments
 from tinyreg.tape.program import Arrays, Memory, Tape
 from tinyreg.tape.recorder import Buffer, Recorder
 
@@ -35,7 +37,9 @@ _UNSHARED = sum(map(getrefcount, (np.empty(0),)))  # the count of an array that 
 class ResultNode(OpNode):
     """The node of a replayed call's result. `expand` turns it into the node of an eager call."""
 
-    __slots__ = ("call", "name", "position")
+    # ancestors: the other results that this one was computed from, whose hooks must outlive them.
+    # unspent: see `ReplayedCall._hand_over`.
+    __slots__ = ("ancestors", "call", "name", "position", "unspent")
 
     def __getattr__(self, name: str) -> Any:
         """Whoever looks at the edges or the saved values gets the real graph."""
@@ -48,10 +52,14 @@ class ResultNode(OpNode):
         return self.name
 
 
+class _Arrays(list[np.ndarray]):
+    """Unlike a plain list, it can be referred to weakly."""
+
+
 class ReplayedCall:
     """What one replay has saved. `nodes` holds a weak reference to each of its `ResultNode`s."""
 
-    __slots__ = ("arrays", "edges", "freed", "nodes", "recording", "time", "versions")
+    __slots__ = ("arrays", "edges", "freed", "nodes", "recording", "time", "unspent", "versions")
 
     arrays: Arrays
     edges: list[Node]
@@ -59,6 +67,7 @@ class ReplayedCall:
     nodes: list[Any]
     recording: Recording
     time: int
+    unspent: Callable[[], Any]
     versions: list[Version]
 
     def backward(self, node: Node, grads: dict[Any, Any], retain: bool, ordinary: bool) -> Any:
@@ -103,27 +112,36 @@ class ReplayedCall:
         for reference in self.nodes:
             grads.pop(reference(), None)
         if not retain:
-            self.freed = known.freed
-            if known.frees_all:
-                self.arrays = ()
+            if known.unspent:
+                self._hand_over(known.unspent)
+            self.freed, self.arrays = known.freed, ()
         if begun:
             for i, grad in zip(begun, found, strict=False):
                 grads[edges[i]] = grad
             found = found[len(begun) :]
-        if known.reached is not None:
-            edges = list(map(edges.__getitem__, known.reached))
+        edges = list(map(edges.__getitem__, known.reached))
         if recording.only_leaves and not any(map(_HOOKS, edges)):  # nothing is left to do for these
             grads.update(zip(edges, found))  # noqa: B905
             return (), ()
         return edges, found
 
+    def _hand_over(self, positions: list[int]) -> None:
+        """Leave the saved values to the results that still need them, so they die with those."""
+        unspent = _Arrays(self.arrays)
+        self.unspent = weakref.ref(unspent)
+        for position in positions:
+            if (node := self.nodes[position]()) is not None:
+                node.unspent = unspent
+
     def expand(self) -> None:
         """Build the graph, with the results' own nodes in it."""
         recording, arrays = self.recording, self.arrays
+        if hasattr(self, "unspent"):
+            arrays = tuple(self.unspent() or ())
         recording.expansions += 1
         results = [reference() for reference in self.nodes]
         for result in filter(None, results):
-            result.call = None
+            result.call = result.ancestors = result.unspent = None
         nodes = recording.graph.build(
             lambda slot: recording.memory.find(slot, arrays) if arrays else None,
             *(self.edges, self.versions, self.time, results),
@@ -156,15 +174,17 @@ class Backward:
             starts = [nodes[i] for i, x in used if x is not None] + [ends[i] for i in begun]
             outputs = [wrap(seed._array, node) for seed, node in zip(given, starts, strict=True)]
             grads, _ = engine.backward_pass(outputs, given, None, False, False)
-            reached = [i for i, end in enumerate(ends) if end in grads and i not in begun]
+            # In the order of their first gradients, which is also that of their hooks.
+            others = {end: i for i, end in enumerate(ends) if i not in begun}
+            reached = self.reached = [others[end] for end in grads if end in others]
             buffers: list[Buffer] = []
             found = [_own(grads[ends[i]]._array, recorder, buffers) for i in (*begun, *reached)]
-        self.reached = None if len(reached) == len(ends) else reached
         self.freed = {index for index, node in enumerate(nodes) if graphs.is_freed(node)}
-        self.frees_all = graph.holders <= self.freed
+        holders = {index for index in graph.holders if graphs.holds_values(nodes[index])}
+        self.unspent = [i for i, ancestors in enumerate(graph.ancestors) if ancestors & holders]
         if graph.runs_users_code:
             edited = edits != [version[0] for version in recording.world_versions]
-            if edited or not recording.holds():
+            if edited or edits_arguments(recorder) or not recording.holds():
                 return found
         if recorder.obstacle is None:
             memory = Memory(recorder.calls, [*recorder.arguments, *buffers])

@@ -10,12 +10,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, tick, wrap
-from tinyreg.autograd.modes import mode
-from tinyreg.autograd.views import node_of
+from tinyreg.autograd.views import View, node_of
 from tinyreg.replay import values
 from tinyreg.replay.backward import Backward, ReplayedCall, ResultNode
 from tinyreg.replay.graphs import Graph, NotReplayable
-from tinyreg.replay.trial import Trial
+from tinyreg.replay.trial import Trial, edits_arguments
 from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape
 from tinyreg.tape.recorder import Slot, address
 
@@ -34,6 +33,7 @@ class Recording:
     """One call, with its own inputs, results and saved values in each replay."""
 
     graph: Graph
+    objects: list[Any]  # the arguments that count by their `id`, which no other object may get
 
     def __init__(self, trial: Trial, output: Any) -> None:
         """Raise `NotReplayable` if a replay could be told from the call."""
@@ -112,6 +112,8 @@ class Recording:
                 node.call, node.name, node.hooks = call, name, None
                 nodes.append(node)
                 call.nodes.append(weakref.ref(node))
+            for later, others in self._ancestors:
+                nodes[later].ancestors = list(map(nodes.__getitem__, others))
         for index, slot, sibling, position in self._results:
             array = arrays[index] if slot is None else self.memory.find(slot, arrays)
             version = None if sibling is None else tensors[sibling]._version
@@ -129,12 +131,17 @@ class Recording:
         count, shared = len(trial.inputs), trial.world_versions
         edges = [tensor._node for tensor in (*trial.inputs, *trial.world.tensors)]
         versions = [*shared, *(tensor._version for tensor in tensors)]
-        graph = self.graph = Graph(nodes, edges, versions, trial.recorder, trial.began)
+        graph = self.graph = Graph(nodes, edges, versions, trial)
         self._input_edges = [i for i in graph.edges if i < count]
         self._edges = [edges[i] for i in graph.edges if i >= count]
         self._versions = [shared[i] for i in graph.versions if i < len(shared)]
         self._own_versions = [i - len(shared) for i in graph.versions if i >= len(shared)]
         self.only_leaves = all(type(edges[i]) is Leaf for i in graph.edges)
+        self._ancestors = [
+            (i, others)
+            for i, reached in enumerate(graph.ancestors)
+            if (others := [j for j, x in enumerate(graph.outputs) if x in reached and j != i])
+        ]
         times = map(graph.time_of, graph.outputs)
         self._nodes = [
             (node.shape, node.dtype, time, repr(node))
@@ -151,12 +158,13 @@ def record(trial: Trial, function: Callable[[], Any]) -> tuple[Any, Recording | 
         return output, trial.obstacle or Recording(trial, output)
     except NotReplayable as reason:
         return output, str(reason)
+    except RecursionError:
+        return output, "it returns an object that contains itself"
 
 
 def _check(trial: Trial) -> None:
     recorder = trial.recorder
-    written = {x.buffer for call in recorder.calls for x in call.written() if type(x) is Slot}
-    if trial.edited_inputs() or not written.isdisjoint(recorder.arguments):
+    if trial.edited_inputs() or edits_arguments(recorder):
         raise NotReplayable("it edits its input in place")
     nodes = (tensor._node for tensor in (*trial.inputs, *trial.world.tensors))
     if recorder.differentiates and any(node and type(node) is not Leaf for node in nodes):
@@ -171,8 +179,13 @@ def _check_results(results: list[Any], slots: list[Any], trial: Trial) -> None:
             raise NotReplayable("it returns a view of its input or of a tensor that outlives it")
         if vars(result) or not result._array.flags.writeable or result._grad is not None:
             raise NotReplayable("it returns a tensor that is expanded, or has attributes")
+        view = result._view
+        while type(view) is View:
+            view = view.parent._view
+        if view is not None:  # it refuses in-place edits, which a replay's result would allow
+            raise NotReplayable("it returns the result of a Function that returns its input")
     for a, b in combinations(results, 2):
-        if a._version is b._version and mode.enabled and np.shares_memory(a._array, b._array):
+        if a._version is b._version and np.shares_memory(a._array, b._array):
             raise NotReplayable("two of its results are views of the same values")
 
 

@@ -10,7 +10,10 @@ from tinyreg.autograd.function import Context
 from tinyreg.autograd.graph import Leaf, Node, Variable, Version
 from tinyreg.autograd.op import OpNode
 from tinyreg.reach.kinds import LEAVES
-from tinyreg.tape.recorder import Buffer, Recorder, Slot
+from tinyreg.replay.trial import Trial
+from tinyreg.tape.recorder import Buffer, Slot
+
+_CONTEXT_FIELDS = {*vars(Context), *vars(Context("", ()))}
 
 
 class NotReplayable(Exception):
@@ -26,6 +29,7 @@ class Graph:
 
     edges, versions: the positions of those of `outside` and `versions` that the graph refers to.
     buffers: the memory of the values that the nodes have saved.
+    ancestors: for each of `outputs`, the nodes that its gradient can reach, itself included.
     """
 
     def __init__(
@@ -33,10 +37,9 @@ class Graph:
         outputs: Sequence[Node],
         outside: Sequence[Node | None],
         versions: Sequence[Version],
-        recorder: Recorder,
-        began: int,
+        trial: Trial,
     ) -> None:
-        nodes = _nodes_between(outputs, set(outside), began)
+        recorder, nodes = trial.recorder, _nodes_between(outputs, set(outside), trial.began)
         self.buffers: set[Buffer] = set()
         self.holders: set[int] = set()  # the nodes that have saved something of the call
         self.runs_users_code = any(hasattr(node, "context") for node in nodes)
@@ -48,13 +51,18 @@ class Graph:
                 self.holders.add(len(self._nodes))
             return slot
 
-        copier = _Copier(dict(marks), np.ndarray, to_slot)
+        # A `Function` that saves a weight gets that very tensor back, so those are not copied.
+        weights = trial.world.tensors if self.runs_users_code else ()
+        self._weights = {id(tensor): tensor for tensor in weights}
+        copier = _Copier(marks | self._weights, np.ndarray, to_slot)
+        copier.arrays = trial.lent
         self._nodes: list[Any] = []
         for node in nodes:
             self._nodes.append(copier.copy(node))
         self.edges, self._edge_marks = _used(outside, marks, copier.reused)
         self.versions, self._version_marks = _used(versions, marks, copier.reused)
         self.outputs = [nodes.index(node) for node in outputs]
+        self.ancestors = [_ancestors(node, nodes) for node in outputs]
 
     def time_of(self, index: int) -> float:
         """How long after its call a node counts as made. All lie before the clock's next tick."""
@@ -70,7 +78,8 @@ class Graph:
     ) -> list[Any]:
         """The nodes as an eager call would have left them. `outputs` are filled in, not made."""
         marks = (*self._edge_marks, *self._version_marks)
-        copier = _Copier(dict(zip(map(id, marks), (*edges, *versions), strict=True)), Slot, find)
+        supplied = dict(zip(map(id, marks), (*edges, *versions), strict=True))
+        copier = _Copier(supplied | self._weights, Slot, find)
         given = dict(zip(self.outputs, outputs, strict=False))
         nodes = []
         for index, template in enumerate(self._nodes):
@@ -95,11 +104,17 @@ def is_freed(node: Any) -> bool:
     return isinstance(node, OpNode) and node.saved is None
 
 
+def holds_values(node: Any) -> bool:
+    """Whether a node that has saved something may still need it."""
+    kept = _attributes(node.context) if hasattr(node, "context") else ()
+    return not (is_freed(node) and all(isinstance(item, LEAVES) for item in kept))
+
+
 def free(node: Any) -> None:
     if isinstance(node, OpNode):
         node.saved = None
     else:
-        node.release()
+        node.context._saved, node.saved_results = None, []
 
 
 def _nodes_between(outputs: Sequence[Node], outside: set[Any], began: int) -> list[Node]:
@@ -124,6 +139,14 @@ def _nodes_between(outputs: Sequence[Node], outside: set[Any], began: int) -> li
     return sorted(seen, key=lambda node: node.time)
 
 
+def _ancestors(output: Node, nodes: list[Node]) -> set[int]:
+    reached: set[Any] = {output}
+    for node in reversed(nodes):
+        if node in reached:
+            reached.update(node.edges)
+    return {index for index, node in enumerate(nodes) if node in reached}
+
+
 def _used(values: Sequence[Any], marks: dict[int, Any], used: set[int]) -> tuple[list[int], Any]:
     """The first position of each value that was used, and its mark."""
     first = {id(value): position for position, value in reversed(list(enumerate(values)))}
@@ -137,6 +160,7 @@ class _Copier:
     def __init__(self, known: dict[int, Any], kind: type, convert: Callable[[Any], Any]) -> None:
         self.known, self.kind, self.convert = known, kind, convert
         self.reused: set[int] = set()
+        self.arrays: dict[int, Any] = {}  # by a tensor's `id`, what to take in place of its array
 
     def copy(self, value: Any) -> Any:
         kind = type(value)
@@ -145,8 +169,12 @@ class _Copier:
         if id(value) in self.known:
             self.reused.add(id(value))
             return self.known[id(value)]
-        if kind is tuple or kind is list:
-            return kind(map(self.copy, value))
+        if kind is tuple:
+            return tuple(map(self.copy, value))
+        if kind is list:  # a version is one, and counts by its identity
+            self.known[id(value)] = items = list[Any]()
+            items += map(self.copy, value)
+            return items
         if isinstance(value, (Node, Variable, Context)):
             self.known[id(value)] = twin = object.__new__(kind)
             return self.fill(twin, value)
@@ -158,10 +186,11 @@ class _Copier:
 
     def fill(self, twin: Any, value: Any) -> Any:
         if isinstance(value, Variable):
-            twin._array, twin._node = self.copy(value._array), self.copy(value._node)
+            array = self.arrays.get(id(value), value._array)
+            twin._array, twin._node = self.copy(array), self.copy(value._node)
             twin._version, twin._grad, twin._view = self.copy(value._version), None, None
         elif isinstance(value, Context):
-            if not _is_plain([item for name, item in vars(value).items() if name[0] != "_"]):
+            if not _is_plain(_attributes(value)):
                 raise NotReplayable(f"{value._name} keeps an object in its context")
             vars(twin).update(self.copy(vars(value)))
         else:
@@ -170,6 +199,11 @@ class _Copier:
                     if name != "__weakref__":
                         setattr(twin, name, self.copy(getattr(value, name)))
         return twin
+
+
+def _attributes(context: Context) -> list[Any]:
+    """What the user's code has set on a context."""
+    return [item for name, item in vars(context).items() if name not in _CONTEXT_FIELDS]
 
 
 def _is_plain(value: Any) -> bool:

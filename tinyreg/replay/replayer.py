@@ -166,9 +166,10 @@ def _record_call(
     trial = forward.Trial(owner, world, values.sharing(tensors)[0])
     output, result = forward.record(trial, functools.partial(function, *args, **kwargs))
     same = values.describe((args, kwargs), after := list[Any](), []) == before
-    if isinstance(result, str) or (same and all(map(is_, after, tensors))):
+    if isinstance(result, str):
         return output, result
-    return output, "it changes its arguments"
+    result.objects = objects
+    return output, result if same and all(map(is_, after, tensors)) else "it changes its arguments"
 
 
 def _record_update(

@@ -7,13 +7,14 @@ from tinyreg.autograd.graph import Variable, tick
 from tinyreg.autograd.modes import mode
 from tinyreg.reach.snapshot import Snapshot
 from tinyreg.replay.world import World
-from tinyreg.tape.recorder import Recorder
+from tinyreg.tape.recorder import Recorder, Slot
 
 
 class Trial:
     """`inputs` are the tensors that each replay will get anew. `owner` has the recording."""
 
     recorder: Recorder
+    lent: dict[int, Any]  # by each input's `id`, the array that it had during the call
 
     def __init__(self, owner: object, world: World, inputs: list[Any]) -> None:
         self.owner, self.world, self.inputs = owner, world, inputs
@@ -28,6 +29,7 @@ class Trial:
         before = self._state()
         self.recorder = Recorder(whole_step=False, knows_gradients=knows_gradients)
         loans = [(x, x._array, self.recorder.borrow(x._array)) for x in self.inputs]
+        self.lent = {id(tensor): lent for tensor, _, lent in loans}
         try:
             for tensor, _, lent in loans:
                 tensor._array = lent
@@ -58,6 +60,12 @@ class Trial:
             (id(x._array), x._node, len(vars(x)), x._node and len(x._node.hooks or ()))
             for x in self.inputs
         ]
+
+
+def edits_arguments(recorder: Recorder) -> bool:
+    """Whether a recorded call writes into memory that the recorder has borrowed."""
+    written = {x.buffer for call in recorder.calls for x in call.written() if type(x) is Slot}
+    return not written.isdisjoint(recorder.arguments)
 
 
 def first_change(snapshot: Snapshot, only_tensors: bool = False) -> str | None:

@@ -14,7 +14,7 @@ from tinyreg.tape import player
 from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape
 from tinyreg.tape.recorder import address
 
-_GRADIENT = attrgetter("_grad._array")
+_GRADIENT, _GRADIENTS_NODE = attrgetter("_grad._array"), attrgetter("_grad._node")
 
 
 class Update:
@@ -29,6 +29,8 @@ class Update:
         self._layouts = player.layouts_of(tuple(map(_GRADIENT, weights)))
         self._address = address(self._layouts)
         self._dtypes = [weight._grad._array.dtype for weight in weights]  # those hold their ids
+        # Only users' code can compute with a gradient's graph, which `create_graph=True` leaves.
+        self._without_graph = weights if trial.world.has_users_code else ()
         self.snapshot, self.replays = trial.compiled_snapshot(), 0
 
     def replay(self) -> bool:
@@ -38,6 +40,8 @@ class Update:
         except AttributeError:
             return False
         if not (player.have_layouts(id(arrays), self._address) and self.snapshot.holds()):
+            return False
+        if self._without_graph and any(map(_GRADIENTS_NODE, self._without_graph)):
             return False
         self._play(1, arrays)
         now = tick()
@@ -56,6 +60,8 @@ def record(owner: object, world: World, function: Callable[[], Any]) -> tuple[An
     world.places += (Place("attribute", x, "_grad", None) for x in world.tensors if x._grad is None)
     if len({id(gradient._version) for gradient in gradients}) < len(gradients):
         return function(), "two gradients share their memory"
+    if world.has_users_code and any(map(_GRADIENTS_NODE, weights)):
+        return function(), "its gradients have graphs"
     trial = Trial(owner, world, gradients)
     output = trial.run(function, knows_gradients=True)
     if trial.obstacle:

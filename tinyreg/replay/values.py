@@ -6,6 +6,8 @@ from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
+import numpy as np
+
 from tinyreg.autograd.graph import Leaf, tensor_types
 from tinyreg.autograd.views import node_of
 from tinyreg.reach import is_ours, kinds
@@ -32,6 +34,8 @@ def describe(value: Any, tensors: list[Any], objects: list[Any]) -> Any:
         return kind, *value, *map(describe, value.values(), repeat(tensors), repeat(objects))
     if kind is list or (isinstance(value, tuple) and not kind.__dictoffset__):
         return kind, *map(describe, value, repeat(tensors), repeat(objects))
+    if isinstance(value, np.generic):
+        return kind, value.dtype, value.tobytes()
     objects.append(value)
     return id(value)
 
