@@ -8,9 +8,9 @@ import numpy as np
 from tinyreg import tape
 from tinyreg._arguments import checks_flags, require_range
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
 from tinyreg.ops.random.streams import Generator
 from tinyreg.utils.data._utils.collate import default_collate, default_convert
+from tinyreg.utils.data.columns import batch_at, rows_of
 from tinyreg.utils.data.dataset import Example, IterableDataset, as_indices, examples_at, table_of
 from tinyreg.utils.data.sampler import (
     PLAIN_SAMPLERS,
@@ -105,12 +105,15 @@ class DataLoader(Generic[Example]):
         elif plan := self._plan():
             tensors, order, size = plan[0], plan[1](), self.batch_sampler.batch_size
             for start in range(0, len(order), size):
-                yield _gather(tensors, order[start : start + size])
+                rows = order[start : start + size]
+                yield [rows_of(tensor, rows) for tensor in tensors]
         else:
             table = table_of(dataset) if collate is default_collate else None
             for batch in self.batch_sampler:
                 if table and (indices := as_indices(batch)) is not None:
-                    yield _gather(table[0], table[1][indices])
+                    yield [rows_of(tensor, table[1][indices]) for tensor in table[0]]
+                elif collate is default_collate and (whole := batch_at(dataset, batch)) is not None:
+                    yield whole
                 else:
                     yield collate(examples_at(dataset, batch))
 
@@ -137,18 +140,6 @@ class DataLoader(Generic[Example]):
             return rows[order[:count]] if count else rows[:0]
 
         return tensors, draw_order
-
-
-def _gather(tensors: tuple[Tensor, ...], rows: np.ndarray) -> list[Tensor]:
-    batch = []
-    for tensor in tensors:
-        if tensor._node is not None:
-            batch.append(tensor[wrap(rows)])
-        elif tensor._array.flags.c_contiguous:
-            batch.append(wrap(tensor._array.take(rows, 0)))
-        else:  # `take` would first copy the whole array
-            batch.append(wrap(np.ascontiguousarray(tensor._array[rows])))
-    return batch
 
 
 def get_worker_info() -> None:
