@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from typing import TYPE_CHECKING, Any
 
+from tinyreg import tape
 from tinyreg.autograd import graph
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ def set_detect_anomaly(mode: bool, check_nan: bool = True) -> Any:
     """Warn that there is no such check. Works as a call and as a `with` block."""
     if mode and check_nan:
         message = "tinyreg has no anomaly detection: look for NaN with Tensor.register_hook"
+        tape.prevent_replay("gives a warning", unless_promised=True)
         warnings.warn(message, stacklevel=2)
     return contextlib.nullcontext()
 
@@ -37,5 +39,6 @@ class Variable(metaclass=_AnyTensor):
         if not isinstance(data, graph.Variable):
             raise TypeError(f"Variable takes a Tensor, not {type(data).__name__}")
         if volatile:
+            tape.prevent_replay("gives a warning", unless_promised=True)
             warnings.warn("volatile has no effect: use `with torch.no_grad():`", stacklevel=2)
         return data.detach().requires_grad_(requires_grad)

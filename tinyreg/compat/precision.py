@@ -4,6 +4,8 @@ import contextlib
 import warnings
 from typing import Any
 
+from tinyreg import tape
+
 
 class _Bfloat16:
     """A name to hand to `autocast`. No tensor can have this dtype."""
@@ -22,6 +24,7 @@ class autocast(contextlib.ContextDecorator):
         self, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None
     ) -> None:
         if enabled:
+            tape.prevent_replay("gives a warning", unless_promised=True)
             warnings.warn("tinyreg has no mixed precision, so autocast is off", stacklevel=2)
 
     def __enter__(self) -> "autocast":

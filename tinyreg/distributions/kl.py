@@ -29,6 +29,9 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     )
 
 
+vars(kl_divergence)["_read_in_steps"] = {"formulas": _FORMULAS}  # see `replay.world`
+
+
 def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
     """Decorate a function of p and q to make it the formula for these two classes."""
 

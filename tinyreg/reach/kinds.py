@@ -4,6 +4,7 @@ import argparse
 import collections
 import enum
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
@@ -99,4 +100,4 @@ def is_fixed(function: FunctionType) -> bool:
     owner: Any = sys.modules.get(function.__module__)
     for name in function.__qualname__.split("."):
         owner = getattr(owner, name, None)
-    return owner is function and not is_users(getattr(function, "__wrapped__", None))
+    return owner is function and not is_users(inspect.unwrap(function))

@@ -36,6 +36,7 @@ PASSIVE_BASES = {"abc", "collections.abc", "enum", "typing", "argparse", "types"
 BACK_DOORS = {
     *("__globals__", "__builtins__", "__subclasses__", "__closure__", "__code__", "__self__"),
     *("__traceback__", "gi_frame", "data_ptr", "_version", "_array", "_node", "_grad"),
+    *("_runner", "draw_seed"),
 }
 
 _ARRAY_FUNCTION = type(np.prod)
@@ -44,12 +45,16 @@ _ARRAY_FUNCTION = type(np.prod)
 def is_inert(value: Any) -> bool:
     """Whether using this foreign value gives the same result each time, and changes nothing."""
     kind = type(value)
-    if id(value) in _IDS or kind in (np.ufunc, slice) or kind.__module__ in ("typing", "enum"):
+    if id(value) in _IDS or kind is slice or kind.__module__ in ("typing", "enum"):
         return True
+    if kind is np.ufunc:  # `frompyfunc` makes one of any function, and names it "f (vectorized)"
+        return value.__name__.isidentifier()
+    if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):
+        return value.__objclass__ in (dict, list, tuple, str, int, float)
     if kind is _ARRAY_FUNCTION:
         return not value.__name__.startswith("save")
     if isinstance(value, type):
-        return issubclass(value, BaseException | np.number | np.bool_) or _is_pure(value)
+        return issubclass(value, BaseException | np.generic) or _is_pure(value)
     return kind in (types.FunctionType, types.BuiltinFunctionType) and _is_pure(value)
 
 

@@ -7,7 +7,7 @@ of its objects count, unless their class says otherwise:
 | Class attribute | Means |
 |---|---|
 | `_unread_in_steps` | these names count only if the user's code names them |
-| `_read_in_steps` | nothing but these attributes can count |
+| `_read_in_steps` | nothing but these attributes count. On a function: the tables that it reads |
 | `_reads_only_members` | of a user's subclass, tinyreg reads its own names and `_member_names()` |
 """
 
@@ -27,7 +27,7 @@ from tinyreg.reach.kinds import CONTAINERS, LEAVES, SCALARS
 from tinyreg.reach.origin import is_ours, is_users
 from tinyreg.reach.snapshot import Place
 from tinyreg.reach.walk import WRAPPERS, Parts, Skip, Step, Walk, skip_nothing
-from tinyreg.replay import classes, inert
+from tinyreg.replay import classes, inert, naming
 from tinyreg.tape import thread_pool
 
 MOST_ITEMS = 2000  # comparing a longer container before each call could cost more than it saves
@@ -39,8 +39,8 @@ _SETTINGS = [
     Place("entry", vars(thread_pool), "_count", None),
 ]
 _CONSTANT = (*LEAVES, Kernel, streams.Generator, dtypes.dtype, dtypes.device)
-# Code that uses one of these may read attributes that it does not name.
-_READS_ALL = {"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller"}
+_CHANGES_UNSEEN = "is the state of a running recipe, which changes unseen"
+_READERS = set(map(id, naming.READERS))
 # With these, it matters if any attribute of a module becomes a layer or a parameter.
 _LISTS_MEMBERS = {
     f"{prefix}{name}"
@@ -70,20 +70,47 @@ class World(Walk):
         self.has_users_code = False
         self._problems: list[tuple[Step, str | None]] = []
         self._classes: set[type] = set()
-        self._carriers: set[int] = (
-            set()
-        )  # tinyreg's objects, which hold some things just to pass on
+        self._carriers: set[int] = set()  # tinyreg's objects, which may just pass things on
+        self._restricted: set[int] = set()  # those of which only `_read_in_steps` counts
         # Tables whose entries count once they are named, each with the names that are settled.
         self._waiting: list[tuple[Step, Mapping[Any, Any], set[str]]] = []
-        self._unwatched: list[set[str]] = []
-        self.ids = {id(step.value) for step in self}
-        for names in self._unwatched:
-            names -= names if self._reads_all or self.words & _LISTS_MEMBERS else self.words
+        self._unwatched: list[tuple[Any, set[str]]] = []
+        self._reads_all = self._makes_text = False
+        self._prefixes: tuple[str, ...] = ()  # of names that the code computes
+        self._records: collections.Counter[type] = collections.Counter()
+        self.ids: set[int] = set()
+        try:
+            self._visit()
+        except Exception as error:  # the walk may run a user's `__getattr__`
+            self._refuse(f"raised {error!r} when it was inspected")
+        for owner, names in self._unwatched:
+            names -= set(names) if self.words & _LISTS_MEMBERS else self._named(owner, names)
         self.obstacle = next(filter(None, (self._reason(*found) for found in self._problems)), None)
 
-    @property
-    def _reads_all(self) -> bool:
-        return not self.words.isdisjoint(_READS_ALL)
+    def _visit(self) -> None:
+        for step in self:
+            self._step = step
+            self.ids.add(id(step.value))
+            if step.parent is None:  # an argument is known by its id, so it must stay alive
+                self._watch("attribute", step.value, "__class__")
+            if step.earlier and id(step.value) in self._restricted and not self._is_internal(step):
+                self._refuse(_CHANGES_UNSEEN)
+        for kind in tensor_types - self._classes:
+            self._watch("class", kind)
+
+    def _named(self, owner: Any, names: Iterable[Any]) -> set[Any]:
+        """Those of an object's attributes, or of a dict's keys, that the user's code may read."""
+        kind = type(owner)
+        compared = self._records[kind] + (id(kind) in self.ids) > 1
+        shown = self._makes_text and kind in self._records
+        if compared or shown or (kind is dict and "param_groups" in self.words):
+            table = owner if kind is dict else vars(owner)
+            plain = {name for name in names if isinstance(table.get(name), (*LEAVES, *CONTAINERS))}
+        else:
+            plain = set()
+        if self._reads_all and (kind is not ModuleType or is_users(owner)):
+            return {name for name in names if name in self.words or not name.startswith("__")}
+        return plain | {n for n in names if n in self.words or str(n).startswith(self._prefixes)}
 
     def _steps_from(self, step: Step) -> list[Step]:
         self._step = step
@@ -91,26 +118,31 @@ class World(Walk):
         return [Step(key, part, step, None) for key, part in parts if type(part) not in SCALARS]
 
     def _now_named(self) -> list[Step]:
-        steps, reads_all = [], self._reads_all
+        steps = []
         if not self.words.isdisjoint(("type", "__class__")):
             self.words |= classes.CONSTRUCTORS
+        if self._makes_text:
+            self.words |= naming.TEXT_METHODS
         for step, table, done in self._waiting:
             self._step, is_module = step, isinstance(step.value, ModuleType)
-            names = self.words & table.keys()
-            if reads_all and is_module and not is_users(step.value):
+            if is_module and not (self._prefixes or self._reads_all):
+                names = self.words & table.keys()  # quicker, as a module has many names
+            else:
+                names = self._named(step.value, table)
+            if is_module and (self._reads_all or self._prefixes) and not is_users(step.value):
                 names |= self._any_name_of(step.value, done)
-            elif reads_all:
-                names |= {name for name in table if not str(name).startswith("__")}
             for name in sorted(names - done, key=str):
                 if is_module:
                     self._watch("entry", table, name)
-                if type(table[name]) not in SCALARS:
+                if type(table.get(name)) not in SCALARS:
                     steps.append(Step(name, table[name], step, None))
             done |= names
         return steps
 
     def _any_name_of(self, module: ModuleType, done: set[str]) -> set[str]:
         """What counts of a library's module if names may be computed, as in `getattr(F, name)`."""
+        if not self._reads_all:
+            return set(self._prefixes)  # they may be absent as yet
         if not is_ours(module):
             if module.__name__ != "math":
                 self._refuse(f"may take any name from {module.__name__}")
@@ -128,16 +160,16 @@ class World(Walk):
             return self._items(value)
         if kind is FunctionType:
             return self._function(value)
-        if isinstance(value, _CONSTANT):
-            return self._members(kind) if isinstance(value, enum.Enum) else []
+        if isinstance(value, _CONSTANT) and not is_users(kind):
+            return []
         if kind is ModuleType:
             return self._module(value)
         if kind is Computed:
             self._watch("computed", value.fetch)
             return list(enumerate(value.fetch()))
         if kind is MethodType or isinstance(value, classes.DESCRIPTORS):
-            names = WRAPPERS.get(kind) or WRAPPERS[functools.partial]
-            return [(name.strip("_"), getattr(value, name)) for name in names]
+            names = WRAPPERS.get(kind.__mro__[1] if is_ours(kind) else kind)
+            return [(n.strip("_"), getattr(value, n)) for n in names] if names else self._refuse()
         return self._class(value) if isinstance(value, type) else self._object(value)
 
     def _tensor(self, tensor: Any) -> Parts:
@@ -170,7 +202,7 @@ class World(Walk):
         if not (waiting := {name: table[name] for name in if_named if name in table}):
             self._watch("dict", table)
             return list(table.items())
-        self._unwatched.append(unwatched := set(waiting))
+        self._unwatched.append((self._step.value, unwatched := set(waiting)))
         self._watch("dict", table, unwatched)
         self._waiting.append((self._step, waiting, set()))
         return [pair for pair in table.items() if pair[0] not in waiting]
@@ -178,16 +210,22 @@ class World(Walk):
     def _function(self, function: FunctionType) -> Parts:
         if is_ours(function):
             self._carriers.add(id(function))
-            return [] if kinds.is_fixed(function) else self._bound(function)
+            if kinds.is_fixed(function):
+                return list(vars(function).get("_read_in_steps", {}).items())
+            return self._bound(function)
         if not is_users(function):
             return self._foreign(function)
         self.has_users_code = True
         reading, scope = bytecode.read(function.__code__), function.__globals__
+        prefixes, makes_text, matches_classes = naming.read(function.__code__)
         self.words |= reading.words
+        self._prefixes += tuple(prefixes or ())
+        self._makes_text |= makes_text
+        self._reads_all |= matches_classes or not naming.READS_ALL.isdisjoint(reading.words)
         for problem, line in reading.obstacles:
             self._refuse(f"{problem} ({function.__code__.co_filename}, line {line})")
         for word in sorted(reading.words & inert.BACK_DOORS):
-            self._refuse(f"uses {word}")
+            self._refuse(f"uses {word} ({function.__code__.co_filename})")
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self._watch("attribute", function, name)
         self._watch("dict", vars(function))
@@ -198,13 +236,15 @@ class World(Walk):
             self.places.append(Place("entry", scope, name, None))
             if name not in scope:
                 self.places.append(Place("entry", function.__builtins__, name, None))  # type: ignore[attr-defined]
-            if name in reading.globals:
-                parts.append((name, scope.get(name, function.__builtins__.get(name))))  # type: ignore[attr-defined]
+            value = scope.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+            is_lookup = name in ("getattr", "hasattr") and (value is getattr or value is hasattr)
+            if name in reading.globals and not (is_lookup and prefixes is not None):
+                parts.append((name, value))
         return parts
 
     def _module(self, module: ModuleType) -> Parts:
         if is_users(module):
-            self._unwatched.append(unnamed := set(vars(module)))
+            self._unwatched.append((module, unnamed := set(vars(module))))
             self._watch("dict", vars(module), unnamed)
         elif not (is_ours(module) or module.__name__ in inert.MODULES):
             return self._refuse()
@@ -241,7 +281,10 @@ class World(Walk):
         self._watch("attribute", value, "__class__")
         parts = self._members(kind)
         if isinstance(value, CONTAINERS):
-            parts += [*self._items(value), ("factory", getattr(value, "default_factory", None))]
+            parts += self._items(value)
+        if isinstance(value, collections.defaultdict):
+            self._watch("attribute", value, "default_factory")
+            parts.append(("default_factory", value.default_factory))
         for name in about.slots:
             self._watch("attribute", value, name)
             parts.append((name, getattr(value, name, None)))
@@ -249,10 +292,17 @@ class World(Walk):
             return parts
         self._watch("attribute", value, "__dict__")
         table = vars(value)
+        if isinstance(value, enum.Enum):  # `value` and `name` stand for private attributes
+            return parts + self._attributes(table, ("__objclass__",))
         if not about.our_names:
+            if about.is_record:
+                self._records[kind] += 1
             return parts + self._attributes(table, [k for k in table if not callable(table[k])])
         self._carriers.add(id(value))
         if (only := getattr(value, "_read_in_steps") if about.restricts else None) is not None:  # noqa: B009
+            self._restricted.add(id(value))
+            if not self._is_internal(self._step):
+                self._refuse(_CHANGES_UNSEEN)
             for name in only:
                 self._watch("entry", table, name)
             return parts + [(name, table[name]) for name in only]
@@ -261,7 +311,17 @@ class World(Walk):
             if_named += table.keys() - about.our_names - value._member_names()
         return parts + self._attributes(table, if_named)
 
+    def _is_internal(self, step: Step) -> bool:
+        """Whether only tinyreg's own code can take this step."""
+        key, owner = _holder(step)
+        if type(owner) is MethodType:
+            return is_ours(owner) and owner.__name__.startswith("_")
+        if isinstance(owner, functools.partial):
+            return is_ours(owner.func)
+        return not key.startswith("argument") if owner is None else id(owner) in self._carriers
+
     def _foreign(self, value: Any) -> Parts:
+        self._reads_all |= id(value) in _READERS
         return [] if inert.is_inert(value) else self._refuse()
 
     def _watch(self, kind: Any, owner: Any, key: Any = None) -> None:
@@ -274,20 +334,27 @@ class World(Walk):
     def _reason(self, step: Step, problem: str | None) -> str | None:
         if problem:
             return f"{step.name} {problem}"
-        value, held = step.value, step
-        while held.parent and isinstance(held.parent.value, CONTAINERS):
-            held = held.parent
-        owner = held.parent and held.parent.value
+        value, (key, owner) = step.value, _holder(step)
         if id(owner) in self._carriers and not (callable(value) or isinstance(value, CONTAINERS)):
-            guessed = self._reads_all and not is_ours(owner)
-            if held.key not in self.words and not guessed:
+            is_open = not is_ours(owner) or hasattr(type(owner), "_reads_only_members")
+            if key not in self.words and not (is_open and self._named(owner, [key])):
                 return None
-        if isinstance(value, CONTAINERS):
+        if isinstance(value, CONTAINERS) and len(value) > MOST_ITEMS:
             return f"{step.name} has too many items to compare before each call"
         named = callable(value) or isinstance(value, ModuleType)
         what = getattr(value, "__name__", None) if named else None
-        what = what or f"a {type(value).__name__}"
-        return f"{step.name} is {what}, which may have effects or change unseen{_line_of(step)}"
+        what = f"of type {type(value).__name__}" if what is None else what
+        subject = (
+            f"{step.parent.name} uses" if step.parent and what == step.key else f"{step.name} is"
+        )
+        return f"{subject} {what}, which may have effects or change unseen{_line_of(step)}"
+
+
+def _holder(step: Step) -> tuple[Any, Any]:
+    """The nearest object on the way to a value that is no container, with the key taken from it."""
+    while step.parent and isinstance(step.parent.value, CONTAINERS):
+        step = step.parent
+    return step.key, step.parent and step.parent.value
 
 
 def _line_of(step: Step | None) -> str:

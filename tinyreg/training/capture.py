@@ -1,6 +1,7 @@
 """Decides when a step may be recorded, and when a recording is out of date."""
 
 import functools
+import inspect
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import MethodType
@@ -119,6 +120,8 @@ class StepRunner:
         self.watched = True
 
     def _record(self, key: Hashable, step: Callable[[], None]) -> None:
+        if self._snapshot and not self._snapshot.holds():  # an eager step has changed something
+            self._forget()
         world = World(self.roots, self.skip)
         if tape.recording() or (world.obstacle and not self.capture):
             self._give_up(world.obstacle or "it runs inside another recording")
@@ -166,7 +169,7 @@ def _foreign(walk: Walk) -> Iterator[str]:
         value = step.value
         if type(value) in _PLAIN or is_ours(value) or isinstance(value, _WRAPPERS):
             continue
-        acts = callable(value) or hasattr(value, "step")
+        acts = callable(value) or inspect.getattr_static(value, "step", None) is not None
         if acts and not _is_passive(step):
             code = getattr(value, "__code__", None)  # `functools.wraps` copies every other name
             yield code.co_qualname if code else getattr(value, "__qualname__", type(value).__name__)
