@@ -212,6 +212,36 @@ def late(net): k[0] = 0.5
 # dropout rate
 net.drop = nn.Dropout(0.1); f = lambda self, h: self.drop(h)
 def late(net): net.drop.p = 0.6
+# pruning
+def late(net): nn.utils.prune.l1_unstructured(net.first.eval(), "bias", 0.5).train()
+# layer that is appended
+net.block = nn.Sequential(nn.Tanh()); f = lambda self, h: self.block(h)
+def late(net): net.block.append(nn.Sigmoid())
+# buffer that is replaced
+net.register_buffer("mask", torch.ones(4)); f = lambda self, h: h * self.mask
+def late(net): net.mask = torch.arange(4.0)
+# __getattr__
+k = {"gain": 1.0}
+class Lazy:
+    def __getattr__(self, name): return k[name]
+lazy = Lazy(); f = lambda self, h: h * lazy.gain
+def late(net): k["gain"] = 0.5
+# factory of a defaultdict
+k = collections.defaultdict(float, a=1.0); f = lambda self, h: h * k.copy()["b"] + h
+def late(net): k.default_factory = lambda: 0.5
+# mixin method
+class Gains(collections.abc.MutableSet):
+    k = 1.0
+    __contains__ = __iter__ = __len__ = discard = None
+    def add(self, item): item.mul_(self.k)
+gains = Gains()
+def f(self, h): made = gains; made |= [h := h * 1]; return h
+def late(net): gains.k = 0.5
+# change from another thread
+import threading
+net.k = 1.0; f = lambda self, h: h * self.k
+thread = threading.Thread(target=setattr, args=(net, "k", 0.5))
+def late(net): thread.start(); thread.join()
 # loss
 k = [1.0]; criterion = lambda output, y: (output - y).square().mean() * k[0]
 def late(net): k[0] = 0.5
@@ -352,6 +382,13 @@ def mean(h): return h.mean(0)
 def f(self, h):
     with torch.no_grad(): top = h.abs().amax()
     return (h - mean(h)) / top
+# enums of text and numbers
+class Kind(str, enum.Enum): A = "a"
+class Level(enum.IntEnum): TWO = 2
+net.kind = Kind.A; f = lambda self, h: h * int(Level.TWO) if self.kind == "a" else h
+# sizes
+net.size = torch.Size([2, 2])
+f = lambda self, h: h.view(-1, *self.size).reshape(-1, int(np.prod(self.size))) * math.pi
 # weight norm
 nn.utils.parametrizations.weight_norm(net.first)
 """)
@@ -390,6 +427,23 @@ class Sign(torch.optim.Optimizer):
             for p in group["params"]: p.sub_(p.grad.sign(), alpha=group["lr"] * k)
 k = 1.0; make_optimizer = lambda weights: Sign(weights, dict(lr=0.01))
 def late(net): global k; k = 3.0
+# subclass of a built-in regularizer
+class Growing(reg.L2):
+    def penalty(self, site, forward): return super().penalty(site, forward) * site.epoch
+recipe = [Growing(0.1)]
+# subclass of a built-in optimizer
+class Shrinking(torch.optim.SGD):
+    def step(self):
+        super().step()
+        with torch.no_grad(): net.last.bias.mul_(1 - sum(g["lr"] for g in self.param_groups))
+make_optimizer = lambda weights: Shrinking(weights, lr=0.05)
+def late(net): optimizer.param_groups[0]["lr"] = 0.2
+# hook of an optimizer
+shrink = lambda *call: net.last.bias.detach().mul_(0.9) is None or None
+def late(net): optimizer.register_step_post_hook(shrink)
+# train() changes the model
+def train(self, mode=True): self.k *= 0.9; return nn.Module.train(self, mode)
+net.k, Net.train = 1.0, train; f = lambda self, h: h * self.k
 # evaluation changes the model
 net.k = 1.0
 def f(self, h):
@@ -511,6 +565,35 @@ def test_a_replay_follows_regularizers_and_optimizers(run, source, driver):
 @pytest.mark.parametrize("driver", [in_a_loop, under_attach])
 def test_a_model_may_read_the_epoch_of_its_attachment(run, driver):
     check(run, "f = lambda self, h: h / (1 + active.epoch)", driver, replays=False)
+
+
+@pytest.mark.parametrize("step", ["epoch", "batch"])
+@pytest.mark.parametrize("value", ['optimizer.param_groups[0]["lr"]', "scheduler.last_epoch"])
+def test_a_model_may_read_what_a_scheduler_changes(run, value, step):
+    def driver(program, x, y):
+        program.scheduler = tinyreg.optim.lr_scheduler.StepLR(program.optimizer, 1, 0.9)
+        options = {"loss": program.criterion, "optimizer": program.optimizer, "batch_size": 4}
+        options |= {"scheduler": program.scheduler, "scheduler_step": step, "progress": False}
+        tinyreg.fit(program.net, (x, y), epochs=EPOCHS, **options)
+        return "replayed" in replayer_of(program.net).notes["fit"]
+
+    check(run, f"f = lambda self, h: h / (1 + {value})", driver, replays=step == "epoch")
+
+
+def test_a_bound_method_as_an_argument_counts_with_its_object():
+    class Gain:
+        def __init__(self, k):
+            self.k = k
+
+        def apply(self, x):
+            return x * self.k
+
+    class Net(nn.Module):
+        def forward(self, x, function):
+            return function(x.abs().square().sqrt())
+
+    net, x, gains = Net(), tinyreg.ones(1), list(map(Gain, range(60)))
+    assert [net(x, gain.apply).item() for gain in gains] == list(range(60))
 
 
 @pytest.mark.parametrize("make", [np.float64, lambda k: range(k, k + 1), lambda k: frozenset([k])])

@@ -25,7 +25,7 @@ _IDS = set(map(id, _VALUES))
 # All their functions and classes are inert. An iterator from `itertools` is not.
 _PURE_MODULES = {
     *("math", "cmath", "operator", "_operator", "itertools", "numbers", "typing"),
-    *("abc", "collections.abc"),
+    *("abc", "collections.abc", "enum"),
 }
 # Each name that code takes from these is judged on its own.
 MODULES = _PURE_MODULES | {"builtins", "collections", "contextlib", "functools", "numpy", "types"}

@@ -70,6 +70,8 @@ class StepRunner:
         if variant not in self._variants:
             self._variants[variant], self._eager_runs = {}, max(self._eager_runs, 1)
         self.tapes = self._variants[variant]
+        # A scheduler may have taken a step, and the user's code may read what that changes.
+        self.watched |= self._recorded and self.has_users_code
 
     def _forget(self) -> None:
         for tapes in (self.tapes, *self._variants.values()):
