@@ -12,7 +12,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import tinyreg
 from tests.training.problem import TRAIN, VALIDATION, X, Y, assert_same_weights, fit, network
@@ -32,8 +31,8 @@ def compare(make_model, make_options=lambda model: {}, capture=None):
     )
     assert not eager.captured
     for name, values in eager.items():
-        assert_allclose(captured[name], values, rtol=1e-5, err_msg=name)
-    assert_same_weights(*models, 1e-5)
+        assert captured[name] == values, name
+    assert_same_weights(*models, 0)
     return captured
 
 

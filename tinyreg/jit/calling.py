@@ -87,20 +87,6 @@ def call_c_for_word(typing: Any, address: Any, words: Any) -> Any:
     return types.int64(types.int64, words), _emit_c_call
 
 
-@intrinsic
-def call_kernel(typing: Any, address: Any, args: Any) -> Any:
-    """Call a kernel that cannot raise, by address. A call by name would compile it again."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind = context.call_conv.get_function_type(types.none, args.types)
-        callee, given = builder.inttoptr(values[0], kind.as_pointer()), values[1]
-        context.call_conv.call_function(
-            builder, callee, types.none, args.types, cgutils.unpack_tuple(builder, given)
-        )
-
-    return types.void(types.int64, args), emit
-
-
 def _call_by_name(builder: Any, name: str, result: Any) -> Any:
     kind = ir.FunctionType(result, [])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])

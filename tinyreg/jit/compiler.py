@@ -42,31 +42,24 @@ class Kernel(CPUDispatcher):
         annotations = [kind for name, kind in function.__annotations__.items() if name != "return"]
         self.floats = [float in (kind, *get_args(kind)) for kind in annotations]
         self.traits = [_traits(kind) for kind in annotations]
+        self.numbers = [i for i, traits in enumerate(self.traits) if not traits]
+        self._dense = [i for i, traits in enumerate(self.traits) if "contiguous" in traits]
         self.whole = functools.partial(self, 0, 1)  # calls with part=0 and parts=1
         self._entries: dict[tuple[Any, ...], int] = {}
         self._routed: set[tuple[Any, ...]] = set()
 
-    def address(self, args: Sequence[Any]) -> int:
-        """The address of the machine code for these argument types, for `calling.call_kernel`."""
-        compiled = self._specialize(args)
-        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-
     def entry(self, args: Sequence[Any]) -> int:
         """The address of the function that reads such arguments from a row of a tape."""
         key = tuple([(a.dtype, a.ndim) if type(a) is np.ndarray else a is None for a in args])
-        if key not in self._entries:
+        if (entry := self._entries.get(key)) is None:
             compiled = self._specialize(args)
             name = compiled.fndesc.llvm_cfunc_wrapper_name
-            self._entries[key] = compiled.library.get_pointer_to_function(name)
-        return self._entries[key]
+            entry = self._entries[key] = compiled.library.get_pointer_to_function(name)
+        return entry
 
     def strided(self, args: Sequence[Any]) -> list[int]:
         """The positions of the arguments that must be contiguous and are not."""
-        return [
-            position
-            for position, (arg, traits) in enumerate(zip(args, self.traits, strict=True))
-            if "contiguous" in traits and arg is not None and not arg.flags.c_contiguous
-        ]
+        return [i for i in self._dense if args[i] is not None and not args[i].flags.c_contiguous]
 
     def _specialize(self, args: Sequence[Any]) -> Any:
         signature = tuple(map(_native_type, args, self.floats, self.traits))

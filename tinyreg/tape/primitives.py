@@ -62,7 +62,7 @@ def in_parts(kernel: Kernel, work: int) -> Callable[..., bool | None]:
 def _run_slow_path(kernel: Kernel, parts: int, *args: Any) -> bool:
     """The slow way to call a kernel: recorded, shared between threads, or on strided arrays."""
     recorder, strided = recording(), kernel.strided(args)
-    dense = tuple(copy(arg) if i in strided else arg for i, arg in enumerate(args))
+    dense = tuple(copy(x) if i in strided else x for i, x in enumerate(args)) if strided else args
     call = Call(kernel, _unwrap_scalars(recorder, kernel, dense), parts)
     if parts > 1:
         NativeCalls([call]).play(1, ())
@@ -87,13 +87,12 @@ def _unwrap_scalars(
     Ops pass NumPy's scalars on as 0-d arrays, and a tape would store such an array's address
     instead of its value.
     """
-    plain = list(args)
-    for position, arg in enumerate(args):
-        if type(arg) is np.ndarray and not kernel.traits[position]:
+    for position in kernel.numbers:
+        if type(arg := args[position]) is np.ndarray:
             if recorder and recorder.buffer_of(arg):
                 prevent_replay("uses a computed tensor as a setting")
-            plain[position] = arg.item()
-    return tuple(plain)
+            args = *args[:position], arg.item(), *args[position + 1 :]
+    return args
 
 
 def apply(ufunc: np.ufunc, *operands: Any) -> np.ndarray:
