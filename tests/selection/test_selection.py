@@ -482,8 +482,9 @@ class TestCheckpoint:
 
     def test_an_interrupted_study_continues(self, study, trained, tmp_path):
         class Interrupt(reg.Regularizer):
-            def start(self, site):
-                raise KeyboardInterrupt
+            def start_epoch(self, site):
+                if site.epoch == 10:
+                    raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
             select(candidates=[*RECIPES[:2], Interrupt()], checkpoint=tmp_path, n_jobs=1)

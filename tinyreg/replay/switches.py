@@ -22,6 +22,11 @@ def set_capture(enabled: bool) -> None:
     _enabled = flag(enabled, "enabled")
 
 
+def is_enabled() -> bool:
+    """What `set_capture` was last given."""
+    return _enabled
+
+
 def obstacle() -> str | None:
     """Why everything runs eagerly at present, or None."""
     if not _enabled:

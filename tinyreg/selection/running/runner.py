@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import operator
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,10 @@ from tinyreg._arguments import checks_flags
 from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import Regularizer, Site
-from tinyreg.regularizers.protocol import scheduled
-from tinyreg.replay import World
+from tinyreg.replay import set_capture, switches
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.running.cores import ONE_THREAD_EACH, CorePinning, workers
+from tinyreg.selection.running.probe import ingredients, suits_threads
 from tinyreg.selection.running.trials import Problem, Trial, build, isolated, own_copy
 from tinyreg.selection.splitting.folds import Fold, split
 from tinyreg.selection.storage import Store
@@ -30,6 +30,8 @@ STEPS_WORTH_PROCESSES = 50_000  # fewer uncaptured steps are over before new pro
 
 class Runner:
     """Trains candidates on the folds of one data set. The arguments are those of `select`."""
+
+    _probed: tuple[Any, ...] = ()  # the ingredients that were found to suit threads
 
     @checks_flags
     def __init__(
@@ -101,24 +103,42 @@ class Runner:
             self._bar.update(self._done, {})
 
     def _dispatch(self, jobs: dict[int, Job]) -> Generator[tuple[int, Trial], None, None]:
-        candidates = [candidate for candidate, _ in jobs.values()]
-        captured = self.problem.capture
-        if captured is None:
-            code = [self.specimen, self.problem.loss, [c.regularizers for c in candidates]]
-            captured = not World({"code": code}, scheduled).obstacle
         self._steps += sum(
             c.epochs * len(f.train) // (c.batch_size or 32) for c, f in jobs.values()
         )
         # Replayed steps release the interpreter's lock. Others need processes, or one worker.
         brief = self._steps < STEPS_WORTH_PROCESSES or len(jobs) < 2
-        pool, pinning = workers(self.n_jobs, threads=captured, alone=brief and not captured)
         halt = _Halt()
         problem = dataclasses.replace(self.problem, extras=[halt])
         with ONE_THREAD_EACH:
+            threads = len(jobs) > 1 and self._suit_threads(jobs.values())
+            pool, pinning = workers(self.n_jobs, threads=threads, alone=brief and not threads)
+            work = partial(_work, problem, pinning, _CaptureSwitch())
             try:
-                yield from pool(partial(_work, problem, pinning, *item) for item in jobs.items())
+                yield from pool(partial(work, *item) for item in jobs.items())
             finally:
                 halt.due = True
+
+    def _suit_threads(self, jobs: Iterable[Job]) -> bool:
+        """Probe each candidate that brings something new, however many workers there are."""
+        if self.problem.capture is not None:
+            return self.problem.capture
+        if switches.obstacle():
+            return False
+        for candidate, fold in {id(job[0]): job for job in jobs}.values():
+            known = set(map(id, self._probed))
+            if new := [part for part in ingredients(candidate) if id(part) not in known]:
+                if not suits_threads(self.problem, candidate, fold):
+                    return False
+                self._probed += tuple(new)
+        return True
+
+
+class _CaptureSwitch:
+    """Carries the setting of `set_capture` into any process that unpickles it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return set_capture, (switches.is_enabled(),)
 
 
 class _Halt(Regularizer):
@@ -130,7 +150,9 @@ class _Halt(Regularizer):
         return self.due
 
 
-def _work(problem: Problem, pinning: CorePinning | None, index: int, job: Job) -> tuple[int, Trial]:
+def _work(
+    problem: Problem, pinning: CorePinning | None, _switch: object, index: int, job: Job
+) -> tuple[int, Trial]:
     if pinning:
         pinning.pin_this_thread()
     with ONE_THREAD_EACH:  # this may be another process
