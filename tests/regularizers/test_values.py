@@ -14,6 +14,7 @@ from tinyreg import nn, optim
 from tinyreg import regularizers as reg
 from tinyreg.kernels.training.weight_groups import group_step
 from tinyreg.nn import functional as F
+from tinyreg.replay.forward import Recording
 
 X = tinyreg.tensor([[-1.0, -1.0], [1.0, -1.0]]).double()
 Y = tinyreg.tensor([[0.0], [1.0]]).double()
@@ -402,6 +403,22 @@ class TestEnsembles:
         assert_array_equal(*(values(run.samples) for run in runs))
         assert runs[0].std.min() > 0 and runs[0].samples.min() > 0
         assert model[1].num_batches_tracked == 0 and not any(m.training for m in model.modules())
+
+    @pytest.mark.parametrize("recipe", [[], [reg.Dropout(0.2), reg.DropConnect(0.2)]])
+    def test_monte_carlo_replays_your_own_class(self, recipe, monkeypatch):
+        class Net(nn.Linear):
+            def forward(self, x):
+                return nn.functional.dropout(super().forward(x), 0.3, self.training)
+
+        model, replays, replay = nn.Sequential(Net(2, 4), nn.Linear(4, 1)), [], Recording.replay
+        monkeypatch.setattr(Recording, "replay", lambda *args: replays.append(1) or replay(*args))
+        replayed = reg.monte_carlo(model, X, recipe, seed=0).samples
+        assert len(replays) > 50
+        tinyreg.set_capture(False)
+        try:
+            assert tinyreg.equal(reg.monte_carlo(model, X, recipe, seed=0).samples, replayed)
+        finally:
+            tinyreg.set_capture(True)
 
     def test_monte_carlo_refuses_a_model_without_noise(self):
         with pytest.raises(reg.InactiveError, match="recipe"):

@@ -22,9 +22,10 @@ from tinyreg.ops.random import streams
 from tinyreg.optim import SGD
 from tinyreg.regularizers.catalogue.dropout import WEIGHTED, Dropout
 from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
-from tinyreg.regularizers.runtime.attachment import attach
+from tinyreg.regularizers.runtime.attachment import Attachment, attach
 from tinyreg.regularizers.selectors import select_layers
 from tinyreg.regularizers.settings import follows_schedule
+from tinyreg.replay import Replayer
 
 MAX_UNITS = 16  # 65,536 subnetworks
 
@@ -78,11 +79,9 @@ def monte_carlo(
         _switch_noise_on(model, input)
         stack.enter_context(streams.drawing_from(streams.stream(seed, "layers")))
         forward: Callable[[Tensor], Tensor] = model
-        if noises:  # the graph is what tells the model's input from its activations
+        if noises:
             unused = SGD(model.parameters(), lr=0)
-            forward = enable_grad()(
-                stack.enter_context(attach(model, unused, noises, seed=seed)).runner.forward
-            )
+            forward = _noisy_pass(stack.enter_context(attach(model, unused, noises, seed=seed)))
         outputs = []
         for _ in range(samples):
             with _undone(model):
@@ -150,6 +149,19 @@ def _rescaled(model: Module, rates: Mapping[Any, float], power: int) -> Module:
         for weight, factor in factors.items():
             weight.mul_(factor)
     return twin
+
+
+def _noisy_pass(active: Attachment) -> Callable[[Tensor], Tensor]:
+    """The model's call under its regularizers, replayed as a whole where it may be."""
+
+    @enable_grad()  # the graph is what tells the model's input from its activations
+    def run(input: Tensor) -> Tensor:
+        output = active.runner.forward(input).detach()
+        active.forget()
+        return output
+
+    replayer, roots = Replayer(), active._roots_of_pass
+    return lambda input: replayer.call(active, run, (input,), {}, roots=roots)
 
 
 def _switch_noise_on(model: Module, input: Tensor) -> None:
