@@ -199,6 +199,35 @@ def test_larger_problems_get_fewer_epochs_and_trials():
         assert larger.epochs < small.epochs and larger.trials < small.trials
 
 
+def default_budget(widths, rows, classes=False, cv=None):
+    x = np.random.default_rng(0).normal(size=(rows, widths[0]))
+    data = x, np.arange(rows) % widths[-1] if classes else np.zeros((rows, widths[-1]))
+    runner = Runner(
+        lambda: nn.Sequential(*map(nn.Linear, widths, widths[1:])),
+        data,
+        loss=LOSS if classes else nn.MSELoss(),
+        **{"cv": cv} if cv else {"validation": data},
+    )
+    return plan(runner, None, None, None)
+
+
+def test_the_documented_searches_have_their_budgets():
+    assert default_budget((64, 128, 128, 10), 200, classes=True) == (128, 5274, 40)
+    assert default_budget((40, 100, 100, 10), 3500, classes=True)[:2] == (85, 1512)
+
+
+def test_the_budget_counts_the_values_of_a_target():
+    narrow, wide = (default_budget(widths, 200, cv=5) for widths in [(200, 8, 1), (1, 8, 200)])
+    assert wide.epochs < 0.7 * narrow.epochs
+
+
+@pytest.mark.parametrize("folds", [5, 10, 30])
+def test_many_folds_of_few_rows_do_not_multiply_the_epochs_and_fits(folds):
+    stages = default_budget((1, 32, 1), 30, cv=folds).stages
+    assert folds * sum(count * epochs for count, epochs in stages) < 1.3e6
+    assert folds * sum(count for count, _ in stages) < 2000
+
+
 @pytest.mark.parametrize("options", [{"shape": (1, 5, 5)}, {"shape": (16,)}, {"trials": 0}])
 def test_bad_arguments(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):

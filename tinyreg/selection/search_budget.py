@@ -9,9 +9,14 @@ from tinyreg.selection.running.runner import Runner
 
 STRETCH = 3  # each stage trains this many times as long as the one before
 SHARES = 1, 1 / 3, 1 / 16  # the runs of each stage, as shares of the first's
-OVERHEAD = 8_000  # what an example costs beside the weights, in multiply-adds
-WORK = 4e9  # multiply-adds of a first-stage trial on a small problem
-SMALL = 7e6  # and those of one epoch of such a problem
+MOST_FITS = 1280  # of the first stage, over all folds: each takes milliseconds to set up
+
+# Costs, in multiply-adds.
+EXAMPLE = 8_000  # an example, beside the weights
+TARGET = 60  # each value of a target: its loss, its gradient and its copies
+EPOCH = 1e6  # the Python between two epochs, which outweighs the steps on few rows
+WORK = 4.59e9  # a first-stage trial of a small problem, on all its folds
+SMALL = 7e6  # one pass over the examples of such a problem
 
 
 class Budget(NamedTuple):
@@ -35,12 +40,14 @@ def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int
     """Fill in what the user left open. A larger problem gets fewer epochs and fewer trials."""
     folds = runner.splits.folds
     rows = len(folds[0].train)
-    epoch_work = len(folds) * rows * (OVERHEAD + _multiply_adds(runner))
-    size = max(epoch_work / SMALL, 1)
-    first_epochs = min(max(round(WORK * math.sqrt(size) / epoch_work), 3), 600)
+    pass_work = len(folds) * rows * (EXAMPLE + _multiply_adds(runner))
+    epoch_work = pass_work + len(folds) * (EPOCH + rows * TARGET * runner.splits.y[0].size)
+    size = max(pass_work / SMALL, 1)  # a larger problem may take longer, but not in proportion
+    first_epochs = min(max(round(WORK * size**0.45 / epoch_work), 3), 600)
+    recipes = max(round(min(128 / size ** (1 / 6), MOST_FITS / len(folds))), 24)
     steps = max(round(rows / min(max(math.sqrt(rows), 40), 256)), 1)
     return Budget(
-        optional_count(trials, "trials") or max(round(128 / size ** (1 / 6)), 24),
+        optional_count(trials, "trials") or recipes,
         optional_count(epochs, "epochs") or first_epochs * STRETCH ** (len(SHARES) - 1),
         optional_count(batch_size, "batch_size") or math.ceil(rows / steps),  # no tiny last batch
     )
