@@ -115,6 +115,11 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         return make((), data, dtypes.number_dtype(type(data)), **options)
     if isinstance(data, Variable):
         return make(data._array.shape, data._array, data._array.dtype, **options)
+    # A dataset may convert a list of tokens for every example.
+    if type(data) is list and options.keys() <= {"dtype"} and not tape.recorders:
+        integers = set(map(type, data)) == {int} and options.get("dtype") in (None, dtypes.int64)
+        if integers and (array := np.array(data)).dtype == np.int64:
+            return wrap(array)
     kinds: set[np.dtype] = set()
     array = np.asarray(_unwrapped(data, kinds))
     named = options.get("dtype") or not kinds
