@@ -99,6 +99,16 @@ def late(net): net.config.k = 0.5
 class Config: k: float = 1.0
 config = Config(); f = lambda self, h: h if config == Config() else -h
 def late(net): config.k = 0.5
+# nested dataclasses that are compared
+Inner = dataclasses.make_dataclass("Inner", ["k"], namespace={"__module__": __name__})
+a, b = types.SimpleNamespace(inner=Inner(1)), types.SimpleNamespace(inner=Inner(1))
+f = lambda self, h: h if a == b else -h
+def late(net): a.inner.k = 2
+# attribute in a template
+class Config: pass
+config = Config(); config.kind = "a"
+f = lambda self, h: h * {"a": 1.0, "b": 0.5}["{0.kind}".format(config)]
+def late(net): config.kind = "b"
 # dataclass that is matched
 @dataclasses.dataclass
 class Config: k: float = 1.0
@@ -407,6 +417,12 @@ recipe = [Own()]
 # start_epoch changes the model{OWN}
     def start_epoch(self, site): net.drop.p = site.epoch / 10
 net.drop = nn.Dropout(); f = lambda self, h: self.drop(h); recipe = [Own()]
+# dict with attributes in a regularizer{OWN}
+    options: dict
+    def penalty(self, site, forward): return net.last.weight.square().sum() * self.options.k
+class Options(dict): __getattr__ = dict.__getitem__
+recipe = [Own(Options(k=0.1))]
+def late(net): recipe[0].options["k"] = 1.0
 # learning rate{OWN}
     def penalty(self, site, forward):
         return net.last.weight.square().sum() * site.optimizer.param_groups[0]["lr"]
@@ -578,6 +594,41 @@ def test_a_model_may_read_what_a_scheduler_changes(run, value, step):
         return "replayed" in replayer_of(program.net).notes["fit"]
 
     check(run, f"f = lambda self, h: h / (1 + {value})", driver, replays=step == "epoch")
+
+
+def test_fit_follows_an_optimizer_without_a_base_class(run):
+    source = """
+class Plain:
+    def __init__(self, weights): self.param_groups = [dict(params=list(weights), lr=0.05)]
+    def zero_grad(self): net.zero_grad()
+    def step(self):
+        for p in self.param_groups[0]["params"]: p.detach().sub_(p.grad * k[0])
+k, make_optimizer = [0.05], Plain
+def late(net): k[0] = 0.2"""
+    check(run, source, in_fit, replays=True)
+
+
+def test_a_module_without_tensors_follows_a_patch_of_their_class(monkeypatch):
+    class Net(nn.Module):
+        def forward(self, x):
+            return x.abs().square().tanh()
+
+    net, x, gain = Net(), tinyreg.ones(1), [1.0]
+    monkeypatch.setattr(tinyreg.Tensor, "tanh", lambda x: x * gain[0])
+    for _ in range(40):
+        net(x)
+    assert replayer_of(net).replays
+    gain[0] = 2.0
+    assert net(x).item() == 2
+
+
+@pytest.mark.parametrize(("change", "replays"), [("", True), ("net.k += 1; ", False)])
+def test_predict_replays_a_model_that_does_not_change(run, change, replays):
+    def driver(program, x, y):
+        program.scores = tinyreg.predict(program.net, x, batch_size=2).tolist()
+        return "replayed" in replayer_of(program.net).notes["predict"]
+
+    check(run, f"net.k = 1\ndef f(self, h): {change}return h * self.k", driver, replays)
 
 
 def test_a_bound_method_as_an_argument_counts_with_its_object():

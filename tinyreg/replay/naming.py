@@ -14,6 +14,7 @@ READERS = (getattr, hasattr, setattr, vars, operator.attrgetter, operator.method
 READS_ALL = {"__dict__", "__getattribute__", "__getstate__", "__reduce__", "__reduce_ex__"}
 # Turning an object into text reads its numbers and strings, and calls these methods.
 TEXT_METHODS = {"__repr__", "__str__", "extra_repr"}
+FIELDS = re.compile(r"\.(\w+)")  # the attributes in a template such as "{0.kind}"
 
 # Each instruction becomes one letter, so that patterns can pick out simple expressions.
 _LETTERS = {

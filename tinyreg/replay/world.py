@@ -95,8 +95,6 @@ class World(Walk):
                 self._watch("attribute", step.value, "__class__")
             if step.earlier and id(step.value) in self._restricted and not self._is_internal(step):
                 self._refuse(_CHANGES_UNSEEN)
-        for kind in tensor_types - self._classes:
-            self._watch("class", kind)
 
     def _named(self, owner: Any, names: Iterable[Any]) -> set[Any]:
         """Those of an object's attributes, or of a dict's keys, that the user's code may read."""
@@ -105,7 +103,7 @@ class World(Walk):
         shown = self._makes_text and kind in self._records
         if compared or shown or (kind is dict and "param_groups" in self.words):
             table = owner if kind is dict else vars(owner)
-            plain = {name for name in names if isinstance(table.get(name), (*LEAVES, *CONTAINERS))}
+            plain = {name for name in names if _is_data(table.get(name))}
         else:
             plain = set()
         if self._reads_all and (kind is not ModuleType or is_users(owner)):
@@ -119,6 +117,9 @@ class World(Walk):
 
     def _now_named(self) -> list[Step]:
         steps = []
+        if not self.tensors:  # the arguments are tensors all the same
+            parts = (part for kind in tensor_types for part in self._members(kind))
+            steps += (Step(name, member, self._step, None) for name, member in parts)
         if not self.words.isdisjoint(("type", "__class__")):
             self.words |= classes.CONSTRUCTORS
         if self._makes_text:
@@ -220,7 +221,9 @@ class World(Walk):
         prefixes, makes_text, matches_classes = naming.read(function.__code__)
         self.words |= reading.words
         self._prefixes += tuple(prefixes or ())
-        self._makes_text |= makes_text
+        if makes_text:
+            self._makes_text = True
+            self.words.update(*map(naming.FIELDS.findall, reading.words))
         self._reads_all |= matches_classes or not naming.READS_ALL.isdisjoint(reading.words)
         for problem, line in reading.obstacles:
             self._refuse(f"{problem} ({function.__code__.co_filename}, line {line})")
@@ -295,6 +298,8 @@ class World(Walk):
         if isinstance(value, enum.Enum):  # `value` and `name` stand for private attributes
             return parts + self._attributes(table, ("__objclass__",))
         if not about.our_names:
+            if self._step.key == "optimizer" and self._step.parent is None:
+                self.words |= {"step", "zero_grad", "step_size"}  # tinyreg calls them
             if about.is_record:
                 self._records[kind] += 1
             return parts + self._attributes(table, [k for k in table if not callable(table[k])])
@@ -348,6 +353,10 @@ class World(Walk):
             f"{step.parent.name} uses" if step.parent and what == step.key else f"{step.name} is"
         )
         return f"{subject} {what}, which may have effects or change unseen{_line_of(step)}"
+
+
+def _is_data(value: Any) -> bool:
+    return isinstance(value, (*LEAVES, *CONTAINERS)) or classes.describe(type(value)).is_record
 
 
 def _holder(step: Step) -> tuple[Any, Any]:
