@@ -622,6 +622,23 @@ def test_a_module_without_tensors_follows_a_patch_of_their_class(monkeypatch):
     assert net(x).item() == 2
 
 
+def test_the_class_of_an_input_counts():
+    class Counted(tinyreg.Tensor):
+        def tanh(self):
+            calls.append(1)
+            return super().tanh()
+
+    class Net(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.tanh()).exp().sin()
+
+    net, x, calls = Net(2, 2), tinyreg.ones(1, 2), []
+    x.__class__ = Counted
+    for _ in range(40):
+        net(x)
+    assert len(calls) == 40
+
+
 @pytest.mark.parametrize(("change", "replays"), [("", True), ("net.k += 1; ", False)])
 def test_predict_replays_a_model_that_does_not_change(run, change, replays):
     def driver(program, x, y):

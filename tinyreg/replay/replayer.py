@@ -160,6 +160,7 @@ def _record_call(
 ) -> tuple[Any, Any]:
     before = values.describe((args, kwargs), tensors := list[Any](), objects := list[Any]())
     named = {f"argument {i}": value for i, value in enumerate(objects)}
+    named |= {type(x).__name__: type(x) for x in tensors}  # a subclass may override their methods
     world = World({**(roots() if roots else {"self": owner}), **named}, skip)
     if world.obstacle:
         return function(*args, **kwargs), world.obstacle

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from tinyreg.autograd import graph
 from tinyreg.autograd.graph import tensor_types
 from tinyreg.jit.compiler import Kernel
 from tinyreg.ops.base import dtypes
@@ -116,10 +117,8 @@ class World(Walk):
         return [Step(key, part, step, None) for key, part in parts if type(part) not in SCALARS]
 
     def _now_named(self) -> list[Step]:
-        steps = []
-        if not self.tensors:  # the arguments are tensors all the same
-            parts = (part for kind in tensor_types for part in self._members(kind))
-            steps += (Step(name, member, self._step, None) for name, member in parts)
+        # A call computes with tensors even if its world holds none.
+        steps = [Step(*part, self._step, None) for part in self._members(graph.tensor_type)]
         if not self.words.isdisjoint(("type", "__class__")):
             self.words |= classes.CONSTRUCTORS
         if self._makes_text:
