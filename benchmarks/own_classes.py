@@ -4,10 +4,11 @@ The first argument chooses a part:
 
 loop      a hand-written loop, beside PyTorch's with a fused optimizer
 fit       a whole call of `fit` for 1,000 steps on a new model, beside one jitted JAX scan
-refused   the loop on models that cannot be replayed, beside the same without capture
+refused   passes of which no part can be replayed, beside the same without capture
 short     the first twenty steps of a new model, beside the same without capture
 """
 
+import collections
 import functools
 import sys
 import time
@@ -30,7 +31,7 @@ def adamw(T, model):
     return T.optim.AdamW(model.parameters(), lr=RATE, weight_decay=DECAY, fused=True)
 
 
-def epoch_of(T, model, shape):
+def epoch_of(T, model, shape, update=True):
     optimizer, criterion = adamw(T, model), T.nn.CrossEntropyLoss()
     x, y = (T.from_numpy(array).split(shape[0]) for array in data(shape))
 
@@ -38,7 +39,8 @@ def epoch_of(T, model, shape):
         for inputs, labels in zip(x, y, strict=True):
             optimizer.zero_grad()
             criterion(model(inputs), labels).backward()
-            optimizer.step()
+            if update:
+                optimizer.step()
 
     return epoch
 
@@ -70,14 +72,11 @@ def loop(contestant, name):
 def refused(contestant, name):
     T = library(contestant)
     kind, shape = own_models.build(T)[name]
-
-    class Watched(kind):
-        def forward(self, x):
-            output = super().forward(x)
-            self.peak = output.max().item()
-            return output
-
-    return harness.best_time(epoch_of(T, Watched(), shape), seconds=0.02, rounds=20) / BATCHES
+    model, log = kind(), collections.deque(maxlen=100)
+    for module in model.modules():  # otherwise its parts would still be replayed
+        module.register_forward_hook(lambda module, args, output: log.append(output.max().item()))
+    epoch = epoch_of(T, model, shape, update=False)
+    return harness.best_time(epoch, seconds=0.15) / BATCHES
 
 
 def short(contestant, name):
