@@ -13,7 +13,7 @@ import pytest
 
 import tinyreg
 from tinyreg import nn
-from tinyreg.replay import replayer, replayer_of
+from tinyreg.replay import World, replayer, replayer_of
 
 PRELUDE = """
 import argparse, collections, dataclasses, enum, functools, itertools, logging, math, operator
@@ -672,6 +672,13 @@ def test_a_new_argument_at_the_address_of_an_old_one_is_another(make):
 
     net, x = Net(), tinyreg.ones(1)
     assert [net(x, make(k)).item() for k in range(60)] == list(range(60))
+
+
+def test_built_in_parts_are_not_taken_for_the_users_code():
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout(), nn.LSTM(2, 2))
+    optimizer = tinyreg.optim.Adam(model.parameters())
+    world = World({"model": model, "optimizer": optimizer, "loss": nn.MSELoss()})
+    assert not (world.has_users_code or world.obstacle)
 
 
 def test_a_debugger_sees_every_call():

@@ -108,7 +108,9 @@ def _is_passive(base: type) -> bool:
 def _public_data(kind: type) -> dict[str, Any]:
     """The members that are no code. A user may have put some into one of tinyreg's classes."""
     public = ((k, v) for k, v in vars(kind).items() if k[0] != "_" and type(v) not in kinds.SCALARS)
-    return {k: v for k, v in public if not (callable(v) or hasattr(type(v), "__get__"))}
+    return {
+        k: v for k, v in public if not (callable(v) or is_ours(v) or hasattr(type(v), "__get__"))
+    }
 
 
 @functools.cache
