@@ -56,6 +56,18 @@ class _Arrays(list[np.ndarray]):
     """Unlike a plain list, it can be referred to weakly."""
 
 
+class Remains:
+    """Stands for a recording after a backward pass, so that a kept loss keeps no model alive."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.graph, self.memory = recording.graph, recording.memory
+        self._recording = weakref.ref(recording)
+
+    def count_expansion(self) -> None:
+        if (recording := self._recording()) is not None:
+            recording.count_expansion()
+
+
 class ReplayedCall:
     """What one replay has saved. `nodes` holds a weak reference to each of its `ResultNode`s."""
 
@@ -65,7 +77,7 @@ class ReplayedCall:
     edges: list[Node]
     freed: set[int] | None  # the nodes of the graph that a backward pass has freed
     nodes: list[Any]
-    recording: Recording
+    recording: Any  # a `Recording`, or its `Remains` once `freed` is set
     time: int
     unspent: Callable[[], Any]
     versions: list[Version]
@@ -114,7 +126,7 @@ class ReplayedCall:
         if not retain:
             if known.unspent:
                 self._hand_over(known.unspent)
-            self.freed, self.arrays = known.freed, ()
+            self.freed, self.arrays, self.recording = known.freed, (), recording.remains
         if begun:
             for i, grad in zip(begun, found, strict=False):
                 grads[edges[i]] = grad
@@ -138,7 +150,7 @@ class ReplayedCall:
         recording, arrays = self.recording, self.arrays
         if hasattr(self, "unspent"):
             arrays = tuple(self.unspent() or ())
-        recording.expansions += 1
+        recording.count_expansion()
         results = [reference() for reference in self.nodes]
         for result in filter(None, results):
             result.call = result.ancestors = result.unspent = None

@@ -12,7 +12,7 @@ from tinyreg import tape
 from tinyreg.autograd.graph import Leaf, tick, wrap
 from tinyreg.autograd.views import View, node_of
 from tinyreg.replay import values
-from tinyreg.replay.backward import Backward, ReplayedCall, ResultNode
+from tinyreg.replay.backward import Backward, Remains, ReplayedCall, ResultNode
 from tinyreg.replay.graphs import Graph, NotReplayable
 from tinyreg.replay.trial import Trial, edits_arguments
 from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape
@@ -26,7 +26,7 @@ _USE_GRADIENTS = {"zero_grad", "clip_grad_norm_", "clip_grad_value_"}
 FAILED: Any = object()
 
 _new, _ARRAY = object.__new__, attrgetter("_array")
-_NODE = attrgetter("_node")
+_NODE, _VERSION = attrgetter("_node"), attrgetter("_version")
 
 
 class Recording:
@@ -61,6 +61,7 @@ class Recording:
         self.memory = Memory(recorder.calls, [*recorder.arguments, *buffers], kept)
         if self.memory.size + sum(buffer.size for buffer in buffers) > MOST_BYTES:
             raise NotReplayable("it is so large that its Python costs little")
+        self.remains = Remains(self) if nodes else None
         self._play = Tape(recorder.calls, self.memory).play_on
 
         whole = {s.buffer: s for s, x in zip(slots, results, strict=True) if _fills(x._array, s)}
@@ -81,14 +82,20 @@ class Recording:
         self.expansions = 0  # how often a replay has had to build its graph
         self.replays = 0
         self.world_versions, self._edited = trial.world_versions, trial.edited_versions()
+        self._edited_ids = set(map(id, self._edited))  # no input may be a view of these
         self.world_tensors = set(map(id, world.tensors))
         self.snapshot, self._owner = trial.compiled_snapshot(), weakref.ref(trial.owner)
+
+    def count_expansion(self) -> None:
+        self.expansions += 1
 
     def holds(self) -> bool:
         return self._owner() is not None and self.snapshot.holds()
 
     def replay(self, inputs: list[Any]) -> Any:
-        """The call's output. `FAILED`: nothing has changed, and an eager call will raise."""
+        """The call's output. `FAILED`: nothing has changed, and the call must run eagerly."""
+        if self._edited and not self._edited_ids.isdisjoint(map(id, map(_VERSION, inputs))):
+            return FAILED
         arrays = *map(_ARRAY, inputs), *map(np.empty, self._shapes, self._dtypes)
         try:
             self._play(1, arrays)

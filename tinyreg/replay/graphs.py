@@ -29,7 +29,7 @@ class Graph:
 
     edges, versions: the positions of those of `outside` and `versions` that the graph refers to.
     buffers: the memory of the values that the nodes have saved.
-    ancestors: for each of `outputs`, the nodes that its gradient can reach, itself included.
+    ancestors: for each of `outputs`, itself and the nodes behind it, as far as other outputs.
     """
 
     def __init__(
@@ -52,17 +52,18 @@ class Graph:
             return slot
 
         # A `Function` that saves a weight gets that very tensor back, so those are not copied.
-        weights = trial.world.tensors if self.runs_users_code else ()
-        self._weights = {id(tensor): tensor for tensor in weights}
-        copier = _Copier(marks | self._weights, np.ndarray, to_slot)
+        weights = {id(tensor): tensor for tensor in trial.world.tensors}
+        copier = _Copier(marks | weights, np.ndarray, to_slot)
         copier.arrays = trial.lent
         self._nodes: list[Any] = []
         for node in nodes:
             self._nodes.append(copier.copy(node))
+        self._weights = {key: weights[key] for key in copier.reused & weights.keys()}
         self.edges, self._edge_marks = _used(outside, marks, copier.reused)
         self.versions, self._version_marks = _used(versions, marks, copier.reused)
-        self.outputs = [nodes.index(node) for node in outputs]
-        self.ancestors = [_ancestors(node, nodes) for node in outputs]
+        positions, stops = {node: index for index, node in enumerate(nodes)}, set(outputs)
+        self.outputs = [positions[node] for node in outputs]
+        self.ancestors = [_ancestors(node, positions, stops) for node in outputs]
 
     def time_of(self, index: int) -> float:
         """How long after its call a node counts as made. All lie before the clock's next tick."""
@@ -139,12 +140,13 @@ def _nodes_between(outputs: Sequence[Node], outside: set[Any], began: int) -> li
     return sorted(seen, key=lambda node: node.time)
 
 
-def _ancestors(output: Node, nodes: list[Node]) -> set[int]:
-    reached: set[Any] = {output}
-    for node in reversed(nodes):
-        if node in reached:
-            reached.update(node.edges)
-    return {index for index, node in enumerate(nodes) if node in reached}
+def _ancestors(output: Node, positions: dict[Any, int], stops: set[Node]) -> set[int]:
+    seen, stack = {output}, [output]
+    while stack:
+        edges = positions.keys() & stack.pop().edges
+        stack += edges - seen - stops
+        seen |= edges
+    return {positions[node] for node in seen}
 
 
 def _used(values: Sequence[Any], marks: dict[int, Any], used: set[int]) -> tuple[list[int], Any]:
