@@ -101,3 +101,12 @@ def test_a_loss_does_not_depend_on_how_close_its_arrays_lie(call, dtype):
         close, apart = values.copy(), np.pad(values, ((0, 0), (0, 1000)))[:, :size]
         call(*close), call(*apart)
         rows.assert_same_bits(close, apart)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_norms_match_pytorch_over_several_blocks_of_channels(dtype):
+    def call(T, rows, columns):
+        F = T.nn.functional
+        return F.layer_norm(rows, (2049,)), F.batch_norm(columns, None, None, training=True)
+
+    compare(call, [(33, 2049), (9, 600)], "contiguous", dtype)

@@ -66,9 +66,8 @@ def map_block(x: Any, g: Any, first: int, count: int, terms: Any, out: Any) -> N
 
 
 @helper
-def four_rows(array: Any) -> Any:
-    """Room for four values per channel of a block, in an array's dtype."""
-    rows = scratch(pointer(array), ROWS_BYTES)
+def four_rows(rows: Any) -> Any:
+    """Scratch space as four values per channel. It must be the caller's, to outlive this call."""
     return rows, advance(rows, BLOCK), advance(rows, 2 * BLOCK), advance(rows, 3 * BLOCK)
 
 
@@ -88,8 +87,8 @@ def normalize(
 
     `moments` has a row of means and one of variances, which are written unless they are GIVEN.
     """
-    totals, products, origin, _ = four_rows(moments)
-    centre, scale, shift, _ = terms = four_rows(x)
+    totals, products, origin, _ = four_rows(scratch(pointer(moments), ROWS_BYTES))
+    centre, scale, shift, _ = terms = four_rows(scratch(pointer(x), ROWS_BYTES))
     size = x.shape[0] * x.shape[2]
     begin, end = share(x.shape[1], part, parts)
     for first in range(begin, end, block_size(x)):
@@ -126,8 +125,8 @@ def normalize_gradient(
     for_weight: Out,
     for_bias: Out,
 ) -> None:
-    totals, products, zeros, _ = four_rows(moments)
-    centre, scale, shift, slope = terms = four_rows(x)
+    totals, products, zeros, _ = four_rows(scratch(pointer(moments), ROWS_BYTES))
+    centre, scale, shift, slope = terms = four_rows(scratch(pointer(x), ROWS_BYTES))
     size = x.shape[0] * x.shape[2]
     for c in range(BLOCK):
         zeros[c] = 0
