@@ -40,7 +40,10 @@ def advance(typing: Any, start: Any, elements: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def scratch(typing: Any, like: Any, size: Any) -> Any:
-    """A pointer to `size` bytes (a constant) of aligned stack memory, with the dtype of `like`."""
+    """A pointer to `size` bytes (a constant) of aligned stack memory, with the dtype of `like`.
+
+    The memory ends with the calling function, so a helper must not return it.
+    """
     kind = types.CPointer(getattr(like, "dtype", like))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

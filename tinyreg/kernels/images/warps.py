@@ -148,13 +148,6 @@ def _index_table(typing: Any) -> Any:
     return types.CPointer(types.int64)(), emit
 
 
-@helper
-def _tables(frame: Any) -> Any:
-    """Allocate the tables on the stack, where the compiler knows that nothing else aliases them."""
-    weights = pointer(frame)
-    return _index_table(), scratch(weights, TABLE_BYTES), scratch(weights, TABLE_BYTES)
-
-
 @kernel
 def warp(
     images: Array, maps: Array, grids: Array, taps: int, fill: Array, frame: Out, out: Out
@@ -165,7 +158,9 @@ def warp(
     """
     channels, height, width = images.shape[1:]
     pixels, stride, area = out.shape[2], frame.shape[2], frame.shape[1] * frame.shape[2]
-    tables, source = _tables(frame), pointer(images)
+    # The tables are on the stack, where the compiler knows that nothing else aliases them.
+    tables = _index_table(), scratch(frame, TABLE_BYTES), scratch(frame, TABLE_BYTES)
+    source = pointer(images)
     for c in range(channels):
         plane, blank = advance(pointer(frame), c * area), fill[c]
         for i in range(area):
@@ -189,7 +184,8 @@ def warp(
 def unwarp(grad: Array, maps: Array, grids: Array, taps: int, frames: Out) -> None:
     """Add the transpose of `warp` to `frames`, which has a plane for each image and channel."""
     channels, pixels, stride = grad.shape[1], grad.shape[2], frames.shape[2]
-    corners, across, down = tables = _tables(frames)
+    tables = _index_table(), scratch(frames, TABLE_BYTES), scratch(frames, TABLE_BYTES)
+    corners, across, down = tables
     for n in range(len(grad)):
         for start in range(0, pixels, CHUNK):
             count = min(CHUNK, pixels - start)
