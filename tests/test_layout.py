@@ -53,6 +53,17 @@ def test_kernels_import_one_another_in_the_one_way_that_their_cache_follows():
         assert all(re.match(r"from tinyreg(\.\w+)+ import ", line) for line in lines), path
 
 
+def test_no_helper_returns_memory_from_its_own_stack():
+    results = {
+        f"{path.name}: {node.name}": ast.unparse(node.returns)
+        for path in PACKAGE.rglob("*.py")
+        if "scratch(" in (source := path.read_text(encoding="utf-8"))
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.FunctionDef) and "scratch(" in ast.unparse(node.body)
+    }
+    assert results and not [name for name, kind in results.items() if kind not in ("None", "int")]
+
+
 def test_importing_tinyreg_loads_nothing_heavy():
     heavy = {"torch", "sklearn", "matplotlib", "pandas", "PIL", "joblib", "tqdm", "scipy.special"}
     code = f"import sys, tinyreg; print(*{heavy} & set(sys.modules))"
