@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 from tinyreg import _absent, autograd, nn
+from tinyreg._nested import leaves, map_leaves
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.functional import Func, detach_unless, grad_or_zeros
 from tinyreg.autograd.graph import Leaf
@@ -11,21 +12,6 @@ from tinyreg.autograd.views import node_of
 from tinyreg.ops import public as ops
 
 __all__ = ["functional_call", "grad", "grad_and_value", "vmap"]
-
-
-def _map(function: Func, first: Any, *others: Any) -> Any:
-    """Call a function on the matching leaves of nested dicts, lists and tuples."""
-    if isinstance(first, dict):
-        return {key: _map(function, *(tree[key] for tree in (first, *others))) for key in first}
-    if type(first) in (list, tuple):
-        return type(first)(_map(function, *parts) for parts in zip(first, *others, strict=True))
-    return function(first, *others)
-
-
-def _leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    _map(found.append, tree)
-    return found
 
 
 def functional_call(
@@ -72,17 +58,19 @@ def grad_and_value(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
         def vary(x: Tensor) -> Tensor:
             return x.view_as(x) if tracking and x.requires_grad else x.detach().requires_grad_()
 
-        for number in _leaves(argnums):
-            varied[number] = _map(vary, args[number])
-        chosen = _map(varied.__getitem__, argnums)
+        for number in leaves(argnums):
+            varied[number] = map_leaves(vary, args[number])
+        chosen = map_leaves(varied.__getitem__, argnums)
         with autograd.enable_grad():
             result = func(*varied, **kwargs)
-        value, inputs = result[0] if has_aux else result, _leaves(chosen)
+        value, inputs = result[0] if has_aux else result, leaves(chosen)
         create_graph = tracking and _depends_on_others(value, inputs)
         slopes = dict(
             zip(inputs, grad_or_zeros([value], inputs, [None], create_graph), strict=True)
         )
-        return _map(slopes.get, chosen), _map(lambda y: detach_unless(y, create_graph), result)
+        return map_leaves(slopes.get, chosen), map_leaves(
+            lambda y: detach_unless(y, create_graph), result
+        )
 
     return both
 
@@ -105,15 +93,15 @@ def vmap(func: Func, in_dims: Any = 0, out_dims: int = 0, randomness: str = "err
     def mapped(*args: Any, **kwargs: Any) -> Any:
         dims = in_dims if isinstance(in_dims, tuple) else (in_dims,) * len(args)
         pairs = list(zip(args, dims, strict=True))
-        sizes = {x.shape[dim] for arg, dim in pairs if dim is not None for x in _leaves(arg)}
+        sizes = {x.shape[dim] for arg, dim in pairs if dim is not None for x in leaves(arg)}
         if len(sizes) != 1:
             raise ValueError(f"the mapped dimensions must have one size, not {sorted(sizes)}")
 
         def part(arg: Any, dim: int | None, index: int) -> Any:
-            return arg if dim is None else _map(lambda x: x.select(dim, index), arg)
+            return arg if dim is None else map_leaves(lambda x: x.select(dim, index), arg)
 
         rows = [func(*(part(*pair, i) for pair in pairs), **kwargs) for i in range(*sizes)]
-        return _map(lambda *results: ops.stack(results, out_dims), *rows)
+        return map_leaves(lambda *results: ops.stack(results, out_dims), *rows)
 
     return mapped
 
