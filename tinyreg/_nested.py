@@ -1,5 +1,8 @@
 """Nests: tuples, lists and dicts of arrays, to any depth. Anything else is a nest of one leaf."""
 
+import functools
+import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,7 +13,9 @@ CONTAINERS = (tuple, list, Mapping)
 
 def is_nest(value: Any) -> bool:
     # Arrays and tensors are ruled out first, because the test for a `Mapping` is slow.
-    return not hasattr(value, "ndim") and isinstance(value, CONTAINERS)
+    if hasattr(value, "ndim") or not isinstance(value, CONTAINERS):
+        return False
+    return not hasattr(value, "batch_sizes")  # a packed sequence is a tuple, but one value
 
 
 def named_leaves(nest: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -46,11 +51,47 @@ def layout(nest: Any) -> Any:
     return map_leaves(lambda _: ..., nest)
 
 
+def map_named(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """As `map_leaves`, with each leaf's path as the first argument."""
+    if not is_nest(first):
+        return function((), first, *others)
+    paths = (path for path, _ in named_leaves(first))
+    return map_leaves(lambda *parts: function(next(paths), *parts), first, *others)
+
+
 def call(model: Callable[..., Any], inputs: Any) -> Any:
-    """`model(x)`, `model(*inputs)` or `model(**inputs)`."""
+    """`model(x)`, `model(*inputs)` or `model(**inputs)`.
+
+    A model of one argument gets the nest whole, unless that argument is the nest's only part.
+    """
     if not is_nest(inputs):
         return model(inputs)
-    return model(**inputs) if isinstance(inputs, Mapping) else model(*inputs)
+    names, _, most = arguments(model)
+    if most != 1 or tuple(_keys(inputs)) in ((0,), names):
+        return model(**inputs) if isinstance(inputs, Mapping) else model(*inputs)
+    try:
+        return model(inputs)
+    except Exception as error:
+        error.add_note(
+            f"{type(model).__name__} takes one argument, so it got the inputs "
+            f"{list(_keys(inputs))} as one {type(inputs).__name__}."
+        )
+        raise
+
+
+def arguments(model: Any) -> tuple[tuple[str, ...], int, float]:
+    """The names of a model's arguments, and how many it takes at least and at most."""
+    forward = getattr(model, "forward", model)
+    bound = inspect.ismethod(forward)
+    return _arguments(forward.__func__ if bound else forward, bound)
+
+
+@functools.lru_cache(maxsize=64)
+def _arguments(function: Callable[..., Any], bound: bool) -> tuple[tuple[str, ...], int, float]:
+    given = list(inspect.signature(function).parameters.values())
+    named = [p for p in given if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    most, named = len(named) - bound if named == given else math.inf, named[bound:]
+    return tuple(p.name for p in named), sum(p.default is p.empty for p in named), most
 
 
 def part_name(noun: str, path: Path) -> str:

@@ -7,12 +7,15 @@ from tinyreg.nn.module import Module
 
 
 class evaluation_mode:
-    """Evaluation mode without a graph. Each layer's own mode comes back afterwards."""
+    """Evaluation mode without a graph. Each layer's own mode comes back afterwards.
+
+    Entering gives a list of the layers, which spares the caller another walk over the model.
+    """
 
     def __init__(self, model: Module) -> None:
         self.model = model
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> list[Module]:
         self.enabled = mode.enabled
         layers = list(self.model.modules())
         self.modes = [(layer, layer.training, layer._mode_set_by) for layer in layers]
@@ -27,6 +30,7 @@ class evaluation_mode:
             self.__exit__()
             raise
         mode.enabled = False
+        return layers
 
     def __exit__(self, *exception: object) -> None:
         mode.enabled = self.enabled

@@ -23,6 +23,8 @@ def loss_for(task: Task) -> Callable[[Function], Function]:
 
 def task_of(loss: Any) -> Task | None:
     """The task of a built-in loss, as a module, subclass, function or wrapper. None for others."""
+    if loss is None:
+        return None
     if isinstance(loss, functools.partial):
         return task_of(loss.func)
     for candidate in filter(is_ours, (inspect.unwrap(loss), *type(loss).__mro__)):
@@ -30,6 +32,13 @@ def task_of(loss: Any) -> Task | None:
         if task := getattr(function, "_task", None):
             return task
     return None
+
+
+def is_built_in(loss: Any) -> bool:
+    """Whether tinyreg's own code computes a loss. A subclass with its own `forward` is a user's."""
+    if isinstance(loss, functools.partial):
+        return is_built_in(loss.func)
+    return is_ours(getattr(type(loss), "forward", loss))
 
 
 def option_of(loss: Any, name: str, default: Any = None) -> Any:

@@ -1,15 +1,16 @@
 """Converts users' data to arrays of the right dtype, or raises an error that says what is wrong."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.nn.members import model_dtype
-from tinyreg.nn.tasks import task_of
+from tinyreg.nn.tasks import is_built_in, task_of
 from tinyreg.training.sparse import SparseRows
 
 Table = np.ndarray | SparseRows
@@ -18,18 +19,30 @@ Table = np.ndarray | SparseRows
 class Converter:
     """Converts inputs to the model's dtype and targets to the loss's, without editing the data.
 
-    The results are arrays. With `keep_sparse`, sparse data becomes `SparseRows` instead.
+    The results are arrays, or tuples and dicts of them. With `keep_sparse`, sparse data becomes
+    `SparseRows` instead.
     """
 
     target_columns: list[Any] | None = None
+    part_columns: Mapping[str, list[Any]] = {}  # those of the frames in a nest, by their part
+    own_loss = False  # a loss of the user's may mask NaN targets, and take several
+    arity: tuple[int, float] = (1, 1)  # the fewest and the most arguments that the model takes
 
-    def __init__(self, model: Module, loss: Any = None) -> None:
+    def __init__(self, model: Module, loss: Any = None, layers: list[Module] | None = None) -> None:
+        """`layers` are the model's modules, if the caller has listed them already."""
         self.dtype, self.task = model_dtype(model), task_of(loss)
-        self.takes_indices = any(hasattr(module, "num_embeddings") for module in model.modules())
-        self.needs_indices = self.takes_indices and hasattr(_first_layer(model), "num_embeddings")
+        self.own_loss = loss is not None and not is_built_in(loss)
+        self.arity = _nested.arguments(model)[1:]
+        self.takes_indices = any(map(_looks_up, layers or model.modules()))
+        self.needs_indices = self.takes_indices and _looks_up(_first_layer(model))
         self.columns: list[Any] | None = None
 
-    def inputs(self, x: Any, name: str = "the inputs", keep_sparse: bool = False) -> Any:
+    def inputs(
+        self, x: Any, name: str = "the inputs", keep_sparse: bool = False, rows: int | None = None
+    ) -> Any:
+        """`rows` is the number of examples, if the targets have shown it."""
+        if _nested.is_nest(x) and _nested.has_parts(x, rows := self._count_rows(x, rows)):
+            return self._parts(x, name, "input", keep_sparse, rows)
         if hasattr(x, "columns"):
             self.columns = self.columns or list(x.columns)
             _require_columns(list(x.columns), self.columns, name)
@@ -43,7 +56,17 @@ class Converter:
             array = _finite(array, self.dtype, name, sparse)
         return dataclasses.replace(sparse, values=array) if sparse else array
 
-    def targets(self, y: Any, name: str = "the targets", keep_sparse: bool = False) -> Any:
+    def targets(
+        self, y: Any, name: str = "the targets", keep_sparse: bool = False, rows: int | None = None
+    ) -> Any:
+        """`rows` is the number of examples, if the inputs have shown it."""
+        if _nested.has_parts(y, rows):
+            if self.task and not self.own_loss:
+                raise TypeError(
+                    f"{name} have several parts, and a built-in loss takes one array: "
+                    "write a loss(output, targets) that combines them"
+                )
+            return self._parts(y, name, "target", keep_sparse, rows)
         if hasattr(y, "columns"):
             self.target_columns = self.target_columns or list(y.columns)
             # Columns with wholly different names say nothing about their order, so they are
@@ -62,18 +85,58 @@ class Converter:
         if array.dtype.kind in {"classes": "biu", None: "iu"}.get(self.task, ""):
             array = np.ascontiguousarray(array, np.int64)
         else:
-            array = _finite(array, self.dtype, name, sparse)
+            array = _finite(array, self.dtype, name, sparse, self.own_loss)
         if self.task in ("logits", "probabilities"):
             reason = "a binary loss needs values from 0 to 1"
             refuse(array, (array < 0) | (array > 1), name, reason, sparse)
         return dataclasses.replace(sparse, values=array) if sparse else array
 
     def pair(self, x: Any, y: Any, name: str, keep_sparse: bool = False) -> tuple[Any, Any]:
-        inputs = self.inputs(x, f"the {name} inputs", keep_sparse)
-        targets = self.targets(y, f"the {name} targets", keep_sparse)
-        if len(inputs) != len(targets):
-            raise ValueError(f"the {name} data has {len(inputs)} inputs but {len(targets)} targets")
+        rows = None
+        if _nested.is_nest(x):
+            rows = len(x) if self.is_rows(x) and _length(y) == len(x) else _nested.count_rows(y)
+        inputs = self.inputs(x, f"the {name} inputs", keep_sparse, rows)
+        rows = len(_nested.leaves(inputs)[0])
+        targets = self.targets(y, f"the {name} targets", keep_sparse, rows)
+        if rows != (count := len(_nested.leaves(targets)[0])):
+            raise ValueError(f"the {name} data has {rows} inputs but {count} targets")
         return inputs, targets
+
+    def is_rows(self, x: Any) -> bool:
+        """Whether a sequence can be the rows of the model's only input."""
+        if self.arity[1] != 1 or isinstance(x, Mapping):
+            return False
+        return len({getattr(row, "shape", None) for row in x}) == 1
+
+    def _count_rows(self, x: Any, known: int | None) -> int | None:
+        """Without targets, the model's arguments tell a sequence of inputs from one of rows."""
+        if known is not None or not x or isinstance(x, Mapping):
+            return known
+        if self.arity[0] > 1:
+            return _nested.count_rows(x[0])
+        return len(x) if self.is_rows(x) else None
+
+    def _parts(self, data: Any, whole: str, noun: str, keep_sparse: bool, rows: int | None) -> Any:
+        """Each array of a nest keeps its shape and its kind: integers, booleans or floats."""
+        expected = _nested.count_rows(data) if rows is None else rows
+
+        def convert(path: _nested.Path, table: Any) -> Table:
+            part = _nested.part_name(noun, path)
+            name = f"the values of {whole.removesuffix(f'{noun}s')}{part}"
+            if hasattr(table, "columns"):
+                self.part_columns = {part: list(table.columns), **self.part_columns}
+                _require_columns(list(table.columns), self.part_columns[part], name)
+            sparse = SparseRows.of(table) if keep_sparse and type(table) is not np.ndarray else None
+            array = sparse.values if sparse else numbers(table, name)
+            if (count := len(sparse or array)) != expected:
+                raise ValueError(f"in {whole}, {part} has {count} rows, not {expected}")
+            if array.dtype.kind == "f":
+                array = _finite(array, self.dtype, name, sparse, noun == "target" and self.own_loss)
+            else:
+                array = np.ascontiguousarray(array, bool if array.dtype.kind == "b" else np.int64)
+            return dataclasses.replace(sparse, values=array) if sparse else array
+
+        return _nested.map_data(convert, data, rows)
 
 
 def numbers(data: Any, name: str) -> np.ndarray:
@@ -120,15 +183,31 @@ def _require_columns(columns: list[Any], expected: list[Any], name: str) -> None
 
 
 def _finite(
-    array: np.ndarray, dtype: np.dtype, name: str, sparse: SparseRows | None = None
+    array: np.ndarray,
+    dtype: np.dtype,
+    name: str,
+    sparse: SparseRows | None = None,
+    allow_nan: bool = False,
 ) -> np.ndarray:
-    converted = tape.quietly(
-        np.ascontiguousarray, array if array.flags.aligned else array.copy(), dtype
-    )
+    converted = array
+    if not (type(array) is np.ndarray and array.dtype == dtype and array.flags.carray):
+        converted = tape.quietly(
+            np.ascontiguousarray, array if array.flags.aligned else array.copy(), dtype
+        )
     if np.count_nonzero(np.isfinite(converted)) < converted.size:
         reason = f"only finite {dtype} values can be used, so fill in, rescale or drop it"
-        refuse(array, ~np.isfinite(converted), name, reason, sparse)
+        wrong = np.isinf(converted) if allow_nan else ~np.isfinite(converted)
+        refuse(array, wrong, name, reason, sparse)
     return converted
+
+
+def _length(data: Any) -> int | None:
+    return len(data) if isinstance(data, tuple | list) else _nested.count_rows(data)
+
+
+def _looks_up(layer: Module) -> bool:
+    # `hasattr` on a layer is slow when it fails, since it builds an error message.
+    return "num_embeddings" in layer.__dict__ or hasattr(type(layer), "num_embeddings")
 
 
 def _first_layer(model: Module) -> Module:

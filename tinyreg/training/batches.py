@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
+from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.copying import next_rows
 from tinyreg.kernels.tensor.lookups import take_rows
 from tinyreg.kernels.tensor.random import permutation
 from tinyreg.ops.random.streams import Generator, drawing_from
-from tinyreg.training.arrays import Converter, Table
+from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import StepRunner
 from tinyreg.training.sparse import SparseRows
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
@@ -24,14 +25,15 @@ NO_BATCHES = "the data gave no batches: it is empty, a spent iterator, or cut by
 
 
 class Rows:
-    """Batches gathered from arrays or sparse rows in memory."""
+    """Batches gathered from arrays or sparse rows in memory. Each of `arrays` may be a nest."""
 
-    def __init__(self, arrays: Sequence[Table], size: int, smallest: int = 1) -> None:
+    def __init__(self, arrays: Sequence[Any], size: int, smallest: int = 1) -> None:
         self.arrays, self.size, self.smallest = arrays, size, smallest
-        self._dense = SparseRows not in map(type, arrays)
+        self._tables = _tables(arrays)
+        self._dense = SparseRows not in map(type, self._tables)
         self.shuffle: Callable[[], None] | None = None
         self.cursor = np.zeros(1, np.int64)
-        self._use_order(np.arange(len(arrays[0])))
+        self._use_order(np.arange(len(self._tables[0])))
 
     def _use_order(self, order: np.ndarray) -> None:
         """Set the order of the rows, and list the batches as pairs (size, count) in `runs`.
@@ -63,7 +65,7 @@ class Rows:
         if self.shuffle:
             self.shuffle()
         elif self._dense and self.size >= len(self.order):
-            return runner.run(self.size, 1, _on_copies, step, self.arrays)
+            return runner.run(self.size, 1, _on_copies, step, self.arrays, self._tables)
         for size, times in self.runs:
             runner.run(size, times, self._gather, step, size)
 
@@ -71,14 +73,14 @@ class Rows:
         rows = tape.empty((size,), np.int64)
         tape.run(next_rows, self.order, self.cursor, rows)
         batch = []
-        for array in self.arrays:
+        for array in self._tables:
             if isinstance(array, SparseRows):
                 out = array.take(rows)
             else:
                 out = tape.empty((size, *array.shape[1:]), array.dtype)
                 tape.run(take_rows, array, rows, out)
             batch.append(wrap(out))
-        step(*batch)
+        step(*_regrouped(self.arrays, self._tables, batch))
 
 
 class Stream:
@@ -93,7 +95,7 @@ class Stream:
     def __init__(
         self,
         batches: Iterable[Any],
-        convert: Callable[[Any], Sequence[np.ndarray]],
+        convert: Callable[[Any], Sequence[Any]],
         generator: Generator | None,
     ) -> None:
         self.batches, self.convert, self.generator = batches, convert, generator
@@ -102,16 +104,19 @@ class Stream:
     def run(self, step: Step, runner: StepRunner) -> None:
         empty = True
         for batch in self._drawn() if self.generator else self.batches:
-            arrays, empty = self.convert(batch), False
-            key = tuple([(array.shape, array.dtype) for array in arrays])
+            nests, empty = self.convert(batch), False
+            arrays = _tables(nests)
+            key: Any = tuple([(array.shape, array.dtype) for array in arrays])
+            if arrays is not nests:
+                key += tuple(path for path, _ in _nested.named_leaves(nests))
             runner.refresh()
             if key not in self._fixed and len(self._fixed) >= runner.MAX_TAPES:
-                runner.run(None, 1, _on_copies, step, arrays)
+                runner.run(None, 1, _on_copies, step, nests, arrays)
                 continue
             fixed = self._fixed.get(key) or self._fixed.setdefault(key, [a.copy() for a in arrays])
             for target, array in zip(fixed, arrays, strict=True):
                 target[...] = array
-            runner.run(key, 1, _on_copies, step, fixed)
+            runner.run(key, 1, _on_copies, step, fixed if arrays is nests else nests, fixed)
         if empty:
             raise ValueError(NO_BATCHES)
 
@@ -128,8 +133,29 @@ class Stream:
             yield batch
 
 
-def _on_copies(step: Step, arrays: Sequence[np.ndarray]) -> None:
-    step(*map(wrap, map(tape.copy, arrays)))  # a model may edit or keep its input
+def _tables(nests: Sequence[Any]) -> Sequence[Any]:
+    """The arrays of all the nests. Without any nesting, that is the very same sequence."""
+    return _nested.leaves(nests) if any(map(_nested.is_nest, nests)) else nests
+
+
+def _regrouped(nests: Sequence[Any], tables: Sequence[Any], batch: Iterable[Tensor]) -> Any:
+    return batch if tables is nests else _nested.rebuild(nests, batch)
+
+
+def _on_copies(step: Step, nests: Sequence[Any], tables: Sequence[np.ndarray]) -> None:
+    copies = map(wrap, map(tape.copy, tables))  # a model may edit or keep its input
+    step(*_regrouped(nests, tables, copies))
+
+
+def uncollated(part: Any) -> Any:
+    """A loader collates tuples into lists, which would be read as rows. This turns them back."""
+    if type(part) is list and isinstance(first := _first_leaf(part), Tensor) and first.ndim:
+        return tuple(map(uncollated, part))
+    return {k: uncollated(v) for k, v in part.items()} if type(part) is dict else part
+
+
+def _first_leaf(nest: Any) -> Any:
+    return next(_nested.named_leaves(nest), ((), None))[1]
 
 
 def source(
@@ -142,7 +168,7 @@ def source(
     smallest: int = 2,
 ) -> Rows | Stream:
     """The batches of a pair (x, y), a data set, a loader or any iterable of pairs."""
-    if is_pair(data):
+    if is_pair(data, converter):
         arrays = converter.pair(data[0], data[1], name, keep_sparse=True)
         rows = Rows(arrays, batch_size or evaluation_batch_size(arrays[0]), smallest)
         if shuffle and generator:
@@ -159,12 +185,13 @@ def source(
             rows.follow(plain[1], generator or Generator())
             return rows
 
-    def convert(batch: Any) -> Sequence[np.ndarray]:
+    def convert(batch: Any) -> Sequence[Any]:
         if not _has_two(batch):
             raise TypeError(
-                f"each {name} batch must be a pair (x, y), not this {type(batch).__name__}"
+                f"each {name} batch must be a pair (x, y), not this {type(batch).__name__}: "
+                "put several inputs or targets in a tuple or a dict, as in ((a, b), y)"
             )
-        return converter.pair(batch[0], batch[1], name)
+        return converter.pair(uncollated(batch[0]), uncollated(batch[1]), name)
 
     return Stream(loader, convert, generator)
 
@@ -183,23 +210,32 @@ def batched(data: Any, name: str, batch_size: int | None, shuffle: bool = False)
     return data
 
 
-def is_pair(data: Any) -> bool:
-    """Whether this is (x, y), rather than two batches."""
-    return _has_two(data) and not (is_batch(data[0]) and is_batch(data[1]))
+def is_pair(data: Any, converter: Converter | None = None) -> bool:
+    """Whether this is (x, y), rather than two batches.
+
+    A tuple ((a, b), (c, d)) could be either. It is two batches if the model takes one argument.
+    """
+    if not _has_two(data):
+        return False
+    if not (is_batch(data[0]) and is_batch(data[1])):
+        return True
+    return isinstance(data, tuple) and (converter is None or converter.arity[1] > 1)
 
 
 def is_batch(item: Any) -> bool:
     """Whether this is a batch (x, y), rather than two rows of one input."""
-    return _has_two(item) and getattr(item[0], "ndim", 0) > 1
+    if not _has_two(item):
+        return False
+    return getattr(item[0], "ndim", 0) > 1 or _nested.has_parts(uncollated(item[0]))
 
 
 def _has_two(data: Any) -> bool:
     return isinstance(data, (tuple, list)) and len(data) == 2
 
 
-def evaluation_batch_size(inputs: Table) -> int:
+def evaluation_batch_size(inputs: Any) -> int:
     """A batch size for evaluation: large enough to hide overhead, small enough for the cache."""
-    width = math.prod(inputs.shape[1:])
+    width = sum([math.prod(table.shape[1:]) for table in _nested.leaves(inputs)])
     # At least 32 rows, unless the rows are so wide that 32 would take much memory.
     fewest = min(max(2**22 // width, 2), 32)
     return min(max(2**16 // width, fewest), 1024)

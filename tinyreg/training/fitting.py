@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
+from tinyreg import _nested
 from tinyreg._arguments import flag, optional_count, require_count
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad
@@ -50,7 +51,8 @@ def fit(
     Inner layers that you put in evaluation mode stay in it, and so does frozen batch norm.
 
     data, validation: a pair (x, y) of arrays, tensors, lists or data frames; a `Dataset`; or an
-        iterable of batches, such as a `DataLoader`.
+        iterable of batches, such as a `DataLoader`. If x is a tuple or a dict of arrays, the call
+        is `model(*x)` or `model(**x)`. Several outputs or targets reach the loss whole.
     batch_size, shuffle: how a pair or a data set is cut into batches, of 32 by default.
     scheduler: steps after each epoch, or each batch if it is cyclic; `scheduler_step` overrides.
     metrics: functions of (output, target), called on each whole set after each epoch.
@@ -67,14 +69,14 @@ def fit(
     shuffle, resume_anyway = flag(shuffle, "shuffle"), flag(resume_anyway, "resume_anyway")
     progress = None if progress is None else flag(progress, "progress")
     _check_optimizer(model, optimizer, scheduler)
-    cut_here = is_pair(data) or isinstance(data, Dataset)
+    converter = Converter(model, loss)
+    cut_here = is_pair(data, converter) or isinstance(data, Dataset)
     if not (shuffle or cut_here):
         raise ValueError("the data comes in batches already: leave shuffle out")
     if (epochs > 1 or metrics) and (isinstance(data, Iterator) or isinstance(validation, Iterator)):
         raise ValueError("an iterator is spent after one epoch: pass a list or a DataLoader")
     used_seed = streams.current.generator.draw_seed() if seed is None else seed
     order, layers = streams.stream(used_seed, "order"), streams.stream(used_seed, "layers")
-    converter = Converter(model, loss)
     smallest = 2 if any(isinstance(module, BatchNorm) for module in model.modules()) else 1
     size = optional_count(batch_size, "batch_size") or (32 if cut_here else None)
     batches = source(data, converter, "training", size, order, shuffle, smallest)
@@ -100,8 +102,10 @@ def fit(
             "shuffle": shuffle,
             "scheduler_step": scheduler_step,
             "seed": seed,
-            "data": batches.arrays if is_pair(data) else data,
-            "validation": scored["validation"].arrays if is_pair(validation) else validation,
+            "data": batches.arrays if is_pair(data, converter) else data,
+            "validation": scored["validation"].arrays
+            if is_pair(validation, converter)
+            else validation,
         }
         identity = Identity(both | settings, streams.current.generator)
         run.checkpoint = Checkpoint(checkpoint, both | parts, identity)
@@ -122,10 +126,25 @@ def fit(
 
 
 def _check_widths(training: Rows | Stream, validation: Rows | Stream, converter: Converter) -> None:
-    """Raise if the two sets are tables of different widths. Images and sequences may differ."""
-    shapes = [data.arrays[0].shape[1:] for data in (training, validation) if data.arrays]
-    if len(set(shapes)) > 1 and len(shapes[0]) == 1 and not converter.takes_indices:
-        raise ValueError(f"validation rows have shape {shapes[1]}, but training rows {shapes[0]}")
+    """Raise if the sets have other parts, or tables of other widths. Images and sequences may."""
+    if not (training.arrays and validation.arrays):
+        return
+    for side, noun in enumerate(("input", "target")):
+        ours, theirs = (dict(_nested.named_leaves(s.arrays[side])) for s in (training, validation))
+        # Inputs may be given by position in one set, and by name in the other.
+        if len(ours) != len(theirs) or (noun == "target" and ours.keys() != theirs.keys()):
+            names = [", ".join(_nested.part_name(noun, p) for p in s) for s in (theirs, ours)]
+            raise ValueError(
+                f"the validation data has {names[0]}, but the training data {names[1]}"
+            )
+        for path in ours if noun == "input" and not converter.takes_indices else ():
+            shapes = ours[path].shape[1:], theirs.get(path, ours[path]).shape[1:]
+            # A mask is as wide as its sequences are long.
+            if shapes[0] != shapes[1] and all(len(t.shape) <= 2 for t in ours.values()):
+                part = f" of {_nested.part_name(noun, path)}" if path else ""
+                raise ValueError(
+                    f"validation rows{part} have shape {shapes[1]}, but training rows {shapes[0]}"
+                )
 
 
 def _check_optimizer(model: Module, optimizer: Optimizer, scheduler: Any) -> None:

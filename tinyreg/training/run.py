@@ -176,7 +176,7 @@ class Run:
         unseen = isinstance(value, FusedOptimizer) and not self.runs_user_code
         return (*names, "state") if unseen else names
 
-    def _step(self, input: Tensor, target: Tensor) -> None:
+    def _step(self, input: Any, target: Any) -> None:
         active, optimizer = self.active, self.active.optimizer
         total = active.loss(self.scorer.loss, input, target)
         self.scorer.add(target, active.data_loss, active.last_penalty)
@@ -188,7 +188,7 @@ class Run:
         optimizer.zero_grad()
         active.forget()
 
-    def _gradients_again(self, input: Tensor, target: Tensor) -> Tensor:
+    def _gradients_again(self, input: Any, target: Any) -> Tensor:
         self.active.optimizer.zero_grad()
         total = self.active.loss(self.scorer.loss, input, target)
         total.backward()

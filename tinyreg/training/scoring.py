@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.training import running_totals
 from tinyreg.nn.tasks import option_of, task_of
@@ -36,9 +36,9 @@ class Scorer:
         self._made_column: bool | None = None
         self.totals = np.zeros(running_totals.TOTALS)
 
-    def line_up(self, output: Any, target: Tensor) -> Tensor:
+    def line_up(self, output: Any, target: Any) -> Any:
         """Give a batch's targets the shape and dtype that the loss needs for this output."""
-        if not isinstance(output, Tensor):
+        if not (isinstance(output, Tensor) and isinstance(target, Tensor)):
             return target
         shape, given = output._array.shape, target._array.shape
         if self.task == "classes" and shape != given or self._looks_like_classes(shape, target):
@@ -53,8 +53,10 @@ class Scorer:
                 self._made_column = self.task is None and len(given) == 1
         return cast(target, output._array.dtype) if self.task else target
 
-    def add(self, target: Tensor, loss: Tensor, penalty: Tensor | None) -> None:
+    def add(self, target: Any, loss: Tensor, penalty: Tensor | None) -> None:
         labels = weight = None
+        if not isinstance(target, Tensor):
+            target = _nested.leaves(target)[0]
         if not isinstance(loss, Tensor) or loss._array.size != 1:
             raise ValueError("the loss must return a tensor of one element: take its mean")
         if self._made_column and loss.requires_grad:
@@ -74,9 +76,9 @@ class Scorer:
             self.ignored,
         )
 
-    def add_hits(self, output: Any, target: Tensor) -> None:
+    def add_hits(self, output: Any, target: Any) -> None:
         """Count right answers, if the task has them. The loss has checked the shapes."""
-        if not isinstance(output, Tensor):
+        if not (isinstance(output, Tensor) and isinstance(target, Tensor)):
             return
         shape = output._array.shape
         if self.task in ("logits", "probabilities") and shape == target._array.shape:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
@@ -148,14 +148,14 @@ class Runner:
     def forward(self, input: Any) -> Any:
         """`model(input)`, with what the `weight` stages put in place of its weights."""
         if not (self.at["weight"] and self.model.training):
-            return self.model(input)
+            return _nested.call(self.model, input)
         with self.stand_ins.using(
             (weight, dispatch(site, "weight", weight))
             for site in self.at["weight"]
             for weight in site.weights.values()
             if not is_lazy(weight)  # it has no values until this pass
         ):
-            return self.model(input)
+            return _nested.call(self.model, input)
 
     def own_call(self, *args: Any, **kwargs: Any) -> tuple[Any, Calls]:
         """A call of the model that the user's loop makes, and what the hooks on layers report."""
@@ -321,7 +321,7 @@ class Runner:
         self.epoch, self.epoch_started = self.epoch + 1, False
         return stop
 
-    def evaluating(self) -> contextlib.AbstractContextManager[None]:
+    def evaluating(self) -> contextlib.AbstractContextManager[Any]:
         if self.at["present"] and not self.presenting:
             return self._presented()
         return evaluation_mode(self.model)
