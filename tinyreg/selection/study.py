@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg.nn import Module
-from tinyreg.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+from tinyreg.optim.lr_scheduler import CyclicLR, LambdaLR, OneCycleLR, ReduceLROnPlateau
 from tinyreg.regularizers import Regularizer
 from tinyreg.selection import report
 from tinyreg.selection.candidates import Candidate, edge_warnings
@@ -19,7 +19,8 @@ from tinyreg.selection.running.trials import Trial, first_failure
 from tinyreg.selection.scoring.scores import Score, evaluate_whole
 from tinyreg.selection.scoring.temperature import apply_temperature
 from tinyreg.selection.scoring.uncertainty import HeldOut, Spread
-from tinyreg.selection.splitting.folds import reseeded
+from tinyreg.selection.splitting.folds import reseeded, split, unsplit
+from tinyreg.selection.splitting.rows import take
 from tinyreg.training import History
 from tinyreg.training.batches import batched, is_pair
 from tinyreg.training.evaluation import Metrics
@@ -67,16 +68,45 @@ class Result:
         """The network, at its `temperature`. After cross-validation, it trains anew on all rows."""
         if self.failure:
             raise RuntimeError(f"{self.name} has no model, because it {self.failure}")
-        runner, trial = self._runner, self.trials[0]
-        if not len(runner.splits.final.held_out):
-            (trial,) = runner.run_jobs([(self._without_validation(), runner.splits.final)])
-            if trial.failure:
-                raise RuntimeError(f"trained on all rows, {self.name} {trial.failure}")
+        if len(self._runner.splits.final.held_out):
+            return self._calibrated(self._runner, self.trials[0])
+        return self._train_final(self._runner)
+
+    def refit(self, data: Any, *, validation: Any = None) -> Module:
+        """A new network, trained by this candidate on `data` alone. See `Study.refit`."""
+        if self.failure:
+            raise RuntimeError(f"{self.name} cannot be refitted, because it {self.failure}")
+        converter, seed = copy.copy(self._runner.converter), self._runner.seed
+        if validation is None:
+            return self._train_final(self._runner.on(unsplit(converter, data, seed)))
+        runner = self._runner.on(split(converter, data, seed, validation))
+        candidate = self._within_schedule(self.candidate, runner)
+        held_out = HeldOut(runner.splits, self._held_out.score)
+        return Result(candidate, runner.run([candidate])[0], runner, held_out).model
+
+    def _train_final(self, runner: Runner) -> Module:
+        candidate = self._within_schedule(self._without_validation(), runner)
+        (trial,) = runner.run_jobs([(candidate, runner.splits.final)])
+        if trial.failure:
+            raise RuntimeError(f"trained on all rows, {self.name} {trial.failure}")
+        return self._calibrated(runner, trial)
+
+    def _calibrated(self, runner: Runner, trial: Trial) -> Module:
         problem, model = runner.problem, runner.problem.model(self.candidate, trial)
         if self._model_temperature != 1:
-            x = problem.x[runner.splits.final.train]
+            x = take(problem.x, runner.splits.final.train)
             apply_temperature(model, self._model_temperature, x, loss=problem.loss)
         return model
+
+    def _within_schedule(self, candidate: Candidate, runner: Runner) -> Candidate:
+        """Under a schedule that counts steps, more rows make larger batches and not more steps."""
+        scheduler = runner.problem.set_up(candidate, runner.splits.final)[2]
+        before, now = (len(each.splits.final.train) for each in (self._runner, runner))
+        if now <= before or not isinstance(scheduler, OneCycleLR | CyclicLR):
+            return candidate
+        size = candidate.batch_size or 32
+        steps = math.ceil(before / size)
+        return dataclasses.replace(candidate, batch_size=max(size, math.ceil(now / steps)))
 
     def _without_validation(self) -> Candidate:
         """The candidate for all rows. It stops, or lowers its rate, when the folds' runs did."""
@@ -135,6 +165,15 @@ class Study:
     def model(self) -> Module:
         """The winner's trained network."""
         return self.winner.model
+
+    def refit(self, data: Any, *, validation: Any = None) -> Module:
+        """A new network, trained as the winner was, on `data` alone: a pair or a `Dataset`.
+
+        It trains for the winner's epochs and gets its temperature. What watched held-out rows,
+        such as `EarlyStopping`, repeats what it did in the study. With `validation`, it watches
+        those rows instead, and they set the temperature. The study does not change.
+        """
+        return self.winner.refit(data, validation=validation)
 
     def test(self, data: Any, *, metrics: Metrics | None = None) -> dict[str, float]:
         """Score the winner on rows that had no part in the choice. Do it once, at the end.

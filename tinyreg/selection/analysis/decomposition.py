@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg._arguments import require_count
+from tinyreg._nested import leaves
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.tasks import option_of
@@ -48,13 +49,14 @@ def bias_variance(
         raise TypeError("each sample has its own seed: pass more samples=, not repeats=")
     candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
     runner = Runner(make_model, data, validation=validation, **options)
+    all_targets = _only(runner.splits.y, "targets")
     whole, random = runner.splits.final, np.random.default_rng(runner.seed % 2**64)
     draws = enumerate(random.choice(whole.train, (samples, len(whole.train))))
     (trials,) = runner.run([candidate], [reseeded(whole, n)._replace(train=r) for n, r in draws])
     if failure := first_failure(trials):
         raise RuntimeError(f"one of the runs {failure}")
-    outputs = np.stack([trial.outputs for trial in trials]).astype(float)
-    targets, task = runner.splits.y[whole.held_out], runner.converter.task
+    outputs = np.stack([_only(trial.outputs, "outputs") for trial in trials]).astype(float)
+    targets, task = all_targets[whole.held_out], runner.converter.task
     if task == "classes":
         outputs = np.moveaxis(wrap(outputs).softmax(2).numpy(), 2, -1)
         if targets.size == outputs[0].size:  # probabilities
@@ -71,6 +73,18 @@ def bias_variance(
             "for classes, use a built-in loss such as nn.CrossEntropyLoss()"
         )
     per_row = outputs.shape[-1] if task == "classes" else 1  # a Brier score sums over classes
-    error = per_row * float(np.mean((outputs - targets.reshape(outputs.shape[1:])) ** 2))
+    targets = targets.reshape(outputs.shape[1:])
+    if (missing := np.isnan(targets)).any():
+        outputs, targets = outputs[:, ~missing], targets[~missing]
+    error = per_row * float(np.mean((outputs - targets) ** 2))
     variance = per_row * float(outputs.var(axis=0, ddof=1).mean())
     return Decomposition(error, error - variance, variance)
+
+
+def _only(nest: Any, noun: str) -> np.ndarray:
+    if len(parts := leaves(nest)) > 1:
+        raise ValueError(
+            f"bias and variance split the squared error of one output, but there are {len(parts)} "
+            f"{noun}: pass a model that returns one of its heads, with that head's target and loss"
+        )
+    return parts[0]

@@ -1,10 +1,12 @@
 """Curves over the strength of a regularizer, and over the amount of training data."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tinyreg._nested import is_nest
 from tinyreg.nn import Module
 from tinyreg.regularizers.selectors import select_weights
 from tinyreg.selection import report
@@ -56,10 +58,16 @@ class Sweep(dict[str, list[float]]):
 class Path(Sweep):
     """`dropped` maps features, the first to go first, to the strength from which each is unused."""
 
-    dropped: dict[Any, float]
+    @cached_property
+    def dropped(self) -> dict[Any, float]:  # `path` sets it, if it can tell
+        raise AttributeError(
+            "dropped names the columns of one input array, but this model takes a tuple or a dict: "
+            'see the column "sparsity" instead'
+        )
 
     def __repr__(self) -> str:
-        order = ", ".join(f"{name} ({strength:.3g})" for name, strength in self.dropped.items())
+        dropped = getattr(self, "dropped", {})
+        order = ", ".join(f"{name} ({strength:.3g})" for name, strength in dropped.items())
         table = super().__repr__()
         return f"{table}\nFeatures in the order they are dropped: {order}" if order else table
 
@@ -89,9 +97,10 @@ def path(
         Candidate(regularizer(s), optimizer, epochs, batch_size, scheduler) for s in levels
     ]
     runner, result = Runner(make_model, data, **options), Path()
-    features = runner.converter.columns or list(range(runner.splits.x[0].size))
-    result.dropped, sizes = {}, np.zeros(len(features))
-    losses = _Losses(runner)
+    features = []
+    if not is_nest(x := runner.splits.x):
+        features, result.dropped = runner.converter.columns or list(range(x[0].size)), {}
+    losses, sizes = _Losses(runner), np.zeros(len(features))
     for strength, candidate, trials in zip(levels, candidates, runner.run(candidates), strict=True):
         runs, norms = [], []
         for trial in () if first_failure(trials) else trials:
@@ -165,7 +174,7 @@ class _Losses:
             return {"train_loss": np.nan, "validation_loss": np.nan}
         problem, fitted = self.problem, []
         for fold, trial in zip(folds, trials, strict=True):
-            data = problem.x[fold.train], problem.y[fold.train]
+            data = problem.rows(fold.train)
             fitted.append(
                 evaluate_whole(problem.model(candidate, trial), data, problem.loss)["loss"]
             )

@@ -1,12 +1,13 @@
 """Runs trials in parallel. Their results never depend on the number or the kind of workers."""
 
 import contextlib
+import copy
 import dataclasses
 import operator
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from tinyreg._arguments import checks_flags
 from tinyreg.nn import Module
@@ -17,7 +18,7 @@ from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.running.cores import ONE_THREAD_EACH, CorePinning, workers
 from tinyreg.selection.running.probe import ingredients, suits_threads
 from tinyreg.selection.running.trials import Problem, Trial, build, isolated, own_copy
-from tinyreg.selection.splitting.folds import Fold, split
+from tinyreg.selection.splitting.folds import Fold, Splits, split
 from tinyreg.selection.storage import Store
 from tinyreg.training.arrays import Converter
 from tinyreg.training.progress import Progress
@@ -64,6 +65,14 @@ class Runner:
         self.n_jobs, self.progress = n_jobs, progress
         self._bar: Progress | None = None
         self._done = self._steps = 0
+
+    def on(self, splits: Splits) -> Self:
+        """A runner with the same settings, for other rows."""
+        other = copy.copy(self)
+        other.splits = splits
+        other.problem = dataclasses.replace(self.problem, x=splits.x, y=splits.y)
+        other.store = self.store and Store(self.store.folder, other.problem)
+        return other
 
     def run(self, candidates: Sequence[Candidate], folds: Sequence[Fold] = ()) -> list[list[Trial]]:
         """For each candidate, its trial on each fold."""

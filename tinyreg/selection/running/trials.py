@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg._nested import leaves, map_leaves
+from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.modes import end_training
@@ -19,6 +21,7 @@ from tinyreg.regularizers import Regularizer
 from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.splitting.folds import Fold
+from tinyreg.selection.splitting.rows import take
 from tinyreg.training import DivergenceError, History, fit, predict
 from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
@@ -26,7 +29,7 @@ from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 class Trial(NamedTuple):
     """The outputs on the held-out rows, the weights and the history, or else why there are none."""
 
-    outputs: np.ndarray
+    outputs: Any
     state: dict[str, Any]
     history: History
     seed: int
@@ -47,14 +50,18 @@ class Problem:
     """
 
     make_model: Callable[[], Module]
-    x: np.ndarray
-    y: np.ndarray
+    x: Any
+    y: Any
     loss: Any
     capture: bool | None = None
     curves: bool = False
     extras: Sequence[Regularizer] = ()
     weights: np.ndarray | None = None
     default_dtype: Any = dataclasses.field(default_factory=dtypes.get_default_dtype)
+
+    def rows(self, rows: np.ndarray) -> tuple[Any, Any]:
+        """The inputs and targets of some rows."""
+        return take(self.x, rows), take(self.y, rows)
 
     def set_up(self, candidate: Candidate, fold: Fold) -> tuple[Module, Optimizer, Any]:
         """A new model with its optimizer and scheduler."""
@@ -75,15 +82,16 @@ class Problem:
         outputs = np.empty(0)
         if len(fold.held_out):
             with streams.drawing_from(streams.stream(fold.seed, "prediction")):
-                outputs = predict(model, self.x[fold.held_out], capture=False).numpy()
-        if not (outputs < np.inf).all():  # a log probability may be −∞
+                predicted = predict(model, take(self.x, fold.held_out), capture=False)
+            outputs = map_leaves(Tensor.numpy, predicted)
+        if not all((part < np.inf).all() for part in leaves(outputs)):  # a log may be −∞
             raise DivergenceError("the outputs on the held-out rows are not finite")
         return Trial(outputs, dict(model.state_dict()), history, fold.seed)
 
     def fit(self, candidate: Candidate, fold: Fold) -> tuple[Module, History]:
         """A newly trained model, and its history."""
         model, optimizer, scheduler = self.set_up(candidate, fold)
-        data: Any = self.x[fold.train], self.y[fold.train]
+        data: Any = self.rows(fold.train)
         size, held = candidate.batch_size, fold.held_out
         if self.weights is not None:
             sampler = WeightedRandomSampler(self.weights[fold.train], len(fold.train))
@@ -98,7 +106,7 @@ class Problem:
             optimizer=optimizer,
             epochs=candidate.epochs,
             regularizers=(*candidate.regularizers, *self.extras),
-            validation=(self.x[held], self.y[held]) if validates and len(held) else None,
+            validation=self.rows(held) if validates and len(held) else None,
             batch_size=size,
             scheduler=scheduler,
             seed=fold.seed,

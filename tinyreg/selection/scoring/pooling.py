@@ -1,14 +1,18 @@
 """Finds out, by trying it, whether a score may be taken over several networks' outputs at once."""
 
+from typing import Any
+
 import numpy as np
 
+from tinyreg._nested import leaves, rebuild
 from tinyreg.selection.scoring.scores import Score
+from tinyreg.selection.splitting.rows import count, take
 
 ROUNDING = 1e-5  # the relative error of a score in float32
 
 
 def runs_to_score(
-    score: Score, outputs: np.ndarray, targets: np.ndarray, runs: list[np.ndarray]
+    score: Score, outputs: Any, targets: Any, runs: list[np.ndarray]
 ) -> list[np.ndarray]:
     """The runs that must be scored one by one, or none if all rows can be scored together.
 
@@ -16,11 +20,14 @@ def runs_to_score(
     """
     if score.is_known_mean or len(runs) == 1:
         return []
-    thirds = np.array_split(np.arange(len(outputs)), min(len(outputs), 3))
-    probes = _probes(outputs, thirds)
+    thirds = np.array_split(np.arange(count(outputs)), min(count(outputs), 3))
+    by_output = [_probes(output, thirds) for output in leaves(outputs)]
+    probes = [rebuild(outputs, probe) for probe in zip(*by_output, strict=True)]
 
     def scores(parts: list[np.ndarray]) -> np.ndarray:
-        return np.array([[score.or_nan(probe[p], targets[p]) for p in parts] for probe in probes])
+        return np.array(
+            [[score.or_nan(*take((probe, targets), p)) for p in parts] for probe in probes]
+        )
 
     together = np.array([score.or_nan(probe, targets) for probe in probes])
     mean = np.average(scores(thirds), axis=1, weights=[len(third) for third in thirds])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg._arguments import checks_flags
+from tinyreg._nested import is_nest, map_leaves
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
 from tinyreg.autograd.graph import wrap
@@ -57,10 +58,16 @@ class Score:
         loss = self.loss.func if isinstance(self.loss, partial) else self.loss
         return self.scoring == "accuracy" or (self.task is not None and is_ours(loss))
 
-    def __call__(self, outputs: np.ndarray, targets: np.ndarray) -> float:
+    def __call__(self, outputs: Any, targets: Any) -> float:
         """The score of one set of outputs, which are `tempered` already."""
-        scorer, output = Scorer(own_copy(self.loss), {}), wrap(outputs.copy())
-        target = scorer.line_up(output, wrap(targets.copy()))
+        if self.scoring == "accuracy" and (is_nest(outputs) or is_nest(targets)):
+            raise ValueError(
+                "several outputs or targets have no single accuracy: "
+                'use scoring="loss", or a function of (outputs, targets)'
+            )
+        output, target = map_leaves(lambda array: wrap(array.copy()), (outputs, targets))
+        scorer = Scorer(own_copy(self.loss), {})
+        target = scorer.line_up(output, target)
         with no_grad():
             if callable(self.scoring):
                 return float(self.scoring(output, target))
@@ -72,7 +79,7 @@ class Score:
             raise ValueError('these targets are no classes, so use scoring="loss"')
         return accuracy
 
-    def or_nan(self, outputs: np.ndarray, targets: np.ndarray) -> float:
+    def or_nan(self, outputs: Any, targets: Any) -> float:
         """The score, or NaN where it is undefined, as ROC AUC is on rows of one class."""
         try:
             with _FILTERS, warnings.catch_warnings(action="ignore"):
@@ -80,9 +87,9 @@ class Score:
         except Exception:  # the user's function may refuse them in any way
             return math.nan
 
-    def metric(self, output: Tensor, target: Tensor) -> float:
+    def metric(self, output: Any, target: Any) -> float:
         """This score as one of `evaluate`'s metrics."""
-        return self.or_nan(output.numpy(), target.numpy())
+        return self.or_nan(*map_leaves(Tensor.numpy, (output, target)))
 
     def tempered(self, outputs: np.ndarray, temperature: float) -> np.ndarray:
         """The outputs, with their logits divided by a temperature."""

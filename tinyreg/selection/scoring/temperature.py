@@ -14,6 +14,7 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module, Parameter
 from tinyreg.nn.tasks import task_of
 from tinyreg.ops.random import streams
+from tinyreg.selection.splitting.rows import spread_sample
 from tinyreg.training import predict
 from tinyreg.training.arrays import Converter
 
@@ -58,8 +59,7 @@ def apply_temperature(model: Module, temperature: float, x: Any, *, loss: Any) -
 
 def scaling_weights(model: Module, x: Any, task: str | None) -> tuple[Sequence[Parameter], Form]:
     """The weights that the logits are proportional to, if any, and the form of the outputs."""
-    rows = Converter(model).inputs(x)
-    sample = rows[:: -(-len(rows) // SAMPLE)]
+    sample = spread_sample(Converter(model).inputs(x), SAMPLE)
 
     def outputs() -> np.ndarray:
         with streams.drawing_from(streams.stream(0, "prediction")):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tinyreg.selection.running.trials import Trial
 from tinyreg.selection.scoring.pooling import runs_to_score
 from tinyreg.selection.scoring.scores import Score
 from tinyreg.selection.splitting.folds import Splits
+from tinyreg.selection.splitting.rows import count, end_to_end, take
 
 BLOCKS = 50
 SHUFFLES = 100
@@ -35,7 +36,7 @@ class HeldOut:
 
     def __init__(self, splits: Splits, score: Score) -> None:
         rows = np.concatenate([fold.held_out for fold in splits.folds])
-        self.score, self.targets = score, splits.y[rows]
+        self.score, self.targets = score, take(splits.y, rows)
         ends = np.cumsum([len(fold.held_out) for fold in splits.folds])
         self.runs = np.split(np.arange(len(rows)), ends[:-1])
         self.distinct_rows = len(np.unique(rows))
@@ -43,9 +44,9 @@ class HeldOut:
         self.block_of = np.random.default_rng(0).permutation(units.max() + 1)[units] % BLOCKS
         self.blocks = int(self.block_of.max()) + 1
 
-    def pool(self, trials: Sequence[Trial]) -> tuple[np.ndarray, float]:
+    def pool(self, trials: Sequence[Trial]) -> tuple[Any, float]:
         """One candidate's outputs, ready to be scored, and their temperature."""
-        outputs = np.concatenate([trial.outputs for trial in trials])
+        outputs = end_to_end([trial.outputs for trial in trials])
         if not self._examined:  # once, so that all candidates are scored on the same folds
             self.apart, self._examined = (
                 runs_to_score(self.score, outputs, self.targets, self.runs),
@@ -58,15 +59,15 @@ class HeldOut:
         temperature = best_temperature(lambda t: self.total(self.score.tempered(outputs, t)))
         return self.score.tempered(outputs, temperature), temperature
 
-    def total(self, outputs: np.ndarray) -> float:
+    def total(self, outputs: Any) -> float:
         """A candidate's score. Runs that are scored apart count by their numbers of rows."""
         if not self.apart:
             return self.score(outputs, self.targets)
         sizes = [len(run) for run in self.apart]
         return float(np.average(self._scores(outputs, self.apart), weights=sizes))
 
-    def spread(self, outputs: np.ndarray) -> Spread:
-        parts = self.apart or [np.arange(len(outputs))]
+    def spread(self, outputs: Any) -> Spread:
+        parts = self.apart or [np.arange(count(outputs))]
         whole, without_block = self._scores(outputs, parts), []
         for block in range(self.blocks if self.blocks > 1 else 0):
             kept = [part[self.block_of[part] != block] for part in parts]
@@ -77,9 +78,9 @@ class HeldOut:
         runs = [run for run in self.runs if len(run) > 2]
         return Spread(np.array(without_block), self._scores(outputs, runs))
 
-    def _scores(self, outputs: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
-        score, targets = self.score.or_nan, self.targets
-        return np.array([score(outputs[p], targets[p]) if len(p) else math.nan for p in parts])
+    def _scores(self, outputs: Any, parts: Sequence[np.ndarray]) -> np.ndarray:
+        score, both = self.score.or_nan, (outputs, self.targets)
+        return np.array([score(*take(both, p)) if len(p) else math.nan for p in parts])
 
     def standard_error(self, first: Spread, second: Spread) -> float:
         """Of the paired difference. A jackknife over blocks suits any score, and grouped rows."""
@@ -89,7 +90,7 @@ class HeldOut:
         from_rows = math.sqrt((self.blocks - 1) * np.var(by_block))
         from_runs = float(by_run.std(ddof=1)) / math.sqrt(len(by_run)) if len(by_run) > 1 else 0.0
         # Runs on different rows show the luck of the rows too, which must not count twice.
-        disjoint = self.distinct_rows == len(self.targets)
+        disjoint = self.distinct_rows == count(self.targets)
         return max(from_rows, from_runs) if disjoint else math.hypot(from_rows, from_runs)
 
     def threshold(self, comparisons: int) -> float:
@@ -98,7 +99,7 @@ class HeldOut:
 
         return float(stdtrit(self.blocks - 1, 1 - FALSE_CLAIMS / max(comparisons, 1)))
 
-    def beats_chance(self, outputs: np.ndarray, comparisons: int) -> bool:
+    def beats_chance(self, outputs: Any, comparisons: int) -> bool:
         """Whether the outputs suit their own rows better than they suit other rows.
 
         On labels that are pure noise, a strong regularizer still lowers the loss, by guessing less
@@ -106,13 +107,13 @@ class HeldOut:
         """
         random = np.random.default_rng(0)
         varied = all(len(np.unique(self.units[run])) > 2 for run in self.runs)
-        runs = self.apart or (self.runs if varied else [np.arange(len(outputs))])
+        runs = self.apart or (self.runs if varied else [np.arange(count(outputs))])
         runs = [run[np.argsort(self.units[run], kind="stable")] for run in runs]
-        rows, moved, shuffled = np.concatenate(runs), outputs.copy(), []
+        rows, moved, shuffled = np.concatenate(runs), np.arange(count(outputs)), []
         for _ in range(SHUFFLES):
             seed = int(random.integers(2**32))  # repeats of a split must be shuffled alike
-            moved[rows] = outputs[np.concatenate([self._shuffled(run, seed) for run in runs])]
-            shuffled.append(self.total(moved))
+            moved[rows] = np.concatenate([self._shuffled(run, seed) for run in runs])
+            shuffled.append(self.total(take(outputs, moved)))
         gain = self.score.sign * (np.mean(shuffled) - self.total(outputs))
         return bool(gain > self.threshold(comparisons) * np.std(shuffled, ddof=1) + 1e-9)
 

@@ -6,8 +6,11 @@ so a fair split has them on both sides. Any other rows with equal inputs count a
 
 import hashlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+
+from tinyreg.selection.splitting.rows import side_by_side
 
 Split = tuple[np.ndarray, np.ndarray]  # rows to train on, and rows held out
 
@@ -20,9 +23,9 @@ TYPICAL = 0.02  # and so is one with this share, if other rows are slight variat
 MANY_LEVELS = 20  # fractions with more different values than this are measurements
 
 
-def number_copies(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def number_copies(x: Any, y: Any) -> np.ndarray:
     """A number for each row, which only its copies share. Without copies, that is its position."""
-    x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
+    x, y = (table.reshape(len(table), -1) for table in map(side_by_side, (x, y)))
     inputs, first, counts = _equal_rows(x)
     if len(first) == len(x):
         return np.arange(len(x))

@@ -7,10 +7,15 @@ import numpy as np
 from tinyreg._arguments import require_count
 from tinyreg.ops.random import streams
 from tinyreg.selection.splitting.copies import number_copies
-from tinyreg.selection.splitting.splitters import given_splits, number_groups, shuffled_splits
+from tinyreg.selection.splitting.reading import read, with_validation
+from tinyreg.selection.splitting.rows import count, side_by_side
+from tinyreg.selection.splitting.splitters import (
+    given_splits,
+    number_groups,
+    shuffled_splits,
+    strata,
+)
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import is_pair
-from tinyreg.utils.data import TensorDataset
 
 
 class Fold(NamedTuple):
@@ -27,8 +32,8 @@ class Splits(NamedTuple):
     `final` is the run that makes the user's model. Rows of one `unit` are not independent.
     """
 
-    x: np.ndarray
-    y: np.ndarray
+    x: Any
+    y: Any
     folds: list[Fold]
     final: Fold
     units: np.ndarray
@@ -45,30 +50,25 @@ def split(
 ) -> Splits:
     """Hold out `validation`, or else cross-validate. Each split is run with `repeats` seeds."""
     require_count(repeats, "repeats")
-    x, y = _pair(converter, data, "training")
-    rows = np.arange(len(x))
+    x, y = read(converter, data, "training")
+    rows = np.arange(count(x))
     if validation is not None:
         if cv is not None or groups is not None:
             raise ValueError("pass either validation=, or cv= with its groups=, not both")
-        x_held, y_held = _pair(converter, validation, "validation")
-        if x_held.shape[1:] != x.shape[1:] or y_held[0].size != y[0].size:
-            raise ValueError(
-                f"validation rows have the shapes {x_held.shape[1:]} and {y_held.shape[1:]}, "
-                f"but training rows {x.shape[1:]} and {y.shape[1:]}"
-            )
-        x, y = np.concatenate([x, x_held]), np.concatenate([y, y_held.reshape(-1, *y.shape[1:])])
-        units, pairs = number_copies(x, y), [(rows, np.arange(len(rows), len(x)))]
+        x, y = with_validation((x, y), read(converter, validation, "validation"))
+        units, pairs = number_copies(x, y), [(rows, np.arange(len(rows), count(x)))]
     else:
         if groups is not None and np.shape(groups) != rows.shape:
             raise ValueError(
-                f"groups has the shape {np.shape(groups)}, but there are {len(x)} rows"
+                f"groups has the shape {np.shape(groups)}, but there are {len(rows)} rows"
             )
         if isinstance(cv, int | np.integer | None):
-            count = 5 if cv is None else cv
-            pairs, units = shuffled_splits(count, x, y, converter.task, groups, seed)
+            pairs, units = shuffled_splits(
+                5 if cv is None else cv, x, y, converter.task, groups, seed
+            )
         else:
             units = number_copies(x, y) if groups is None else number_groups(groups)
-            pairs = given_splits(cv, x, y, groups)
+            pairs = given_splits(cv, side_by_side(x), strata(y), groups)
             whole = rows if groups is None else units
             if any(np.isin(whole[b], whole[a]).any() for a, b in pairs):
                 raise ValueError(
@@ -83,16 +83,14 @@ def split(
     )
 
 
+def unsplit(converter: Converter, data: Any, seed: int) -> Splits:
+    """All rows to train on, and none held out."""
+    x, y = read(converter, data, "training")
+    rows = np.arange(count(x))
+    return Splits(x, y, [], Fold(rows, rows[:0], seed), rows)
+
+
 def reseeded(fold: Fold, index: int) -> Fold:
     """The same rows under another seed. Index 0 keeps it, so that `fit` can repeat that run."""
     seed = streams.stream(fold.seed, "fold", index).draw_seed() if index else fold.seed
     return fold._replace(seed=seed)
-
-
-def _pair(converter: Converter, data: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    data = data.tensors if isinstance(data, TensorDataset) else data
-    if not is_pair(data):
-        raise TypeError(
-            f"a study needs its {name} data as a pair (x, y), not a {type(data).__name__}"
-        )
-    return converter.pair(data[0], data[1], name)

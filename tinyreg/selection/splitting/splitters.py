@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyreg._nested import leaves
 from tinyreg.selection.splitting.copies import Split, number_copies, originals, split_with_copies
 from tinyreg.selection.splitting.periods import period_splits
 
@@ -48,24 +49,33 @@ def dealt_splits(cv: int | None, targets: np.ndarray, fraction: float, seed: int
 
 
 def shuffled_splits(
-    count: Any, x: np.ndarray, y: np.ndarray, task: str | None, groups: Any, seed: int
+    count: Any, x: Any, y: Any, task: str | None, groups: Any, seed: int
 ) -> tuple[list[Split], np.ndarray]:
     """`count` of scikit-learn's folds, keeping copies and groups whole, and each row's unit."""
 
     def without_groups(targets: np.ndarray) -> list[Split]:
-        folds = len(targets) if 1 < len(targets) < count <= len(x) else count
+        folds = len(targets) if 1 < len(targets) < count <= len(y) else count
         return list(_splitter(folds, targets, task, False, seed).split(targets, targets))
 
-    copies = number_copies(x, y)
+    copies, y = number_copies(x, y), strata(y)
     if groups is None:
         return split_with_copies(without_groups, y, copies), copies
     units = number_groups(groups)
     joined = _joined(units, copies)
-    if joined.max() + 1 >= count and np.bincount(joined).max() <= len(x) / 2:
+    if joined.max() + 1 >= count and np.bincount(joined).max() <= len(y) / 2:
         units = joined
     # Groups stay apart if joining makes them too large. Then copies of held-out rows do not train.
-    pairs = _splitter(count, y, task, True, seed).split(x, y, units)
+    pairs = _splitter(count, y, task, True, seed).split(y, y, units)
     return [(a[~np.isin(copies[a], copies[b])], b) for a, b in pairs], units
+
+
+def strata(y: Any) -> np.ndarray:
+    """The target to stratify by: the first that could be class labels, or else the first."""
+    return next(filter(_could_be_labels, leaves(y)), leaves(y)[0])
+
+
+def _could_be_labels(y: np.ndarray) -> bool:
+    return y.size == len(y) and bool((y % 1 == 0).all())
 
 
 def number_groups(groups: Any) -> np.ndarray:
@@ -89,7 +99,7 @@ def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
 def _splitter(count: Any, y: np.ndarray, task: str | None, grouped: bool, seed: int) -> Any:
     from sklearn import model_selection as splitters  # slow to import
 
-    labelled = task != "regression" and y.size == len(y) and (y % 1 == 0).all()
+    labelled = task != "regression" and _could_be_labels(y)
     if labelled and np.unique(y, return_counts=True)[1].max() >= count:
         kind = splitters.StratifiedGroupKFold if grouped else splitters.StratifiedKFold
     else:

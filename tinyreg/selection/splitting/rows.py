@@ -1,0 +1,31 @@
+"""Rows of arrays, or of tuples and dicts of arrays that all have the same number of rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyreg._nested import leaves, map_leaves
+
+
+def count(nest: Any) -> int:
+    return len(leaves(nest)[0])
+
+
+def take(nest: Any, rows: np.ndarray | slice) -> Any:
+    return map_leaves(lambda array: array[rows], nest)
+
+
+def spread_sample(nest: Any, most: int) -> Any:
+    """At most so many rows, evenly spaced."""
+    return take(nest, slice(None, None, -(-count(nest) // most)))
+
+
+def end_to_end(nests: Sequence[Any]) -> Any:
+    return map_leaves(lambda *arrays: np.concatenate(arrays), *nests)
+
+
+def side_by_side(nest: Any) -> np.ndarray:
+    """All parts as the columns of one table. A single array keeps its shape."""
+    parts = leaves(nest)
+    return parts[0] if len(parts) == 1 else np.hstack([p.reshape(len(p), -1) for p in parts])
