@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
+from tinyreg import transforms
 from tinyreg._arguments import optional_count, require_count
 from tinyreg.nn import Module
 from tinyreg.optim import Optimizer
-from tinyreg.regularizers import Regularizer
+from tinyreg.regularizers import Augment, Regularizer
 from tinyreg.regularizers.protocol import flatten
+
+RESAMPLING = "interpolation", "subpixel"  # settings of a transform that a table leaves out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +55,31 @@ class Candidate:
     def needs_validation(self) -> bool:
         """Whether the recipe watches a validation loss while it trains."""
         return any(regularizer.needs_validation for regularizer in self.regularizers)
+
+
+def brief(part: Regularizer) -> str:
+    """A regularizer for a table: its `repr`, except that an `Augment` shows only its amounts."""
+    if type(part) is not Augment:
+        return repr(part)
+    return f"Augment({_amounts(part.transform)}{'' if part.p == 1 else f', p={part.p}'})"
+
+
+def _amounts(transform: Any) -> str:
+    """A built-in transform without its way of resampling. Axes that share an amount show one."""
+    kind = type(transform)
+    if kind is transforms.Compose:
+        return ", ".join(map(_amounts, transform.transforms))
+    if vars(transforms).get(kind.__name__) is not kind or not dataclasses.is_dataclass(kind):
+        return getattr(transform, "__name__", None) or repr(transform)
+    shown = []
+    for field in dataclasses.fields(kind):
+        value = getattr(transform, field.name)
+        if field.repr and field.name not in RESAMPLING and value != field.default:
+            if isinstance(value, tuple) and value[: (half := len(value) // 2)] == value[half:]:
+                value = value[0] if half == 1 else value[:half]
+            name = "" if field.default is dataclasses.MISSING else f"{field.name}="
+            shown.append(name + repr(value).replace(", ", ","))
+    return f"{kind.__name__}({', '.join(shown)})"
 
 
 def edge_warnings(winner: Candidate, candidates: Sequence[Candidate]) -> list[str]:

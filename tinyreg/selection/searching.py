@@ -13,7 +13,8 @@ import numpy as np
 
 from tinyreg import regularizers, transforms
 from tinyreg.nn import Module
-from tinyreg.selection.candidates import Candidate
+from tinyreg.selection import ablation
+from tinyreg.selection.candidates import Candidate, brief
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
 from tinyreg.selection.scoring.scores import Score, Scoring
@@ -90,6 +91,8 @@ def _can_be_calibrated(runner: Runner) -> bool:
 class Search(Study):
     """A study of the finalists of a search, beside the best unregularized run that it found."""
 
+    _ablated: ablation.Runs = ()  # old pickles have none
+
     def __init__(self, runner: Runner, score: Score, budget: Budget, shape: Any) -> None:
         super().__init__(runner, score)
         self.budget, self._space = budget, Space(runner, shape, budget.batch_size)
@@ -111,10 +114,11 @@ class Search(Study):
             baselines += self._try([self._space.training([], rate, length) for _, length in later])
             for count, length in budget.stages:
                 self._stage(count, length)
-        finalists = [result for result, _ in self._field[:ELITE]]
-        baselines += [result for result in finalists if not result.recipe]
-        baseline = min(baselines, key=lambda result: result.rank)
-        self._conclude([baseline, *(result for result in finalists if result.recipe)], recipes)
+            finalists = [result for result, _ in self._field[:ELITE]]
+            baselines += [result for result in finalists if not result.recipe]
+            baseline = min(baselines, key=lambda result: result.rank)
+            self._conclude([baseline, *(result for result in finalists if result.recipe)], recipes)
+            self._ablated = ablation.train(self.winner, range(len(self.winner.recipe)))
         for result in self.results:
             result.name = _outline(result.candidate)
 
@@ -139,6 +143,11 @@ class Search(Study):
             best.setdefault(point.tobytes(), (result, point))
         self._field = list(best.values())[: max(ELITE, math.ceil(self.budget.trials / 3))]
         return results
+
+    @property
+    def contributions(self) -> list[ablation.Contribution]:
+        """What the winner loses without each of its parts, on the rows that chose it."""
+        return ablation.contributions(self.winner, self._ablated)
 
     @property
     def code(self) -> str:
@@ -170,10 +179,12 @@ class Search(Study):
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{self.code}"
+        helped = ablation.text(self.winner, self._ablated, self.scoring)
+        return f"{super().__repr__()}\n\n{helped}{self.code}"
 
     def _repr_html_(self) -> str:
-        return f"{super()._repr_html_()}<pre>{escape(self.code)}</pre>"
+        helped = ablation.html(self.winner, self._ablated, self.scoring)
+        return f"{super()._repr_html_()}{helped}<pre>{escape(self.code)}</pre>"
 
     @property
     def warnings(self) -> list[str]:
@@ -209,8 +220,8 @@ def _classes(value: Any) -> Iterator[type]:
 
 
 def _outline(candidate: Candidate) -> str:
-    """A name that fits in a table. `Result.recipe` has the strengths."""
-    kinds = " + ".join(type(part).__name__ for part in candidate.regularizers) or "none"
+    """A name that fits in a table. `Result.recipe` has every setting."""
+    kinds = " + ".join(map(brief, candidate.regularizers)) or "none"
     return f"{kinds}; rate {_rate(candidate)}, {candidate.epochs} epochs"
 
 

@@ -295,7 +295,8 @@ class Study:
         return report.plot(self.rows(), self.scoring, ax)
 
     def __repr__(self) -> str:
-        return report.text(self.rows(), self.scoring, self.notes())
+        return report.text(report.cells(self.rows(), self.scoring), self.notes())
 
     def _repr_html_(self) -> str:
-        return report.html(self.rows(), self.scoring, self.notes())
+        rows, scoring = self.rows(), self.scoring
+        return report.html(report.cells(rows, scoring), report.svg(rows, scoring), self.notes())

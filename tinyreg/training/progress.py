@@ -22,6 +22,7 @@ class Progress:
             return
         if self.bar is None:
             self.bar = _bar_class()(total=self.total, initial=done, unit=self.unit)
+        self.bar.total = self.total
         self.bar.set_postfix(figures, refresh=False)
         self.bar.update(done - self.bar.n)
         self.due = time.monotonic() + 0.1

@@ -86,6 +86,8 @@ class Runner:
         trials = {i: kept for i, path in enumerate(paths) if path and (kept := Store.read(path))}
         pending = {i: job for i, job in enumerate(jobs) if i not in trials}
         with self.expecting(len(jobs)), contextlib.closing(self._dispatch(pending)) as finished:
+            if self._bar is not None:  # a search learns only at its end how many trials remain
+                self._bar.total = max(self._bar.total, self._done + len(jobs))
             self._advance(len(trials))
             for index, trial in finished:
                 trials[index] = trial
