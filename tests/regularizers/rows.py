@@ -160,6 +160,24 @@ def sam(r):
     r.descend(gradients=[0.1 * g / norm / RATE + h for g, h in zip(first, second, strict=True)])
 
 
+def asam(r):
+    r.value = r.loss()
+    sizes = [p.detach().abs() + 0.01 if p.ndim > 1 else 1 for p in r.parameters.values()]
+    scaled = [t * g for t, g in zip(sizes, r.gradients(r.value), strict=True)]
+    norm = torch.cat([g.flatten() for g in scaled]).norm()
+    moves = [0.5 * t * g / norm for t, g in zip(sizes, scaled, strict=True)]
+    r.descend(gradients=[-move / RATE for move in moves])
+    second = r.gradients(r.loss())
+    r.descend(gradients=[move / RATE + g for move, g in zip(moves, second, strict=True)])
+
+
+def clip(r):
+    r.value = r.loss()
+    gradients = r.gradients(r.value)
+    norm = torch.cat([g.flatten() for g in gradients]).norm()
+    r.descend(gradients=[g * min(1, 0.1 / norm) for g in gradients])
+
+
 def dropout(r):
     def enter(name, h):
         return h * (r.seen[name].input != 0) / (0.8 if name == "0" else 0.7)
@@ -285,6 +303,8 @@ ROWS = [
     Row(reg.InputGradientPenalty, 0.1, input_gradient),
     Row(reg.Adversarial, 0.1, adversarial),
     Row(reg.SAM, 0.1, sam),
+    Row(lambda rho: reg.SAM(rho, adaptive=True), 0.5, asam),
+    Row(reg.ClipGradients, 0.1, clip, math.inf),
     Row(lambda p: reg.Dropout(p, inputs=p and 0.2), 0.3, dropout),
     Row(reg.ChannelDropout, 0.3, channel_dropout),
     Row(reg.DropConnect, 0.3, drop_connect),

@@ -218,7 +218,7 @@ def test_every_pair_takes_a_step_or_says_why_not():
         except ValueError as error:
             assert "only one can" in str(error), pair
             refused.append(pair)
-    assert refused == [[reg.EMA(0.5), reg.SWA(1)]]
+    assert refused == [[reg.SAM(0.1), reg.SAM(0.5, adaptive=True)], [reg.EMA(0.5), reg.SWA(1)]]
 
 
 def test_all_at_once_pass_the_checker():

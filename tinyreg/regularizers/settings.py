@@ -20,6 +20,14 @@ class UpTo(float):
     """A bound that a strength may also reach."""
 
 
+def option(default: Any) -> Any:
+    """A keyword-only setting that an instance stores only if it differs from the default.
+
+    So adding one to a class leaves its pickles equal, and its checkpoints and stored trials valid.
+    """
+    return dataclasses.field(default=default, kw_only=True, metadata={"option": True})
+
+
 class Settings:
     """The base of dataclasses whose fields may be strengths."""
 
@@ -33,6 +41,8 @@ class Settings:
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
             if field.type in FLAG_ANNOTATIONS and (value := vars(self).get(field.name)) is not None:
                 setattr(self, field.name, flag(value, field.name))
+            if "option" in field.metadata and _same(getattr(self, field.name), field.default):
+                vars(self).pop(field.name, None)
 
     def strength_at(self, name: str, epoch: int) -> float:
         """The value of a strength in an epoch."""

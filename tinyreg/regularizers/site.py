@@ -180,6 +180,11 @@ class Site:
         return self._runner.epoch
 
     @property
+    def scores(self) -> dict[str, float]:
+        """The last finished epoch's validation scores by name, such as "loss" and "accuracy"."""
+        return self._runner.scores
+
+    @property
     def ending(self) -> bool:
         """Whether the block is ending without an error, so that no more steps will come."""
         return self._runner.ending

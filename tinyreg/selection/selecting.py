@@ -59,8 +59,9 @@ def select(
         scikit-learn splitter, and a label for rows that must stay together. A number of folds
         also keeps copies of a row together. The winner is then trained on all of `data`.
     repeats: how many seeds each split is trained with.
-    scoring: "loss", "accuracy", "calibrated_loss" (after fitting one temperature), or a function
-        of (output, target), for which `maximize` says whether higher is better.
+    scoring: "loss", "accuracy", "calibrated_loss" (after fitting one temperature), the name of a
+        scikit-learn scorer, or a function of (output, target), for which `maximize` says whether
+        higher is better.
     n_jobs: how many trials run at once, by default one on each core. It never changes a result.
     checkpoint: a folder that keeps finished trials, so that an interrupted study can continue.
 

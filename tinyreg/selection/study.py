@@ -23,7 +23,7 @@ from tinyreg.selection.splitting.folds import reseeded, split, unsplit
 from tinyreg.selection.splitting.rows import take
 from tinyreg.training import History
 from tinyreg.training.batches import batched, is_pair
-from tinyreg.training.evaluation import Metrics
+from tinyreg.training.metrics import Metrics, by_name
 from tinyreg.utils._optional import optional
 
 TIE = 2.0  # standard errors
@@ -189,7 +189,7 @@ class Study:
         score = self._held_out.score
         if callable(score.scoring):
             name = "score" if score.name == "loss" else score.name
-            metrics = {name: score.metric, **(metrics or {})}
+            metrics = {name: score.metric, **by_name(metrics, score.loss)}
         scores = evaluate_whole(self.model, data, score.loss, metrics)
         tempered = self.winner._model_temperature == self.winner.temperature
         if score.scoring == "calibrated_loss" and tempered:

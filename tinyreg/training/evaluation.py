@@ -1,6 +1,6 @@
 """Passes over data in evaluation mode."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,10 @@ from tinyreg.training.batches import (
     uncollated,
 )
 from tinyreg.training.capture import StepRunner
+from tinyreg.training.metrics import Metrics, by_name
 from tinyreg.training.scoring import Scorer
 from tinyreg.utils.data import DataLoader, Dataset
 
-Metrics = Mapping[str, Callable[[Any, Any], Any]]
 _BATCHED = (Dataset, DataLoader, Iterator)
 _INPUTS_ALONE = "predict takes the inputs alone, not a pair (x, y)"
 
@@ -113,11 +113,7 @@ class Evaluation:
         capture: bool | None,
         warm_up: int,
     ) -> None:
-        if metrics and (not isinstance(metrics, Mapping) or "loss" in metrics):
-            raise ValueError(
-                f'metrics must map names other than "loss" to functions, not {metrics}'
-            )
-        self.model, self.batches, self.metrics = model, batches, metrics or {}
+        self.model, self.batches, self.metrics = model, batches, by_name(metrics, loss)
         self.scorer = Scorer(loss, {"evaluation": batches})
         if metrics:
             self.outputs, self.targets = Collector(batches), Collector(batches)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from tinyreg import _nested
@@ -19,10 +19,10 @@ from tinyreg.regularizers import Attachment
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import Rows, Stream, is_pair, source
 from tinyreg.training.checkpoints import Checkpoint
-from tinyreg.training.evaluation import Metrics
 from tinyreg.training.history import History
 from tinyreg.training.identity import Identity
-from tinyreg.training.run import Run
+from tinyreg.training.metrics import Metrics
+from tinyreg.training.run import Callback, Run
 from tinyreg.utils.data import Dataset
 
 
@@ -40,6 +40,7 @@ def fit(
     scheduler: Any = None,
     scheduler_step: Literal["epoch", "batch"] | None = None,
     metrics: Metrics | None = None,
+    callbacks: Callback | Iterable[Callback] | None = None,
     seed: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     resume_anyway: bool = False,
@@ -55,7 +56,9 @@ def fit(
         is `model(*x)` or `model(**x)`. Several outputs or targets reach the loss whole.
     batch_size, shuffle: how a pair or a data set is cut into batches, of 32 by default.
     scheduler: steps after each epoch, or each batch if it is cyclic; `scheduler_step` overrides.
-    metrics: functions of (output, target), called on each whole set after each epoch.
+    metrics: functions of (output, target) by name, or names of scikit-learn's scorers. They score
+        each whole set after each epoch.
+    callbacks: functions that get the `History` after each epoch. A true result stops the run.
     seed: decides batch order, regularizers and random layers. Without it, `manual_seed` does.
     checkpoint: a file to save to as the run goes, and to continue from if it is there.
     resume_anyway: continue from the checkpoint although the code, data or settings have changed.
@@ -89,6 +92,7 @@ def fit(
     active = Attachment(model, optimizer, regularizers, used_seed)
     run = Run(active, loss, batches, scored, metrics, capture)
     run.schedule(scheduler, scheduler_step)
+    run.call_back(callbacks)
     if checkpoint is not None:
         both = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
         parts = {"regularizer state": active, "run": run, "order": order, "layers": layers}
@@ -107,6 +111,8 @@ def fit(
             if is_pair(validation, converter)
             else validation,
         }
+        if run.callbacks:
+            settings["callbacks"] = run.callbacks
         identity = Identity(both | settings, streams.current.generator)
         run.checkpoint = Checkpoint(checkpoint, both | parts, identity)
     with ModelLock(model, training=True), contextlib.ExitStack() as afterwards:

@@ -7,6 +7,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.ops.random.drawing import is_unseeded_draw
+from tinyreg.reach.kinds import CONTAINERS, LEAVES, is_foreign
 from tinyreg.training.volatile import describe_volatile
 
 # A run as a checkpoint stores it: `facts` about its settings, and summaries of its `weights`.
@@ -49,11 +51,13 @@ class Identity:
                     if isinstance(result := vars(layer).get(getattr(hook, "name", "")), Tensor):
                         described[id(result)] = "computed in each pass"
         roots = {k: v for k, v in self.settings.items() if with_data or k not in DATA}
-        facts = reach.facts(
-            roots,
-            instead=lambda value: described.get(id(value)) or describe_volatile(value),
-            skip=lambda value: ("_mode_set_by", "_loaded") if isinstance(value, Module) else (),
-        )
+        callbacks = {"callbacks": roots.pop("callbacks")} if "callbacks" in roots else {}
+
+        def describe(value: Any) -> str | None:
+            return described.get(id(value)) or describe_volatile(value)
+
+        facts = reach.facts(roots, describe, _bookkeeping)
+        facts |= reach.facts(callbacks, lambda v: describe(v) or _kind_alone(v), _bookkeeping)
         return {
             "facts": facts,
             "weights": {name: summary(tensor) for name, tensor in weights.items()},
@@ -116,6 +120,16 @@ class Identity:
             for name, value in module.state_dict(keep_vars=True).items()
             if isinstance(value, Tensor)
         }
+
+
+def _bookkeeping(value: Any) -> tuple[str, ...]:
+    return ("_mode_set_by", "_loaded") if isinstance(value, Module) else ()
+
+
+def _kind_alone(value: Any) -> str | None:
+    """Leave out the state of another library's object: a callback's log writer differs each run."""
+    plain = callable(value) or isinstance(value, (*LEAVES, *CONTAINERS, ModuleType, np.ndarray))
+    return f"<{type(value).__name__}>" if not plain and is_foreign(type(value)) else None
 
 
 def summary(tensor: Tensor) -> list[float]:

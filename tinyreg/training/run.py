@@ -9,17 +9,20 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn.modes import start_training
 from tinyreg.optim import LBFGS, Optimizer, lr_scheduler
 from tinyreg.optim.fused import FusedOptimizer
-from tinyreg.regularizers import Attachment
+from tinyreg.regularizers import Attachment, Regularizer
 from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
 from tinyreg.regularizers.protocol import LAYER_STAGES, LOSS_STAGES, UPDATE_STAGES
 from tinyreg.replay import Computed
 from tinyreg.training.batches import Rows, Stream
 from tinyreg.training.capture import StepRunner, foreign_code
 from tinyreg.training.checkpoints import Checkpoint
-from tinyreg.training.evaluation import Evaluation, Metrics
+from tinyreg.training.evaluation import Evaluation
 from tinyreg.training.history import History
+from tinyreg.training.metrics import Metrics
 from tinyreg.training.progress import Progress
 from tinyreg.training.scoring import Scorer
+
+Callback = Callable[[History], Any]
 
 
 class DivergenceError(FloatingPointError, RuntimeError):
@@ -41,6 +44,7 @@ class Run:
         """`scored` holds the sets to evaluate after each epoch, by their prefix in the history."""
         self.active, self.batches, self.history = active, batches, History()
         self.checkpoint: Checkpoint | None = None
+        self.callbacks: list[Callback] = []
         self.stopped = False
         model, recipe = active.model, active.recipe
         for regularizer in recipe:
@@ -60,8 +64,8 @@ class Run:
             prefix: Evaluation(model, data, loss, metrics, capture, warm_up=1)
             for prefix, data in scored.items()
         }
-        # The user's metrics, loaders and regularizers may change the model between steps. If there
-        # are any, each epoch sets the modes again and checks that the tapes are still valid.
+        # The user's metrics, loaders, callbacks and regularizers may change the model between
+        # steps. If there are any, each epoch sets the modes again and checks the tapes.
         self.runs_user_code = bool(metrics) or any(isinstance(s, Stream) for s in sets.values())
         self.runs_user_code |= any(foreign_code(recipe))
 
@@ -88,6 +92,16 @@ class Run:
 
             self.runner.after_each = after_batch
 
+    def call_back(self, callbacks: Callback | Iterable[Callback] | None) -> None:
+        if callbacks is not None:
+            self.callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+        for callback in self.callbacks:
+            if isinstance(callback, Regularizer):
+                raise TypeError(f"{callback} is a regularizer: pass it in regularizers=")
+            if not callable(callback):
+                raise TypeError(f"callbacks must be functions of the History, not {callback!r}")
+        self.runs_user_code |= bool(self.callbacks)
+
     def train(self, epochs: int, progress: bool | None) -> None:
         history, active = self.history, self.active
         if self.checkpoint:
@@ -101,9 +115,11 @@ class Run:
                 while active.epoch < epochs and not self.stopped:
                     row = self._epoch()
                     history.add(row)
-                    self.stopped = active.end_epoch(row.get("validation_loss"))
+                    self.stopped = active.end_epoch(_scores(row))
                     if self.scheduler is not None:
                         self.scheduler.step(*[row["validation_loss"]] if self.on_plateau else ())
+                    if self.callbacks:
+                        self._run_callbacks()
                     if self.checkpoint:
                         self.checkpoint.save(last=self.stopped or active.epoch == epochs)
                     bar.update(active.epoch, row)
@@ -111,11 +127,21 @@ class Run:
             if losses and not any(map(math.isfinite, losses)):
                 raise DivergenceError(NEVER_FINITE)
         finally:
-            history.kept_epoch = active.best_epoch
+            self._update_history()
             self.runner.report(active.model, "fit")
-            history.captured = bool(self.runner.tapes)
-            if not history.captured:
-                history.capture_obstacle = self.runner.obstacle or "the run was too short"
+
+    def _update_history(self) -> None:
+        history = self.history
+        history.kept_epoch, history.captured = self.active.best_epoch, bool(self.runner.tapes)
+        vars(history).pop("capture_obstacle", None)
+        if not history.captured:
+            history.capture_obstacle = self.runner.obstacle or "the run was too short"
+
+    def _run_callbacks(self) -> None:
+        self._update_history()
+        for callback in self.callbacks:
+            self.stopped |= bool(callback(self.history))
+        self.active.optimizer.zero_grad()  # a callback may have run a backward pass
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": dict(self.history), "stopped": self.stopped}
@@ -193,3 +219,8 @@ class Run:
         total = self.active.loss(self.scorer.loss, input, target)
         total.backward()
         return total
+
+
+def _scores(row: dict[str, float]) -> dict[str, float]:
+    """An epoch's figures for `end_epoch`, where a name without a prefix means validation."""
+    return {name.removeprefix("validation_"): value for name, value in row.items()}

@@ -1,6 +1,7 @@
 """Regularizers that use a gradient of the loss. Each costs about one more pass."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import field
 from typing import Any, ClassVar
@@ -15,7 +16,7 @@ from tinyreg.regularizers.catalogue.batches import blend, require_floats
 from tinyreg.regularizers.catalogue.sums import power_sum
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
 from tinyreg.regularizers.selectors import Selector, or_all_parameters
-from tinyreg.regularizers.settings import Strength, UpTo
+from tinyreg.regularizers.settings import Strength, UpTo, option
 from tinyreg.regularizers.site import Site
 
 # The value of one tensor with the gradient of another.
@@ -74,16 +75,25 @@ class Adversarial(Regularizer):
         return blend(attacked, clean, site.levels["share"].tensor)
 
 
+def _size(name: str, parameter: Tensor) -> Tensor | float:
+    """The unit in which ASAM measures a step of each of a parameter's elements."""
+    return 1.0 if "bias" in name.rpartition(".")[2] else parameter.abs() + 0.01
+
+
 class SAM(Regularizer):
     """Sharpness-aware minimization: the gradient is taken at w + rho·g/‖g‖ (Foret et al., 2021).
 
     g is the data loss's gradient for all parameters. Both passes see the same batch and masks, and
     batch norm's statistics move once. Penalties are taken at w, and so is the loss that is
     reported. When gradients accumulate, each call of `loss` finds its own g.
+
+    `adaptive=True` is ASAM (Kwon et al., 2021): the step is rho·T²g/‖Tg‖, where T is |w| + 0.01
+    for weights and 1 for biases. Its rho is relative to the weights, so try 0.5 to 1.
     """
 
     rho: Strength = 0.05
     on: Selector = field(default=None, kw_only=True)
+    adaptive: bool = option(False)
     strengths: ClassVar = {"rho": math.inf}
     order: ClassVar = 1  # it perturbs the whole objective, an adversarial one too
     sole_role: ClassVar = "move the weights to where the gradient is taken"
@@ -94,12 +104,18 @@ class SAM(Regularizer):
 
     def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
         here = loss_at(input)
-        weights = [weight for weight in site.weights.values() if weight.requires_grad]
+        named = {name: weight for name, weight in site.weights.items() if weight.requires_grad}
+        weights = list(named.values())
         if self.rho == 0 or not weights:
             return here
-        slopes = grad(here, weights, retain_graph=True, materialize_grads=True)
+        slopes: Any = grad(here, weights, retain_graph=True, materialize_grads=True)
         with no_grad():
+            if self.adaptive:
+                sizes = [_size(*pair) for pair in named.items()]
+                slopes = list(map(operator.mul, slopes, sizes))
             norm = power_sum(slopes, 2, 2.0).sqrt()
+            if self.adaptive:
+                slopes = list(map(operator.mul, slopes, sizes))
             scale = site.levels["rho"].tensor / (norm + 1e-12)
             moved = [
                 (weight, wrap((weight + slope * scale)._array, weight._node))

@@ -7,7 +7,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from tinyreg._tensor import Tensor
@@ -216,14 +216,21 @@ class Attachment:
         self._require_attached()
         return self._showing_average() if self.runner.at["present"] else self.runner.evaluating()
 
-    def end_epoch(self, validation_loss: Any = None) -> bool:
-        """Report a finished epoch, which advances schedules. True: stop training."""
+    def end_epoch(self, validation_loss: Any = None, **scores: Any) -> bool:
+        """Report a finished epoch, which advances schedules. True: stop training.
+
+        Other validation scores go by name, as in `end_epoch(loss, auc=0.9)`. The first argument may
+        also be a dict of them all, such as `evaluate` returns.
+        """
         self._require_attached()
-        if isinstance(validation_loss, Tensor):
-            validation_loss = validation_loss.item()
-        loss = None if validation_loss is None else float(validation_loss)
-        self.observer.end_epoch(validated=loss is not None)
-        return self.runner.end_epoch(loss)
+        if isinstance(validation_loss, Mapping):
+            scores = {**validation_loss, **scores}
+        elif validation_loss is not None:
+            scores = {"loss": validation_loss, **scores}
+        self.observer.end_epoch(validated=any(map(_is_of_validation, scores)))
+        return self.runner.end_epoch(
+            {name: float(s.item() if isinstance(s, Tensor) else s) for name, s in scores.items()}
+        )
 
     @contextlib.contextmanager
     def _showing_average(self) -> Iterator[None]:
@@ -382,6 +389,10 @@ class Attachment:
         if old.members != new.members:
             self._hook_layers_anew()
         self._outline, self.runner.has_buffers = new, new.has_buffers
+
+
+def _is_of_validation(name: str) -> bool:
+    return not name.startswith("train_") and name not in ("penalty", "learning_rate")
 
 
 def _remind_of_block(optimizer: Optimizer, *call: Any) -> None:

@@ -71,7 +71,7 @@ class Runner:
     """Runs the stages of a recipe. `at[stage]` lists the sites that act at a stage, in order."""
 
     _unread_in_steps = (  # see `replay.world`
-        *("epoch", "optimizer", "at", "sites", "scheduled", "line_up", "after_restart"),
+        *("epoch", "optimizer", "at", "sites", "scheduled", "line_up", "after_restart", "scores"),
     )
 
     def __init__(
@@ -85,6 +85,7 @@ class Runner:
         self.rates: list[Tensor] = []  # each group's learning rate, in memory that replays read
         self.calls: Calls = set()  # where the hooks on layers report
         self.clean_input: Any = None
+        self.scores: dict[str, float] = {}  # of the last finished epoch
         self.in_pass = self.repeating = self.presenting = False
         self.epoch, self.epoch_started, self.ending = 0, False, False
 
@@ -316,8 +317,9 @@ class Runner:
             self.epoch_started = True
             self.run("start_epoch")
 
-    def end_epoch(self, validation_loss: float | None) -> bool:
-        stop = any(self.run("end_epoch", validation_loss))
+    def end_epoch(self, scores: dict[str, float]) -> bool:
+        self.scores = scores
+        stop = any(self.run("end_epoch", scores.get("loss")))
         self.epoch, self.epoch_started = self.epoch + 1, False
         return stop
 

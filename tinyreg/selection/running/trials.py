@@ -18,7 +18,7 @@ from tinyreg.ops.base import dtypes
 from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer, lr_scheduler
 from tinyreg.regularizers import Regularizer
-from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE
+from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE, EarlyStopping, is_scorer_name
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.splitting.folds import Fold
 from tinyreg.selection.splitting.rows import take
@@ -109,6 +109,7 @@ class Problem:
             validation=self.rows(held) if validates and len(held) else None,
             batch_size=size,
             scheduler=scheduler,
+            metrics=_monitored_scorers(candidate.regularizers),
             seed=fold.seed,
             capture=self.capture,
             progress=False,
@@ -132,6 +133,13 @@ class Problem:
         model = build(candidate.make_model or self.make_model, trial.seed)
         model.load_state_dict(trial.state)
         return end_training(model)
+
+
+def _monitored_scorers(recipe: Sequence[Regularizer]) -> list[str]:
+    """The scikit-learn scorers that early stopping watches. `fit` always measures accuracy."""
+    monitors = (part.monitor for part in recipe if isinstance(part, EarlyStopping))
+    names = (monitor.removeprefix("validation_") for monitor in monitors)
+    return [name for name in names if name != "accuracy" and is_scorer_name(name)]
 
 
 def _in_proportion(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ from tinyreg.nn.tasks import task_of
 from tinyreg.reach import is_ours
 from tinyreg.selection.running.trials import own_copy
 from tinyreg.selection.scoring.temperature import Temperature
-from tinyreg.training.evaluation import Metrics, evaluate
+from tinyreg.training.evaluation import evaluate
+from tinyreg.training.metrics import Metrics, NamedScorer, by_name
 from tinyreg.training.scoring import Scorer
 
 NAMES = ("loss", "accuracy", "calibrated_loss")
@@ -34,11 +35,8 @@ class Score:
 
     @checks_flags
     def __init__(self, scoring: Scoring, loss: Any, maximize: bool | None = None) -> None:
-        self.scoring, self.loss, self.task = scoring, loss, task_of(loss)
-        if not callable(scoring) and scoring not in NAMES:
-            raise ValueError(
-                f"scoring must be one of {NAMES} or a function of (output, target), not {scoring!r}"
-            )
+        scorer = None if callable(scoring) or scoring in NAMES else NamedScorer(scoring, loss)
+        self.scoring, self.loss, self.task = scorer or scoring, loss, task_of(loss)
         if callable(scoring) == (maximize is None):
             raise ValueError(
                 "a scoring function needs maximize=True or False, and a named score needs neither"
@@ -47,7 +45,7 @@ class Score:
             raise ValueError(f'regression has no {scoring}: use scoring="loss"')
         if self.task is None and scoring == "calibrated_loss":
             raise ValueError('only a built-in loss can be calibrated: use scoring="loss"')
-        self.sign = -1 if maximize or scoring == "accuracy" else 1
+        self.sign = -1 if maximize or scorer or scoring == "accuracy" else 1
         self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
 
     @property
@@ -103,7 +101,7 @@ def evaluate_whole(
     """`evaluate`, but the user's own loss sees all rows at once, as it does in a study's folds."""
     score, key = Score("loss", loss), "loss of all rows"
     if not score.is_known_mean:
-        metrics = {**(metrics or {}), key: score.metric}
+        metrics = {**by_name(metrics, loss), key: score.metric}
     scores = evaluate(model, data, loss=own_copy(loss), metrics=metrics)
     scores["loss"] = scores.pop(key, scores["loss"])
     return scores
