@@ -4,6 +4,7 @@ Saved files depend on these names, so none may go. To rename one, list the new n
 old one as an alias. The estimators' inner classes load late, so `tinyreg.sklearn` is their home.
 """
 
+from tinyreg._ranges import Template
 from tinyreg.autograd.function import Context, once_differentiable
 from tinyreg.autograd.graph import Hook
 from tinyreg.nn.calling import _WithOptions
@@ -19,6 +20,7 @@ from tinyreg.ops.matrix.factorizations import LinAlgError, svdvals
 from tinyreg.ops.reduce.extremes import Range, Selection
 from tinyreg.regularizers.runtime.hooks import Transient
 from tinyreg.regularizers.tools.ensembles import Spread, Subnetworks
+from tinyreg.selection.dials import Dial, switched
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import Problem, Trial, _copy_of
 from tinyreg.selection.scoring.scores import Score
@@ -59,6 +61,9 @@ __all__ = [
     "Runner",
     "Score",
     "Space",
+    "Dial",
+    "Template",
+    "switched",
     "Problem",
     "Trial",
     "HeldOut",

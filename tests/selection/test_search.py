@@ -82,7 +82,7 @@ def test_layers_may_have_any_name(name, monkeypatch):
 
 
 def test_an_empty_recipe_that_wins_is_the_baseline(monkeypatch):
-    monkeypatch.setattr(Space, "_regularizers", lambda self, value: ())
+    monkeypatch.setattr(Space, "_regularizers", lambda self, value: [])
     study = search(trials=24, epochs=18)
     assert study.results == [study.winner] and not study.benefit
 

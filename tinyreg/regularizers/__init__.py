@@ -1,5 +1,6 @@
 """Regularizers: each is one item in a list, for `fit` or for `attach`."""
 
+from tinyreg._ranges import Between
 from tinyreg.regularizers.catalogue.activations import ActivationL1, ActivationL2, ActivationPenalty
 from tinyreg.regularizers.catalogue.augmentation import Augment
 from tinyreg.regularizers.catalogue.averaging import EMA, SWA

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, dataclass_transform
 
+from tinyreg._ranges import TakesRanges, Template
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.regularizers.settings import Settings
@@ -48,7 +49,7 @@ class Pass(NamedTuple):
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-class Regularizer(Settings):
+class Regularizer(Settings, TakesRanges):
     """Declare settings as annotated fields, and override the stages that you need.
 
     Stages run in the order below, whatever the order of the recipe. Those from `targets` to
@@ -185,6 +186,8 @@ def scheduled(value: Any) -> Iterable[str]:
 
 def flatten(recipe: Any) -> Iterator[Regularizer]:
     """The single regularizers of a recipe: none, one, several, or nested ones."""
+    if isinstance(recipe, Template):
+        raise recipe.outside_search()
     if isinstance(recipe, Module):
         raise TypeError(
             f"{type(recipe).__name__} is a layer, not a regularizer: put it in the model, "

@@ -1,54 +1,54 @@
 """The recipes that `search` may try: each is a point in a unit cube."""
 
-import glob
+import contextlib
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tinyreg import optim, transforms
+from tinyreg import optim
 from tinyreg import regularizers as reg
+from tinyreg._ranges import Template, ranges_in
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
+from tinyreg.ops.random import streams
 from tinyreg.regularizers.catalogue.dropout import WEIGHTED
+from tinyreg.regularizers.protocol import flatten
 from tinyreg.regularizers.runtime.symbols import Symbols
+from tinyreg.selection import built_in_space
+from tinyreg.selection.built_in_space import HASTE, RATE
 from tinyreg.selection.candidates import Candidate
+from tinyreg.selection.dials import Dial, filled, switched, unique, with_dials
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
+from tinyreg.training import DivergenceError, predict
+from tinyreg.transforms.base import Transform
 
-RATES = 1e-3, 3e-2
 SAMPLE = 256  # rows used to find the inputs that the model treats as codes or masks
-
-# A dial is one coordinate of a point, given as (share off, least, most). Its setting is off for
-# that share of the coordinate's range, and then rises from least to most on a log scale.
-DIALS = {
-    "rate": (0.0, *RATES),
-    "decay": (0.2, 0.01, 3.0),
-    "dropout": (0.6, 0.03, 0.5),
-    "input dropout": (0.7, 0.02, 0.3),
-    "noise": (0.4, 0.03, 1.0),  # in standard deviations of the inputs
-    "smoothing": (0.3, 0.02, 0.3),
-    "mixup": (0.7, 0.05, 1.0),
-    "group lasso": (0.7, 3e-4, 0.05),
-    "haste": (0.7, 1.5, 30.0),  # divides the number of epochs
-}
-SHAPE_DIALS = {
-    "spared": (0.6, 0.1, 0.6),  # the share of examples that is not transformed
-    "move": (0.3, 0.02, 0.2),  # as a share of the side
-    "zoom": (0.3, 0.03, 0.3),
-    "bend": (0.3, 0.01, 0.08),  # the deviation of elastic moves, as a share of the side
-    "roll": (0.6, 0.03, 0.5),  # a cyclic shift, as a share of the side
-    "mirror": (0.85, 1, 1),
-}
-IMAGE_DIALS = {"turn": (0.3, 3.0, 45.0), "shear": (0.3, 3.0, 25.0), "upend": (0.9, 1, 1)}
 
 
 class Space:
     """Turns points into candidates that suit one model, loss and data set."""
 
-    def __init__(self, runner: Runner, shape: Sequence[int] | None, batch_size: int) -> None:
+    # Older pickles lack these.
+    include: Sequence[Any] = ()
+    fixed: Sequence[Any] = ()
+    exclude: tuple[type, ...] = ()
+    first_matrix: str | None = None
+    _users_kinds: Sequence[Any] = ()
+
+    def __init__(
+        self,
+        runner: Runner,
+        shape: Sequence[int] | None,
+        batch_size: int,
+        include: Any = None,
+        fixed: Any = None,
+        exclude: Any = None,
+    ) -> None:
         x = runner.splits.x[runner.splits.final.train]
         if shape is None and x.ndim == 4:
             shape = x.shape[1:]
@@ -62,24 +62,60 @@ class Space:
         self.shape = tuple(map(int, shape)) if shape is not None else ()
         self.model, self.batch_size = runner.specimen, batch_size
         self.deep = sum(parameter.ndim > 1 for parameter in self.model.parameters()) > 1
-        layers = (m for m in self.model.modules() if any(p.ndim > 1 for p in m.parameters(False)))
-        self.opens_linear = isinstance(next(layers, None), WEIGHTED)  # not, say, with an LSTM
+        spare = build(runner.problem.make_model, runner.seed)
+        layers = _layers_as_run(spare, x[:2], runner.seed)
+        self.opens_linear = bool(layers) and isinstance(layers[0], WEIGHTED)  # not, say, an LSTM
+        names = {parameter: name for name, parameter in spare.named_parameters()}
+        matrices = (names[p] for layer in layers for p in layer.parameters(False) if p.ndim == 2)
+        self.first_matrix = next(matrices, None)
         margin = "margin" in repr(runner.problem.loss).lower()
         self.log_loss = runner.converter.task not in (None, "regression") and not margin
         variances = _measured_variances(build(runner.problem.make_model, runner.seed), x)
         self.continuous, self.flat = x.dtype.kind == "f" and variances.size > 0, x.ndim == 2
         self.deviation = math.sqrt(variances.mean()) if variances.size else 0.0
-        self.dials = DIALS | (SHAPE_DIALS if self.shape else {})
-        self.dials |= IMAGE_DIALS if len(self.shape) == 3 else {}
+        self.exclude = _classes(exclude)
+        self._take_in(runner, _parts(include, "include"), _parts(fixed, "fixed"))
+
+    def _take_in(self, runner: Runner, include: list[Any], fixed: list[Any]) -> None:
+        """Give the user's regularizers their dials, and raise if one of them cannot act."""
+        taken, attempt = set(self.dials), partial(self._attempt, runner)
+        self.fixed = [with_dials(part, taken, attempt) for part in fixed]
+        if len(fixed) > 1:
+            attempt(self.fixed_at(0.5))
+        include = [with_dials(part, taken, attempt) for part in include]
+        self._users_kinds = [_kind(part) for part in _at([*self.fixed, *include], 0.5)]
+        self.include = [
+            Template(switched, Dial(unique("switch", taken), 1, 1, off=0.5), part)
+            for part in include
+        ]
+
+    def _attempt(self, runner: Runner, recipe: Any) -> None:
+        with warnings.catch_warnings(), contextlib.suppress(DivergenceError):
+            # A regularizer whose time has not come in so short a run would say so.
+            warnings.simplefilter("ignore", UserWarning)
+            runner.problem.fit(self.training(recipe, RATE.low, 1), runner.splits.folds[0])
+
+    @property
+    def dials(self) -> dict[str, Dial]:
+        """The coordinates of a point, by name."""
+        own = [*built_in_space.DIALS, *built_in_space.shape_dials(self)]
+        others = ranges_in([*built_in_space.templates(self), *self.fixed, *self.include])
+        return {dial.name: dial for dial in (*own, *others)}
 
     def candidate(self, point: np.ndarray, epochs: int) -> Candidate:
         """The candidate at a point, with at most `epochs`."""
-        value = {
-            name: _turned(float(position), *dial)
-            for (name, dial), position in zip(self.dials.items(), point, strict=True)
-        }
-        recipe = [part for part in self._regularizers(value) if self._suits_model(part)]
-        return self.training(recipe, value["rate"], math.ceil(epochs / (value["haste"] or 1)))
+        value = self._values(point)
+        epochs = math.ceil(epochs / (value[HASTE.name] or 1))
+        return self.training(self._regularizers(value), value[RATE.name], epochs)
+
+    def fixed_at(self, position: float) -> list[reg.Regularizer]:
+        """The parts that are always on, with all their dials at one position."""
+        return _at(self.fixed, position)
+
+    def is_baseline(self, point: np.ndarray) -> bool:
+        """Whether only the fixed parts are on at a point."""
+        value = self._values(point)
+        return self._regularizers(value) == _switched_on(self.fixed, value)
 
     def at_their_most(self, point: np.ndarray) -> list[str]:
         """The dials that are at their maximum at this point, and that affect its candidate."""
@@ -97,50 +133,24 @@ class Space:
         schedule = partial(optim.lr_scheduler.CosineAnnealingLR, T_max=epochs)
         return Candidate(recipe, partial(optim.Adam, lr=rate), epochs, self.batch_size, schedule)
 
-    def _regularizers(self, value: dict[str, float]) -> Iterator[reg.Regularizer]:
-        if self.shape and (parts := list(self._transforms(value))):
-            transform = parts[0] if len(parts) == 1 else transforms.Compose(parts)
-            yield reg.Augment(transform, shape=self.shape, p=rounded(1 - value["spared"]))
-        if value["noise"] and self.continuous:
-            yield reg.GaussianNoise(rounded(value["noise"] * self.deviation))
-        if value["mixup"] and self.continuous and self.batch_size > 1:
-            yield reg.Mixup(value["mixup"])
-        hidden = value["dropout"] * self.deep
-        inputs = value["input dropout"] * self.continuous * self.opens_linear
-        if hidden or inputs:
-            yield reg.Dropout(hidden, inputs=inputs)
-        if value["smoothing"] and self.log_loss:
-            yield reg.LabelSmoothing(value["smoothing"])
-        if value["decay"]:
-            yield reg.WeightDecay(value["decay"])
-        if value["group lasso"] and self.flat and self.continuous and not self.shape:
-            first = next((n for n, p in self.model.named_parameters() if p.ndim == 2), None)
-            yield reg.GroupLasso(value["group lasso"], on=first and glob.escape(first))
+    def _values(self, point: np.ndarray) -> dict[str, float]:
+        pairs = zip(self.dials.values(), point, strict=True)
+        return {dial.name: dial.at(float(position)) for dial, position in pairs}
 
-    def _transforms(self, value: dict[str, float]) -> Iterator[Any]:
-        side = min(self.shape[1:])
-        move, zoom, turn, shear = (value.get(n, 0) for n in ("move", "zoom", "turn", "shear"))
-        if value["mirror"]:
-            yield transforms.RandomHorizontalFlip()
-        if value.get("upend"):
-            yield transforms.RandomVerticalFlip()
-        if value["roll"]:
-            yield transforms.RandomShift(math.ceil(value["roll"] * side), wrap=True)
-        if move or zoom or turn or shear:
-            yield transforms.RandomAffine(
-                turn,
-                translate=(move, move) if move else None,
-                scale=(round(1 - zoom, 3), round(1 + zoom, 3)) if zoom else None,
-                shear=(-shear, shear, -shear, shear) if shear else None,
-                interpolation="bicubic",
-                subpixel=True,
-            )
-        if value["bend"]:
-            sigma = side / 5
-            # Blurring divides the deviation of uniform noise, 1/√3, by about this much.
-            blur = (2 * math.sqrt(math.pi) * sigma) ** (len(self.shape[1:]) / 2)
-            alpha = 2 * math.sqrt(3) * blur * value["bend"] * side
-            yield transforms.ElasticTransform(rounded(alpha), rounded(sigma), "bicubic")
+    def _regularizers(self, value: dict[str, float]) -> list[reg.Regularizer]:
+        fixed, included = _switched_on(self.fixed, value), _switched_on(self.include, value)
+        built_in = [
+            part
+            for part in _switched_on(built_in_space.templates(self), value)
+            if not isinstance(part, self.exclude)
+            and _kind(part) not in self._users_kinds
+            and not any(_clash(part, other) for other in (*fixed, *included))
+            and self._suits_model(part)
+        ]
+        recipe = fixed
+        for part in included:
+            recipe = [*(other for other in recipe if not _clash(part, other)), part]
+        return [*built_in, *recipe]
 
     def _suits_model(self, regularizer: reg.Regularizer) -> bool:
         try:
@@ -159,12 +169,65 @@ def _measured_variances(model: Module, x: np.ndarray) -> np.ndarray:
     return np.ma.masked_array(x, held.numpy()).var(axis=0, dtype=np.float64).compressed()
 
 
-def _turned(position: float, off: float, least: float, most: float) -> float:
-    if position < off:
-        return 0.0
-    return rounded(least * (most / least) ** ((position - off) / (1 - off)))
+def _parts(parts: Any, name: str) -> list[Any]:
+    """The regularizers and templates of an argument. A `Compose` stays one part."""
+    if isinstance(parts, Template) and issubclass(parts.make, reg.Regularizer):  # type: ignore[arg-type]
+        return [parts]
+    if isinstance(parts, reg.Regularizer):
+        return [parts]
+    if isinstance(parts, Iterable) and not isinstance(parts, str | Module):
+        return [each for part in parts for each in _parts(part, name)]
+    if parts is None:
+        return []
+    raise TypeError(
+        f"{name}= lists regularizers such as reg.L2(reg.Between(1e-5, 1e-2)), not {parts!r}. "
+        "A transform goes inside Augment(...)"
+    )
 
 
-def rounded(value: float) -> float:
-    """To two digits, so that a recipe reads well."""
-    return float(f"{value:.2g}")
+def _classes(exclude: Any) -> tuple[type, ...]:
+    kinds = (
+        exclude if isinstance(exclude, list | tuple | set) else [exclude] * (exclude is not None)
+    )
+    for kind in kinds:
+        if not (isinstance(kind, type) and issubclass(kind, reg.Regularizer | Transform)):
+            raise TypeError(
+                f"exclude= lists classes such as reg.Mixup or transforms.RandomShift, not {kind!r}"
+            )
+    return tuple(kinds)
+
+
+def _at(templates: Sequence[Any], position: float) -> list[reg.Regularizer]:
+    return _switched_on(templates, {dial.name: dial.at(position) for dial in ranges_in(templates)})
+
+
+def _switched_on(templates: Iterable[Any], value: dict[str, float]) -> list[reg.Regularizer]:
+    return list(flatten([filled(template, value) for template in templates]))
+
+
+def _kind(part: reg.Regularizer) -> tuple[Any, ...]:
+    """A class and its modes: noise on the weights is of another kind than noise on the inputs."""
+    return type(part), *(v for name, v in vars(part).items() if isinstance(v, str) and name != "on")
+
+
+def _clash(a: reg.Regularizer, b: reg.Regularizer) -> bool:
+    """Whether two regularizers do the same thing to the same layers, or cannot share a run."""
+    if a.sole_role and a.sole_role == b.sole_role:
+        return True
+    return _kind(a) == _kind(b) and _scope(a) == _scope(b)
+
+
+def _scope(part: reg.Regularizer) -> tuple[Any, ...]:
+    return repr(getattr(part, "on", None)), type(getattr(part, "transform", None))
+
+
+def _layers_as_run(model: Module, x: Any, seed: int) -> list[Module]:
+    """The layers with a weight matrix or kernel in the order that they run, and then the others."""
+    called: list[Module] = []
+    for module in model.modules():
+        module.register_forward_pre_hook(lambda layer, _: called.append(layer))
+    # The trials will report a model that cannot run.
+    with contextlib.suppress(Exception), streams.drawing_from(streams.stream(seed, "prediction")):
+        predict(model, x, capture=False)
+    layers = dict.fromkeys([*called, *model.modules()])
+    return [layer for layer in layers if any(p.ndim > 1 for p in layer.parameters(False))]

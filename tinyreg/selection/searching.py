@@ -12,15 +12,17 @@ from typing import Any, cast
 import numpy as np
 
 from tinyreg import regularizers, transforms
+from tinyreg._ranges import ranges_in
 from tinyreg.nn import Module
 from tinyreg.selection import ablation
+from tinyreg.selection.built_in_space import RATE
 from tinyreg.selection.candidates import Candidate, brief
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
 from tinyreg.selection.scoring.scores import Score, Scoring
 from tinyreg.selection.scoring.temperature import scaling_weights
 from tinyreg.selection.search_budget import Budget, plan
-from tinyreg.selection.search_space import RATES, Space
+from tinyreg.selection.search_space import Space
 from tinyreg.selection.study import Result, Study
 
 ROUND = 12  # recipes proposed at once. It is fixed, so that the workers do not change the result.
@@ -33,6 +35,9 @@ def search(
     *,
     loss: Any,
     shape: Sequence[int] | None = None,
+    include: Any = None,
+    fixed: Any = None,
+    exclude: Any = None,
     validation: Any = None,
     cv: Any = None,
     groups: Any = None,
@@ -52,6 +57,9 @@ def search(
 
     shape: views a row as an image (C, H, W) or a signal (C, L), so that warps, shifts and flips are
         tried too. Validation decides whether they help.
+    include: regularizers that it may switch on. Any number in them may be a `Between`.
+    fixed: regularizers that are always on, in the baseline too. They may hold ranges as well.
+    exclude: classes of built-in regularizers or transforms that it must not try.
     trials, epochs: how many recipes the first stage tries, and how long the last one trains. By
         default both follow from the sizes of the data and the model.
     scoring: by default "calibrated_loss" for classes, which does not punish a model for being
@@ -76,7 +84,9 @@ def search(
     )
     if scoring is None and _can_be_calibrated(runner):
         score = Score("calibrated_loss", loss)
-    return Search(runner, score, plan(runner, trials, epochs, batch_size), shape)
+    budget = plan(runner, trials, epochs, batch_size)
+    space = Space(runner, shape, budget.batch_size, include, fixed, exclude)
+    return Search(runner, score, budget, space)
 
 
 def _can_be_calibrated(runner: Runner) -> bool:
@@ -93,31 +103,40 @@ class Search(Study):
 
     _ablated: ablation.Runs = ()  # old pickles have none
 
-    def __init__(self, runner: Runner, score: Score, budget: Budget, shape: Any) -> None:
+    def __init__(self, runner: Runner, score: Score, budget: Budget, space: Space) -> None:
         super().__init__(runner, score)
-        self.budget, self._space = budget, Space(runner, shape, budget.batch_size)
+        self.budget, self._space = budget, space
         self._failures: list[Result] = []
         self._field: list[tuple[Result, np.ndarray]] = []  # the leaders, each with its point
         self._random = np.random.default_rng(runner.seed % 2**64)
         (_, epochs), *later = budget.stages
         plain = [
-            self._space.training([], float(f"{rate:.1g}"), length)
+            space.training(space.fixed_at(0.5), float(f"{rate:.1g}"), length)
             for length in sorted({math.ceil(epochs / 16), math.ceil(epochs / 4), epochs})
-            for rate in np.geomspace(*RATES, 3)
+            for rate in np.geomspace(RATE.low, RATE.high, 3)
         ]
+        # Ranges in the fixed parts are tuned for the baseline too.
+        positions = (0, 0.25, 0.75, 1) if ranges_in(space.fixed) else ()
         recipes = sum(count for count, _ in budget.stages)
-        with runner.expecting((len(plain) + len(later) + recipes) * len(runner.splits.folds)):
+        runs = len(plain) + len(positions) + len(later) + recipes
+        with runner.expecting(runs * len(runner.splits.folds)):
             baselines = self._try(plain)
             self._raise_if_all_failed(baselines)
+            best = min(baselines, key=lambda result: result.rank).candidate
+            baselines += self._try(
+                [dataclasses.replace(best, regularizers=space.fixed_at(at)) for at in positions]
+            )
             # The baseline may train as long as any recipe, so none wins by its epochs alone.
-            rate = _rate(min(baselines, key=lambda result: result.rank).candidate)
-            baselines += self._try([self._space.training([], rate, length) for _, length in later])
+            best = min(baselines, key=lambda result: result.rank).candidate
+            baselines += self._try(
+                [space.training(best.regularizers, _rate(best), length) for _, length in later]
+            )
             for count, length in budget.stages:
                 self._stage(count, length)
-            finalists = [result for result, _ in self._field[:ELITE]]
-            baselines += [result for result in finalists if not result.recipe]
+            finalists = self._field[:ELITE]
+            baselines += [result for result, point in finalists if space.is_baseline(point)]
             baseline = min(baselines, key=lambda result: result.rank)
-            self._conclude([baseline, *(result for result in finalists if result.recipe)], recipes)
+            self._conclude([baseline, *(r for r, _ in finalists if r not in baselines)], recipes)
             self._ablated = ablation.train(self.winner, range(len(self.winner.recipe)))
         for result in self.results:
             result.name = _outline(result.candidate)

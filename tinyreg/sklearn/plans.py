@@ -13,7 +13,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.ops.base.creation import ones
 from tinyreg.ops.base.dtypes import float32
 from tinyreg.selection import Candidate
-from tinyreg.selection.search_space import rounded
+from tinyreg.selection.dials import rounded
 from tinyreg.sklearn.columns import Style
 
 ACTIVATIONS = {

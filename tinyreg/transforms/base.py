@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from tinyreg._arguments import checks_flags
+from tinyreg._ranges import TakesRanges
 from tinyreg._tensor import Tensor
 from tinyreg.transforms import images
 
@@ -22,7 +23,7 @@ def settings(kind: Kind) -> Kind:
     return made
 
 
-class Transform:
+class Transform(TakesRanges):
     """A change of examples. A subclass defines `batch`, and can then be called on any image."""
 
     moves_pixels: ClassVar[bool] = False  # if so, per-pixel targets such as masks no longer match
