@@ -112,6 +112,15 @@ def map_data(
     return tuple(parts) if isinstance(data, list) else _like(data, parts)
 
 
+class Parts(tuple[Any, ...]):
+    """A tuple that is known to hold tables, so it is never taken for rows or for a batch."""
+
+
+def marked(nest: Any) -> Any:
+    """Converted data, in a form that reads the same when it is converted again."""
+    return Parts(nest) if type(nest) is tuple else nest
+
+
 def has_parts(data: Any, rows: int | None = None) -> bool:
     """Whether a user's data is several tables, and not the rows of one.
 
@@ -120,7 +129,7 @@ def has_parts(data: Any, rows: int | None = None) -> bool:
     """
     if not is_nest(data) or not data:
         return False
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping | Parts):
         return True
     if rows is not None and (len(data) == rows) != (count_rows(data[0]) == rows):
         return len(data) != rows

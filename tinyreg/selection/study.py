@@ -20,6 +20,7 @@ from tinyreg.selection.scoring.scores import Score, evaluate_whole
 from tinyreg.selection.scoring.temperature import apply_temperature
 from tinyreg.selection.scoring.uncertainty import HeldOut, Spread
 from tinyreg.selection.splitting.folds import reseeded, split, unsplit
+from tinyreg.selection.splitting.reading import read, read_batch
 from tinyreg.selection.splitting.rows import take
 from tinyreg.training import History
 from tinyreg.training.batches import batched, is_pair
@@ -181,11 +182,11 @@ class Study:
         The figures are those of `evaluate`, and the score that chose the winner under its name.
         """
         # The converter checks a frame's columns against those of the training data.
-        convert = partial(copy.copy(self._runner.converter).pair, name="test")
-        if is_pair(data):
-            data = convert(*data)
+        converter = copy.copy(self._runner.converter)
+        if is_pair(data, converter):
+            data = read(converter, data, "test")
         else:
-            data = (convert(*b) if is_pair(b) else b for b in batched(data, "test", None))
+            data = (read_batch(converter, b, "test") for b in batched(data, "test", None))
         score = self._held_out.score
         if callable(score.scoring):
             name = "score" if score.name == "loss" else score.name

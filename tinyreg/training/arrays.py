@@ -104,7 +104,7 @@ class Converter:
 
     def is_rows(self, x: Any) -> bool:
         """Whether a sequence can be the rows of the model's only input."""
-        if self.arity[1] != 1 or isinstance(x, Mapping):
+        if self.arity[1] != 1 or isinstance(x, Mapping | _nested.Parts):
             return False
         return len({getattr(row, "shape", None) for row in x}) == 1
 

@@ -224,7 +224,7 @@ def is_pair(data: Any, converter: Converter | None = None) -> bool:
 
 def is_batch(item: Any) -> bool:
     """Whether this is a batch (x, y), rather than two rows of one input."""
-    if not _has_two(item):
+    if not _has_two(item) or isinstance(item, _nested.Parts):
         return False
     return getattr(item[0], "ndim", 0) > 1 or _nested.has_parts(uncollated(item[0]))
 

@@ -83,7 +83,11 @@ class Runner:
     def run_jobs(self, jobs: Sequence[Job]) -> list[Trial]:
         """The trial of each pair of a candidate and a fold."""
         paths = [self.store and self.store.path(*job) for job in jobs]
-        trials = {i: kept for i, path in enumerate(paths) if path and (kept := Store.read(path))}
+        trials = {
+            i: self.problem.restored(jobs[i][0], kept)
+            for i, path in enumerate(paths)
+            if path and (kept := Store.read(path))
+        }
         pending = {i: job for i, job in enumerate(jobs) if i not in trials}
         with self.expecting(len(jobs)), contextlib.closing(self._dispatch(pending)) as finished:
             if self._bar is not None:  # a search learns only at its end how many trials remain

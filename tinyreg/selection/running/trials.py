@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyreg._nested import leaves, map_leaves
+from tinyreg._nested import is_nest, leaves, map_leaves
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
@@ -21,7 +21,7 @@ from tinyreg.regularizers import Regularizer
 from tinyreg.regularizers.catalogue.stopping import NEVER_FINITE, EarlyStopping, is_scorer_name
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.splitting.folds import Fold
-from tinyreg.selection.splitting.rows import take
+from tinyreg.selection.splitting.rows import spread_sample, take
 from tinyreg.training import DivergenceError, History, fit, predict
 from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
@@ -81,9 +81,7 @@ class Problem:
             return dataclasses.replace(self, curves=False).train(candidate, fold)
         outputs = np.empty(0)
         if len(fold.held_out):
-            with streams.drawing_from(streams.stream(fold.seed, "prediction")):
-                predicted = predict(model, take(self.x, fold.held_out), capture=False)
-            outputs = map_leaves(Tensor.numpy, predicted)
+            outputs = _outputs(model, take(self.x, fold.held_out), fold.seed)
         if not all((part < np.inf).all() for part in leaves(outputs)):  # a log may be −∞
             raise DivergenceError("the outputs on the held-out rows are not finite")
         return Trial(outputs, dict(model.state_dict()), history, fold.seed)
@@ -133,6 +131,18 @@ class Problem:
         model = build(candidate.make_model or self.make_model, trial.seed)
         model.load_state_dict(trial.state)
         return end_training(model)
+
+    def restored(self, candidate: Candidate, trial: Trial) -> Trial:
+        """A stored trial with its outputs in the model's form, since files keep no named tuples."""
+        if not is_nest(trial.outputs):
+            return trial
+        form = _outputs(self.model(candidate, trial), spread_sample(self.x, 4), trial.seed)
+        return trial._replace(outputs=map_leaves(lambda _, kept: kept, form, trial.outputs))
+
+
+def _outputs(model: Module, x: Any, seed: int) -> Any:
+    with streams.drawing_from(streams.stream(seed, "prediction")):
+        return map_leaves(Tensor.numpy, predict(model, x, capture=False))
 
 
 def _monitored_scorers(recipe: Sequence[Regularizer]) -> list[str]:

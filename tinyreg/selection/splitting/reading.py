@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg._nested import layout, leaves, map_leaves, named_leaves, part_name
+from tinyreg._nested import layout, leaves, map_leaves, marked, named_leaves, part_name
 from tinyreg.ops.random import streams
 from tinyreg.selection.splitting.rows import end_to_end
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import is_pair
+from tinyreg.training.batches import is_pair, uncollated
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 from tinyreg.utils.data.dataset import examples_at
 
@@ -20,14 +20,24 @@ def read(converter: Converter, data: Any, name: str) -> tuple[Any, Any]:
     """The inputs and targets of a pair or a `Dataset`."""
     if isinstance(data, Dataset):
         with streams.drawing_from(streams.stream(0, "reading")):
-            data = _all_examples(data, name)
-    elif not is_pair(data):
+            return read_batch(converter, _all_examples(data, name), name)
+    if not is_pair(data, converter):
         hint = ": pass its .dataset, and batch_size=" * isinstance(data, DataLoader)
         raise TypeError(
             f"a study needs its {name} data as a pair (x, y) or a Dataset, "
             f"not a {type(data).__name__}{hint}"
         )
-    return converter.pair(data[0], data[1], name)
+    x, y = converter.pair(data[0], data[1], name)
+    return marked(x), marked(y)
+
+
+def read_batch(converter: Converter, batch: Any, name: str) -> Any:
+    """A loader's batch, converted. One that is no pair is left for `evaluate` to refuse."""
+    if not isinstance(batch, tuple | list) or len(batch) != 2:
+        return batch
+    x, y = (marked(uncollated(part)) if type(part) is list else part for part in batch)
+    x, y = converter.pair(x, y, name)
+    return marked(x), marked(y)
 
 
 def with_validation(training: tuple[Any, Any], validation: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -48,7 +58,7 @@ def with_validation(training: tuple[Any, Any], validation: tuple[Any, Any]) -> t
             f"validation rows have the shapes {_row_shapes(x_held)} and {_row_shapes(y_held)}, "
             f"but training rows {_row_shapes(x)} and {_row_shapes(y)}"
         )
-    return end_to_end([x, x_held]), end_to_end([y, y_held])
+    return marked(end_to_end([x, x_held])), marked(end_to_end([y, y_held]))
 
 
 def _parts(noun: str, nest: Any) -> str:

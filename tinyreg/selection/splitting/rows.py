@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg._nested import leaves, map_leaves
+from tinyreg._nested import leaves, map_leaves, marked
 
 
 def count(nest: Any) -> int:
@@ -13,7 +13,7 @@ def count(nest: Any) -> int:
 
 
 def take(nest: Any, rows: np.ndarray | slice) -> Any:
-    return map_leaves(lambda array: array[rows], nest)
+    return marked(map_leaves(lambda array: array[rows], nest))
 
 
 def spread_sample(nest: Any, most: int) -> Any:
