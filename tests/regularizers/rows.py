@@ -245,6 +245,26 @@ def flips(r):
     r.descend(r.loss(torch.where(flipped[:, None, None, None], r.x.flip(3), r.x)))
 
 
+def consistency(r):
+    confidence, classes = r.output().detach().softmax(1).max(1)
+    counted = confidence >= 0.45
+    at_least_once(r, counted.any() and not counted.all())
+    each = TF.cross_entropy(r.output(r.x.flip(3)), classes, reduction="none")
+    r.descend(r.loss() + 0.5 * (each * counted).mean())
+
+
+def virtual_adversarial(r):
+    aim = r.output().detach().softmax(1)
+
+    def divergence(step):
+        return TF.kl_div(r.output(r.x + step).log_softmax(1), aim, reduction="batchmean")
+
+    probe = (r.seen["0"].before.input - r.x).requires_grad_()
+    assert 0 < probe.flatten(1).norm(dim=1).max() < 0.1
+    (slope,) = torch.autograd.grad(divergence(probe), probe)
+    r.descend(r.loss() + 0.5 * divergence(2 * TF.normalize(slope, dim=(1, 2, 3), eps=0)))
+
+
 def averaged(*shares):
     """Plain steps, and after the last their mean with these shares."""
 
@@ -324,6 +344,12 @@ ROWS = [
     Row(reg.Mixup, 2.0, mixup),
     Row(reg.CutMix, 2.0, cutmix),
     Row(lambda p: reg.Augment(transforms.RandomHorizontalFlip(1.0), p=p), 0.5, flips),
+    Row(
+        lambda s: reg.Consistency(s, transforms.RandomHorizontalFlip(1.0), threshold=0.45),
+        0.5,
+        consistency,
+    ),
+    Row(lambda s: reg.VirtualAdversarial(2, s), 0.5, virtual_adversarial),
     Row(reg.EMA, 0.5, averaged(0.25, 0.5, 1)),
     Row(reg.SWA, 1, averaged(0, 1, 1), off=2, scheduled=False),
     Row(reg.EarlyStopping, 2, lambda r: r.descend(), off=9, scheduled=False),

@@ -73,7 +73,9 @@ def check_formula(row, recipe, layout):
 
         def note(layer, args, output, name=name):
             input, weight = (torch.tensor(x.detach().numpy()) for x in (args[0], layer.weight))
-            rendering.seen[name] = SimpleNamespace(input=input, weight=weight)
+            rendering.seen[name] = SimpleNamespace(
+                input=input, weight=weight, before=rendering.seen.get(name)
+            )
 
         model.get_submodule(name).register_forward_hook(note)
     with reg.attach(model, optim.SGD(model.parameters(), lr=RATE), recipe) as active:

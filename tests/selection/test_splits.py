@@ -8,11 +8,11 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold, TimeSeriesSplit
 
 from tinyreg import nn
-from tinyreg.selection.splitting.copies import number_copies
 from tinyreg.selection.splitting.folds import split
 from tinyreg.selection.splitting.splitters import dealt_splits
 from tinyreg.sklearn import MLPClassifier
 from tinyreg.training.arrays import Converter
+from tinyreg.training.copies import number_copies
 
 
 def draw(seed=0):

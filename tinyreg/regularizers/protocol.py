@@ -60,6 +60,7 @@ class Regularizer(Settings, TakesRanges):
     order: ClassVar[int] = 0  # within a stage, lower goes first, and then the recipe decides
     sole_role: ClassVar[str] = ""  # what only one regularizer of a recipe can do
     needs_validation: ClassVar[bool] = False  # it compares the validation losses of epochs
+    uses_unlabeled: ClassVar[bool] = False  # it reads `site.unlabeled`
     makes_zeros: ClassVar[bool] = False  # averages keep the exact zeros of its weights
     exact_gradient: ClassVar[bool] = True  # False declares a deliberate stop-gradient to `check`
     _own_init: ClassVar[bool] = False

@@ -142,6 +142,15 @@ class Site:
         return self._runner.clean_input
 
     @property
+    def unlabeled(self) -> Any:
+        """This pass's rows without labels, in the form of the input. None if there are none."""
+        if not self.regularizer.uses_unlabeled:
+            raise InactiveError(
+                f"{self.regularizer} reads site.unlabeled: set uses_unlabeled = True in its class"
+            )
+        return self._runner.unlabeled
+
+    @property
     def repeating(self) -> bool:
         """Whether a call of the model is an extra one, made by `objective` or `penalty`."""
         return self._runner.repeating

@@ -56,6 +56,11 @@ class Candidate:
         """Whether the recipe watches a validation loss while it trains."""
         return any(regularizer.needs_validation for regularizer in self.regularizers)
 
+    @property
+    def uses_unlabeled(self) -> bool:
+        """Whether the recipe would train on rows without labels."""
+        return any(regularizer.uses_unlabeled for regularizer in self.regularizers)
+
 
 def brief(part: Regularizer) -> str:
     """A regularizer for a table: its `repr`, except that an `Augment` shows only its amounts."""

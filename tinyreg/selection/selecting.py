@@ -40,6 +40,7 @@ def select(
     batch_size: int | None = None,
     scheduler: Callable[..., Any] | None = None,
     validation: Any = None,
+    unlabeled: Any = None,
     cv: Any = None,
     groups: Any = None,
     repeats: int = 1,
@@ -55,6 +56,8 @@ def select(
 
     make_model, optimizer, scheduler: functions of nothing, of the parameters, of the optimizer.
     data, validation: pairs (x, y). With `validation`, the model trains on `data` alone.
+    unlabeled: inputs without targets, for the recipes that use them. Each split leaves out the
+        copies of its held-out rows.
     cv, groups: a number of shuffled folds (5 by default; stratified if there are classes) or a
         scikit-learn splitter, and a label for rows that must stay together. A number of folds
         also keeps copies of a row together. The winner is then trained on all of `data`.
@@ -80,6 +83,7 @@ def select(
         data,
         loss=loss,
         validation=validation,
+        unlabeled=unlabeled,
         cv=cv,
         groups=groups,
         repeats=repeats,
@@ -90,6 +94,7 @@ def select(
         progress=progress,
         curves=True,
     )
+    runner.require_use_of_unlabeled([candidate.regularizers for candidate in distinct])
     study = Study(runner, score)
     study._conclude(study._try(distinct), len(distinct) - 1)
     return study

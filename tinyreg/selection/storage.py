@@ -21,6 +21,7 @@ class Store:
         self.folder, self.problem = Path(folder), problem
         self.folder.mkdir(parents=True, exist_ok=True)
         self._shared = digest([FORMAT, problem.x, problem.y, problem.loss, problem.curves])
+        self._unlabeled = [] if problem.unlabeled is None else [digest(problem.unlabeled)]
         self._old = OldTrials(self.folder, problem)
 
     def path(self, candidate: Candidate, fold: Fold) -> Path | None:
@@ -30,7 +31,8 @@ class Store:
         except Exception:  # the trial will report it
             return None
         settings = candidate.regularizers, candidate.epochs, candidate.batch_size
-        path = self.folder / f"trial-{digest([made, settings, fold, self._shared])}.safetensors"
+        causes = [made, settings, fold, self._shared, *self._unlabeled * candidate.uses_unlabeled]
+        path = self.folder / f"trial-{digest(causes)}.safetensors"
         return path if path.exists() else self._old.find(made, settings, fold) or path
 
     @staticmethod

@@ -16,13 +16,13 @@ from tinyreg.ops.random import streams
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import Problem
 from tinyreg.selection.scoring.calibration import inverse_temperature
-from tinyreg.selection.splitting.copies import Split
 from tinyreg.selection.splitting.folds import Fold
 from tinyreg.sklearn import blending, tables
 from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder, Unencoded
 from tinyreg.sklearn.plans import Plan
 from tinyreg.training import History
+from tinyreg.training.copies import Split
 
 STEPS_WORTH_RECORDING = 16
 

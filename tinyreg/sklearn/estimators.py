@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tinyreg import regularizers as reg
 from tinyreg.autograd.graph import wrap
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.selection.splitting.copies import Split, number_copies, split_with_copies
 from tinyreg.selection.splitting.splitters import dealt_splits, given_splits
 from tinyreg.sklearn import plans, tables
 from tinyreg.sklearn.columns import Style
@@ -21,6 +20,7 @@ from tinyreg.sklearn.encoding import Encoder
 from tinyreg.sklearn.ensemble import Trainer
 from tinyreg.sklearn.parameters import check_parameters
 from tinyreg.sklearn.weighting import Weights, by_content
+from tinyreg.training.copies import Split, number_copies, split_with_copies
 
 
 @dataclasses.dataclass(eq=False, repr=False)

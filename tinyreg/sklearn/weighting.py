@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from tinyreg.selection.splitting.copies import Split
+from tinyreg.training.copies import Split
 
 MANY_COPIES = 10  # whole numbers with such a mean are seldom counts, and would fill the memory
 

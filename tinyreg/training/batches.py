@@ -14,7 +14,7 @@ from tinyreg.kernels.tensor.copying import next_rows
 from tinyreg.kernels.tensor.lookups import take_rows
 from tinyreg.kernels.tensor.random import permutation
 from tinyreg.ops.random.streams import Generator, drawing_from
-from tinyreg.training.arrays import Converter
+from tinyreg.training.arrays import Converter, Table
 from tinyreg.training.capture import StepRunner
 from tinyreg.training.sparse import SparseRows
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
@@ -72,14 +72,7 @@ class Rows:
     def _gather(self, step: Step, size: int) -> None:
         rows = tape.empty((size,), np.int64)
         tape.run(next_rows, self.order, self.cursor, rows)
-        batch = []
-        for array in self._tables:
-            if isinstance(array, SparseRows):
-                out = array.take(rows)
-            else:
-                out = tape.empty((size, *array.shape[1:]), array.dtype)
-                tape.run(take_rows, array, rows, out)
-            batch.append(wrap(out))
+        batch = [wrap(gathered(table, rows)) for table in self._tables]
         step(*_regrouped(self.arrays, self._tables, batch))
 
 
@@ -131,6 +124,15 @@ class Stream:
             if batch is end:
                 return
             yield batch
+
+
+def gathered(table: Table, rows: np.ndarray) -> np.ndarray:
+    """Some rows of a table as a new array, in a way that can be replayed."""
+    if isinstance(table, SparseRows):
+        return table.take(rows)
+    out = tape.empty((len(rows), *table.shape[1:]), table.dtype)
+    tape.run(take_rows, table, rows, out)
+    return out
 
 
 def _tables(nests: Sequence[Any]) -> Sequence[Any]:

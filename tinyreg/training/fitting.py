@@ -16,6 +16,7 @@ from tinyreg.nn.modes import end_training
 from tinyreg.ops.random import streams
 from tinyreg.optim import Optimizer
 from tinyreg.regularizers import Attachment
+from tinyreg.regularizers.runtime.recipes import require_use_of_unlabeled
 from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import Rows, Stream, is_pair, source
 from tinyreg.training.checkpoints import Checkpoint
@@ -23,6 +24,7 @@ from tinyreg.training.history import History
 from tinyreg.training.identity import Identity
 from tinyreg.training.metrics import Metrics
 from tinyreg.training.run import Callback, Run
+from tinyreg.training.unlabeled import Unlabeled, as_tables
 from tinyreg.utils.data import Dataset
 
 
@@ -35,6 +37,7 @@ def fit(
     epochs: int,
     regularizers: Any = (),
     validation: Any = None,
+    unlabeled: Any = None,
     batch_size: int | None = None,
     shuffle: bool = True,
     scheduler: Any = None,
@@ -54,6 +57,8 @@ def fit(
     data, validation: a pair (x, y) of arrays, tensors, lists or data frames; a `Dataset`; or an
         iterable of batches, such as a `DataLoader`. If x is a tuple or a dict of arrays, the call
         is `model(*x)` or `model(**x)`. Several outputs or targets reach the loss whole.
+    unlabeled: further inputs without targets, for regularizers such as `Consistency`. Copies of
+        validation rows are left out.
     batch_size, shuffle: how a pair or a data set is cut into batches, of 32 by default.
     scheduler: steps after each epoch, or each batch if it is cyclic; `scheduler_step` overrides.
     metrics: functions of (output, target) by name, or names of scikit-learn's scorers. They score
@@ -86,6 +91,8 @@ def fit(
     scored = {}
     if metrics:
         scored["train"] = source(data, converter, "training", generator=streams.Generator())
+    if unlabeled is not None and isinstance(validation, Iterator):
+        validation = list(validation)  # it is also searched for copies
     if validation is not None:
         scored["validation"] = source(validation, converter, "validation")
         _check_widths(batches, scored["validation"], converter)
@@ -93,6 +100,12 @@ def fit(
     run = Run(active, loss, batches, scored, metrics, capture)
     run.schedule(scheduler, scheduler_step)
     run.call_back(callbacks)
+    if unlabeled is not None:
+        require_use_of_unlabeled(active.recipe)
+        like = batches.arrays[0] if batches.arrays else None
+        tables = as_tables(unlabeled, converter, like, keep_sparse=True)
+        draws = streams.stream(used_seed, "unlabeled")
+        run.unlabeled = Unlabeled(tables, scored.get("validation"), draws)
     if checkpoint is not None:
         both = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
         parts = {"regularizer state": active, "run": run, "order": order, "layers": layers}
@@ -113,6 +126,8 @@ def fit(
         }
         if run.callbacks:
             settings["callbacks"] = run.callbacks
+        if run.unlabeled:
+            parts["unlabeled"], settings["unlabeled"] = draws, tables
         identity = Identity(both | settings, streams.current.generator)
         run.checkpoint = Checkpoint(checkpoint, both | parts, identity)
     with ModelLock(model, training=True), contextlib.ExitStack() as afterwards:

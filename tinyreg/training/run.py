@@ -21,6 +21,7 @@ from tinyreg.training.history import History
 from tinyreg.training.metrics import Metrics
 from tinyreg.training.progress import Progress
 from tinyreg.training.scoring import Scorer
+from tinyreg.training.unlabeled import Unlabeled
 
 Callback = Callable[[History], Any]
 
@@ -45,6 +46,7 @@ class Run:
         self.active, self.batches, self.history = active, batches, History()
         self.checkpoint: Checkpoint | None = None
         self.callbacks: list[Callback] = []
+        self.unlabeled: Unlabeled | None = None
         self.stopped = False
         model, recipe = active.model, active.recipe
         for regularizer in recipe:
@@ -204,19 +206,20 @@ class Run:
 
     def _step(self, input: Any, target: Any) -> None:
         active, optimizer = self.active, self.active.optimizer
-        total = active.loss(self.scorer.loss, input, target)
+        unlabeled = self.unlabeled.draw(input) if self.unlabeled else None
+        total = active.loss(self.scorer.loss, input, target, unlabeled=unlabeled)
         self.scorer.add(target, active.data_loss, active.last_penalty)
         total.backward()
         if isinstance(optimizer, LBFGS):
-            optimizer.step(functools.partial(self._gradients_again, input, target))
+            optimizer.step(functools.partial(self._gradients_again, input, target, unlabeled))
         else:
             optimizer.step()
         optimizer.zero_grad()
         active.forget()
 
-    def _gradients_again(self, input: Any, target: Any) -> Tensor:
+    def _gradients_again(self, input: Any, target: Any, unlabeled: Any) -> Tensor:
         self.active.optimizer.zero_grad()
-        total = self.active.loss(self.scorer.loss, input, target)
+        total = self.active.loss(self.scorer.loss, input, target, unlabeled=unlabeled)
         total.backward()
         return total
 

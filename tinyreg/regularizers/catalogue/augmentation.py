@@ -35,6 +35,14 @@ def _is_per_pixel(target: Any, input: Tensor, examples: Tensor) -> bool:
     )
 
 
+def require_transform(owner: Any) -> None:
+    if not callable(owner.transform) or isinstance(owner.transform, type | Regularizer):
+        raise TypeError(
+            f"{type(owner).__name__} takes a transform such as transforms.RandomShift(1), or "
+            f"several in transforms.Compose([...]), not {owner.transform!r}"
+        )
+
+
 class Augment(Regularizer):
     """Transforms each training example with probability `p`, with a fresh draw each time.
 
@@ -50,11 +58,7 @@ class Augment(Regularizer):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.shape = checked_shape(self.shape)
-        if not callable(self.transform) or isinstance(self.transform, type | Regularizer):
-            raise TypeError(
-                f"Augment takes a transform such as transforms.RandomShift(1), or several in "
-                f"transforms.Compose([...]), not {self.transform!r}"
-            )
+        require_transform(self)
 
     def start(self, site: Site) -> None:
         site.derived = list(_built_in_parts(self.transform))

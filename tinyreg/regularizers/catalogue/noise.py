@@ -25,7 +25,7 @@ def _noisy_forward(x: np.ndarray, state: np.ndarray, deviation: np.ndarray) -> n
     return out
 
 
-_noisy = op(_noisy_forward, lambda g: g, name="gaussian_noise", native=True)
+noisy = op(_noisy_forward, lambda g: g, name="gaussian_noise", native=True)
 
 
 class GaussianNoise(Regularizer):
@@ -70,4 +70,4 @@ class GaussianNoise(Regularizer):
         return None if site.origins.is_input(layer, input) else self._added(site, input)
 
     def _added(self, site: Site, tensor: Tensor) -> Tensor:
-        return _noisy(tensor, site.generator.state, site.levels["std"].array)
+        return noisy(tensor, site.generator.state, site.levels["std"].array)

@@ -38,7 +38,7 @@ def _code_of(criterion: Any) -> Any:
     return NLLLoss if type(criterion) is NLLLoss else getattr(type(criterion), "forward", criterion)
 
 
-def _class_axis(scores: Any, target: Any) -> int | None:
+def class_axis(scores: Any, target: Any) -> int | None:
     """Where the classes run, if the targets are class indices: after the examples, or else last."""
     if isinstance(scores, Tensor) and isinstance(target, Tensor):
         shape, labels = scores._array.shape, target._array
@@ -157,7 +157,7 @@ class LabelSmoothing(Regularizer):
             classes = 2
         elif isinstance(criterion, MultiMarginLoss) or _code_of(criterion) is F.multi_margin_loss:
             classes = None  # it takes no probabilities
-        elif task != "regression" and (axis := _class_axis(output, target)) is not None:
+        elif task != "regression" and (axis := class_axis(output, target)) is not None:
             classes = output.shape[axis]
         elif task == "classes":
             classes = output.shape[1]
@@ -185,7 +185,7 @@ class ConfidencePenalty(Regularizer):
         if not site.model.training:
             return None
         output, (_, target, criterion) = leading(forward.output), forward.batch
-        task, axis = task_of(criterion), _class_axis(output, target)
+        task, axis = task_of(criterion), class_axis(output, target)
         if task == "classes" or (task is None and axis is not None):
             along = min(1, output.ndim - 1) if axis is None else axis
             logs = output.log_softmax(along).clamp(min=-1e4)  # a masked class has 0·log 0, or 0

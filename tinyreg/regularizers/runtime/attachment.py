@@ -81,6 +81,7 @@ class Attachment:
         self._outline = Outline(model)
         runner.has_buffers, runner.after_restart = self._outline.has_buffers, self._hook_layers_anew
         self._changes_input = bool(runner.sites_at("batch", "objective", "layer_input"))
+        self._changes_input |= any(regularizer.uses_unlabeled for regularizer in self.recipe)
         self._handles: contextlib.ExitStack | None = None
         self._layer_hooks: list[Hook] = []
         self.replayers = {name: Replayer() for name in ("loss", "call", "penalty", "step")}
@@ -92,18 +93,28 @@ class Attachment:
 
     # One step
 
-    def loss(self, criterion: Criterion, input: Any, target: Any) -> Tensor:
-        """Augment a batch, run the model on it, and return the data loss plus the penalties."""
+    def loss(
+        self, criterion: Criterion, input: Any, target: Any, *, unlabeled: Any = None
+    ) -> Tensor:
+        """Augment a batch, run the model on it, and return the data loss plus the penalties.
+
+        `unlabeled` is a batch of further inputs, for regularizers such as `Consistency`.
+        """
         self._require_attached()
+        if unlabeled is not None:
+            recipes.require_use_of_unlabeled(self.recipe)
         if mode.enabled:
             self.start_epoch()
         self.forget()
         runner, symbols = self.runner, self.runner.symbols
         if symbols.to_watch and self._changes_input and self.model.training:
-            run = functools.partial(runner.training_pass, criterion, target=target)
+            run = functools.partial(
+                runner.training_pass, criterion, target=target, unlabeled=unlabeled
+            )
             result = symbols.watching(run, input, runner.generators())
         else:
-            result = self._replayed("loss", runner.training_pass, (criterion, input, target), {})
+            args = (criterion, input, target) + (unlabeled,) * (unlabeled is not None)
+            result = self._replayed("loss", runner.training_pass, args, {})
         _, self.output, self.data_loss, self.last_penalty, _, _ = result
         return self.observer.after_pass(result)
 

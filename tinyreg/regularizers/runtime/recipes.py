@@ -3,7 +3,7 @@
 import difflib
 import dis
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
 
 from tinyreg.optim import Optimizer
@@ -18,7 +18,14 @@ _NEEDS = {
     "layer_output": "layers",
 }
 _METHODS = ("start", "carry_over", *STAGES)
-_ATTRIBUTES = ("order", "sole_role", "needs_validation", "makes_zeros", "exact_gradient")
+_ATTRIBUTES = (
+    "order",
+    "sole_role",
+    "needs_validation",
+    "uses_unlabeled",
+    "makes_zeros",
+    "exact_gradient",
+)
 
 
 def check_recipe(recipe: list[Regularizer]) -> None:
@@ -42,6 +49,14 @@ def check_started(site: Site) -> None:
     for stage, kind in _NEEDS.items():
         if stage in stages and not getattr(site.selection, kind):
             raise nothing_selected(site.regularizer, kind)
+
+
+def require_use_of_unlabeled(recipe: Iterable[Regularizer]) -> None:
+    if not any(regularizer.uses_unlabeled for regularizer in recipe):
+        raise InactiveError(
+            "no regularizer would use the unlabeled rows: add Consistency or VirtualAdversarial, "
+            "or one of your own with uses_unlabeled = True"
+        )
 
 
 def require_step_size(optimizer: Optimizer, sites: list[Site]) -> None:

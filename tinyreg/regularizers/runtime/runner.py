@@ -86,6 +86,7 @@ class Runner:
         self.calls: Calls = set()  # where the hooks on layers report
         self.clean_input: Any = None
         self.scores: dict[str, float] = {}  # of the last finished epoch
+        self.unlabeled: Any = None
         self.in_pass = self.repeating = self.presenting = False
         self.epoch, self.epoch_started, self.ending = 0, False, False
 
@@ -102,17 +103,21 @@ class Runner:
         relabelling = self.regularizers_at("targets", "batch")
         self._may_erase_marks = [each for each in relabelling if not is_ours(type(each))]
         self._may_call_model = not all(is_ours(r.penalty) for r in self.regularizers_at("penalty"))
+        self._may_call_model |= any(regularizer.uses_unlabeled for regularizer in recipe)
         self._set_levels(self.sites)
         for site in ordered:
             start(site)
 
     # One step
 
-    def training_pass(self, criterion: Criterion, input: Any, target: Any) -> Result:
+    def training_pass(
+        self, criterion: Criterion, input: Any, target: Any, unlabeled: Any = None
+    ) -> Result:
         """Compute the loss to descend on one batch."""
         outer_calls, training = self.calls, self.model.training
         try:
             self.calls, self.in_pass, self.clean_input = set(), True, input
+            self.unlabeled = unlabeled
             batch = Batch(input, target, criterion)
             for site in self.at["targets"] if training else ():
                 batch = batch._replace(criterion=dispatch(site, "targets", batch.criterion))
@@ -132,6 +137,7 @@ class Runner:
             return Result(total, output, data_loss, penalty, self.calls, every_penalty)
         finally:
             self.calls, self.in_pass, self.clean_input = outer_calls, False, None
+            self.unlabeled = None
             self.drop_notes()
 
     def before_update(self, only: list[Site] | None = None) -> None:

@@ -49,6 +49,7 @@ def bias_variance(
         raise TypeError("each sample has its own seed: pass more samples=, not repeats=")
     candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
     runner = Runner(make_model, data, validation=validation, **options)
+    runner.require_use_of_unlabeled(candidate.regularizers)
     all_targets = _only(runner.splits.y, "targets")
     whole, random = runner.splits.final, np.random.default_rng(runner.seed % 2**64)
     draws = enumerate(random.choice(whole.train, (samples, len(whole.train))))

@@ -97,6 +97,7 @@ def path(
         Candidate(regularizer(s), optimizer, epochs, batch_size, scheduler) for s in levels
     ]
     runner, result = Runner(make_model, data, **options), Path()
+    runner.require_use_of_unlabeled([candidate.regularizers for candidate in candidates])
     features = []
     if not is_nest(x := runner.splits.x):
         features, result.dropped = runner.converter.columns or list(range(x[0].size)), {}
@@ -144,6 +145,7 @@ def learning_curve(
         raise ValueError(f"shares must be above 0 and at most 1, not {shares}")
     candidate = Candidate(regularizers, optimizer, epochs, batch_size, scheduler)
     runner, result = Runner(make_model, data, **options), Sweep()
+    runner.require_use_of_unlabeled(candidate.regularizers)
     parts = [[_part(fold, share) for fold in runner.splits.folds] for share in shares]
     (trials,) = runner.run([candidate], [fold for folds in parts for fold in folds])
     losses, finished = _Losses(runner), iter(trials)

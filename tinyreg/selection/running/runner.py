@@ -13,6 +13,8 @@ from tinyreg._arguments import checks_flags
 from tinyreg.nn import Module
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import Regularizer, Site
+from tinyreg.regularizers.protocol import flatten
+from tinyreg.regularizers.runtime.recipes import require_use_of_unlabeled
 from tinyreg.replay import set_capture, switches
 from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.running.cores import ONE_THREAD_EACH, CorePinning, workers
@@ -23,6 +25,7 @@ from tinyreg.selection.storage import Store
 from tinyreg.training.arrays import Converter
 from tinyreg.training.progress import Progress
 from tinyreg.training.scoring import Scorer
+from tinyreg.training.unlabeled import as_tables
 
 Job = tuple[Candidate, Fold]
 
@@ -42,6 +45,7 @@ class Runner:
         *,
         loss: Any,
         validation: Any = None,
+        unlabeled: Any = None,
         cv: Any = None,
         groups: Any = None,
         repeats: int = 1,
@@ -61,10 +65,17 @@ class Runner:
         self.converter = Converter(self.specimen, loss)
         self.splits = split(self.converter, data, self.seed, validation, cv, groups, repeats)
         self.problem = Problem(make_model, self.splits.x, self.splits.y, loss, capture, curves)
+        if unlabeled is not None:
+            self.problem.unlabeled = as_tables(unlabeled, self.converter, self.splits.x)
         self.store = None if checkpoint is None else Store(checkpoint, self.problem)
         self.n_jobs, self.progress = n_jobs, progress
         self._bar: Progress | None = None
         self._done = self._steps = 0
+
+    def require_use_of_unlabeled(self, recipes: Any) -> None:
+        """Raise if there are unlabelled rows, and nothing in these recipes would use them."""
+        if self.problem.unlabeled is not None:
+            require_use_of_unlabeled(flatten(recipes))
 
     def on(self, splits: Splits) -> Self:
         """A runner with the same settings, for other rows."""

@@ -23,6 +23,7 @@ from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.splitting.folds import Fold
 from tinyreg.selection.splitting.rows import spread_sample, take
 from tinyreg.training import DivergenceError, History, fit, predict
+from tinyreg.training.unlabeled import usable_rows
 from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
 
@@ -58,10 +59,18 @@ class Problem:
     extras: Sequence[Regularizer] = ()
     weights: np.ndarray | None = None
     default_dtype: Any = dataclasses.field(default_factory=dtypes.get_default_dtype)
+    unlabeled: Any = None
 
     def rows(self, rows: np.ndarray) -> tuple[Any, Any]:
         """The inputs and targets of some rows."""
         return take(self.x, rows), take(self.y, rows)
+
+    def unlabeled_for(self, candidate: Candidate, fold: Fold) -> Any:
+        """The unlabelled rows without copies of the held-out ones, if the recipe uses any."""
+        if self.unlabeled is None or not candidate.uses_unlabeled:
+            return None
+        held_out = [take(self.x, fold.held_out)] if len(fold.held_out) else []
+        return take(self.unlabeled, usable_rows(self.unlabeled, held_out))
 
     def set_up(self, candidate: Candidate, fold: Fold) -> tuple[Module, Optimizer, Any]:
         """A new model with its optimizer and scheduler."""
@@ -105,6 +114,7 @@ class Problem:
             epochs=candidate.epochs,
             regularizers=(*candidate.regularizers, *self.extras),
             validation=self.rows(held) if validates and len(held) else None,
+            unlabeled=self.unlabeled_for(candidate, fold),
             batch_size=size,
             scheduler=scheduler,
             metrics=_monitored_scorers(candidate.regularizers),

@@ -6,9 +6,8 @@ import numpy as np
 
 from tinyreg._arguments import require_count
 from tinyreg.ops.random import streams
-from tinyreg.selection.splitting.copies import number_copies
 from tinyreg.selection.splitting.reading import read, with_validation
-from tinyreg.selection.splitting.rows import count, side_by_side
+from tinyreg.selection.splitting.rows import count
 from tinyreg.selection.splitting.splitters import (
     given_splits,
     number_groups,
@@ -16,6 +15,7 @@ from tinyreg.selection.splitting.splitters import (
     strata,
 )
 from tinyreg.training.arrays import Converter
+from tinyreg.training.copies import number_copies, side_by_side
 
 
 class Fold(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.selection.splitting.copies import Split
+from tinyreg.training.copies import Split
 
 # Dates in these forms sort as text in the order of time.
 ISO_DATE = re.compile(r"\d{4}(-\d\d(-\d\d([T ]\d\d[\d:.]*Z?)?)?|-?Q\d|-?W\d\d)")

@@ -23,9 +23,3 @@ def spread_sample(nest: Any, most: int) -> Any:
 
 def end_to_end(nests: Sequence[Any]) -> Any:
     return map_leaves(lambda *arrays: np.concatenate(arrays), *nests)
-
-
-def side_by_side(nest: Any) -> np.ndarray:
-    """All parts as the columns of one table. A single array keeps its shape."""
-    parts = leaves(nest)
-    return parts[0] if len(parts) == 1 else np.hstack([p.reshape(len(p), -1) for p in parts])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tinyreg._nested import leaves
-from tinyreg.selection.splitting.copies import Split, number_copies, originals, split_with_copies
 from tinyreg.selection.splitting.periods import period_splits
+from tinyreg.training.copies import Split, number_copies, originals, split_with_copies
 
 
 def given_splits(cv: Any, x: Any, y: np.ndarray, *given: Any) -> list[Split]:

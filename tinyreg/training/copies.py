@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.selection.splitting.rows import side_by_side
+from tinyreg._nested import leaves
 
 Split = tuple[np.ndarray, np.ndarray]  # rows to train on, and rows held out
 
 BLOCK = 2**18  # values at once, so that a large data set is not held twice
+SAMPLE = 1000  # rows that are enough to tell whether repeats are natural
 EXPLAINED = 0.25  # repeats are natural if independent columns would give this share of them
 MANY_REPEATS = 10  # inputs that are seen more often than this may be a category
 FEW_KINDS = 12  # and if the data has no more different inputs than this, they are
@@ -40,6 +41,27 @@ def number_copies(x: Any, y: Any) -> np.ndarray:
     return _equal_rows(np.where(natural[inputs], alone, inputs)[:, None])[0]
 
 
+def copies_of(
+    known: np.ndarray, rows_at: Callable[[np.ndarray], np.ndarray], count: int
+) -> np.ndarray:
+    """Which of `count` flat rows are copies of `known` ones. They are fetched a block at a time."""
+    digests, equal = set(_digests(known)), np.zeros(count, bool)
+    for block in np.array_split(np.arange(count), min(count * known.shape[1] // BLOCK + 1, count)):
+        equal[block] = [digest in digests for digest in _digests(rows_at(block))]
+    if equal.any():
+        examined = np.union1d(np.flatnonzero(equal), np.arange(0, count, count // SAMPLE + 1))
+        both = np.concatenate([known, rows_at(examined)])
+        numbers = number_copies(both, np.zeros(len(both)))
+        equal[examined] = np.isin(numbers[len(known) :], numbers[: len(known)])
+    return equal
+
+
+def side_by_side(nest: Any) -> np.ndarray:
+    """All parts as the columns of one table. A single array keeps its shape."""
+    parts = leaves(nest)
+    return parts[0] if len(parts) == 1 else np.hstack([p.reshape(len(p), -1) for p in parts])
+
+
 def originals(copies: np.ndarray) -> np.ndarray:
     """The first row with each of the numbers from `number_copies`."""
     return np.unique(copies, return_index=True)[1]
@@ -61,14 +83,17 @@ def split_with_copies(
 def _equal_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's kind, numbered in order of appearance, and each kind's first row and count."""
     seen: dict[bytes, int] = {}
-    numbers = []
+    numbers = [seen.setdefault(digest, len(seen)) for digest in _digests(rows)]
+    _, first, kinds, counts = np.unique_all(numbers)
+    return kinds, first, counts
+
+
+def _digests(rows: np.ndarray) -> Iterator[bytes]:
     for block in np.array_split(rows, rows.size // BLOCK + 1):
         plain = np.add(block, 0, order="C")  # -0.0 becomes 0.0
         if plain.dtype.kind == "f":
             plain[np.isnan(plain)] = np.nan  # NaN has many bit patterns
-        numbers += [seen.setdefault(hashlib.sha256(row).digest(), len(seen)) for row in plain]
-    _, first, kinds, counts = np.unique_all(numbers)
-    return kinds, first, counts
+        yield from (hashlib.sha256(row).digest() for row in plain)
 
 
 def _repeat_by_nature(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:

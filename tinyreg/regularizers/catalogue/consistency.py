@@ -1,0 +1,154 @@
+"""Regularizers that ask for the same prediction on a changed row, and so need no labels."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any, ClassVar
+
+from tinyreg import _nested, tape
+from tinyreg._tensor import Tensor
+from tinyreg.autograd import grad, no_grad
+from tinyreg.autograd.modes import mode
+from tinyreg.nn.modes import evaluation_mode
+from tinyreg.nn.tasks import task_of
+from tinyreg.ops.random.tensors import randn_like
+from tinyreg.ops.shape.joining import stack
+from tinyreg.regularizers.catalogue.augmentation import Augment, require_transform
+from tinyreg.regularizers.catalogue.batches import Shape, checked_shape, require_floats
+from tinyreg.regularizers.catalogue.noise import noisy
+from tinyreg.regularizers.catalogue.targets import class_axis
+from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
+from tinyreg.regularizers.settings import Strength, UpTo
+from tinyreg.regularizers.site import Site
+
+PROBE = 0.01  # the length of the random step, as a share of the radius
+
+
+def _rows(site: Site, forward: Pass | None) -> Any:
+    """The unlabelled rows, or else the labelled ones. None if this pass does not train."""
+    if forward is None:
+        raise InactiveError(f"{site.regularizer} needs the input: use active.loss(criterion, x, y)")
+    if not (site.model.training and mode.enabled):
+        return None
+    return site.clean_input if site.unlabeled is None else site.unlabeled
+
+
+class _Predictor:
+    """Runs the model, and gives log probabilities along `axis`. For regression `axis` is None."""
+
+    def __init__(self, site: Site, forward: Pass) -> None:
+        self.model, self.task = site.model, task_of(forward.batch.criterion)
+        output, target = (_nested.leaves(x)[0] for x in (forward.output, forward.batch.target))
+        self.axis = {"classes": 1, "logits": -1, "probabilities": -1}.get(self.task or "")
+        if self.task is None:
+            self.axis = class_axis(output, target)
+
+    def __call__(self, rows: Any) -> Tensor:
+        copies = _nested.map_leaves(Tensor.clone, rows)  # a model may edit its input
+        output = _nested.leaves(_nested.call(self.model, copies))[0]
+        if self.axis is None:
+            return output
+        if self.task == "probabilities":
+            return stack([1 - output, output], -1).clamp(min=1e-7).log()
+        if self.task == "logits":
+            output = stack([output * 0, output], -1)
+        return output.log_softmax(self.axis).clamp(min=-1e4)  # a masked class has 0·log 0, or 0
+
+    def divergence(self, aim: Tensor, rows: Any) -> Tensor:
+        """The mean KL divergence of the predictions from `aim`, or their mean squared error."""
+        gap = aim - self(rows)
+        return gap.square().mean() if self.axis is None else (aim.exp() * gap).sum(self.axis).mean()
+
+
+class Consistency(Regularizer):
+    """Trains a changed row towards the class predicted for the plain one (Sohn et al., 2020).
+
+    It adds strength · the mean cross-entropy, in which a row counts as zero unless that class has a
+    probability of at least `threshold` in evaluation mode. In regression every row counts, with its
+    squared error. The rows are those of `unlabeled=`, or else the labelled ones.
+
+    `transform` and `shape` are as for `Augment`. Normal noise of deviation `noise` is added after
+    the transform, which may be None, as for a table.
+    """
+
+    strength: Strength
+    transform: Callable[[Any], Any] | None
+    shape: Shape = None
+    threshold: Strength = 0.95
+    noise: Strength = field(default=0.0, kw_only=True)
+    strengths: ClassVar = {"strength": math.inf, "threshold": UpTo(1), "noise": math.inf}
+    uses_unlabeled: ClassVar = True
+    exact_gradient: ClassVar = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.shape = checked_shape(self.shape)
+        if self.transform is not None:
+            require_transform(self)
+        elif self.noise == 0:
+            raise ValueError("Consistency needs a change of the rows: pass a transform, or noise=")
+
+    def start(self, site: Site) -> None:
+        if self.transform is not None:
+            Augment(self.transform, self.shape).start(site)
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        if (rows := _rows(site, forward)) is None or forward is None:
+            return None
+        predict = _Predictor(site, forward)
+        with evaluation_mode(site.model):
+            aim = predict(rows)
+        change = functools.partial(self._changed, site)
+        changed = site.symbols.after(self, change, Batch(rows, None, forward.batch.criterion)).input
+        if (axis := predict.axis) is None:
+            return predict.divergence(aim, changed) * site.levels["strength"].tensor
+        best = aim.amax(axis, keepdim=True)
+        chosen = (aim == best) & (best.exp() >= site.levels["threshold"].tensor)
+        return -(predict(changed) * chosen).sum(axis).mean() * site.levels["strength"].tensor
+
+    def _changed(self, site: Site, batch: Batch) -> Batch:
+        if self.transform is not None:
+            batch = Augment(self.transform, self.shape).batch(site, batch)
+        if self.noise == 0:
+            return batch
+        return batch._replace(
+            input=noisy(batch.input, site.generator.state, site.levels["noise"].array)
+        )
+
+
+class VirtualAdversarial(Regularizer):
+    """Adds strength · the mean of KL(p(x) ‖ p(x + r)), with p(x) held fixed (Miyato et al., 2018).
+
+    For each row, r is the step of length `radius` that changes the prediction most, as found by one
+    power iteration. In regression the squared error stands in for the divergence. The rows are
+    those of `unlabeled=`, or else the labelled ones. All three passes draw the same masks.
+    """
+
+    radius: Strength
+    strength: Strength = 1.0
+    strengths: ClassVar = {"radius": math.inf, "strength": math.inf}
+    uses_unlabeled: ClassVar = True
+    exact_gradient: ClassVar = False
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        if (rows := _rows(site, forward)) is None or forward is None:
+            return None
+        require_floats(self, rows, "there is no gradient, so use Consistency")
+        predict, radius = _Predictor(site, forward), site.levels["radius"].tensor
+        probe = _with_length(randn_like(rows), radius * PROBE).requires_grad_()
+        masks = tape.copy(site.generator.state)
+        with no_grad():
+            aim = predict(rows)
+
+        def divergence(step: Tensor) -> Tensor:
+            tape.assign(site.generator.state, masks)
+            return predict.divergence(aim, site.symbols.kept(self, rows, rows + step))
+
+        (slope,) = grad(divergence(probe), probe)
+        return divergence(_with_length(slope, radius)) * site.levels["strength"].tensor
+
+
+def _with_length(step: Tensor, length: Tensor) -> Tensor:
+    norms = step.reshape(len(step), -1).square().sum(1).sqrt().clamp(min=1e-16)
+    return step * (length / norms).reshape(-1, *[1] * (step.ndim - 1))
