@@ -25,12 +25,17 @@ def network(first="first"):
 
 
 def search(**options):
-    return tinyreg.search(network, TRAIN, trials=8, epochs=60, **TASK | options)
+    return tinyreg.search(network, TRAIN, **TASK | {"trials": 8, "epochs": 60} | options)
 
 
 def winner_of(recipe, make_model=network, **options):
     options |= {"optimizer": lambda params: tinyreg.optim.Adam(params, lr=0.03), "epochs": 150}
     return tinyreg.select(make_model, TRAIN, candidates=[recipe], **TASK | options).results[1]
+
+
+def ablate(winner):
+    rests = [[other for other in winner.recipe if other is not part] for part in winner.recipe]
+    return ablation.train(winner, zip(winner.recipe, rests, strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +65,7 @@ def test_an_augment_shows_its_amounts():
 def test_a_part_that_helps_is_told_from_one_that_does_nothing(scoring):
     recipe = [reg.L2(1e-12), reg.GroupLasso(0.05, on="first")]
     winner = winner_of(recipe, scoring=scoring)
-    runs = ablation.train(winner, [0, 1])
+    runs = ablate(winner)
     lasso, idle = ablation.contributions(winner, runs)
     assert [result.recipe for _, result in runs] == [recipe, recipe[1:], recipe[:1]]
     assert (lasso.part, lasso.status, idle.status) == (recipe[1], "helps", "unclear")
@@ -72,10 +77,19 @@ def test_a_part_that_helps_is_told_from_one_that_does_nothing(scoring):
 
 def test_a_part_hurts_only_by_more_than_the_seeds_do():
     winner = winner_of([reg.L2(10.0)], scoring="calibrated_loss")
-    runs = ablation.train(winner, [0])
+    runs = ablate(winner)
     assert ablation.contributions(winner, runs)[0].status == "hurts"
     winner.score -= 10
     assert ablation.contributions(winner, runs)[0].status == "unclear"
+
+
+def test_fixed_parts_are_never_left_out():
+    found = search(fixed=[reg.L1(reg.Between(1e-6, 1e-5))], trials=24, epochs=150)
+    (fixed,) = (part for part in found.best if isinstance(part, reg.L1))
+    parts = [each.part for each in found.contributions]
+    assert parts and sorted(map(repr, [fixed, *parts])) == sorted(map(repr, found.best))
+    for part, result in found._ablated:
+        assert result.recipe == [other for other in found.best if other != part]
 
 
 def test_the_extra_trials_change_nothing_else(study, monkeypatch):
@@ -110,7 +124,7 @@ def test_names_stay_text():
     winner = winner_of(recipe, **options)
     rows = [report.Row(winner.name, winner.score, 0.1, 0.01, "best")]
     table, picture = report.cells(rows, scorer.__name__), report.svg(rows, scorer.__name__)
-    helped = ablation.html(winner, ablation.train(winner, [0, 1]), scorer.__name__)
+    helped = ablation.html(winner, ablate(winner), scorer.__name__)
     for markup in (report.html(table, picture, []), helped):
         page = ElementTree.fromstring(f"<body>{markup}</body>")
         assert "<script" not in markup

@@ -1,7 +1,7 @@
 """What helped: how much a search's winner loses when each of its parts is left out."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tinyreg.regularizers import Regularizer
@@ -29,21 +29,19 @@ class Contribution(NamedTuple):
     status: str
 
 
-def train(winner: Result, optional: Sequence[int]) -> Runs:
-    """Train the winner whole, and without the regularizer at each index in `optional`.
+def train(winner: Result, left_out: Iterable[tuple[Regularizer, Sequence[Regularizer]]]) -> Runs:
+    """Train the winner whole, and with each recipe that leaves a part out.
 
     The seeds are new. The winner won partly by the luck of its own, and any change to the recipe
     loses that luck, so every part would seem to help.
     """
-    if not optional:
-        return ()
-    runner, recipe = winner._runner, winner.recipe
-    recipes = [recipe, *(recipe[:index] + recipe[index + 1 :] for index in optional)]
+    runner = winner._runner
+    parts, recipes = zip((None, winner.recipe), *left_out, strict=True)
     candidates = [dataclasses.replace(winner.candidate, regularizers=each) for each in recipes]
     folds = [reseeded(fold, len(runner.splits.folds)) for fold in runner.splits.folds]
     pairs = zip(candidates, runner.run(candidates, folds), strict=True)
     results = [Result(*pair, runner, winner._held_out) for pair in pairs]
-    return list(zip([None, *(recipe[index] for index in optional)], results, strict=True))
+    return list(zip(parts, results, strict=True))
 
 
 def contributions(winner: Result, runs: Runs) -> list[Contribution]:

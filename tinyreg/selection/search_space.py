@@ -3,7 +3,7 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -116,6 +116,15 @@ class Space:
         """Whether only the fixed parts are on at a point."""
         value = self._values(point)
         return self._regularizers(value) == _switched_on(self.fixed, value)
+
+    def left_out(self, point: np.ndarray) -> Iterator[tuple[reg.Regularizer, list[Any]]]:
+        """Each part at a point that is not fixed, with the recipe that lacks it."""
+        value = self._values(point)
+        recipe, fixed = self._regularizers(value), _switched_on(self.fixed, value)
+        for index, part in enumerate(recipe):
+            if part not in fixed:
+                displaced = [each for each in fixed if each not in recipe and _clash(part, each)]
+                yield part, [*recipe[:index], *displaced, *recipe[index + 1 :]]
 
     def at_their_most(self, point: np.ndarray) -> list[str]:
         """The dials that are at their maximum at this point, and that affect its candidate."""

@@ -137,7 +137,8 @@ class Search(Study):
             baselines += [result for result, point in finalists if space.is_baseline(point)]
             baseline = min(baselines, key=lambda result: result.rank)
             self._conclude([baseline, *(r for r, _ in finalists if r not in baselines)], recipes)
-            self._ablated = ablation.train(self.winner, range(len(self.winner.recipe)))
+            if self.winner is not baseline:
+                self._ablated = ablation.train(self.winner, space.left_out(finalists[0][1]))
         for result in self.results:
             result.name = _outline(result.candidate)
 
