@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, dataclass_transform
 
+from tinyreg import _nested
 from tinyreg._ranges import TakesRanges, Template
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
@@ -207,5 +208,6 @@ def flatten(recipe: Any) -> Iterator[Regularizer]:
 
 
 def leading(output: Any) -> Any:
-    """The first item of a tuple, such as an LSTM's outputs or a packed sequence's data."""
-    return leading(output[0]) if isinstance(output, tuple | list) else output
+    """The first item of a tuple or dict, such as an LSTM's outputs or a packed sequence's data."""
+    first = _nested.leaves(output)[0]
+    return first[0] if isinstance(first, tuple) else first

@@ -69,6 +69,9 @@ class Rows:
         for size, times in self.runs:
             runner.run(size, times, self._gather, step, size)
 
+    def has_nan_targets(self) -> bool:
+        return _has_nan(self.arrays[1])
+
     def _gather(self, step: Step, size: int) -> None:
         rows = tape.empty((size,), np.int64)
         tape.run(next_rows, self.order, self.cursor, rows)
@@ -113,6 +116,10 @@ class Stream:
         if empty:
             raise ValueError(NO_BATCHES)
 
+    def has_nan_targets(self) -> bool:
+        """Judged by the latest batch of each shape. Inputs are never NaN."""
+        return _has_nan(self._fixed)
+
     def _drawn(self) -> Iterator[Any]:
         assert self.generator is not None
         end = object()
@@ -138,6 +145,10 @@ def gathered(table: Table, rows: np.ndarray) -> np.ndarray:
 def _tables(nests: Sequence[Any]) -> Sequence[Any]:
     """The arrays of all the nests. Without any nesting, that is the very same sequence."""
     return _nested.leaves(nests) if any(map(_nested.is_nest, nests)) else nests
+
+
+def _has_nan(nest: Any) -> bool:
+    return any(np.isnan(getattr(table, "values", table)).any() for table in _nested.leaves(nest))
 
 
 def _regrouped(nests: Sequence[Any], tables: Sequence[Any], batch: Iterable[Tensor]) -> Any:

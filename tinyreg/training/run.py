@@ -166,6 +166,13 @@ class Run:
         self.batches.run(self._step, self.runner)
         loss, penalty, _ = self.scorer.collect()
         if not math.isfinite(loss + penalty):
+            if self.batches.has_nan_targets():
+                raise DivergenceError(
+                    f"the loss became {loss + penalty} in epoch {self.history.epochs}, and some "
+                    "targets are NaN: your loss must replace them before it computes with them, as "
+                    "in (output - target.nan_to_num()) * ~target.isnan(), and allow for a batch "
+                    f"with none known. If it does, lower the learning rate ({rate:g})"
+                )
             raise DivergenceError(
                 f"the loss became {loss + penalty} in epoch {self.history.epochs}: the learning "
                 f"rate ({rate:g}) or a strength is probably too high, or the data needs scaling"

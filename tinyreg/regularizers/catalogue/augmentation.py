@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.random import bernoulli
 from tinyreg.ops.elementwise.choices import where
 from tinyreg.reach import is_ours
-from tinyreg.regularizers.catalogue.batches import Shape, as_examples, checked_shape
+from tinyreg.regularizers.catalogue.batches import Shape, as_examples, checked_shape, fitting_parts
 from tinyreg.regularizers.protocol import Batch, Regularizer
+from tinyreg.regularizers.runtime.symbol_search import float_parts, with_parts
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform
@@ -43,11 +44,18 @@ def require_transform(owner: Any) -> None:
         )
 
 
+def _is_laid_out_alike(part: Any, input: Tensor, examples: Tensor) -> bool:
+    """Whether another input has a value for each pixel or time step, as a padding mask does."""
+    steps = getattr(part, "shape", ())[1:]
+    return steps == examples.shape[2:] != () or _is_per_pixel(part, input, examples)
+
+
 class Augment(Regularizer):
     """Transforms each training example with probability `p`, with a fresh draw each time.
 
     `shape` views flat rows as images (C, H, W) or signals (C, L). The transform is one of
-    `tinyreg.transforms`, or any function of one example. Targets stay as they are.
+    `tinyreg.transforms`, or any function of one example. Targets stay as they are. Of several
+    inputs, it transforms the one floating-point input that fits `shape`, or else the transform.
     """
 
     transform: Callable[[Any], Any]
@@ -69,16 +77,31 @@ class Augment(Regularizer):
             )
 
     def batch(self, site: Site, batch: Batch) -> Batch:
-        examples = as_examples(self, batch.input, self.shape, bool(site.derived))
+        parts = fitting_parts(self, batch.input, self.shape, bool(site.derived))
+        (path, input), *others = parts.items()
+        if others:
+            names = " and ".join(_nested.part_name("input", each) for each in parts)
+            raise ValueError(
+                f"{self} transforms one input, and cannot choose between {names}: pass the shape= "
+                "of one, or stack them as channels"
+            )
+        examples = as_examples(self, input, self.shape, bool(site.derived))
         if self.p == 0:
             return batch
         moves = any(part.moves_pixels for part in site.derived)
-        if moves and _is_per_pixel(batch.target, batch.input, examples):
+        for other, part in _nested.named_leaves(batch.input) if moves else ():
+            if other != path and _is_laid_out_alike(part, input, examples):
+                raise ValueError(
+                    f"{self} moves {_nested.part_name('input', path)}, and not "
+                    f"{_nested.part_name('input', other)} that is laid out like it: stack the two "
+                    "as channels"
+                )
+        if moves and any(_is_per_pixel(y, input, examples) for y in _nested.leaves(batch.target)):
             raise ValueError(
                 f"{self} moves the inputs, and not the targets that are laid out like them: "
                 "stack the two as channels and transform them together, in a loop of your own"
             )
-        changed = self._transformed(site, examples, batch.input)
+        changed = self._transformed(site, examples, batch.input, path)
         must_fit = self.shape is not None or self.p != 1 or examples.ndim < 3
         if changed.shape != examples.shape and (must_fit or changed.ndim != examples.ndim):
             raise ValueError(
@@ -96,15 +119,20 @@ class Augment(Regularizer):
             chosen = tape.empty((len(examples), *[1] * (examples.ndim - 1)), bool)
             tape.run(bernoulli, site.generator.state, site.levels["p"].array, chosen.reshape(-1))
             changed = where(wrap(chosen), changed, examples)
-        return batch._replace(input=changed.reshape(batch.input.shape) if self.shape else changed)
+        changed = changed.reshape(input.shape) if self.shape else changed
+        return batch._replace(input=with_parts(batch.input, {path: changed}))
 
-    def _transformed(self, site: Site, examples: Tensor, input: Tensor) -> Tensor:
+    def _transformed(self, site: Site, examples: Tensor, inputs: Any, path: _nested.Path) -> Tensor:
         if not (site.symbols.possible and type(self.transform) is Compose):
             return on_batch(self.transform, examples)
+        input = float_parts(inputs).get(path, examples)
         # Part by part, since a mark that was moved and then blurred could not be found again.
         for part in self.transform.transforms:
             before, examples = examples, on_batch(part, examples)
             if examples.shape == before.shape and examples.numel() == input.numel():
-                pair = before.reshape(input.shape), examples.reshape(input.shape)
-                examples = site.symbols.kept(self, *pair, may_move=True).reshape(before.shape)
+                old, new = (
+                    with_parts(inputs, {path: x.reshape(input.shape)}) for x in (before, examples)
+                )
+                kept = dict(_nested.named_leaves(site.symbols.kept(self, old, new, may_move=True)))
+                examples = kept[path].reshape(before.shape)
         return examples

@@ -78,8 +78,9 @@ class EMA(_Average):
     After t steps it is Σ decayᵗ⁻ⁱ·wᵢ / Σ decayᵗ⁻ⁱ, so the initial weights get no share. It is
     what validation scores, early stopping keeps and the user gets. A weight that a proximal step or
     pruning holds at zero is zero in it. Batch norm's statistics are measured anew for it, on a
-    random sample of up to 1,024 clean training inputs; if inputs vary in shape, they are averaged
-    instead. Batch norm that is in evaluation mode during training keeps its statistics.
+    random sample of up to 1,024 clean training inputs; if there are several inputs or they vary in
+    shape, the statistics are averaged instead. Batch norm that is in evaluation mode during
+    training keeps its statistics.
     """
 
     decay: Strength = 0.99

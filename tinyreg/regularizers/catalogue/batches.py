@@ -1,15 +1,17 @@
 """What the regularizers that change a batch have in common."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.kernels.training import noise
 from tinyreg.regularizers.protocol import Regularizer
+from tinyreg.regularizers.runtime.symbol_search import float_parts, with_parts
 
 Shape = tuple[int, ...] | None
 
@@ -31,12 +33,41 @@ blend = op(
 )
 
 
-def require_floats(owner: Regularizer, input: Any, advice: str) -> None:
-    """Raise unless a batch's input is a floating-point tensor."""
-    if as_rows(owner, input)._array.dtype.kind != "f":
-        raise TypeError(
-            f"{owner} needs floating-point inputs, not {input.dtype}: for indices, {advice}"
+def require_floats(owner: Regularizer, input: Any, advice: str) -> dict[_nested.Path, Tensor]:
+    """The measurements of a batch: its floating-point inputs. Raises if it has none."""
+    if not (parts := float_parts(input)):
+        dtypes = ", ".join(str(as_rows(owner, part).dtype) for part in _nested.leaves(input))
+        raise TypeError(f"{owner} needs floating-point inputs, not {dtypes}: for indices, {advice}")
+    return {path: as_rows(owner, part) for path, part in parts.items()}
+
+
+def map_floats(
+    owner: Regularizer, function: Callable[[Tensor], Tensor], input: Any, advice: str
+) -> Any:
+    """The input with a function applied to each measurement. Codes and masks stay as they are."""
+    parts = require_floats(owner, input, advice)
+    return with_parts(input, {path: function(part) for path, part in parts.items()})
+
+
+def fitting_parts(
+    owner: Regularizer, input: Any, shape: Shape, spatial: bool
+) -> dict[_nested.Path, Tensor]:
+    """Of several inputs, the measurements that `as_examples` accepts. A lone input is itself."""
+    if not _nested.is_nest(input):
+        return {(): input}
+    parts = {
+        path: part
+        for path, part in float_parts(input).items()
+        if (math.prod(part.shape[1:]) == math.prod(shape) if shape else part.ndim > 2 * spatial)
+    }
+    if not parts:
+        wanted = f"examples of shape {shape}" if shape else "images or signals"
+        given = _nested.map_leaves(lambda x: tuple(getattr(x, "shape", ()))[1:], input)
+        raise ValueError(
+            f"{owner} needs a floating-point input of {wanted}, and the inputs have examples of "
+            f"shapes {given}: pass the shape= of one, and give it as floats"
         )
+    return parts
 
 
 def as_rows(owner: Regularizer, value: Any) -> Tensor:

@@ -12,9 +12,10 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
-from tinyreg.regularizers.catalogue.batches import blend, require_floats
+from tinyreg.regularizers.catalogue.batches import blend, map_floats
 from tinyreg.regularizers.catalogue.sums import power_sum
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
+from tinyreg.regularizers.runtime.symbol_search import float_parts, with_parts
 from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, UpTo, option
 from tinyreg.regularizers.site import Site
@@ -23,10 +24,20 @@ from tinyreg.regularizers.site import Site
 _valued = op(lambda descended, shown: shown, lambda g: g, name="sam", native=True)
 
 
-def _tracked(owner: Regularizer, input: Any) -> Tensor:
-    """The input as a tensor that has a gradient, leaving the user's own as it is."""
-    require_floats(owner, input, "there is no gradient, so use SAM or Dropout")
-    return input if input.requires_grad else input.detach().requires_grad_()
+def _tracked(owner: Regularizer, input: Any) -> Any:
+    """The input with a gradient for each measurement, leaving the user's own as it is."""
+
+    def track(part: Tensor) -> Tensor:
+        return part if part.requires_grad else part.detach().requires_grad_()
+
+    return map_floats(owner, track, input, "there is no gradient, so use SAM or Dropout")
+
+
+def _slopes(loss: Tensor, input: Any, **options: Any) -> dict[Any, Tensor]:
+    """The gradient for each measurement, by its path. Of several, the model may skip some."""
+    parts = float_parts(input)
+    slopes = grad(loss, list(parts.values()), materialize_grads=len(parts) > 1, **options)
+    return dict(zip(parts, slopes, strict=True))
 
 
 class InputGradientPenalty(Regularizer):
@@ -48,10 +59,11 @@ class InputGradientPenalty(Regularizer):
         if not (site.model.training and mode.enabled):
             return None
         input, _, criterion = forward.batch
-        (slope,) = grad(forward.data_loss, input, create_graph=True)
+        slopes = list(_slopes(forward.data_loss, input, create_graph=True).values())
+        rows = len(slopes[0])
         summed = option_of(criterion, "reduction") == "sum"
-        scale = 2 / len(input) if summed else 2 * len(input)  # a mean has divided each slope
-        return power_sum([slope], 2, site.levels["strength"].tensor) * scale
+        scale = 2 / rows if summed else 2 * rows  # a mean has divided each slope
+        return power_sum(slopes, 2, site.levels["strength"].tensor) * scale
 
 
 class Adversarial(Regularizer):
@@ -70,8 +82,9 @@ class Adversarial(Regularizer):
             return loss_at(input)
         tracked = _tracked(self, input)
         clean = loss_at(tracked)
-        (slope,) = grad(clean, tracked, retain_graph=True)
-        attacked = loss_at(input + slope.sign() * site.levels["epsilon"].tensor)
+        slopes, epsilon = _slopes(clean, tracked, retain_graph=True), site.levels["epsilon"].tensor
+        moved = {path: x + slopes[path].sign() * epsilon for path, x in float_parts(input).items()}
+        attacked = loss_at(with_parts(input, moved))
         return blend(attacked, clean, site.levels["share"].tensor)
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.lookups import take_rows
@@ -19,11 +19,56 @@ from tinyreg.regularizers.catalogue.batches import (
     as_rows,
     blend,
     checked_shape,
+    fitting_parts,
     require_floats,
 )
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
+from tinyreg.regularizers.runtime.symbol_search import is_float
 from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
+
+
+def _partners(nest: Any, order: np.ndarray) -> Any:
+    return _nested.map_leaves(lambda x: None if x is None else _reordered(x, order), nest)
+
+
+def _count_examples(owner: Regularizer, input: Any, target: Any) -> int:
+    """The size of a batch, whose parts must all have the examples along their first dimension."""
+    shapes = {
+        _nested.part_name(noun, path) if path else f"the {noun}s": tuple(as_rows(owner, x).shape)
+        for noun, nest in (("input", input), ("target", target))
+        for path, x in _nested.named_leaves(nest)
+        if x is not None or not path
+    }
+    count, *others = {shape[0] for shape in shapes.values()}
+    if others:
+        listed = " and ".join(f"{shape} in {name}" for name, shape in shapes.items())
+        raise ValueError(
+            f"{owner} needs the examples along the first dimension of every part, but the shapes "
+            f"are {listed}"
+        )
+    return count
+
+
+def _blended(site: Site, input: Any, partners: Any, share: np.ndarray, done: Any = ()) -> Any:
+    """Blends measurements, and takes codes, masks and marks from the example of larger share.
+
+    `done` holds the parts that are mixed already, by their paths.
+    """
+    own = wrap(share.reshape(()))
+    mine, theirs = (dict(_nested.named_leaves(site.symbols(x))) for x in (input, partners))
+
+    def mix(path: _nested.Path, part: Any, partner: Any) -> Any:
+        if part is None or path in done:
+            return None if part is None else done[path]
+        if is_float(part) and mine.get(path) is None:
+            return blend(part, partner, own)
+        larger = where(own < 0.5, partner, part)
+        if not is_float(part):
+            return larger
+        return where(mine[path] | theirs[path], larger, blend(part, partner, own))
+
+    return _nested.map_named(mix, input, partners)
 
 
 def _reordered(examples: Tensor, order: np.ndarray) -> Tensor:
@@ -40,7 +85,7 @@ class _Mixing(Regularizer):
     alpha: Strength
     strengths: ClassVar = {"alpha": math.inf}
 
-    def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
+    def mixed(self, site: Site, input: Any, partners: Any, share: np.ndarray) -> Any:
         """Inputs that are `share[0]` their own. It may correct that number."""
         raise NotImplementedError
 
@@ -57,21 +102,16 @@ class _Mixing(Regularizer):
         input, target, criterion = batch
         if self.alpha == 0:
             return batch
-        if len(as_rows(self, input)) != len(as_rows(self, target)):
-            raise ValueError(
-                f"{self} needs the examples along the first dimension of both, but the inputs "
-                f"have shape {tuple(input.shape)} and the targets {tuple(target.shape)}"
-            )
-        alpha, count = site.levels["alpha"], len(input)
+        alpha, count = site.levels["alpha"], _count_examples(self, input, target)
         site.derived[count] = min(2, site.derived[count] + 1)
         share, order = tape.empty((1,), alpha.tensor._array.dtype), tape.empty((count,), np.int64)
         tape.run(noise.mixing_share, site.generator.state, alpha.array, share)
         tape.run(permutation, site.generator.state, order)
-        input = self.mixed(site, input, _reordered(input, order), share)
+        input = self.mixed(site, input, _partners(input, order), share)
         own = wrap(share.reshape(()))
 
-        def mixed_loss(output: Any, target: Tensor) -> Tensor:
-            others = _reordered(target, order)
+        def mixed_loss(output: Any, target: Any) -> Tensor:
+            others = _partners(target, order)
             return blend(criterion(output, target), criterion(output, others), own)
 
         return Batch(input, target, mixed_loss)
@@ -82,18 +122,13 @@ class Mixup(_Mixing):
 
     Each batch draws one t from Beta(alpha, alpha). The loss is t·loss(out, y) + (1 − t)·loss(out,
     y′), which suits any loss, with class weights and for regression too. Where either example has
-    a code or a mark, the one with the larger share gives the value.
+    a code, a mask or a mark, the one with the larger share gives the value.
     """
 
-    def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
+    def mixed(self, site: Site, input: Any, partners: Any, share: np.ndarray) -> Any:
         require_floats(self, input, "use CutMix")
-        own = wrap(share.reshape(()))
-        mixed: Tensor = blend(input, partners, own)
-        mine, theirs = site.symbols(input), site.symbols(partners)
-        if mine is None or theirs is None:
-            return mixed
         site.symbols.require_measurements(self, input)
-        return where(mine | theirs, where(own < 0.5, partners, input), mixed)
+        return _blended(site, input, partners, share)
 
 
 class CutMix(_Mixing):
@@ -101,7 +136,8 @@ class CutMix(_Mixing):
 
     The box covers a share of the image drawn from Beta(alpha, alpha), less what falls off its
     edges. The loss is as in `Mixup`, with t the share that is left. `shape` is as in `Augment`; in
-    signals the box is a stretch of time.
+    signals the box is a stretch of time. Of several inputs, the images share one box, and the
+    others are mixed as in `Mixup`.
     """
 
     shape: Shape = None
@@ -110,9 +146,22 @@ class CutMix(_Mixing):
         super().__post_init__()
         self.shape = checked_shape(self.shape)
 
-    def mixed(self, site: Site, input: Tensor, partners: Tensor, share: np.ndarray) -> Tensor:
-        examples = as_examples(self, input, self.shape, True)
-        plane = examples._array.shape[2:][-2:]
+    def mixed(self, site: Site, input: Any, partners: Any, share: np.ndarray) -> Any:
+        parts = fitting_parts(self, input, self.shape, True)
+        images = {path: as_examples(self, part, self.shape, True) for path, part in parts.items()}
+        plane, *others = {image._array.shape[2:][-2:] for image in images.values()}
+        if others:
+            raise ValueError(
+                f"{self} cannot cut one box from images of sizes {[plane, *others]}: "
+                "pass the shape= of those to cut"
+            )
         kept = tape.empty(plane, bool)
         tape.run(noise.cut_box, site.generator.state, share, len(plane), np.atleast_2d(kept))
-        return where(wrap(kept), examples, partners.reshape(examples.shape)).reshape(input.shape)
+        pasted = {
+            path: where(wrap(kept), images[path], other.reshape(images[path].shape)).reshape(
+                other.shape
+            )
+            for path, other in _nested.named_leaves(partners)
+            if path in images
+        }
+        return _blended(site, input, partners, share, pasted)

@@ -1,5 +1,6 @@
 """Noise on inputs, activations and weights."""
 
+import functools
 import math
 from dataclasses import field
 from typing import ClassVar, Literal
@@ -11,7 +12,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.kernels.training.noise import add_normal
 from tinyreg.nn import Module
-from tinyreg.regularizers.catalogue.batches import require_floats
+from tinyreg.regularizers.catalogue.batches import map_floats
 from tinyreg.regularizers.catalogue.dropout import WEIGHTED
 from tinyreg.regularizers.protocol import Batch, Regularizer
 from tinyreg.regularizers.selectors import Selector
@@ -31,7 +32,8 @@ noisy = op(_noisy_forward, lambda g: g, name="gaussian_noise", native=True)
 class GaussianNoise(Regularizer):
     """Adds normal noise of deviation `std`, drawn afresh for each step.
 
-    where="inputs": to the batch. For a linear model this is `L2(std²)` on average (Bishop, 1995).
+    where="inputs": to each floating-point input. For a linear model this is `L2(std²)` on average
+    (Bishop, 1995).
     where="activations": to what enters each linear or convolution layer, but the model's input.
     where="weights": to the weights, for the forward and backward pass only.
     """
@@ -60,8 +62,8 @@ class GaussianNoise(Regularizer):
             site.select_layers(self.on, WEIGHTED)
 
     def batch(self, site: Site, batch: Batch) -> Batch:
-        require_floats(self, batch.input, 'use where="activations"')
-        return batch._replace(input=self._added(site, batch.input))
+        add = functools.partial(self._added, site)
+        return batch._replace(input=map_floats(self, add, batch.input, 'use where="activations"'))
 
     def weight(self, site: Site, weight: Tensor) -> Tensor:
         return self._added(site, weight)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.training.label_checks import refuse_marks
 from tinyreg.nn import CrossEntropyLoss, MultiMarginLoss, NLLLoss
@@ -71,12 +71,15 @@ def _other_labels(target: Tensor, classes: int, indices: bool, criterion: Any) -
     marks = (target < 0) | (target > (classes - 1 if indices else 1))
     if indices:
         marks = marks | (target == option_of(criterion, "ignore_index", -100))
+    else:
+        marks = marks | target.isnan()
     for step in range(1, classes):
         if indices:
             others = (target + step) % classes
         else:
             axis = 1 if target.shape[1:2] == (classes,) else -1
             others = 1 - target if classes == 2 else target.roll(step, axis)
+            others = where(others.isnan(), target, others)  # a missing value must not move
         yield where(marks, target, others)
 
 
@@ -89,8 +92,9 @@ class LabelSmoothing(Regularizer):
     Cross-entropy of probabilities divides by the batch size and not by the class weights' sum, so
     pass a weighted one as it is, and not inside a function.
 
-    A target outside 0 to 1 marks a missing label, and stays as it is. A loss that needs hard labels
-    is called once for each class, and the results are averaged with the smoothed probabilities.
+    A target that is NaN or outside 0 to 1 marks a missing label, and stays as it is. A loss that
+    needs hard labels is called once for each class, and the results are averaged with the smoothed
+    probabilities.
     """
 
     epsilon: Strength
@@ -122,6 +126,11 @@ class LabelSmoothing(Regularizer):
 
     def _on_smoothed(self, site: Site, criterion: Criterion, output: Any, target: Any) -> Tensor:
         """`site.derived` says whether the loss needs hard labels, once its first call has shown."""
+        if _nested.is_nest(target):
+            raise ValueError(
+                f"{self} cannot tell which of several targets are labels: smooth them in your "
+                "loss, as in F.cross_entropy(..., label_smoothing=0.1)"
+            )
         epsilon, scores = site.levels["epsilon"].tensor, leading(output)
         classes, axis = self._classes(criterion, scores, target)
         if axis is not None and ((target._array < 0) | (target._array >= classes)).any():
@@ -185,6 +194,11 @@ class ConfidencePenalty(Regularizer):
         if not site.model.training:
             return None
         output, (_, target, criterion) = leading(forward.output), forward.batch
+        if _nested.is_nest(target):
+            raise ValueError(
+                f"{self} cannot tell which of several targets are labels: add the entropy of the "
+                "class scores to your loss"
+            )
         task, axis = task_of(criterion), class_axis(output, target)
         if task == "classes" or (task is None and axis is not None):
             along = min(1, output.ndim - 1) if axis is None else axis

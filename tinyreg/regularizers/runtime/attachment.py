@@ -99,6 +99,7 @@ class Attachment:
         """Augment a batch, run the model on it, and return the data loss plus the penalties.
 
         `unlabeled` is a batch of further inputs, for regularizers such as `Consistency`.
+        A tuple or a dict of inputs gives `model(*input)` or `model(**input)`.
         """
         self._require_attached()
         if unlabeled is not None:

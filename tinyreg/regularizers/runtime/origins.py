@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tinyreg import _nested
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Leaf, Node, Version
 from tinyreg.autograd.modes import mode
@@ -94,7 +95,7 @@ class Origins:
     def _enter(self, model: Module, args: Any, kwargs: Any) -> None:
         self._start_pass()
         self._inside, self.rows = True, None
-        for value in (*args, *kwargs.values()):
+        for value in _nested.leaves((args, kwargs)):
             if isinstance(value, Tensor):
                 self._verdicts[id(value._version)] = value._version, True
                 self.rows = self.rows or (value._array.shape or (1,))[0]

@@ -1,10 +1,12 @@
 """Finds out which values of its input a model reads as symbols, by running it on a clean batch."""
 
 import contextlib
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg import _nested
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, grad
 from tinyreg.autograd.graph import wrap
@@ -33,8 +35,21 @@ def is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value._array.dtype.kind == "f"
 
 
-def find_layout(model: Module, batch: np.ndarray) -> Layout:
-    """Trace each comparison and conversion to integers back to the columns that it reads."""
+def float_parts(input: Any) -> dict[_nested.Path, Tensor]:
+    """The floating-point tensors of an input. The others are codes and masks."""
+    return {path: part for path, part in _nested.named_leaves(input) if is_float(part)}
+
+
+def with_parts(input: Any, parts: Mapping[_nested.Path, Any]) -> Any:
+    """An input with some of its tensors replaced."""
+    return _nested.map_named(parts.get, input)
+
+
+def find_layout(model: Module, batch: np.ndarray, inputs_with: Callable[[Tensor], Any]) -> Layout:
+    """Trace each comparison and conversion to integers back to the columns that it reads.
+
+    `inputs_with` gives all the model's inputs, with a tensor in the place of `batch`.
+    """
     tracer = _Tracer(batch)
     # Frozen weights get gradients for now, so that the graph shows which values depend on them.
     frozen = [p for p in model.parameters() if p._node is None and is_float(p) and not is_lazy(p)]
@@ -46,7 +61,7 @@ def find_layout(model: Module, batch: np.ndarray) -> Layout:
         stack.enter_context(evaluation_mode(model))
         # What was read before a failure still counts. The real pass reports the user's own errors.
         with enable_grad(), exact_reads.listening(tracer.note), contextlib.suppress(Exception):
-            model(tracer.input.clone())
+            _nested.call(model, inputs_with(tracer.input.clone()))
     return tracer.layout
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
@@ -14,7 +14,13 @@ from tinyreg.ops.base import exact_reads
 from tinyreg.ops.elementwise.choices import where
 from tinyreg.ops.random.streams import Generator
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Regularizer
-from tinyreg.regularizers.runtime.symbol_search import Layout, find_layout, is_float
+from tinyreg.regularizers.runtime.symbol_search import (
+    Layout,
+    find_layout,
+    float_parts,
+    is_float,
+    with_parts,
+)
 
 
 class ExactRead(BaseException):
@@ -31,7 +37,8 @@ class Symbols:
 
     def __init__(self, model: Module) -> None:
         self.model = model
-        self.layouts: dict[tuple[int, ...], Layout | None] = {}  # by the shape of an example
+        # By the part of the input, and the shape of one example in it.
+        self.layouts: dict[tuple[_nested.Path, tuple[int, ...]], Layout | None] = {}
         self.possible = False  # whether the model has been seen to compare or truncate floats
         self.to_watch = True  # whether a training pass must go through `watching`
         self.listening = False  # whether the model must be called through `listen_to`
@@ -43,10 +50,10 @@ class Symbols:
         if self.possible:
             self.look_at(input)
             return run(input)
-        if not (is_float(input) and input._array.ndim and input._array.size):
+        if not _searchable(input):
             return run(input)
         positions = [(generator.state, generator.state.copy()) for generator in generators]
-        arrays = [tensor._array for tensor in (input, *self.model.buffers())]
+        arrays = [tensor._array for tensor in (*_tensors(input), *self.model.buffers())]
         saved = [*positions, *((array, array.copy()) for array in arrays)]
         try:
             self.listening, self.to_watch = True, False
@@ -58,7 +65,7 @@ class Symbols:
                     array[...] = values
         finally:
             self.listening = False
-        self._search(input._array)
+        self._search(*_without_tensors(input))
         return run(input)
 
     def listen_to(self, model: Callable[[Any], Any], input: Any) -> Any:
@@ -67,65 +74,128 @@ class Symbols:
 
     def look_at(self, input: Any) -> None:
         """Search a clean batch, if its examples have a new shape."""
-        if is_float(input) and input._array.size and input._array.shape[1:] not in self.layouts:
-            tape.call_python(self._search, input._array)
+        if any((path, x.shape[1:]) not in self.layouts for path, x in _searchable(input).items()):
+            outline, *arrays = _without_tensors(input)
+            tape.call_python(functools.partial(self._search, outline), *arrays)
 
-    def __call__(self, input: Any) -> Tensor | None:
-        """True where a batch holds a symbol. None if the model reads none."""
-        layout = self._layout(input)
-        return layout and wrap(tape.call_python(functools.partial(_held, layout), input._array))
+    def __call__(self, input: Any) -> Any:
+        """True where a batch holds a symbol. None if the model reads none.
+
+        Several inputs give a nest like theirs, with None for each part that needs no mask.
+        """
+        if not (layouts := self._layouts(input)):
+            return None
+
+        def held(path: _nested.Path, part: Any) -> Tensor | None:
+            layout = layouts.get(path)
+            return layout and wrap(tape.call_python(functools.partial(_held, layout), part._array))
+
+        return _nested.map_named(held, input)
 
     def after(self, owner: Regularizer, stage: Callable[[Batch], Batch], batch: Batch) -> Batch:
         """Run a `batch` stage, and put back the symbols that it spoiled."""
-        if not (layout := self._layout(batch.input)):
+        if not (layouts := self._layouts(batch.input)):
             return stage(batch)
-        clean, changed = batch.input.clone(), stage(batch)
-        if not is_float(changed.input) or changed.input.shape[1:] != clean.shape[1:]:
-            return changed
+        clean = {path: part.clone() for path, part in float_parts(batch.input).items()}
+        changed = stage(batch)
         same_labels = changed.target is batch.target and changed.criterion is batch.criterion
-        if same_labels and len(changed.input) == len(clean):
-            return changed._replace(input=self.kept(owner, clean, changed.input, may_move=True))
+        rows = len(clean[next(iter(layouts))])
+        parts = {
+            path: part
+            for path, part in float_parts(changed.input).items()
+            if path in layouts and part.shape[1:] == clean[path].shape[1:]
+        }
+        if same_labels and all(len(part) == rows for part in parts.values()):
+            kept = self.kept(owner, with_parts(batch.input, clean), changed.input, may_move=True)
+            return changed._replace(input=kept)
         # An example's own codes would be wrong for one that has become mostly another.
-        check = functools.partial(_refuse_blends, owner, layout)
-        tape.call_python(check, clean._array, changed.input._array)
+        for path, part in parts.items():
+            check = functools.partial(_refuse_blends, owner, layouts[path], path)
+            tape.call_python(check, clean[path]._array, part._array)
         return changed
 
     def kept(self, owner: object, clean: Any, changed: Any, may_move: bool = False) -> Any:
         """`changed`, with the symbols of `clean`. With `may_move`, deliberate edits stand."""
-        layout = self._layout(clean)
-        if not layout or not is_float(changed) or changed.shape != clean.shape:
+        if not (layouts := self._layouts(clean)):
             return changed
-        find = functools.partial(_to_restore, owner, layout, may_move)
-        return where(wrap(tape.call_python(find, clean._array, changed._array)), clean, changed)
+        before, restored, only_codes = float_parts(clean), {}, self._only_codes(clean)
+        for path, part in float_parts(changed).items():
+            if path in layouts and part.shape == (old := before[path]).shape:
+                find = functools.partial(_to_restore, owner, layouts[path], may_move, only_codes)
+                spoiled = wrap(tape.call_python(find, old._array, part._array))
+                restored[path] = where(spoiled, old, part)
+        return with_parts(changed, restored)
 
     def require_measurements(self, owner: object, input: Any) -> None:
         """Raise if the model reads the whole input as codes."""
-        if layout := self._layout(input):
-            _require_measurements(owner, layout)
+        if self._only_codes(input):
+            raise _no_measurements(owner)
 
-    def _layout(self, input: Any) -> Layout | None:
-        return self.layouts.get(input._array.shape[1:]) if is_float(input) else None
+    def _only_codes(self, input: Any) -> bool:
+        codes = [layout for layout in self._layouts(input).values() if layout.codes.all()]
+        return 0 < len(codes) == len(float_parts(input))
 
-    def _search(self, batch: np.ndarray) -> None:
-        if batch.shape[1:] not in self.layouts:  # a replay calls this again
-            layout = find_layout(self.model, batch)
-            self.possible = self.to_watch = True
-            self.layouts[batch.shape[1:]] = layout if layout.codes.any() or layout.marks else None
+    def _layouts(self, input: Any) -> dict[_nested.Path, Layout]:
+        """Those of the parts that hold symbols."""
+        parts = float_parts(input).items() if self.layouts else ()
+        found = {path: self.layouts.get((path, part._array.shape[1:])) for path, part in parts}
+        return {path: layout for path, layout in found.items() if layout}
+
+    def _search(self, outline: Any, *arrays: np.ndarray) -> None:
+        def filled(replaced: dict[_nested.Path, Tensor]) -> Any:
+            copies = (wrap(array.copy()) for array in arrays)
+            input = _nested.map_leaves(lambda x: next(copies) if x is Tensor else x, outline)
+            return with_parts(input, replaced)
+
+        def around(path: _nested.Path) -> Callable[[Tensor], Any]:
+            return lambda traced: filled({path: traced})
+
+        for path, part in _searchable(filled({})).items():
+            if (key := (path, part._array.shape[1:])) not in self.layouts:  # a replay comes again
+                layout = find_layout(self.model, part._array, around(path))
+                self.possible = self.to_watch = True
+                self.layouts[key] = layout if layout.codes.any() or layout.marks else None
+
+
+def _searchable(input: Any) -> dict[_nested.Path, Tensor]:
+    return {path: x for path, x in float_parts(input).items() if x._array.ndim and x._array.size}
+
+
+def _tensors(input: Any) -> list[Tensor]:
+    return [part for part in _nested.leaves(input) if isinstance(part, Tensor)]
+
+
+def _without_tensors(input: Any) -> tuple[Any, ...]:
+    """The input with the class `Tensor` in place of each tensor, and then their arrays."""
+    outline = _nested.map_leaves(lambda x: Tensor if isinstance(x, Tensor) else x, input)
+    return outline, *(tensor._array for tensor in _tensors(input))
 
 
 def guarding_marks(owners: list[Regularizer], criterion: Criterion, clean: Any) -> Criterion:
-    """A criterion that raises if it looks for a mark that `owners` erased from `clean` targets."""
+    """A criterion that raises if it looks for a mark that `owners` erased from `clean` targets.
+
+    NaN is a mark too. Arithmetic does not erase it but spreads it, which is refused as well.
+    """
+    parts = [part._array for part in float_parts(clean).values()]
 
     def compare(test: np.ufunc, target: Any, other: Any) -> None:
         if test is not np.equal or not is_float(target) or target._node is not None:
             return
-        mark = exact_reads.constant_of(other) if target._array.size == clean._array.size else None
+        if not (originals := [part for part in parts if part.size == target._array.size]):
+            return
+        mark = np.nan if other is target else exact_reads.constant_of(other)
         if mark is None or 0 <= mark <= 1:  # those are labels, or say nothing of the targets
             return
-        tape.call_python(require_marks, target._array, clean._array, mark)
+        tape.call_python(require_marks, mark, target._array, *originals)
 
-    def require_marks(target: np.ndarray, clean: np.ndarray, mark: float) -> None:
-        if (target == mark).sum() < (clean == mark).sum():
+    def require_marks(mark: float, target: np.ndarray, *originals: np.ndarray) -> None:
+        count, counts = _equal(target, mark).sum(), [_equal(x, mark).sum() for x in originals]
+        if np.isnan(mark) and count not in counts:
+            raise ValueError(
+                f"one of {owners} changes which targets are NaN, which the loss reads as missing: "
+                "leave those as they are, or mix losses in place of targets"
+            )
+        if count < min(counts):
             raise ValueError(
                 f"one of {owners} changes targets of {mark:g}, which the loss reads as a mark: "
                 f"keep them with tinyreg.where(target == {mark:g}, target, changed), or mix losses "
@@ -136,7 +206,7 @@ def guarding_marks(owners: list[Regularizer], criterion: Criterion, clean: Any) 
         with exact_reads.listening(compare):
             return criterion(output, target)
 
-    return guarded if is_float(clean) else criterion
+    return guarded if parts else criterion
 
 
 def _break_off(test: np.ufunc, first: Any, second: Any) -> None:
@@ -171,22 +241,28 @@ def _spoiled(layout: Layout, may_move: bool, clean: np.ndarray, changed: np.ndar
 
 
 def _to_restore(
-    owner: object, layout: Layout, may_move: bool, clean: np.ndarray, changed: np.ndarray
+    owner: object,
+    layout: Layout,
+    may_move: bool,
+    only_codes: bool,
+    clean: np.ndarray,
+    changed: np.ndarray,
 ) -> np.ndarray:
-    if (spoiled := _spoiled(layout, may_move, clean, changed)).any():
-        _require_measurements(owner, layout)
+    if (spoiled := _spoiled(layout, may_move, clean, changed)).any() and only_codes:
+        raise _no_measurements(owner)
     return spoiled
 
 
-def _require_measurements(owner: object, layout: Layout) -> None:
-    if layout.codes.all():
-        raise InactiveError(
-            f"{owner} has nothing to act on, as the model reads all its input as codes: "
-            'use Dropout, or GaussianNoise(where="activations")'
-        )
+def _no_measurements(owner: object) -> InactiveError:
+    return InactiveError(
+        f"{owner} has nothing to act on, as the model reads all its input as codes: "
+        'use Dropout, or GaussianNoise(where="activations")'
+    )
 
 
-def _refuse_blends(owner: object, layout: Layout, clean: np.ndarray, changed: np.ndarray) -> None:
+def _refuse_blends(
+    owner: object, layout: Layout, path: _nested.Path, clean: np.ndarray, changed: np.ndarray
+) -> None:
     if len(clean) == len(changed):
         wrong = _spoiled(layout, True, clean, changed)
         wrong[wrong] = ~np.isin(changed[wrong], clean)  # another example's value will do
@@ -195,7 +271,7 @@ def _refuse_blends(owner: object, layout: Layout, clean: np.ndarray, changed: np
     if wrong.any():
         place = ", ".join(map(str, np.argwhere(wrong)[0, 1:]))
         raise ValueError(
-            f"{owner} changes the labels or the rows, and spoils column [{place}] of the input, "
-            "which the model reads as a code or a mark: wherever site.symbols(input) is true, "
-            "take the value of one example as it is"
+            f"{owner} changes the labels or the rows, and spoils column [{place}] of the "
+            f"{_nested.part_name('input', path)}, which the model reads as a code or a mark: "
+            "wherever site.symbols(input) is true, take the value of one example as it is"
         )

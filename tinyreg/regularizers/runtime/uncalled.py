@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from tinyreg import _nested
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Node
 from tinyreg.autograd.views import node_of
@@ -84,7 +85,4 @@ class UncalledLayers:
 
 def _nodes_of(result: Any) -> list[Node | None]:
     """Those of a tensor, or of all in a collection."""
-    if isinstance(result, Tensor):
-        return [node_of(result)]
-    parts = list(result.values()) if isinstance(result, dict) else result
-    return [n for part in parts for n in _nodes_of(part)] if isinstance(parts, tuple | list) else []
+    return [node_of(part) for part in _nested.leaves(result) if isinstance(part, Tensor)]

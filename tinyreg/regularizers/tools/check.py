@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import nn, tape
+from tinyreg import _nested, nn, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, grad, set_grad_enabled
 from tinyreg.autograd.graph import wrap
@@ -21,6 +21,7 @@ from tinyreg.optim import SGD
 from tinyreg.regularizers import snapshots
 from tinyreg.regularizers.protocol import Criterion, flatten, leading
 from tinyreg.regularizers.runtime.attachment import Attachment, attach
+from tinyreg.regularizers.runtime.symbol_search import float_parts
 
 NUDGE = 1e-6
 
@@ -48,12 +49,14 @@ def check(
 
     A layer needs an example `input`. A regularizer runs by default on a small classifier of 16
     features, or of 4 × 4 images if it needs those. Give `model`, `input`, `target` and `loss` for
-    another problem.
+    another problem. With a model or a layer, `input` and `target` may be tuples or dicts.
     """
     if model is not None or isinstance(subject, nn.Module):
         if input is None:
             raise ValueError("check needs an example input for this model: check(subject, input)")
         return _check(subject, capture, lambda: (model, input, target, loss))
+    if _nested.has_parts(input):
+        raise ValueError("check's own model takes one input: for several, pass model= too")
     errors = []
     for convolves in (False, True):
         try:
@@ -104,23 +107,26 @@ class _Trial:
             raise ValueError("check needs both target and loss, or neither")
         self.model = copy.deepcopy(_Probe(subject) if is_layer else model).double()
         with evaluation_mode(self.model):
-            output = leading(self.model(self.input.clone()))  # lazy layers take shape too
+            output = leading(
+                _nested.call(self.model, _clone(self.input))
+            )  # lazy layers take shape too
         self.target = _double(randn(output.shape) if target is None else target)
         loss = copy.deepcopy(loss).double() if isinstance(loss, nn.Module) else loss
         self.loss = loss or (lambda output, target: ((leading(output) - target) ** 2).mean())
 
     def check_evaluation(self) -> None:
         # A recipe gets a graph even here, since a penalty may call `autograd.grad`.
-        graph, input = bool(self.recipe), self.input.clone()
-        input.requires_grad_(graph and input.is_floating_point())
+        graph, input = bool(self.recipe), _clone(self.input)
+        for part in float_parts(input).values():
+            part.requires_grad_(graph)
         with self._attached() as active, active.evaluating(), set_grad_enabled(graph):
             before, plain = snapshots.snapshot(active.model), copy.deepcopy(self.model)
             if active.runner.at["present"]:  # whose job is to choose the weights that are scored
                 snapshots.restore(plain, before)
             with evaluation_mode(plain):
-                expected = self.loss(plain(input.clone()), self.target)._array
+                expected = self.loss(_nested.call(plain, _clone(input)), self.target)._array
             for _ in range(2):
-                result = active.runner.training_pass(self.loss, input.clone(), self.target)
+                result = active.runner.training_pass(self.loss, _clone(input), self.target)
                 self._require(
                     np.array_equal(result.data_loss._array, expected),
                     "is not inert in evaluation mode: act only if `self.training`",
@@ -135,9 +141,9 @@ class _Trial:
         self._compare(snapshots.snapshot(first), second, 0, problem)
 
     def check_gradients(self) -> None:
-        input = self.input.clone()
+        input = _clone(self.input)
         with self._attached() as active:
-            self._step(active, self.input.clone(), self.target.clone())  # away from any start
+            self._step(active, _clone(self.input), _clone(self.target))  # away from any start
             state, buffers = active.state_dict(), dict(active.model.named_buffers())
             values = {name: buffer._array.copy() for name, buffer in buffers.items()}
 
@@ -145,13 +151,13 @@ class _Trial:
                 active.load_state_dict(state)
                 snapshots.restore(active.model, values)
                 streams.current.generator.manual_seed(1)
-                return active.loss(self.loss, input.clone(), self.target)
+                return active.loss(self.loss, _clone(input), self.target)
 
             varied: dict[str, Tensor] = {
                 name: p for name, p in active.model.named_parameters() if p.requires_grad
             }
-            if not self.recipe and input.is_floating_point():
-                varied["the input"] = input.requires_grad_()
+            for path, part in float_parts(input).items() if not self.recipe else ():
+                varied[f"the {_nested.part_name('input', path)}"] = part.requires_grad_()
             advice = ". If it stops a gradient on purpose, set exact_gradient = False in its class"
             advice = advice if self.recipe else ""
             slopes = grad(value(), list(varied.values()), materialize_grads=True)
@@ -190,24 +196,33 @@ class _Trial:
 
     def _train(self, prepare: Callable[[Callable[[], None]], Callable[[], None]]) -> nn.Module:
         """Five epochs of one step, on the rows in another order each time."""
-        input, target = self.input.clone(), self.target.clone()
+        input, target = _clone(self.input), _clone(self.target)
+        originals = _nested.leaves((self.input, self.target))
+        parts = _nested.leaves((input, target))
         with self._attached() as active:
             step: Callable[[], None] = partial(self._step, active, input, target)
             later = prepare(step)  # after one step, in which state takes shape
             for epoch, run in enumerate([step, later, later, later, later]):
-                batch = [np.roll(x._array, epoch, 0) for x in (self.input, self.target)]
-                input._array[...], target._array[...] = batch
+                batch = [np.roll(x._array, epoch, 0) for x in originals]
+                for part, values in zip(parts, batch, strict=True):
+                    part._array[...] = values
                 active.refresh()
                 run()
                 self._require(
-                    all(map(np.array_equal, batch, (input._array, target._array))),
+                    all(
+                        map(
+                            partial(np.array_equal, equal_nan=True),
+                            batch,
+                            (x._array for x in parts),
+                        )
+                    ),
                     "edits its input or its targets in place: work on a clone()",
                 )
                 with active.evaluating():
                     active.end_epoch(-epoch)
         return active.model
 
-    def _step(self, active: Attachment, input: Tensor, target: Tensor) -> None:
+    def _step(self, active: Attachment, input: Any, target: Any) -> None:
         active.loss(self.loss, input, target).backward()
         active.optimizer.step()
         active.optimizer.zero_grad()
@@ -238,8 +253,9 @@ class _Probe(nn.Module):
     def __init__(self, layer: nn.Module) -> None:
         self.layer, self.gain = layer, nn.Parameter(wrap(np.ones(())))
 
-    def forward(self, input: Tensor) -> Tensor:
-        return leading(self.layer(input)) * self.gain
+    def forward(self, *inputs: Any, **named: Any) -> Tensor:
+        input = named or (inputs if len(inputs) > 1 else inputs[0])
+        return leading(_nested.call(self.layer, input)) * self.gain
 
 
 def _difference(value: Callable[[], Tensor], array: np.ndarray, direction: np.ndarray) -> float:
@@ -251,6 +267,13 @@ def _difference(value: Callable[[], Tensor], array: np.ndarray, direction: np.nd
     return (ends[0] - ends[1]) / (2 * NUDGE)
 
 
-def _double(data: Any) -> Tensor:
-    tensor = as_tensor(data).detach().clone()
-    return tensor.double() if tensor.is_floating_point() else tensor
+def _clone(nest: Any) -> Any:
+    return _nested.map_leaves(Tensor.clone, nest)
+
+
+def _double(data: Any) -> Any:
+    def convert(path: _nested.Path, table: Any) -> Tensor:
+        tensor = as_tensor(table).detach().clone()
+        return tensor.double() if tensor.is_floating_point() else tensor
+
+    return _nested.map_data(convert, data)

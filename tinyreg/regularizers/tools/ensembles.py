@@ -2,12 +2,14 @@
 
 import contextlib
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyreg import _nested
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, no_grad
 from tinyreg.autograd.graph import wrap
@@ -21,7 +23,7 @@ from tinyreg.ops.base.creation import as_tensor
 from tinyreg.ops.random import streams
 from tinyreg.optim import SGD
 from tinyreg.regularizers.catalogue.dropout import WEIGHTED, Dropout
-from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten
+from tinyreg.regularizers.protocol import InactiveError, Regularizer, flatten, leading
 from tinyreg.regularizers.runtime.attachment import Attachment, attach
 from tinyreg.regularizers.selectors import select_layers
 from tinyreg.regularizers.settings import follows_schedule
@@ -33,9 +35,9 @@ MAX_UNITS = 16  # 65,536 subnetworks
 class Spread(NamedTuple):
     """Predictions over random passes: their mean, their deviation, and all of them stacked."""
 
-    mean: Tensor
-    std: Tensor
-    samples: Tensor
+    mean: Any  # each is a tensor, or a tuple or dict of them if the model has several outputs
+    std: Any
+    samples: Any
 
 
 class Subnetworks(NamedTuple):
@@ -56,7 +58,7 @@ def monte_carlo(
     recipe: Any = (),
     *,
     samples: int = 100,
-    transform: Callable[[Tensor], Tensor] | None = None,
+    transform: Callable[[Any], Any] | None = None,
     seed: int | None = None,
 ) -> Spread:
     """Predict with dropout left on, `samples` times (Gal and Ghahramani, 2016).
@@ -78,23 +80,25 @@ def monte_carlo(
         stack.enter_context(_undone(model, parameters=True))
         _switch_noise_on(model, input)
         stack.enter_context(streams.drawing_from(streams.stream(seed, "layers")))
-        forward: Callable[[Tensor], Tensor] = model
+        forward: Callable[[Any], Any] = functools.partial(_nested.call, model)
         if noises:
             unused = SGD(model.parameters(), lr=0)
             forward = _noisy_pass(stack.enter_context(attach(model, unused, noises, seed=seed)))
         outputs = []
         for _ in range(samples):
             with _undone(model):
-                output = forward(input.clone()).detach().clone()
-            outputs.append((transform(output) if transform else output)._array)
-        stacked = np.stack(outputs)
-    if (stacked == stacked[0]).all():
+                output = _copied(forward(_copied(input)))
+            outputs.append(transform(output) if transform else output)
+        stacked = _nested.map_leaves(lambda *xs: np.stack([x._array for x in xs]), *outputs)
+    if all((part == part[0]).all() for part in _nested.leaves(stacked)):
         raise InactiveError(
             "every pass gave the same output: the model needs dropout layers, or pass the recipe "
             "that it was trained with, as in monte_carlo(model, x, [Dropout(0.5)])"
         )
     return Spread(
-        wrap(np.asarray(stacked.mean(0))), wrap(np.asarray(stacked.std(0, ddof=1))), wrap(stacked)
+        _nested.map_leaves(lambda part: wrap(np.asarray(part.mean(0))), stacked),
+        _nested.map_leaves(lambda part: wrap(np.asarray(part.std(0, ddof=1))), stacked),
+        _nested.map_leaves(wrap, stacked),
     )
 
 
@@ -104,6 +108,7 @@ def subnetworks(
     """Run the model once for each way to drop, with probability `p`, the inputs of a linear layer.
 
     The layer may have up to 16 inputs. Without `scaled`, those that stay are not divided by 1 − p.
+    Of several outputs, the first is kept.
     """
     p = Dropout(p).strength_at("p", 0)
     target = model.get_submodule(layer) if isinstance(layer, str) else layer
@@ -118,7 +123,7 @@ def subnetworks(
         input, outputs = _as_input(model, x), []
         for mask in masks / (1 - p) if scaled else masks:
             with target.register_forward_pre_hook(lambda _, args, m=mask: args[0] * wrap(m)):
-                outputs.append(model(input.clone())._array)
+                outputs.append(leading(_nested.call(model, _copied(input)))._array)
     probabilities = np.where(masks, 1 - p, p).prod(1).astype(masks.dtype)
     return Subnetworks(wrap(masks), wrap(probabilities), wrap(np.stack(outputs)))
 
@@ -151,12 +156,12 @@ def _rescaled(model: Module, rates: Mapping[Any, float], power: int) -> Module:
     return twin
 
 
-def _noisy_pass(active: Attachment) -> Callable[[Tensor], Tensor]:
+def _noisy_pass(active: Attachment) -> Callable[[Any], Any]:
     """The model's call under its regularizers, replayed as a whole where it may be."""
 
     @enable_grad()  # the graph is what tells the model's input from its activations
-    def run(input: Tensor) -> Tensor:
-        output = active.runner.forward(input).detach()
+    def run(input: Any) -> Any:
+        output = _nested.map_leaves(Tensor.detach, active.runner.forward(input))
         active.forget()
         return output
 
@@ -164,7 +169,7 @@ def _noisy_pass(active: Attachment) -> Callable[[Tensor], Tensor]:
     return lambda input: replayer.call(active, run, (input,), {}, roots=roots)
 
 
-def _switch_noise_on(model: Module, input: Tensor) -> None:
+def _switch_noise_on(model: Module, input: Any) -> None:
     """Training mode, except for layers that would gather statistics in it and add no noise."""
     for layer in model.train().modules():
         layer.training = not isinstance(layer, Normalization)
@@ -173,7 +178,7 @@ def _switch_noise_on(model: Module, input: Tensor) -> None:
         """How far a pass advances the random stream, and whether it changes the layer's buffers."""
         before, generator = _float_buffers(layer), streams.Generator().manual_seed(0)
         with _undone(model), streams.drawing_from(generator):
-            model(input.clone())
+            _nested.call(model, _copied(input))
             return generator.state.tobytes(), _float_buffers(layer) != before
 
     for layer in model.modules():
@@ -222,7 +227,19 @@ def _is_noise(regularizer: Regularizer) -> bool:
     return inside and not regularizer.acts_at("penalty")
 
 
-def _as_input(model: Module, x: Any) -> Tensor:
-    input = as_tensor(x).detach()
+def _copied(nest: Any) -> Any:
+    return _nested.map_leaves(lambda part: part.detach().clone(), nest)
+
+
+def _as_input(model: Module, x: Any) -> Any:
     looks_up = any(hasattr(layer, "num_embeddings") for layer in model.modules())
-    return input if looks_up and not input.is_floating_point() else input._cast(model_dtype(model))
+
+    def convert(path: _nested.Path, table: Any) -> Tensor:
+        input = as_tensor(
+            table.to_numpy(copy=True) if hasattr(table, "to_numpy") else table
+        ).detach()
+        is_codes = (path or looks_up) and not input.is_floating_point()
+        return input if is_codes else input._cast(model_dtype(model))
+
+    several = isinstance(x, list) and _nested.arguments(model)[1] > 1
+    return _nested.map_data(convert, tuple(x) if several else x)
