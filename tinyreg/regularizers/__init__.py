@@ -20,6 +20,7 @@ from tinyreg.regularizers.catalogue.penalties import L1, L2, L2SP, Orthogonality
 from tinyreg.regularizers.catalogue.proximal import ElasticNet, GroupLasso, ProximalL1, WeightDecay
 from tinyreg.regularizers.catalogue.stopping import EarlyStopping
 from tinyreg.regularizers.catalogue.targets import ConfidencePenalty, LabelSmoothing
+from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Batch, Compose, InactiveError, Pass, Regularizer
 from tinyreg.regularizers.runtime.attachment import Attachment, attach
 from tinyreg.regularizers.settings import UpTo

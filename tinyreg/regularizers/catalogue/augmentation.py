@@ -10,8 +10,8 @@ from tinyreg.kernels.tensor.random import bernoulli
 from tinyreg.ops.elementwise.choices import where
 from tinyreg.reach import is_ours
 from tinyreg.regularizers.catalogue.batches import Shape, as_examples, checked_shape, fitting_parts
+from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Batch, Regularizer
-from tinyreg.regularizers.runtime.symbol_search import float_parts, with_parts
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
 from tinyreg.transforms.base import Transform

@@ -10,8 +10,8 @@ from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.kernels.training import noise
+from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Regularizer
-from tinyreg.regularizers.runtime.symbol_search import float_parts, with_parts
 
 Shape = tuple[int, ...] | None
 

@@ -14,8 +14,8 @@ from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
 from tinyreg.regularizers.catalogue.batches import blend, map_floats
 from tinyreg.regularizers.catalogue.sums import power_sum
+from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
-from tinyreg.regularizers.runtime.symbol_search import float_parts, with_parts
 from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, UpTo, option
 from tinyreg.regularizers.site import Site

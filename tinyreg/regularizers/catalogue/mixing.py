@@ -22,8 +22,8 @@ from tinyreg.regularizers.catalogue.batches import (
     fitting_parts,
     require_floats,
 )
+from tinyreg.regularizers.inputs import is_float
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
-from tinyreg.regularizers.runtime.symbol_search import is_float
 from tinyreg.regularizers.settings import Strength
 from tinyreg.regularizers.site import Site
 

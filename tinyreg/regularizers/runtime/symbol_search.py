@@ -1,7 +1,7 @@
 """Finds out which values of its input a model reads as symbols, by running it on a clean batch."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from tinyreg.nn.parameter import is_lazy
 from tinyreg.ops.base import exact_reads
 from tinyreg.ops.random import streams
 from tinyreg.regularizers import snapshots
+from tinyreg.regularizers.inputs import is_float
 from tinyreg.regularizers.runtime.origins import leaves_behind
 
 
@@ -29,20 +30,6 @@ class Layout(NamedTuple):
 
     codes: np.ndarray
     marks: dict[float, np.ndarray]
-
-
-def is_float(value: Any) -> bool:
-    return isinstance(value, Tensor) and value._array.dtype.kind == "f"
-
-
-def float_parts(input: Any) -> dict[_nested.Path, Tensor]:
-    """The floating-point tensors of an input. The others are codes and masks."""
-    return {path: part for path, part in _nested.named_leaves(input) if is_float(part)}
-
-
-def with_parts(input: Any, parts: Mapping[_nested.Path, Any]) -> Any:
-    """An input with some of its tensors replaced."""
-    return _nested.map_named(parts.get, input)
 
 
 def find_layout(model: Module, batch: np.ndarray, inputs_with: Callable[[Tensor], Any]) -> Layout:

@@ -13,14 +13,9 @@ from tinyreg.nn import Module
 from tinyreg.ops.base import exact_reads
 from tinyreg.ops.elementwise.choices import where
 from tinyreg.ops.random.streams import Generator
+from tinyreg.regularizers.inputs import float_parts, is_float, with_parts
 from tinyreg.regularizers.protocol import Batch, Criterion, InactiveError, Regularizer
-from tinyreg.regularizers.runtime.symbol_search import (
-    Layout,
-    find_layout,
-    float_parts,
-    is_float,
-    with_parts,
-)
+from tinyreg.regularizers.runtime.symbol_search import Layout, find_layout
 
 
 class ExactRead(BaseException):

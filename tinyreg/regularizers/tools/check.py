@@ -19,9 +19,9 @@ from tinyreg.ops.random import streams
 from tinyreg.ops.random.tensors import randint, randn
 from tinyreg.optim import SGD
 from tinyreg.regularizers import snapshots
+from tinyreg.regularizers.inputs import float_parts
 from tinyreg.regularizers.protocol import Criterion, flatten, leading
 from tinyreg.regularizers.runtime.attachment import Attachment, attach
-from tinyreg.regularizers.runtime.symbol_search import float_parts
 
 NUDGE = 1e-6
 
