@@ -19,8 +19,9 @@ from tinyreg.sklearn.columns import Style
 from tinyreg.sklearn.encoding import Encoder
 from tinyreg.sklearn.ensemble import Trainer
 from tinyreg.sklearn.parameters import check_parameters
-from tinyreg.sklearn.weighting import Weights, by_content
+from tinyreg.sklearn.weighting import by_content, spread
 from tinyreg.training.copies import Split, number_copies, split_with_copies
+from tinyreg.training.weighting import Weights
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -85,7 +86,7 @@ class _MLP(BaseEstimator):
     def _fit(self, table: Any, targets: np.ndarray, outputs: int, weights: Weights) -> Self:
         seed = int(check_random_state(self.random_state).randint(2**31))
         given = self._given()
-        splits = weights.spread(self._splits(table, targets, weights.present, given, seed))
+        splits = spread(weights, self._splits(table, targets, weights.present, given, seed))
         if (weights.copies != 1).any():
             table, targets = tables.take(table, weights.rows), targets[weights.rows]
         if not isinstance(self.cv, str | int | np.integer | None):

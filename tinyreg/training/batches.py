@@ -46,8 +46,13 @@ class Rows:
             whole, left = whole - 1, left + self.size
         self.runs = [(self.size, whole)] * (whole > 0) + [(left, 1)] * (left > 0)
 
-    def follow(self, draw_order: Callable[[], np.ndarray], generator: Generator) -> None:
-        """Before each pass, get the order of the rows from a loader's sampler."""
+    def follow(
+        self,
+        draw_order: Callable[[], np.ndarray],
+        generator: Generator,
+        first: np.ndarray | None = None,
+    ) -> None:
+        """Before each pass, get the order of the rows from a sampler. `first` holds until then."""
 
         def shuffle() -> None:
             with drawing_from(generator):
@@ -59,7 +64,7 @@ class Rows:
             self.order[:] = order
 
         self.shuffle = shuffle
-        self._use_order(self.order[:0])
+        self._use_order(self.order[:0] if first is None else first.copy())
 
     def run(self, step: Step, runner: StepRunner) -> None:
         if self.shuffle:

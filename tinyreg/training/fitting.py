@@ -25,7 +25,8 @@ from tinyreg.training.identity import Identity
 from tinyreg.training.metrics import Metrics
 from tinyreg.training.run import Callback, Run
 from tinyreg.training.unlabeled import Unlabeled, as_tables
-from tinyreg.utils.data import Dataset
+from tinyreg.training.weighting import WeightedOrder, Weights, weigh
+from tinyreg.utils.data import Dataset, IterableDataset
 
 
 def fit(
@@ -38,6 +39,7 @@ def fit(
     regularizers: Any = (),
     validation: Any = None,
     unlabeled: Any = None,
+    sample_weight: Any = None,
     batch_size: int | None = None,
     shuffle: bool = True,
     scheduler: Any = None,
@@ -59,6 +61,8 @@ def fit(
         is `model(*x)` or `model(**x)`. Several outputs or targets reach the loss whole.
     unlabeled: further inputs without targets, for regularizers such as `Consistency`. Copies of
         validation rows are left out.
+    sample_weight: a weight for each training row. Whole numbers count as copies of the row, and
+        other weights decide how often an epoch draws it.
     batch_size, shuffle: how a pair or a data set is cut into batches, of 32 by default.
     scheduler: steps after each epoch, or each batch if it is cyclic; `scheduler_step` overrides.
     metrics: functions of (output, target) by name, or names of scikit-learn's scorers. They score
@@ -93,6 +97,11 @@ def fit(
         scored["train"] = source(data, converter, "training", generator=streams.Generator())
     if unlabeled is not None and isinstance(validation, Iterator):
         validation = list(validation)  # it is also searched for copies
+    if sample_weight is not None:
+        weights = Weights(sample_weight, _count_rows(data, batches, cut_here))
+        weigh(batches, WeightedOrder(weights, shuffle, fixed=False), order)
+        if metrics:
+            weigh(scored["train"], WeightedOrder(weights, False, fixed=True), streams.Generator())
     if validation is not None:
         scored["validation"] = source(validation, converter, "validation")
         _check_widths(batches, scored["validation"], converter)
@@ -124,6 +133,8 @@ def fit(
             if is_pair(validation, converter)
             else validation,
         }
+        if sample_weight is not None:
+            settings["sample_weight"] = weights.copies, weights.ratios
         if run.callbacks:
             settings["callbacks"] = run.callbacks
         if run.unlabeled:
@@ -144,6 +155,17 @@ def fit(
             error.history = run.history  # type: ignore[attr-defined]
             raise
     return run.history
+
+
+def _count_rows(data: Any, batches: Rows | Stream, cut_here: bool) -> int:
+    if not cut_here or isinstance(data, IterableDataset):
+        raise ValueError(
+            "sample_weight needs rows that fit can index: pass a pair (x, y) or a Dataset, "
+            "or give your DataLoader a WeightedRandomSampler"
+        )
+    return len(
+        batches.order if isinstance(batches, Rows) and isinstance(data, tuple | list) else data
+    )
 
 
 def _check_widths(training: Rows | Stream, validation: Rows | Stream, converter: Converter) -> None:

@@ -25,7 +25,7 @@ from tinyreg.training.volatile import describe_volatile
 Record = dict[str, Any]
 
 ABSENT = "absent"
-DATA = ("data", "validation", "unlabeled")
+DATA = ("data", "sample_weight", "validation", "unlabeled")
 # The buffers that `spectral_norm` computes from a random start.
 _DERIVED = re.compile(r"\.(weight\w*)?_[uv]$")
 

@@ -24,6 +24,7 @@ from tinyreg.selection.splitting.folds import Fold
 from tinyreg.selection.splitting.rows import spread_sample, take
 from tinyreg.training import DivergenceError, History, fit, predict
 from tinyreg.training.unlabeled import usable_rows
+from tinyreg.training.weighting import in_proportion
 from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
 
@@ -103,7 +104,7 @@ class Problem:
         if self.weights is not None:
             sampler = WeightedRandomSampler(self.weights[fold.train], len(fold.train))
             data, size = DataLoader(TensorDataset(*map(wrap, data)), size, sampler=sampler), None
-            held = _in_proportion(held, self.weights[held])
+            held = in_proportion(held, self.weights[held])
         validates = self.curves or candidate.needs_validation
         validates |= isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         history = fit(
@@ -160,12 +161,6 @@ def _monitored_scorers(recipe: Sequence[Regularizer]) -> list[str]:
     monitors = (part.monitor for part in recipe if isinstance(part, EarlyStopping))
     names = (monitor.removeprefix("validation_") for monitor in monitors)
     return [name for name in names if name != "accuracy" and is_scorer_name(name)]
-
-
-def _in_proportion(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The rows, repeated in proportion to their weights: about twice for the mean weight."""
-    ends = np.round(2 * len(rows) * weights.cumsum() / weights.sum()).astype(int)
-    return rows.repeat(np.diff(ends, prepend=0))
 
 
 def own_copy(loss: Any) -> Any:
