@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import tinyreg
-from tests.selection.test_search import LOSS, X, Y, network, search
+from tests.selection.test_search import LOSS, X, Y, bumps, network, search
 from tinyreg import nn, transforms
 from tinyreg import regularizers as reg
 from tinyreg.regularizers import Between
 from tinyreg.selection.running.runner import Runner
+from tinyreg.selection.search_budget import plan
 from tinyreg.selection.search_space import Space
 
 
@@ -181,3 +182,32 @@ def test_a_range_outside_a_search_is_refused(use):
 def test_bad_ends(ends):
     with pytest.raises((TypeError, ValueError), match="Between takes"):
         Between(*ends)
+
+
+@pytest.mark.parametrize("held_out", [{}, {"validation": None, "cv": 2}])
+def test_the_printed_code_repeats_a_recipe_that_stops_early(held_out):
+    fixed = [reg.EarlyStopping(Between(1, 3)), LogPenalty(1e-4)]
+    options = {"data": (X, Y), "shape": None, "trials": 3, "epochs": 27, "fixed": fixed}
+    study = search(**options | held_out)
+    scope = {"make_model": network, "x": X, "y": Y, "loss": LOSS, "LogPenalty": LogPenalty}
+    exec(study.code, scope := scope | {"validation": bumps(200, 1, True)})
+    assert tinyreg.equal(tinyreg.predict(scope["model"], X), tinyreg.predict(study.model, X))
+
+
+class TwoInputs(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.body = nn.Embedding(500, 2), network()
+
+    def forward(self, codes, signal):
+        return self.body(signal) + self.table(codes)
+
+
+@pytest.mark.parametrize("shape", [None, (1, 16)])
+def test_the_space_of_several_inputs(shape):
+    inputs = {"codes": np.arange(len(X)) * 7, "signal": X}
+    runner = Runner(TwoInputs, (inputs, Y), loss=LOSS, cv=2, seed=0)
+    space = Space(runner, shape, plan(runner, None, None, None).batch_size)
+    assert space.deviation == pytest.approx(X.var(axis=0).mean() ** 0.5)
+    most = space.candidate(np.ones(len(space.dials)), 2)
+    assert "Noise" in most.name and ("Augment" if shape else "body.0.weight") in most.name

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tinyreg._arguments import optional_count
+from tinyreg._nested import leaves
 from tinyreg.nn.layers.convolution import Convolution
 from tinyreg.selection.running.runner import Runner
 
@@ -41,7 +42,8 @@ def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int
     folds = runner.splits.folds
     rows = len(folds[0].train)
     pass_work = len(folds) * rows * (EXAMPLE + _multiply_adds(runner))
-    epoch_work = pass_work + len(folds) * (EPOCH + rows * TARGET * runner.splits.y[0].size)
+    targets = sum(y[0].size for y in leaves(runner.splits.y))
+    epoch_work = pass_work + len(folds) * (EPOCH + rows * TARGET * targets)
     size = max(pass_work / SMALL, 1)  # a larger problem may take longer, but not in proportion
     first_epochs = min(max(round(WORK * size**0.45 / epoch_work), 3), 600)
     recipes = max(round(min(128 / size ** (1 / 6), MOST_FITS / len(folds))), 24)
@@ -55,7 +57,7 @@ def plan(runner: Runner, trials: int | None, epochs: int | None, batch_size: int
 
 def _multiply_adds(runner: Runner) -> int:
     """A rough count for one example, made without running the user's model."""
-    x, total = runner.splits.x, 0
+    x, total = max(leaves(runner.splits.x), key=lambda part: part.size), 0
     for module in runner.specimen.modules():
         uses = x[0].size // x.shape[-1]  # the steps of a sequence
         if isinstance(module, Convolution):

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyreg import optim
 from tinyreg import regularizers as reg
+from tinyreg._nested import leaves, map_leaves, named_leaves
 from tinyreg._ranges import Template, ranges_in
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
@@ -24,6 +25,7 @@ from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.dials import Dial, filled, switched, unique, with_dials
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
+from tinyreg.selection.splitting.rows import spread_sample, take
 from tinyreg.training import DivergenceError, predict
 from tinyreg.transforms.base import Transform
 
@@ -49,21 +51,12 @@ class Space:
         fixed: Any = None,
         exclude: Any = None,
     ) -> None:
-        x = runner.splits.x[runner.splits.final.train]
-        if shape is None and x.ndim == 4:
-            shape = x.shape[1:]
-        if shape is not None and (
-            np.shape(shape) not in ((2,), (3,)) or min(shape) < 1 or math.prod(shape) != x[0].size
-        ):
-            raise ValueError(
-                "shape must be (channels, height, width) or (channels, length), and hold the "
-                f"{x[0].size} values of a row, not {shape!r}"
-            )
-        self.shape = tuple(map(int, shape)) if shape is not None else ()
+        x = take(runner.splits.x, runner.splits.final.train)
+        self.shape = _example_shape(leaves(x), shape)
         self.model, self.batch_size = runner.specimen, batch_size
         self.deep = sum(parameter.ndim > 1 for parameter in self.model.parameters()) > 1
         spare = build(runner.problem.make_model, runner.seed)
-        layers = _layers_as_run(spare, x[:2], runner.seed)
+        layers = _layers_as_run(spare, take(x, slice(2)), runner.seed)
         self.opens_linear = bool(layers) and isinstance(layers[0], WEIGHTED)  # not, say, an LSTM
         names = {parameter: name for name, parameter in spare.named_parameters()}
         matrices = (names[p] for layer in layers for p in layer.parameters(False) if p.ndim == 2)
@@ -71,7 +64,7 @@ class Space:
         margin = "margin" in repr(runner.problem.loss).lower()
         self.log_loss = runner.converter.task not in (None, "regression") and not margin
         variances = _measured_variances(build(runner.problem.make_model, runner.seed), x)
-        self.continuous, self.flat = x.dtype.kind == "f" and variances.size > 0, x.ndim == 2
+        self.continuous, self.flat = variances.size > 0, max(p.ndim for p in leaves(x)) == 2
         self.deviation = math.sqrt(variances.mean()) if variances.size else 0.0
         self.exclude = _classes(exclude)
         self._take_in(runner, _parts(include, "include"), _parts(fixed, "fixed"))
@@ -169,13 +162,31 @@ class Space:
         return True
 
 
-def _measured_variances(model: Module, x: np.ndarray) -> np.ndarray:
+def _example_shape(inputs: list[np.ndarray], shape: Any) -> tuple[int, ...]:
+    """The shape of the images or signals to transform, or () if there are none."""
+    if shape is None:
+        spatial = [x for x in inputs if x.ndim > 2]
+        return spatial[0].shape[1:] if [x.ndim for x in spatial] == [4] else ()
+    sizes = [x[0].size for x in inputs]
+    if np.shape(shape) not in ((2,), (3,)) or min(shape) < 1 or math.prod(shape) not in sizes:
+        raise ValueError(
+            "shape must be (channels, height, width) or (channels, length), and hold the "
+            f"{' or '.join(map(str, sizes))} values of a row, not {shape!r}"
+        )
+    return tuple(map(int, shape))
+
+
+def _measured_variances(model: Module, x: Any) -> np.ndarray:
     """The variance of each column, without the codes and masks, which get no noise."""
     symbols = Symbols(model)
-    symbols.look_at(wrap(x[:: -(-len(x) // SAMPLE)].copy()))
-    if (held := symbols(wrap(x))) is None:
-        return x.var(axis=0, dtype=np.float64)
-    return np.ma.masked_array(x, held.numpy()).var(axis=0, dtype=np.float64).compressed()
+    symbols.look_at(map_leaves(lambda part: wrap(part.copy()), spread_sample(x, SAMPLE)))
+    held, variances = dict(named_leaves(symbols(map_leaves(wrap, x)))), [np.empty(0)]
+    for path, part in named_leaves(x):
+        if part.dtype.kind == "f":
+            mask = np.ma.nomask if held.get(path) is None else held[path].numpy()
+            measured = np.ma.masked_array(part, mask).reshape(len(part), -1)
+            variances.append(measured.var(axis=0, dtype=np.float64).compressed())
+    return np.concatenate(variances)
 
 
 def _parts(parts: Any, name: str) -> list[Any]:

@@ -171,8 +171,15 @@ class Search(Study):
 
     @property
     def code(self) -> str:
-        """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`."""
-        candidate, seed = self.winner.candidate, self._runner.splits.final.seed
+        """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`.
+
+        It also needs your own classes, and `validation` if the recipe watches those rows.
+        """
+        candidate, final = self.winner.candidate, self._runner.splits.final
+        seed, period = final.seed, candidate.epochs
+        if not len(final.held_out):
+            candidate = self.winner._without_validation()
+        watched = ", validation=validation" * candidate.needs_validation
         kinds, temperature = set(_classes(candidate.regularizers)), self.winner._model_temperature
         imports = [
             f"from {package.__name__} import {', '.join(names)}"
@@ -189,10 +196,10 @@ class Search(Study):
             f"tinyreg.manual_seed({seed})",
             "model = make_model()",
             f"optimizer = tinyreg.optim.Adam(model.parameters(), lr={_rate(candidate)})",
-            f"cosine = tinyreg.optim.lr_scheduler.CosineAnnealingLR(optimizer, {candidate.epochs})",
+            f"cosine = tinyreg.optim.lr_scheduler.CosineAnnealingLR(optimizer, {period})",
             "tinyreg.fit(model, (x, y), loss=loss, optimizer=optimizer, scheduler=cosine,",
             f"            regularizers=recipe, epochs={candidate.epochs}, "
-            f"batch_size={candidate.batch_size}, seed={seed})",
+            f"batch_size={candidate.batch_size}, seed={seed}{watched})",
         ]
         if temperature != 1:
             lines.append(f"tinyreg.selection.apply_temperature(model, {temperature}, x, loss=loss)")
