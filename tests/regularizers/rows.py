@@ -215,13 +215,48 @@ def mixed_descent(r, x, share, order):
     r.descend(share * own + (1 - share) * other)
 
 
-def mixup(r):
-    seen = r.seen["0"].input
-    shares = torch.linalg.lstsq(r.x.flatten(1).T, seen.flatten(1).T).solution.T
+def mixture(plain, seen):
+    """The share and the partners that turn the plain rows into those seen."""
+    shares = torch.linalg.lstsq(plain.flatten(1).T, seen.flatten(1).T).solution.T
     share = shares.diagonal().min()
     order = (shares - share * torch.eye(len(seen))).argmax(1)
     assert sorted(order.tolist()) == list(range(len(seen)))
+    return share, order
+
+
+def mixup(r):
+    share, order = mixture(r.x, r.seen["0"].input)
     mixed_descent(r, share * r.x + (1 - share) * r.x[order], share, order)
+
+
+def manifold_mixup(r):
+    """The output of layer 5 is mixed, and then enters the block."""
+    hidden, seen = [], r.seen["6.inner"].input
+    r.output(enter=lambda name, h: hidden.append(h) or h)
+    h = hidden[3]
+    share, order = mixture(h.detach(), seen)
+    h = share * h + (1 - share) * h[order]
+    weights = {name: [r.parameters[f"{name}.{k}"] for k in ("weight", "bias")] for name in LAYERS}
+    output = TF.linear(h + TF.linear(h, *weights["6.inner"]).tanh(), *weights["7"])
+    own, other = (TF.cross_entropy(output, y) for y in (r.y, r.y[order]))
+    r.descend(share * own + (1 - share) * other)
+
+
+def r_drop(r):
+    def output(seen):
+        return r.output(
+            enter=lambda name, h: h if name == "0" else h * (seen(name).input != 0) / 0.7
+        )
+
+    p, q = (output(seen).log_softmax(1) for seen in (lambda name: r.seen[name].before, r.seen.get))
+    kl = sum(TF.kl_div(*pair, reduction="batchmean", log_target=True) for pair in ((p, q), (q, p)))
+    r.descend((TF.nll_loss(p, r.y) + TF.nll_loss(q, r.y) + 2 / 2 * kl) / 2)
+
+
+def with_dropout(strength):
+    """R-Drop needs noise, which is off whenever it is."""
+    rate = (lambda e: 0.3 * bool(strength(e))) if callable(strength) else 0.3 * bool(strength)
+    return reg.Compose(reg.Dropout(rate), reg.RDrop(strength))
 
 
 def at_least_once(r, acted):
@@ -342,6 +377,7 @@ ROWS = [
         lambda r: r.descend(TF.cross_entropy(r.output(), r.y, label_smoothing=0.1)),
     ),
     Row(reg.Mixup, 2.0, mixup),
+    Row(lambda alpha: reg.Mixup(alpha, on="5"), 2.0, manifold_mixup),
     Row(reg.CutMix, 2.0, cutmix),
     Row(lambda p: reg.Augment(transforms.RandomHorizontalFlip(1.0), p=p), 0.5, flips),
     Row(
@@ -350,6 +386,7 @@ ROWS = [
         consistency,
     ),
     Row(lambda s: reg.VirtualAdversarial(2, s), 0.5, virtual_adversarial),
+    Row(with_dropout, 2, r_drop),
     Row(reg.EMA, 0.5, averaged(0.25, 0.5, 1)),
     Row(reg.SWA, 1, averaged(0, 1, 1), off=2, scheduled=False),
     Row(reg.EarlyStopping, 2, lambda r: r.descend(), off=9, scheduled=False),

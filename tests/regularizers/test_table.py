@@ -63,7 +63,7 @@ def test_every_regularizer_has_a_row():
     public = {
         c for c in vars(reg).values() if inspect.isclass(c) and issubclass(c, reg.Regularizer)
     }
-    assert public - bases == {type(row.regularizer) for row in ROWS}
+    assert public - bases == {type(part) for row in ROWS for part in reg.Compose(row.regularizer)}
 
 
 def check_formula(row, recipe, layout):
@@ -188,7 +188,7 @@ def test_it_is_captured_by_default(row):
 def test_it_can_be_reused_printed_and_pickled(row):
     regularizer = row.regularizer
     first = train([regularizer])
-    printed = eval(repr(regularizer), vars(reg) | vars(transforms))
+    printed = eval(repr(regularizer), vars(transforms) | vars(reg))
     assert regularizer == printed == row.regularizer != row.make(row.off)
     for twin in (regularizer, pickle.loads(pickle.dumps(regularizer))):
         assert_array_equal(train([twin]), first)

@@ -5,7 +5,7 @@ from tinyreg.regularizers.catalogue.activations import ActivationL1, ActivationL
 from tinyreg.regularizers.catalogue.augmentation import Augment
 from tinyreg.regularizers.catalogue.averaging import EMA, SWA
 from tinyreg.regularizers.catalogue.clipping import ClipGradients
-from tinyreg.regularizers.catalogue.consistency import Consistency, VirtualAdversarial
+from tinyreg.regularizers.catalogue.consistency import Consistency, RDrop, VirtualAdversarial
 from tinyreg.regularizers.catalogue.constraints import MagnitudePruning, MaxNorm, MaxSpectralNorm
 from tinyreg.regularizers.catalogue.dropout import (
     ChannelDropout,

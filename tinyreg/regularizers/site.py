@@ -63,7 +63,7 @@ class Site:
     levels: each strength's present value by name, as `.tensor`. It follows schedules in replays.
     state: what a checkpoint must keep. Edit its arrays and tensors in place.
     derived: whatever `start` works out from the model. It is not saved.
-    notes: tensors for a later stage of the same pass. They are dropped after `penalty`.
+    notes: values for a later stage of the same pass. They are dropped after `penalty`.
     generator: the regularizer's own random stream, which is the default one within its stages.
     """
 
@@ -75,7 +75,7 @@ class Site:
         self.levels = {name: Level(model_dtype(self.model)) for name in regularizer.strengths}
         self.state: dict[str, Any] = {}
         self.derived: Any = None
-        self.notes: list[Tensor] = []
+        self.notes: list[Any] = []
 
     @property
     def _read_in_steps(self) -> tuple[str, ...] | None:

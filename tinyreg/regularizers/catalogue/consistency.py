@@ -1,4 +1,4 @@
-"""Regularizers that ask for the same prediction on a changed row, and so need no labels."""
+"""Regularizers that ask for the same prediction on a changed row, or under other noise."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import grad, no_grad
 from tinyreg.autograd.modes import mode
 from tinyreg.nn.modes import evaluation_mode
-from tinyreg.nn.tasks import task_of
+from tinyreg.nn.tasks import option_of, task_of
 from tinyreg.ops.random.tensors import randn_like
 from tinyreg.ops.shape.joining import stack
 from tinyreg.regularizers.catalogue.augmentation import Augment, require_transform
@@ -46,7 +46,10 @@ class _Predictor:
 
     def __call__(self, rows: Any) -> Tensor:
         copies = _nested.map_leaves(Tensor.clone, rows)  # a model may edit its input
-        output = _nested.leaves(_nested.call(self.model, copies))[0]
+        return self.read(_nested.call(self.model, copies))
+
+    def read(self, outputs: Any) -> Tensor:
+        output: Tensor = _nested.leaves(outputs)[0]
         if self.axis is None:
             return output
         if self.task == "probabilities":
@@ -147,6 +150,61 @@ class VirtualAdversarial(Regularizer):
 
         (slope,) = grad(divergence(probe), probe)
         return divergence(_with_length(slope, radius)) * site.levels["strength"].tensor
+
+
+class RDrop(Regularizer):
+    """Runs each batch twice, with other masks, and pulls the two together (Liang et al., 2021).
+
+    The objective is ½(L₁ + L₂) + strength/4 · (KL(p₁ ‖ p₂) + KL(p₂ ‖ p₁)). That is half the
+    paper's, with its alpha as the strength. In regression the mean squared difference stands in for
+    the two divergences. It needs dropout or noise in the model's layers.
+    """
+
+    strength: Strength
+    strengths: ClassVar = {"strength": math.inf}
+    order: ClassVar = 2  # it takes the criterion after all smoothing and mixing
+    _calls_model: ClassVar = True
+
+    def start(self, site: Site) -> None:
+        site.derived = Tensor([0.0]), Tensor([0.0])  # the sums of the strengths and the divergences
+
+    def batch(self, site: Site, batch: Batch) -> Batch:
+        site.notes[:] = [batch.criterion]
+        return batch
+
+    def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
+        if forward is None:
+            raise InactiveError(f"{self} needs the input: use active.loss(criterion, x, y)")
+        if not site.model.training:
+            return None
+        if self.strength == 0:
+            return forward.data_loss.new_zeros(())
+        input, target, criterion = forward.batch
+        output, predict = _nested.call(site.model, input), _Predictor(site, forward)
+        first, second = predict.read(forward.output), predict.read(output)
+        if predict.axis is None:
+            each = (first - second).square()
+        else:
+            each = ((first.exp() - second.exp()) * (first - second)).sum(predict.axis)
+        if predict.task == "classes" and each.shape == target.shape:
+            counted = target != option_of(criterion, "ignore_index", -100)
+            divergence = (each * counted).sum() / counted.sum().clamp(min=1)
+        else:
+            divergence = each.mean()
+        strength = site.levels["strength"].tensor
+        for total, term in zip(site.derived, (strength, divergence), strict=True):
+            total.add_(term.detach())
+        # This turns L₁ into the mean of both losses, unless a schedule has set the strength to 0.
+        to_mean = (site.notes[0](output, target) - forward.data_loss) * (strength.sign() / 2)
+        return to_mean + divergence * (strength / 4)
+
+    def verify(self, site: Site) -> None:
+        strengths, divergences = site.derived
+        if strengths.item() > 0 and divergences.item() == 0:
+            problem = "has no effect, as both passes gave the same outputs"
+            if site.ending:
+                raise InactiveError(f"{self} {problem}: add Dropout to the recipe or the model")
+            site.warn(problem)  # a schedule may yet turn dropout on
 
 
 def _with_length(step: Tensor, length: Tensor) -> Tensor:

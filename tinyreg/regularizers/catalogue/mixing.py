@@ -1,7 +1,10 @@
 """Training on mixtures of two examples."""
 
+import dataclasses
+import functools
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +15,9 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.lookups import take_rows
 from tinyreg.kernels.tensor.random import permutation
 from tinyreg.kernels.training import noise
+from tinyreg.nn import Module
 from tinyreg.ops.elementwise.choices import where
+from tinyreg.ops.random.tensors import randint
 from tinyreg.regularizers.catalogue.batches import (
     Shape,
     as_examples,
@@ -24,7 +29,8 @@ from tinyreg.regularizers.catalogue.batches import (
 )
 from tinyreg.regularizers.inputs import is_float
 from tinyreg.regularizers.protocol import Batch, InactiveError, Regularizer
-from tinyreg.regularizers.settings import Strength
+from tinyreg.regularizers.selectors import Selector
+from tinyreg.regularizers.settings import Strength, option
 from tinyreg.regularizers.site import Site
 
 
@@ -85,8 +91,8 @@ class _Mixing(Regularizer):
     alpha: Strength
     strengths: ClassVar = {"alpha": math.inf}
 
-    def mixed(self, site: Site, input: Any, partners: Any, share: np.ndarray) -> Any:
-        """Inputs that are `share[0]` their own. It may correct that number."""
+    def mixed(self, site: Site, input: Any, order: np.ndarray, share: np.ndarray) -> Any:
+        """Inputs that are `share[0]` their own, and else `input[order]`. It may edit `share`."""
         raise NotImplementedError
 
     def start(self, site: Site) -> None:
@@ -107,7 +113,7 @@ class _Mixing(Regularizer):
         share, order = tape.empty((1,), alpha.tensor._array.dtype), tape.empty((count,), np.int64)
         tape.run(noise.mixing_share, site.generator.state, alpha.array, share)
         tape.run(permutation, site.generator.state, order)
-        input = self.mixed(site, input, _partners(input, order), share)
+        input = self.mixed(site, input, order, share)
         own = wrap(share.reshape(()))
 
         def mixed_loss(output: Any, target: Any) -> Tensor:
@@ -117,18 +123,96 @@ class _Mixing(Regularizer):
         return Batch(input, target, mixed_loss)
 
 
+@dataclasses.dataclass
+class _Draw:
+    """How a batch is mixed at a hidden layer, and how far the model's present call has come."""
+
+    order: np.ndarray
+    share: Tensor
+    layer: Tensor  # its index among the selected layers
+    inputs: list[Any] = dataclasses.field(default_factory=list)
+    done: set[Module] = dataclasses.field(default_factory=set)
+    applies: bool = True
+    in_objective: bool = False
+
+
+def _before_call(site: Site, model: Module, args: Any, kwargs: Any) -> None:
+    """Mix in each pass that trains on the batch, and not when a penalty runs other rows."""
+    for draw in site.notes:
+        inputs = _nested.leaves((args, kwargs))
+        draw.inputs = draw.inputs if site.repeating else inputs
+        same = list(map(id, inputs)) == list(map(id, draw.inputs))
+        draw.applies = same or draw.in_objective
+        draw.done.clear()
+
+
 class Mixup(_Mixing):
     """Trains on t·x + (1 − t)·x′, with x′ from the same batch (Zhang et al., 2018).
 
     Each batch draws one t from Beta(alpha, alpha). The loss is t·loss(out, y) + (1 − t)·loss(out,
     y′), which suits any loss, with class weights and for regression too. Where either example has
     a code, a mask or a mark, the one with the larger share gives the value.
+
+    With `on=` it mixes a layer's output in place of the input, which is Manifold Mixup (Verma et
+    al., 2019). If `on` picks several layers, each batch draws one of them.
     """
 
-    def mixed(self, site: Site, input: Any, partners: Any, share: np.ndarray) -> Any:
-        require_floats(self, input, "use CutMix")
+    on: Selector = option(None)
+
+    def acts_at(self, stage: str) -> bool:
+        in_layers = stage in ("layer_output", "objective")
+        return super().acts_at(stage) and not (in_layers and self.on is None)
+
+    def start(self, site: Site) -> None:
+        super().start(site)
+        if self.on is not None:
+            site.select_layers(self.on)
+            site.watch(site.model, functools.partial(_before_call, site))
+
+    def batch(self, site: Site, batch: Batch) -> Batch:
+        mixed = super().batch(site, batch)
+        if not site.notes:
+            return mixed
+        layers, done = site.layers, site.notes[0].done
+
+        def checked_loss(output: Any, target: Any) -> Tensor:
+            if missed := [name for name, layer in layers.items() if layer not in done]:
+                raise InactiveError(
+                    f"{self} mixed the targets, but {missed} did not run in training mode: "
+                    "set on= to layers that every pass calls"
+                )
+            return mixed.criterion(output, target)
+
+        return mixed._replace(criterion=checked_loss)
+
+    def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
+        for draw in site.notes:
+            draw.in_objective = True
+        loss = loss_at(input)
+        for draw in site.notes:
+            draw.in_objective = False
+        return loss
+
+    def layer_output(self, site: Site, layer: Module, input: Any, output: Any) -> Any:
+        if not site.notes or not (draw := site.notes[0]).applies:
+            return output
+        if layer in draw.done:
+            raise ValueError(f"{self} needs layers that run once in a pass, unlike {layer!r}")
+        if not (isinstance(output, Tensor) and output.shape[:1] == draw.order.shape):
+            raise ValueError(
+                f"{self} needs layers that give one tensor with a row per example, unlike {layer!r}"
+            )
+        draw.done.add(layer)
+        share = where(draw.layer == list(site.layers.values()).index(layer), draw.share, 1.0)
+        return blend(output, _reordered(output, draw.order), share)
+
+    def mixed(self, site: Site, input: Any, order: np.ndarray, share: np.ndarray) -> Any:
+        if self.on is not None:
+            site.notes[:] = [_Draw(order, wrap(share.reshape(())), randint(len(site.layers), ()))]
+            return input
+        require_floats(self, input, "use CutMix, or mix at a hidden layer with on=")
         site.symbols.require_measurements(self, input)
-        return _blended(site, input, partners, share)
+        return _blended(site, input, _partners(input, order), share)
 
 
 class CutMix(_Mixing):
@@ -146,8 +230,8 @@ class CutMix(_Mixing):
         super().__post_init__()
         self.shape = checked_shape(self.shape)
 
-    def mixed(self, site: Site, input: Any, partners: Any, share: np.ndarray) -> Any:
-        parts = fitting_parts(self, input, self.shape, True)
+    def mixed(self, site: Site, input: Any, order: np.ndarray, share: np.ndarray) -> Any:
+        parts, partners = fitting_parts(self, input, self.shape, True), _partners(input, order)
         images = {path: as_examples(self, part, self.shape, True) for path, part in parts.items()}
         plane, *others = {image._array.shape[2:][-2:] for image in images.values()}
         if others:

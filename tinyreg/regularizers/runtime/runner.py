@@ -103,7 +103,7 @@ class Runner:
         relabelling = self.regularizers_at("targets", "batch")
         self._may_erase_marks = [each for each in relabelling if not is_ours(type(each))]
         self._may_call_model = not all(is_ours(r.penalty) for r in self.regularizers_at("penalty"))
-        self._may_call_model |= any(regularizer.uses_unlabeled for regularizer in recipe)
+        self._may_call_model |= any(r.uses_unlabeled or r._calls_model for r in recipe)
         self._set_levels(self.sites)
         for site in ordered:
             start(site)
