@@ -13,6 +13,7 @@ from tinyreg import regularizers as reg
 from tinyreg.nn import functional as F
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import Problem
+from tinyreg.selection.search_space import Space
 
 X, Y = TRAIN
 TRAINING = {"loss": LOSS, "optimizer": partial(optim.SGD, lr=0.3), "epochs": 8, "seed": 0}
@@ -116,6 +117,49 @@ class TestSeveralInputs:
         parts = partial(tinyreg.bias_variance, samples=2, **TRAINING)
         expected = parts(network, TRAIN, validation=VALIDATION)
         assert parts(Halves, as_dict(TRAIN), validation=as_dict(VALIDATION)) == expected
+
+
+class Coded(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.body = nn.Embedding(50, 2), nn.Linear(10, 2)
+
+    def forward(self, codes, numbers):
+        return self.body(tinyreg.cat([self.table(codes.long()), numbers.flatten(1)], 1))
+
+
+class TestSearch:
+    CODES = np.arange(60) % 50
+
+    @pytest.mark.parametrize("dtype", [int, float])
+    def test_noise_is_scaled_to_the_numbers_and_not_the_codes(self, dtype):
+        runner = Runner(Coded, ((self.CODES.astype(dtype), 3 * X), Y), loss=LOSS, cv=2, seed=0)
+        space = Space(runner, None, 20)
+        assert space.deviation == pytest.approx(3 * X.var(0).mean() ** 0.5)
+        recipe = space.candidate(np.ones(len(space.dials)), 1).regularizers
+        assert {reg.GaussianNoise, reg.Mixup} <= set(map(type, recipe))
+
+    @pytest.mark.parametrize(
+        ("make_model", "data", "options"),
+        [
+            (Coded, ({"numbers": X, "codes": CODES}, Y), {}),
+            (Coded, ((CODES, X.reshape(-1, 1, 2, 4)), Y), {}),
+            (Coded, ((CODES, X), Y), {"shape": (1, 8)}),
+            (Halves, as_tuple(TRAIN), {}),
+            (Heads, two_targets(TRAIN), {"loss": two_losses}),
+        ],
+    )
+    def test_no_trial_fails_and_the_printed_code_gives_the_model(self, make_model, data, options):
+        quick = {"loss": LOSS, "cv": 2, "trials": 8, "epochs": 9, "seed": 0, "n_jobs": 1} | options
+        study = tinyreg.search(make_model, data, **quick)
+        assert "failed" not in repr(study)
+        names = {"make_model": make_model, "x": data[0], "y": data[1], "loss": quick["loss"]}
+        exec(study.code, names)
+        assert all(map(tinyreg.equal, names["model"].parameters(), study.model.parameters()))
+
+    def test_a_shape_must_suit_a_floating_point_input(self):
+        with pytest.raises(ValueError, match="hold the 8 values"):
+            tinyreg.search(Coded, ((self.CODES, X), Y), loss=LOSS, shape=(1, 1))
 
 
 class TestSeveralOutputs:

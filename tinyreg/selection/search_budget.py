@@ -59,7 +59,7 @@ def _multiply_adds(runner: Runner) -> int:
     """A rough count for one example, made without running the user's model."""
     x, total = max(leaves(runner.splits.x), key=lambda part: part.size), 0
     for module in runner.specimen.modules():
-        uses = x[0].size // x.shape[-1]  # the steps of a sequence
+        uses = math.prod(x.shape[1:-1])  # the steps of a sequence
         if isinstance(module, Convolution):
             uses = x[0].size // 4  # a guess at its positions, since later layers have fewer
         elif x.ndim == 4:

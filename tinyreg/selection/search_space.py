@@ -52,7 +52,7 @@ class Space:
         exclude: Any = None,
     ) -> None:
         x = take(runner.splits.x, runner.splits.final.train)
-        self.shape = _example_shape(leaves(x), shape)
+        self.shape = _example_shape(x, shape)
         self.model, self.batch_size = runner.specimen, batch_size
         self.deep = sum(parameter.ndim > 1 for parameter in self.model.parameters()) > 1
         spare = build(runner.problem.make_model, runner.seed)
@@ -162,8 +162,10 @@ class Space:
         return True
 
 
-def _example_shape(inputs: list[np.ndarray], shape: Any) -> tuple[int, ...]:
+def _example_shape(nest: Any, shape: Any) -> tuple[int, ...]:
     """The shape of the images or signals to transform, or () if there are none."""
+    # Among several inputs, `Augment` takes integers for codes and leaves them alone.
+    inputs = [x for x in leaves(nest) if x is nest or x.dtype.kind == "f"]
     if shape is None:
         spatial = [x for x in inputs if x.ndim > 2]
         return spatial[0].shape[1:] if [x.ndim for x in spatial] == [4] else ()
@@ -171,7 +173,7 @@ def _example_shape(inputs: list[np.ndarray], shape: Any) -> tuple[int, ...]:
     if np.shape(shape) not in ((2,), (3,)) or min(shape) < 1 or math.prod(shape) not in sizes:
         raise ValueError(
             "shape must be (channels, height, width) or (channels, length), and hold the "
-            f"{' or '.join(map(str, sizes))} values of a row, not {shape!r}"
+            f"{' or '.join(map(str, sizes)) or 'floating-point'} values of a row, not {shape!r}"
         )
     return tuple(map(int, shape))
 
