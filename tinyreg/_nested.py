@@ -4,18 +4,22 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MethodType
 from typing import Any
 
 Path = tuple[Any, ...]  # the keys and positions that lead to a leaf
 
-CONTAINERS = (tuple, list, Mapping)
-
 
 def is_nest(value: Any) -> bool:
-    # Arrays and tensors are ruled out first, because the test for a `Mapping` is slow.
-    if hasattr(value, "ndim") or not isinstance(value, CONTAINERS):
-        return False
-    return not hasattr(value, "batch_sizes")  # a packed sequence is a tuple, but one value
+    return _is_container(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)  # the test for a `Mapping` is slow
+def _is_container(kind: type) -> bool:
+    is_packed_sequence = hasattr(kind, "batch_sizes")  # a tuple, but one value
+    return issubclass(kind, tuple | list | Mapping) and not (
+        is_packed_sequence or hasattr(kind, "ndim")
+    )
 
 
 def named_leaves(nest: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -82,13 +86,17 @@ def call(model: Callable[..., Any], inputs: Any) -> Any:
 def arguments(model: Any) -> tuple[tuple[str, ...], int, float]:
     """The names of a model's arguments, and how many it takes at least and at most."""
     forward = getattr(model, "forward", model)
-    bound = inspect.ismethod(forward)
-    return _arguments(forward.__func__ if bound else forward, bound)
+    if isinstance(forward, MethodType):
+        return _arguments(forward.__func__, True)
+    return _arguments.__wrapped__(forward, False)  # a cache would keep what it refers to alive
 
 
 @functools.lru_cache(maxsize=64)
 def _arguments(function: Callable[..., Any], bound: bool) -> tuple[tuple[str, ...], int, float]:
-    given = list(inspect.signature(function).parameters.values())
+    try:
+        given = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # a compiled function may have no signature
+        return (), 0, math.inf
     named = [p for p in given if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     most, named = len(named) - bound if named == given else math.inf, named[bound:]
     return tuple(p.name for p in named), sum(p.default is p.empty for p in named), most

@@ -189,12 +189,17 @@ def all_modules(root: Module) -> Iterator[Module]:
                     stack.append(value)
 
 
-def model_dtype(model: Module) -> np.dtype:
-    """The float type that a model computes in: that of its first float parameter."""
-    for module in all_modules(model):
-        for _, parameter in Parameters.of(module):
-            if parameter is not None and parameter._array.dtype.kind == "f":
-                return parameter._array.dtype
+def model_dtype(model: Module, layers: list[Module] | None = None) -> np.dtype:
+    """The float type that a model computes in: that of its first float parameter.
+
+    `layers` are the model's modules, if the caller has listed them already.
+    """
+    for module in layers or all_modules(model):
+        others, buffers = module._parameter_names, module._buffer_names
+        for name, value in module.__dict__.items():
+            held = name not in buffers if isinstance(value, Parameter) else name in others
+            if held and value is not None and value._array.dtype.kind == "f":
+                return value._array.dtype
     return dtypes.to_numpy(None)
 
 

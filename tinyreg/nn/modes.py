@@ -1,9 +1,12 @@
 """Switching a model between training and evaluation, without losing the modes its user chose."""
 
 from collections.abc import Container, Iterable, Iterator
+from operator import attrgetter
 
 from tinyreg.autograd.modes import mode
 from tinyreg.nn.module import Module
+
+_MODE = attrgetter("training", "_mode_set_by")
 
 
 class evaluation_mode:
@@ -18,8 +21,8 @@ class evaluation_mode:
     def __enter__(self) -> list[Module]:
         self.enabled = mode.enabled
         layers = list(self.model.modules())
-        self.modes = [(layer, layer.training, layer._mode_set_by) for layer in layers]
-        self.overridden = overrides_train(layers)
+        self.modes = list(map(_MODE, layers))
+        self.layers, self.overridden = layers, overrides_train(layers)
         try:
             if self.overridden:
                 self.model.eval()
@@ -36,11 +39,11 @@ class evaluation_mode:
         mode.enabled = self.enabled
         try:
             if self.overridden:  # a user's `eval` may have done more than set the flag
-                for layer, training, _ in self.modes:
+                for layer, (training, _) in zip(self.layers, self.modes, strict=True):
                     if layer.training != training:
                         layer.train(bool(training))
         finally:
-            for layer, training, set_by in self.modes:
+            for layer, (training, set_by) in zip(self.layers, self.modes):  # noqa: B905
                 layer.__dict__["training"] = training
                 if layer._mode_set_by != set_by:
                     layer.__dict__["_mode_set_by"] = set_by

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tinyreg import _absent
+from tinyreg import _absent, _nested
 from tinyreg._arguments import require_choice, require_fraction
 from tinyreg._tensor import Tensor
 from tinyreg.autograd import no_grad
@@ -93,7 +93,8 @@ def update_bn(loader: Iterable[Any], model: Module, device: Any = None) -> None:
     model.train()
     for batch in loader:
         inputs = batch[0] if isinstance(batch, list | tuple) else batch
-        model(inputs if device is None else inputs.to(device))
+        moved = inputs if device is None else _nested.map_leaves(lambda x: x.to(device), inputs)
+        _nested.call(model, moved)
     for layer, momentum in momenta.items():
         layer.momentum = momentum
     model.train(training)

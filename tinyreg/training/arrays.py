@@ -1,6 +1,7 @@
 """Converts users' data to arrays of the right dtype, or raises an error that says what is wrong."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,7 @@ class Converter:
 
     def __init__(self, model: Module, loss: Any = None, layers: list[Module] | None = None) -> None:
         """`layers` are the model's modules, if the caller has listed them already."""
-        self.dtype, self.task = model_dtype(model), task_of(loss)
+        self.dtype, self.task = model_dtype(model, layers), task_of(loss)
         self.own_loss = loss is not None and not is_built_in(loss)
         self.arity = _nested.arguments(model)[1:]
         self.takes_indices = any(map(_looks_up, layers or model.modules()))
@@ -206,8 +207,12 @@ def _length(data: Any) -> int | None:
 
 
 def _looks_up(layer: Module) -> bool:
-    # `hasattr` on a layer is slow when it fails, since it builds an error message.
-    return "num_embeddings" in layer.__dict__ or hasattr(type(layer), "num_embeddings")
+    return "num_embeddings" in layer.__dict__ or _declares_embeddings(type(layer))
+
+
+@functools.lru_cache(maxsize=256)  # `hasattr` is slow when it fails, as it builds an error message
+def _declares_embeddings(kind: type) -> bool:
+    return hasattr(kind, "num_embeddings")
 
 
 def _first_layer(model: Module) -> Module:

@@ -253,7 +253,9 @@ def _has_two(data: Any) -> bool:
 
 def evaluation_batch_size(inputs: Any) -> int:
     """A batch size for evaluation: large enough to hide overhead, small enough for the cache."""
-    width = sum([math.prod(table.shape[1:]) for table in _nested.leaves(inputs)])
+    width = 0
+    for table in _nested.leaves(inputs):
+        width += math.prod(table.shape[1:])
     # At least 32 rows, unless the rows are so wide that 32 would take much memory.
     fewest = min(max(2**22 // width, 2), 32)
     return min(max(2**16 // width, fewest), 1024)

@@ -77,12 +77,17 @@ def predict(
         try:
             batches.run(lambda input: outputs.add(_nested.call(model, input)), runner)
         except (TypeError, AttributeError) as error:
-            if type(x) is tuple and is_batch(x) and _nested.arguments(model)[2] == 1:
+            if type(x) is tuple and is_batch(x) and not _takes_several(model, x):
                 raise TypeError(_INPUTS_ALONE) from error
             raise
         if runner.replays or runner.obstacle:
             runner.report(model, "predict")
     return outputs.take()
+
+
+def _takes_several(model: Module, pair: tuple[Any, Any]) -> bool:
+    """Whether both items of a pair may be inputs, rather than x and y."""
+    return _nested.arguments(model)[2] > 1 and not _nested.is_nest(pair[0])
 
 
 def _input_batches(x: Any, converter: Converter, size: int | None) -> Rows | Stream:
@@ -93,10 +98,11 @@ def _input_batches(x: Any, converter: Converter, size: int | None) -> Rows | Str
             batch = tuple(batch) if bare else batch[0]
         return [converter.inputs(uncollated(batch))]
 
-    if isinstance(x, _BATCHED) or (type(x) is list and any(map(is_batch, x[:1]))):
-        return Stream(batched(x, "input", size), convert, None)
-    if type(x) is tuple and is_batch(x) and converter.is_rows(x):
-        raise TypeError(_INPUTS_ALONE)
+    if type(x) is not np.ndarray:
+        if isinstance(x, _BATCHED) or (type(x) is list and any(map(is_batch, x[:1]))):
+            return Stream(batched(x, "input", size), convert, None)
+        if type(x) is tuple and is_batch(x) and converter.is_rows(x):
+            raise TypeError(_INPUTS_ALONE)
     inputs = converter.inputs(x, keep_sparse=True)
     return Rows([inputs], size or evaluation_batch_size(inputs), smallest=2)
 
@@ -186,6 +192,8 @@ class _Column:
         if not isinstance(self.batches, Rows):
             return self.pieces.append(array.copy())
         if not self.pieces:
+            if self.batches.runs == [(len(array), 1)] and not tape.recording():
+                return self.pieces.append(array.copy())  # the only batch
             self.pieces.append(np.empty((len(self.batches.order), *array.shape[1:]), array.dtype))
         whole = self.pieces[0]
         if array.shape[1:] != whole.shape[1:] or len(array) not in dict(self.batches.runs):
