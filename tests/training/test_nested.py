@@ -168,6 +168,18 @@ def test_augment_finds_the_images_or_says_why_not():
             seen_under([flip], (images, others))
 
 
+def test_a_loop_of_ones_own_takes_the_same_forms():
+    recipe, models = [reg.GaussianNoise(0.1), reg.Mixup(0.4), reg.Dropout(0.1, 0.1)], (Net(), Net())
+    fit(models[0], (TENSORS, Y), recipe, epochs=40, batch_size=42, shuffle=False)
+    optimizer = optim.Adam(models[1].parameters(), 0.01)
+    with reg.attach(models[1], optimizer, recipe, seed=0) as active:
+        for _ in range(40):
+            active.loss(F.cross_entropy, list(TENSORS), T.tensor(Y)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    assert weights(models[0]) == weights(models[1])
+
+
 def test_a_checkpoint_resumes_and_knows_each_part(tmp_path):
     fit(whole := Net(), (NAMED, Y), epochs=4)
     for epochs in (2, 4):
@@ -197,6 +209,11 @@ def test_a_checkpoint_resumes_and_knows_each_part(tmp_path):
 def test_errors_name_their_cause(data, options, message):
     with pytest.raises((ValueError, TypeError, FloatingPointError), match=message):
         fit(Net(), data, **options)
+
+
+def test_a_built_in_loss_refuses_several_outputs():
+    with pytest.raises(TypeError, match="several outputs"):
+        fit(Heads(), (NAMED, Y))
 
 
 def test_no_regularizer_spreads_missing_targets_silently():

@@ -27,11 +27,18 @@ def task_of(loss: Any) -> Task | None:
         return None
     if isinstance(loss, functools.partial):
         return task_of(loss.func)
-    for candidate in filter(is_ours, (inspect.unwrap(loss), *type(loss).__mro__)):
-        function = inspect.unwrap(getattr(candidate, "_function", candidate))
-        if task := getattr(function, "_task", None):
-            return task
-    return None
+    return _task_of_class(type(loss)) or _declared(inspect.unwrap(loss))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=64)
+def _task_of_class(kind: type) -> Task | None:
+    return next(filter(None, map(_declared, kind.__mro__)), None)
+
+
+def _declared(loss: Any) -> Task | None:
+    if not is_ours(loss):
+        return None
+    return getattr(inspect.unwrap(getattr(loss, "_function", loss)), "_task", None)
 
 
 def is_built_in(loss: Any) -> bool:

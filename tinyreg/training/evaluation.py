@@ -119,7 +119,11 @@ class Evaluation:
         capture: bool | None,
         warm_up: int,
     ) -> None:
-        self.model, self.batches, self.metrics = model, batches, by_name(metrics, loss)
+        self.model, self.batches, self.metrics = (
+            model,
+            batches,
+            by_name(metrics, loss) if metrics else {},
+        )
         self.scorer = Scorer(loss, {"evaluation": batches})
         if metrics:
             self.outputs, self.targets = Collector(batches), Collector(batches)

@@ -9,7 +9,7 @@ import numpy as np
 from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.training import running_totals
-from tinyreg.nn.tasks import option_of, task_of
+from tinyreg.nn.tasks import is_built_in, option_of, task_of
 from tinyreg.ops.base.dtypes import cast
 from tinyreg.training.arrays import refuse
 
@@ -39,6 +39,11 @@ class Scorer:
     def line_up(self, output: Any, target: Any) -> Any:
         """Give a batch's targets the shape and dtype that the loss needs for this output."""
         if not (isinstance(output, Tensor) and isinstance(target, Tensor)):
+            if self.task and _nested.is_nest(output) and is_built_in(self.loss):
+                raise TypeError(
+                    "the model has several outputs, and a built-in loss takes one tensor: "
+                    "write a loss(outputs, target) that picks or combines them"
+                )
             return target
         shape, given = output._array.shape, target._array.shape
         if self.task == "classes" and shape != given or self._looks_like_classes(shape, target):
