@@ -207,7 +207,8 @@ def _length(data: Any) -> int | None:
 
 
 def _looks_up(layer: Module) -> bool:
-    return "num_embeddings" in layer.__dict__ or _declares_embeddings(type(layer))
+    kind: type = type(layer)
+    return "num_embeddings" in layer.__dict__ or _declares_embeddings(kind)
 
 
 @functools.lru_cache(maxsize=256)  # `hasattr` is slow when it fails, as it builds an error message
