@@ -170,6 +170,36 @@ def test_a_loop_of_ones_own_is_replayed_with_each_batch_of_them(regularizer):
     assert not np.array_equal(states[0], states[2])
 
 
+class TwoInputs(nn.Module):
+    def __init__(self):
+        self.body, self.table = network(), nn.Embedding(3, 2)
+
+    def forward(self, codes, left, right):
+        return self.body(tinyreg.cat([left, right], 1)) + self.table(codes)
+
+
+def in_parts(x):
+    return {"codes": (x[:, 0] > 0).astype(int), "left": x[:, :1], "right": x[:, 1:]}
+
+
+@each_regularizer
+def test_several_inputs_replay_and_leave_out_copies(regularizer):
+    options = {"data": (in_parts(X), Y), "validation": (in_parts(HELD), Y[:10])}
+    reordered = dict(reversed(in_parts(np.r_[HELD, MORE]).items()))
+    assert train(model := TwoInputs(), regularizer, unlabeled=reordered, **options).captured
+    eager = trained(regularizer, TwoInputs, unlabeled=in_parts(MORE), capture=False, **options)
+    assert_array_equal(state(model), eager)
+
+
+def test_the_radius_covers_all_measurements_and_no_codes():
+    model, seen = TwoInputs(), []
+    model.register_forward_pre_hook(lambda _, args, parts: seen.append(parts), with_kwargs=True)
+    train(model, BOTH[1], (in_parts(X), Y), epochs=1, unlabeled=in_parts(MORE))
+    plain, moved = (tinyreg.column_stack([*seen[i].values()]).detach().numpy() for i in (-3, -1))
+    assert_array_equal(moved[:, 0], plain[:, 0])
+    assert_allclose(np.linalg.norm(moved - plain, axis=1), 0.5, rtol=1e-4)
+
+
 class TestLeaks:
     @pytest.mark.parametrize(
         "form",
@@ -216,6 +246,24 @@ class TestStudies:
         assert_array_equal(outputs[1:], outputs[:1] * 2)
         assert len(list(tmp_path.glob("trial-*"))) == 4
 
+    @pytest.mark.parametrize("shape", [None, (1, 4)])
+    def test_search_tries_both_only_with_such_rows(self, shape):
+        options = {"loss": LOSS, "validation": (HELD, Y[:10]), "trials": 8, "epochs": 3, "seed": 0}
+        studies = [
+            tinyreg.search(network, (X, Y), shape=shape, unlabeled=rows, **options)
+            for rows in (None, MORE)
+        ]
+        tried = [{type(r) for result in s.results for r in result.recipe} for s in studies]
+        assert not tried[0] & set(map(type, BOTH)) and tried[1] >= set(map(type, BOTH))
+        assert not studies[1]._failures
+
+    def test_the_code_of_a_search_repeats_a_winner_that_used_them(self):
+        options = {"loss": LOSS, "cv": 2, "trials": 2, "epochs": 3, "seed": 0}
+        study = tinyreg.search(network, (X, Y), fixed=BOTH, unlabeled=MORE, **options)
+        names = {"make_model": network, "x": X, "y": Y, "loss": LOSS, "unlabeled": MORE}
+        exec(study.code, names)
+        assert_array_equal(state(names["model"]), state(study.model))
+
 
 class TestRefusals:
     @pytest.mark.parametrize(
@@ -227,6 +275,9 @@ class TestRefusals:
             ),
             lambda: selection.path(
                 network, (X, Y), regularizer=reg.L2, strengths=[1], unlabeled=MORE, **STUDY
+            ),
+            lambda: tinyreg.search(
+                network, (X, Y), loss=LOSS, unlabeled=MORE, exclude=list(map(type, BOTH))
             ),
             lambda: selection.learning_curve(network, (X, Y), unlabeled=MORE, **STUDY),
             lambda: selection.bias_variance(

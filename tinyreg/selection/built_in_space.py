@@ -39,6 +39,11 @@ IMAGE_DIALS = (
     Dial("shear", 3.0, 25.0, off=0.3),
     Dial("upend", 1, 1, off=0.9),
 )
+# These are tried only if there are unlabelled rows.
+CONSISTENCY = Dial("consistency", 0.3, 5.0, off=0.2)
+THRESHOLD = Dial("threshold", 0.6, 0.97, log=False)
+CONSISTENCY_NOISE = Dial("consistency noise", 0.15, 1.5)  # in standard deviations of the inputs
+RADIUS = Dial("adversarial radius", 0.03, 0.7, off=0.6)  # as a share of a row's spread
 
 
 def shape_dials(space: "Space") -> tuple[Dial, ...]:
@@ -63,6 +68,26 @@ def templates(space: "Space") -> Iterator[Any]:
     if space.flat and space.continuous and not space.shape:
         first = space.first_matrix and glob.escape(space.first_matrix)
         yield Template(reg.GroupLasso, GROUP_LASSO, on=first)
+    if space.has_unlabeled and space.continuous and space.deviation:
+        warps = {dial.name: dial for dial in shape_dials(space)}
+        threshold = THRESHOLD if space.log_loss else reg.Consistency.threshold
+        yield Template(_consistency, space, CONSISTENCY, threshold, CONSISTENCY_NOISE, warps)
+        yield Template(_virtual_adversarial, RADIUS, space.spread)
+
+
+def _consistency(
+    space: "Space", strength: float, threshold: float, deviations: float, warps: dict[str, float]
+) -> reg.Regularizer | None:
+    """It has the transforms that the labelled rows get."""
+    if not strength:
+        return None
+    transform = _transform(space, warps) if warps else None
+    shape, noise = transform and space.shape, rounded(deviations * space.deviation)
+    return reg.Consistency(strength, transform, shape, threshold, noise=noise)
+
+
+def _virtual_adversarial(share: float, spread: float) -> reg.Regularizer:
+    return reg.VirtualAdversarial(rounded(share * spread))
 
 
 def _noise(deviations: float, deviation: float) -> reg.Regularizer:

@@ -40,6 +40,7 @@ class Space:
     fixed: Sequence[Any] = ()
     exclude: tuple[type, ...] = ()
     first_matrix: str | None = None
+    has_unlabeled = False
     _users_kinds: Sequence[Any] = ()
 
     def __init__(
@@ -66,8 +67,14 @@ class Space:
         variances = _measured_variances(build(runner.problem.make_model, runner.seed), x)
         self.continuous, self.flat = variances.size > 0, max(p.ndim for p in leaves(x)) == 2
         self.deviation = math.sqrt(variances.mean()) if variances.size else 0.0
+        self.spread = math.sqrt(variances.sum())  # a row's usual distance from the mean
+        self.has_unlabeled = runner.problem.unlabeled is not None
         self.exclude = _classes(exclude)
         self._take_in(runner, _parts(include, "include"), _parts(fixed, "fixed"))
+        if self.has_unlabeled:  # everything is switched on at this point
+            runner.require_use_of_unlabeled(
+                self.candidate(np.ones(len(self.dials)), 1).regularizers
+            )
 
     def _take_in(self, runner: Runner, include: list[Any], fixed: list[Any]) -> None:
         """Give the user's regularizers their dials, and raise if one of them cannot act."""

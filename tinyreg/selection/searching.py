@@ -39,6 +39,7 @@ def search(
     fixed: Any = None,
     exclude: Any = None,
     validation: Any = None,
+    unlabeled: Any = None,
     cv: Any = None,
     groups: Any = None,
     repeats: int = 1,
@@ -60,6 +61,7 @@ def search(
     include: regularizers that it may switch on. Any number in them may be a `Between`.
     fixed: regularizers that are always on, in the baseline too. They may hold ranges as well.
     exclude: classes of built-in regularizers or transforms that it must not try.
+    unlabeled: inputs without targets. `Consistency` and `VirtualAdversarial` are then tried too.
     trials, epochs: how many recipes the first stage tries, and how long the last one trains. By
         default both follow from the sizes of the data and the model.
     scoring: by default "calibrated_loss" for classes, which does not punish a model for being
@@ -73,6 +75,7 @@ def search(
         data,
         loss=loss,
         validation=validation,
+        unlabeled=unlabeled,
         cv=cv,
         groups=groups,
         repeats=repeats,
@@ -173,13 +176,16 @@ class Search(Study):
     def code(self) -> str:
         """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`.
 
-        It also needs your own classes, and `validation` if the recipe watches those rows.
+        It also needs your own classes, and `validation` or `unlabeled` if the recipe uses those.
         """
         candidate, final = self.winner.candidate, self._runner.splits.final
         seed, period = final.seed, candidate.epochs
         if not len(final.held_out):
             candidate = self.winner._without_validation()
-        watched = ", validation=validation" * candidate.needs_validation
+        more_rows = ", validation=validation" * candidate.needs_validation
+        more_rows += ", unlabeled=unlabeled" * (
+            self._space.has_unlabeled and candidate.uses_unlabeled
+        )
         kinds, temperature = set(_classes(candidate.regularizers)), self.winner._model_temperature
         imports = [
             f"from {package.__name__} import {', '.join(names)}"
@@ -199,7 +205,7 @@ class Search(Study):
             f"cosine = tinyreg.optim.lr_scheduler.CosineAnnealingLR(optimizer, {period})",
             "tinyreg.fit(model, (x, y), loss=loss, optimizer=optimizer, scheduler=cosine,",
             f"            regularizers=recipe, epochs={candidate.epochs}, "
-            f"batch_size={candidate.batch_size}, seed={seed}{watched})",
+            f"batch_size={candidate.batch_size}, seed={seed}{more_rows})",
         ]
         if temperature != 1:
             lines.append(f"tinyreg.selection.apply_temperature(model, {temperature}, x, loss=loss)")

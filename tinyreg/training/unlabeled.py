@@ -54,7 +54,8 @@ def as_tables(unlabeled: Any, converter: Converter, like: Any, keep_sparse: bool
             f"unlabeled rows have the shape {_row_shapes(tables)}, but training rows "
             f"{_row_shapes(like)}: pass inputs alone, in the same form"
         )
-    return tables
+    # A dict's parts draw their noise in turn, so their order must not matter.
+    return tables if like is None else _nested.map_leaves(lambda _, part: part, like, tables)
 
 
 def usable_rows(tables: Any, held_out: list[Any]) -> np.ndarray:

@@ -36,39 +36,26 @@ def _is_per_pixel(target: Any, input: Tensor, examples: Tensor) -> bool:
     )
 
 
-def require_transform(owner: Any) -> None:
-    if not callable(owner.transform) or isinstance(owner.transform, type | Regularizer):
-        raise TypeError(
-            f"{type(owner).__name__} takes a transform such as transforms.RandomShift(1), or "
-            f"several in transforms.Compose([...]), not {owner.transform!r}"
-        )
-
-
 def _is_laid_out_alike(part: Any, input: Tensor, examples: Tensor) -> bool:
     """Whether another input has a value for each pixel or time step, as a padding mask does."""
     steps = getattr(part, "shape", ())[1:]
     return steps == examples.shape[2:] != () or _is_per_pixel(part, input, examples)
 
 
-class Augment(Regularizer):
-    """Transforms each training example with probability `p`, with a fresh draw each time.
+class Transforming(Regularizer):
+    """The base of regularizers that apply a `transform` to a share `p` of a batch's examples.
 
-    `shape` views flat rows as images (C, H, W) or signals (C, L). The transform is one of
-    `tinyreg.transforms`, or any function of one example. Targets stay as they are. Of several
-    inputs, it transforms the one floating-point input that fits `shape`, or else the transform.
+    Each subclass declares those two and `shape`, in its own order.
     """
 
-    transform: Callable[[Any], Any]
-    shape: Shape = None
-    p: Strength = 1.0
-    strengths: ClassVar = {"p": UpTo(1)}
+    def _check_transform(self: Any) -> None:
+        if not callable(self.transform) or isinstance(self.transform, type | Regularizer):
+            raise TypeError(
+                f"{type(self).__name__} takes a transform such as transforms.RandomShift(1), or "
+                f"several in transforms.Compose([...]), not {self.transform!r}"
+            )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.shape = checked_shape(self.shape)
-        require_transform(self)
-
-    def start(self, site: Site) -> None:
+    def start(self: Any, site: Site) -> None:
         site.derived = list(_built_in_parts(self.transform))
         if any(isinstance(part, Normalize) for part in site.derived):
             raise ValueError(
@@ -76,7 +63,7 @@ class Augment(Regularizer):
                 "another scale: normalize all the data beforehand, or inside the model"
             )
 
-    def batch(self, site: Site, batch: Batch) -> Batch:
+    def _augmented(self: Any, site: Site, batch: Batch) -> Batch:
         parts = fitting_parts(self, batch.input, self.shape, bool(site.derived))
         (path, input), *others = parts.items()
         if others:
@@ -122,7 +109,9 @@ class Augment(Regularizer):
         changed = changed.reshape(input.shape) if self.shape else changed
         return batch._replace(input=with_parts(batch.input, {path: changed}))
 
-    def _transformed(self, site: Site, examples: Tensor, inputs: Any, path: _nested.Path) -> Tensor:
+    def _transformed(
+        self: Any, site: Site, examples: Tensor, inputs: Any, path: _nested.Path
+    ) -> Tensor:
         if not (site.symbols.possible and type(self.transform) is Compose):
             return on_batch(self.transform, examples)
         input = float_parts(inputs).get(path, examples)
@@ -136,3 +125,25 @@ class Augment(Regularizer):
                 kept = dict(_nested.named_leaves(site.symbols.kept(self, old, new, may_move=True)))
                 examples = kept[path].reshape(before.shape)
         return examples
+
+
+class Augment(Transforming):
+    """Transforms each training example with probability `p`, with a fresh draw each time.
+
+    `shape` views flat rows as images (C, H, W) or signals (C, L). The transform is one of
+    `tinyreg.transforms`, or any function of one example. Targets stay as they are. Of several
+    inputs, it transforms the one floating-point input that fits `shape`, or else the transform.
+    """
+
+    transform: Callable[[Any], Any]
+    shape: Shape = None
+    p: Strength = 1.0
+    strengths: ClassVar = {"p": UpTo(1)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.shape = checked_shape(self.shape)
+        self._check_transform()
+
+    def batch(self, site: Site, batch: Batch) -> Batch:
+        return self._augmented(site, batch)

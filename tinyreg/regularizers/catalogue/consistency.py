@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -14,10 +14,11 @@ from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.tasks import option_of, task_of
 from tinyreg.ops.random.tensors import randn_like
 from tinyreg.ops.shape.joining import stack
-from tinyreg.regularizers.catalogue.augmentation import Augment, require_transform
-from tinyreg.regularizers.catalogue.batches import Shape, checked_shape, require_floats
+from tinyreg.regularizers.catalogue.augmentation import Transforming
+from tinyreg.regularizers.catalogue.batches import Shape, checked_shape, map_floats, require_floats
 from tinyreg.regularizers.catalogue.noise import noisy
 from tinyreg.regularizers.catalogue.targets import class_axis
+from tinyreg.regularizers.inputs import with_parts
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
 from tinyreg.regularizers.settings import Strength, UpTo
 from tinyreg.regularizers.site import Site
@@ -45,7 +46,8 @@ class _Predictor:
             self.axis = class_axis(output, target)
 
     def __call__(self, rows: Any) -> Tensor:
-        copies = _nested.map_leaves(Tensor.clone, rows)  # a model may edit its input
+        # A model may edit its input.
+        copies = _nested.map_leaves(lambda x: x.clone() if isinstance(x, Tensor) else x, rows)
         return self.read(_nested.call(self.model, copies))
 
     def read(self, outputs: Any) -> Tensor:
@@ -64,7 +66,7 @@ class _Predictor:
         return gap.square().mean() if self.axis is None else (aim.exp() * gap).sum(self.axis).mean()
 
 
-class Consistency(Regularizer):
+class Consistency(Transforming):
     """Trains a changed row towards the class predicted for the plain one (Sohn et al., 2020).
 
     It adds strength · the mean cross-entropy, in which a row counts as zero unless that class has a
@@ -81,6 +83,7 @@ class Consistency(Regularizer):
     threshold: Strength = 0.95
     noise: Strength = field(default=0.0, kw_only=True)
     strengths: ClassVar = {"strength": math.inf, "threshold": UpTo(1), "noise": math.inf}
+    p = 1.0  # every row is transformed
     uses_unlabeled: ClassVar = True
     exact_gradient: ClassVar = False
 
@@ -88,13 +91,9 @@ class Consistency(Regularizer):
         super().__post_init__()
         self.shape = checked_shape(self.shape)
         if self.transform is not None:
-            require_transform(self)
+            self._check_transform()
         elif self.noise == 0:
             raise ValueError("Consistency needs a change of the rows: pass a transform, or noise=")
-
-    def start(self, site: Site) -> None:
-        if self.transform is not None:
-            Augment(self.transform, self.shape).start(site)
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         if (rows := _rows(site, forward)) is None or forward is None:
@@ -112,12 +111,14 @@ class Consistency(Regularizer):
 
     def _changed(self, site: Site, batch: Batch) -> Batch:
         if self.transform is not None:
-            batch = Augment(self.transform, self.shape).batch(site, batch)
+            batch = self._augmented(site, batch)
         if self.noise == 0:
             return batch
-        return batch._replace(
-            input=noisy(batch.input, site.generator.state, site.levels["noise"].array)
-        )
+
+        def add(part: Tensor) -> Tensor:
+            return noisy(part, site.generator.state, site.levels["noise"].array)
+
+        return batch._replace(input=map_floats(self, add, batch.input, "pass a transform alone"))
 
 
 class VirtualAdversarial(Regularizer):
@@ -137,19 +138,21 @@ class VirtualAdversarial(Regularizer):
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         if (rows := _rows(site, forward)) is None or forward is None:
             return None
-        require_floats(self, rows, "there is no gradient, so use Consistency")
+        parts = require_floats(self, rows, "there is no gradient, so use Consistency")
         predict, radius = _Predictor(site, forward), site.levels["radius"].tensor
-        probe = _with_length(randn_like(rows), radius * PROBE).requires_grad_()
+        probes = _with_length([randn_like(part) for part in parts.values()], radius * PROBE)
         masks = tape.copy(site.generator.state)
         with no_grad():
             aim = predict(rows)
 
-        def divergence(step: Tensor) -> Tensor:
+        def divergence(steps: Sequence[Tensor]) -> Tensor:
             tape.assign(site.generator.state, masks)
-            return predict.divergence(aim, site.symbols.kept(self, rows, rows + step))
+            moved = {path: parts[path] + step for path, step in zip(parts, steps, strict=True)}
+            return predict.divergence(aim, site.symbols.kept(self, rows, with_parts(rows, moved)))
 
-        (slope,) = grad(divergence(probe), probe)
-        return divergence(_with_length(slope, radius)) * site.levels["strength"].tensor
+        probes = [probe.requires_grad_() for probe in probes]
+        slopes = grad(divergence(probes), probes, materialize_grads=len(probes) > 1)
+        return divergence(_with_length(slopes, radius)) * site.levels["strength"].tensor
 
 
 class RDrop(Regularizer):
@@ -207,6 +210,8 @@ class RDrop(Regularizer):
             site.warn(problem)  # a schedule may yet turn dropout on
 
 
-def _with_length(step: Tensor, length: Tensor) -> Tensor:
-    norms = step.reshape(len(step), -1).square().sum(1).sqrt().clamp(min=1e-16)
-    return step * (length / norms).reshape(-1, *[1] * (step.ndim - 1))
+def _with_length(steps: Sequence[Tensor], length: Tensor) -> list[Tensor]:
+    """The parts of a step, scaled so that together they have this length in each row."""
+    first, *others = (step.reshape(len(step), -1).square().sum(1) for step in steps)
+    scale = length / sum(others, first).sqrt().clamp(min=1e-16)
+    return [step * scale.reshape(-1, *[1] * (step.ndim - 1)) for step in steps]
