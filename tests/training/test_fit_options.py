@@ -91,6 +91,12 @@ def test_an_unknown_score_or_direction_is_refused(name, error):
         fit(network(), regularizers=reg.EarlyStopping(monitor=name), **options)
 
 
+def test_clipping_is_refused_under_lbfgs():
+    model = network()
+    with pytest.raises(ValueError, match="LBFGS"):
+        fit(model, optimizer=optim.LBFGS(model.parameters()), regularizers=reg.ClipGradients(1))
+
+
 def own_loss(output, target):
     return F.cross_entropy(output, target)
 

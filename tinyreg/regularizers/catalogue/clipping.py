@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import ClassVar
 
 from tinyreg.nn.utils import get_total_norm
+from tinyreg.optim import LBFGS
 from tinyreg.regularizers.protocol import Regularizer
 from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, UpTo
@@ -22,6 +23,11 @@ class ClipGradients(Regularizer):
     strengths: ClassVar = {"max_norm": UpTo(math.inf)}
 
     def start(self, site: Site) -> None:
+        if isinstance(site.optimizer, LBFGS):
+            raise ValueError(
+                f"{self} would spoil the curvature that LBFGS estimates from the gradients: "
+                'bound its steps with line_search_fn="strong_wolfe" instead'
+            )
         site.select_weights(or_all_parameters(self.on), stepped=True)
 
     def before_step(self, site: Site) -> None:
