@@ -66,14 +66,18 @@ def main():
     parser.add_argument("seeds", type=int, nargs="*", default=range(5), help="one for each split")
     parser.add_argument("--report", action="store_true", help="print each study")
     options = parser.parse_args()
-    accuracies = []
+    accuracies, averaged = [], []
     for seed in options.seeds:
         study, accuracy, seconds = measure(tasks[options.task], seed)
         accuracies.append(accuracy)
+        test = tasks[options.task](seed)[2]
+        scores = tinyreg.evaluate(study.ensemble, test, loss=nn.CrossEntropyLoss())
+        averaged.append(scores["accuracy"])
         if options.report:
             print(study)
-        print(f"split {seed}: test accuracy {accuracy:.4f} in {seconds:.0f} s", flush=True)
-    print(f"mean: {statistics.mean(accuracies):.4f}")
+        print(f"split {seed}: test accuracy {accuracy:.4f} in {seconds:.0f} s", end=", ")
+        print(f"ensemble {averaged[-1]:.4f}", flush=True)
+    print(f"mean: {statistics.mean(accuracies):.4f}, ensemble {statistics.mean(averaged):.4f}")
 
 
 if __name__ == "__main__":

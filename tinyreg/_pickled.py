@@ -20,6 +20,7 @@ from tinyreg.ops.matrix.factorizations import LinAlgError, svdvals
 from tinyreg.ops.reduce.extremes import Range, Selection
 from tinyreg.regularizers.runtime.hooks import Transient
 from tinyreg.regularizers.tools.ensembles import Spread, Subnetworks
+from tinyreg.selection.committee import Committee
 from tinyreg.selection.dials import Dial, switched
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import Problem, Trial, _copy_of
@@ -60,6 +61,7 @@ __all__ = [
     "Splits",
     "Runner",
     "Score",
+    "Committee",
     "Space",
     "Dial",
     "Template",

@@ -211,3 +211,4 @@ def test_the_space_of_several_inputs(shape):
     assert space.deviation == pytest.approx(X.var(axis=0).mean() ** 0.5)
     most = space.candidate(np.ones(len(space.dials)), 2)
     assert "Noise" in most.name and ("Augment" if shape else "body.0.weight") in most.name
+    assert runner.run([most])[0][0].failure is None

@@ -1,3 +1,4 @@
+import pickle
 from collections import OrderedDict
 
 import numpy as np
@@ -63,6 +64,13 @@ def test_the_printed_code_trains_the_same_model(study):
     assert scope["recipe"] == study.best
     assert study.winner.temperature != 1
     assert tinyreg.equal(tinyreg.predict(scope["model"], x), tinyreg.predict(study.model, x))
+
+
+def test_the_ensemble_averages_the_finalists_probabilities(study):
+    x, ensemble = bumps(50, 2, True)[0], pickle.loads(pickle.dumps(study.ensemble))
+    each = [tinyreg.predict(result.model, x).softmax(1).numpy() for result in study.results[1:]]
+    assert len(each) == 8
+    assert tinyreg.predict(ensemble, x).exp().numpy() == pytest.approx(np.mean(each, 0), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["fc(1)", 'it\'s "a"\\', "fc[0]", "*", "f?"])
@@ -131,6 +139,12 @@ def test_every_recipe_suits_the_task(make_model, x, loss):
     study = search(make_model, data=(x, Y), loss=loss, **options)
     assert "failed" not in repr(study)
     assert np.isfinite(study.test((x, Y))["loss"])
+    # These losses are convex, so an average does at least as well as its members do on average.
+    together, *alone = (
+        tinyreg.evaluate(model, (x, Y), loss=loss)["loss"]
+        for model in (study.ensemble, *study.ensemble.members)
+    )
+    assert together < np.mean(alone)
 
 
 @pytest.mark.parametrize("shape", [(1, 16), (1, 4, 4), (2, 2, 4)])

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from html import escape
 from typing import Any, cast
 
@@ -17,6 +17,7 @@ from tinyreg.nn import Module
 from tinyreg.selection import ablation
 from tinyreg.selection.built_in_space import RATE
 from tinyreg.selection.candidates import Candidate, brief
+from tinyreg.selection.committee import Committee
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
 from tinyreg.selection.scoring.scores import Score, Scoring
@@ -171,6 +172,14 @@ class Search(Study):
     def contributions(self) -> list[ablation.Contribution]:
         """What the winner loses without each of its parts, on the rows that chose it."""
         return ablation.contributions(self.winner, self._ablated)
+
+    @cached_property
+    def ensemble(self) -> Module:
+        """The average of the finalists' networks. For classes, it gives log probabilities."""
+        leaders = dict.fromkeys([self.winner, *(result for result, _ in self._field[:ELITE])])
+        members = [result.model for result in leaders if not result.failure]
+        classes = self._space.log_loss and self._runner.converter.task == "classes"
+        return Committee(members, classes).eval()
 
     @property
     def code(self) -> str:
