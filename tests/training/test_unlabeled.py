@@ -289,14 +289,18 @@ class TestRefusals:
         with pytest.raises(reg.InactiveError, match="Consistency or VirtualAdversarial"):
             call()
 
-    def test_rows_that_nothing_uses_in_a_loop(self):
+    @pytest.mark.parametrize(
+        ("recipe", "rows", "message"),
+        [([], 5, "Consistency or VirtualAdversarial"), (BOTH, 0, "batch is empty")],
+    )
+    def test_unused_or_no_rows_in_a_loop(self, recipe, rows, message):
         model = network()
         x, y = tinyreg.tensor(X), tinyreg.tensor(Y)
         with (
-            pytest.raises(reg.InactiveError, match="Consistency or VirtualAdversarial"),
-            reg.attach(model, optim.SGD(model.parameters(), lr=0.1), []) as active,
+            pytest.raises(ValueError, match=message),
+            reg.attach(model, optim.SGD(model.parameters(), lr=0.1), recipe) as active,
         ):
-            active.loss(LOSS, x, y, unlabeled=x)
+            active.loss(LOSS, x, y, unlabeled=x[:rows])
 
     @pytest.mark.parametrize(
         ("unlabeled", "message"),

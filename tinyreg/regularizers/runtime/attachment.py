@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from tinyreg._nested import count_rows
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook, mark_edited
 from tinyreg.autograd.modes import mode
@@ -104,6 +105,8 @@ class Attachment:
         self._require_attached()
         if unlabeled is not None:
             recipes.require_use_of_unlabeled(self.recipe)
+            if count_rows(unlabeled) == 0:  # a mean over it would be NaN
+                raise ValueError("the unlabeled batch is empty: pass None to use the labelled rows")
         if mode.enabled:
             self.start_epoch()
         self.forget()
