@@ -260,3 +260,28 @@ def test_the_winner_trains_on_in_the_modes_that_it_was_built_with():
     before = int(model[1].num_batches_tracked)
     tinyreg.fit(model, TRAIN, loss=LOSS, optimizer=optim.SGD(model.parameters(), 0.1), epochs=1)
     assert model[0].num_batches_tracked == 0 and model[1].num_batches_tracked > before
+
+
+def test_a_winner_that_gets_every_held_out_row_right_is_not_made_overconfident():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 2)).astype(np.float32)
+    y = (x[:, 0] > 0).astype(int)
+    clear = np.flatnonzero(abs(x[:, 0]) > 0.3)[:160]
+    data, validation = ((x[rows], y[rows]) for rows in (clear[:100], clear[100:]))
+    study = tinyreg.select(
+        lambda: nn.Linear(2, 2),
+        data,
+        validation=validation,
+        candidates=[[reg.LabelSmoothing(0.1)]],
+        loss=LOSS,
+        optimizer=lambda parameters: optim.Adam(parameters, 0.03),
+        scoring="calibrated_loss",
+        epochs=30,
+        seed=0,
+        progress=False,
+    )
+    seen = study.test(validation)
+    assert seen["accuracy"] == 1 and study.winner.temperature <= 1
+    assert seen["loss"] * 60 == pytest.approx(3, rel=0.01) or study.winner.temperature == 1
+    noisy = np.where(rng.random(4000) < 0.02, 1 - y, y)
+    assert study.test((x, noisy))["loss"] < 0.25

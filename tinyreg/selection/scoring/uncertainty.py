@@ -54,10 +54,14 @@ class HeldOut:
             )
         if self.score.scoring != "calibrated_loss":
             return outputs, 1.0
-        from tinyreg.selection.scoring.calibration import best_temperature  # slow to import
+        from tinyreg.selection.scoring import calibration  # slow to import
 
-        temperature = best_temperature(lambda t: self.total(self.score.tempered(outputs, t)))
-        return self.score.tempered(outputs, temperature), temperature
+        def loss_at(temperature: float) -> float:
+            return self.total(self.score.tempered(outputs, temperature))
+
+        best = calibration.best_temperature(loss_at)
+        supported = calibration.supported_temperature(loss_at, best, len(outputs))
+        return self.score.tempered(outputs, best), supported
 
     def total(self, outputs: Any) -> float:
         """A candidate's score. Runs that are scored apart count by their numbers of rows."""
