@@ -188,10 +188,11 @@ def _example_shape(nest: Any, shape: Any) -> tuple[int, ...]:
 def _measured_variances(model: Module, x: Any) -> np.ndarray:
     """The variance of each column, without the codes and masks, which get no noise."""
     symbols = Symbols(model)
+    symbols.find_masks(x)
     symbols.look_at(map_leaves(lambda part: wrap(part.copy()), spread_sample(x, SAMPLE)))
     held, variances = dict(named_leaves(symbols(map_leaves(wrap, x)))), [np.empty(0)]
     for path, part in named_leaves(x):
-        if part.dtype.kind == "f":
+        if part.dtype.kind == "f" and not symbols.masks.get(path):
             mask = np.ma.nomask if held.get(path) is None else held[path].numpy()
             measured = np.ma.masked_array(part, mask).reshape(len(part), -1)
             variances.append(measured.var(axis=0, dtype=np.float64).compressed())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import _nested, tape
+from tinyreg._masks import is_mask
 from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.nn.members import model_dtype
@@ -131,7 +132,9 @@ class Converter:
             array = sparse.values if sparse else numbers(table, name)
             if (count := len(sparse or array)) != expected:
                 raise ValueError(f"in {whole}, {part} has {count} rows, not {expected}")
-            if array.dtype.kind == "f":
+            if noun == "input" and array.dtype.kind == "f" and _is_additive_mask(array):
+                array = tape.quietly(np.ascontiguousarray, array, self.dtype)
+            elif array.dtype.kind == "f":
                 array = _finite(array, self.dtype, name, sparse, noun == "target" and self.own_loss)
             else:
                 array = np.ascontiguousarray(array, bool if array.dtype.kind == "b" else np.int64)
@@ -200,6 +203,10 @@ def _finite(
         wrong = np.isinf(converted) if allow_nan else ~np.isfinite(converted)
         refuse(array, wrong, name, reason, sparse)
     return converted
+
+
+def _is_additive_mask(array: np.ndarray) -> bool:
+    return array.min(initial=0) == -np.inf and is_mask(array)
 
 
 def _length(data: Any) -> int | None:

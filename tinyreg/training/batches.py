@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,10 @@ from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
 Step = Callable[..., None]  # takes the tensors of a batch
 
 NO_BATCHES = "the data gave no batches: it is empty, a spent iterator, or cut by drop_last"
+OTHER_FORMS = (
+    "put several inputs or targets in a tuple or a dict, as in ((a, b), y). A flat (a, b, y) needs "
+    "a forward that requires exactly those inputs, and a lone dict needs its targets under 'labels'"
+)
 
 
 class Rows:
@@ -194,24 +198,40 @@ def source(
             rows.shuffle = lambda: permutation(generator.state, order)
         return rows
     loader = batched(data, name, batch_size, shuffle)
-    if isinstance(loader, DataLoader) and (plain := loader.as_tensors()) and len(plain[0]) == 2:
+    plain = loader.as_tensors() if isinstance(loader, DataLoader) else None
+    if plain and (pair := as_pair(plain[0], converter)):
         # Invalid values may lie in rows that the loader never draws. So if the conversion fails,
         # fall back on a `Stream`, which checks only the rows that are drawn.
         with contextlib.suppress(ValueError):
-            arrays = converter.pair(plain[0][0], plain[0][1], name)
-            rows = Rows(arrays, loader.batch_size or 1, 1 if loader is data else smallest)
+            arrays = converter.pair(pair[0], pair[1], name)
+            size = getattr(loader, "batch_size", 1)
+            rows = Rows(arrays, size, 1 if loader is data else smallest)
             rows.follow(plain[1], generator or Generator())
             return rows
 
     def convert(batch: Any) -> Sequence[Any]:
-        if not _has_two(batch):
+        if not (pair := as_pair(batch, converter)):
             raise TypeError(
                 f"each {name} batch must be a pair (x, y), not this {type(batch).__name__}: "
-                "put several inputs or targets in a tuple or a dict, as in ((a, b), y)"
+                f"{OTHER_FORMS}"
             )
-        return converter.pair(uncollated(batch[0]), uncollated(batch[1]), name)
+        return converter.pair(uncollated(pair[0]), uncollated(pair[1]), name)
 
     return Stream(loader, convert, generator)
+
+
+def as_pair(batch: Any, converter: Converter) -> Sequence[Any] | None:
+    """A batch or an example as (x, y), or None if it does not show which parts are targets."""
+    if is_flat(batch, converter):
+        return _nested.Parts(map(uncollated, batch[:-1])), batch[-1]
+    if isinstance(batch, Mapping) and "labels" in batch and len(batch) > 1:
+        return {key: batch[key] for key in batch if key != "labels"}, batch["labels"]
+    return batch if _has_two(batch) else None
+
+
+def is_flat(batch: Any, converter: Converter) -> bool:
+    """Whether this is (a, b, y), with an item for each argument that the model requires."""
+    return isinstance(batch, tuple | list) and len(batch) - 1 == converter.arity[0] > 1
 
 
 def batched(data: Any, name: str, batch_size: int | None, shuffle: bool = False) -> Iterable[Any]:
@@ -235,6 +255,8 @@ def is_pair(data: Any, converter: Converter | None = None) -> bool:
     """
     if not _has_two(data):
         return False
+    if converter and isinstance(data, list) and all(is_whole_batch(x, converter) for x in data):
+        return False
     if not (is_batch(data[0]) and is_batch(data[1])):
         return True
     return isinstance(data, tuple) and (converter is None or converter.arity[1] > 1)
@@ -245,6 +267,12 @@ def is_batch(item: Any) -> bool:
     if not _has_two(item) or isinstance(item, _nested.Parts):
         return False
     return getattr(item[0], "ndim", 0) > 1 or _nested.has_parts(uncollated(item[0]))
+
+
+def is_whole_batch(item: Any, converter: Converter) -> bool:
+    """Whether this is a flat batch or a dict with labels, rather than inputs or a row."""
+    pair = as_pair(item, converter)
+    return pair is not None and pair is not item and getattr(pair[1], "ndim", 0) > 0
 
 
 def _has_two(data: Any) -> bool:

@@ -17,9 +17,11 @@ from tinyreg.training.arrays import Converter
 from tinyreg.training.batches import (
     Rows,
     Stream,
+    as_pair,
     batched,
     evaluation_batch_size,
     is_batch,
+    is_whole_batch,
     source,
     uncollated,
 )
@@ -92,6 +94,8 @@ def _takes_several(model: Module, pair: tuple[Any, Any]) -> bool:
 
 def _input_batches(x: Any, converter: Converter, size: int | None) -> Rows | Stream:
     def convert(batch: Any) -> list[Any]:
+        if is_whole_batch(batch, converter):
+            batch = as_pair(batch, converter)
         if isinstance(batch, tuple | list):
             # A batch is (x,) or (x, y), or else just the model's arguments.
             bare = len(batch) == converter.arity[0] > 1 and not _nested.is_nest(batch[0])
@@ -99,7 +103,8 @@ def _input_batches(x: Any, converter: Converter, size: int | None) -> Rows | Str
         return [converter.inputs(uncollated(batch))]
 
     if type(x) is not np.ndarray:
-        if isinstance(x, _BATCHED) or (type(x) is list and any(map(is_batch, x[:1]))):
+        first = x[0] if type(x) is list and x else None
+        if isinstance(x, _BATCHED) or is_batch(first) or is_whole_batch(first, converter):
             return Stream(batched(x, "input", size), convert, None)
         if type(x) is tuple and is_batch(x) and converter.is_rows(x):
             raise TypeError(_INPUTS_ALONE)

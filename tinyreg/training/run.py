@@ -55,6 +55,8 @@ class Run:
         sets = {"training": batches} | scored
         self.scorer = Scorer(loss, sets)
         active.line_up_targets(self.scorer.line_up)
+        if batches.arrays:
+            active.runner.symbols.find_masks(batches.arrays[0])
         roots = active.roots(*LOSS_STAGES, *LAYER_STAGES, *UPDATE_STAGES)
         roots |= {"loss": loss, "optimizer": (optimizer := active.optimizer)}
         if isinstance(optimizer, Optimizer):

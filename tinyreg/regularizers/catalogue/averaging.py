@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
@@ -78,9 +78,9 @@ class EMA(_Average):
     After t steps it is Σ decayᵗ⁻ⁱ·wᵢ / Σ decayᵗ⁻ⁱ, so the initial weights get no share. It is
     what validation scores, early stopping keeps and the user gets. A weight that a proximal step or
     pruning holds at zero is zero in it. Batch norm's statistics are measured anew for it, on a
-    random sample of up to 1,024 clean training inputs; if there are several inputs or they vary in
-    shape, the statistics are averaged instead. Batch norm that is in evaluation mode during
-    training keeps its statistics.
+    random sample of up to 1,024 clean training inputs. They are averaged instead if the inputs vary
+    in shape, are not all tensors with a row per example, or are several in a call of your own.
+    Batch norm that is in evaluation mode during training keeps its statistics.
     """
 
     decay: Strength = 0.99
@@ -158,7 +158,8 @@ class _Statistics:
     def end_epoch(self) -> None:
         """If the whole epoch fits, store from the top again, so that each row is stored once."""
         state = self.site.state
-        if state.get("inputs") is not None and state["counts"][0] <= len(state["inputs"]):
+        stores = state.get("inputs")
+        if stores is not None and state["counts"][0] <= len(_nested.leaves(stores)[0]):
             state["counts"][0] = 0
 
     def measure(self) -> None:
@@ -171,7 +172,10 @@ class _Statistics:
             with evaluation_mode(model):
                 for layer in layers:
                     layer.training, layer.momentum = True, 1.0
-                model(wrap(state["inputs"][: state["counts"][1]].copy()))
+                stores = _by_argument(state["inputs"]).items()
+                rows = {key: wrap(store[: state["counts"][1]].copy()) for key, store in stores}
+                args = [rows.pop(key) for key in list(rows) if isinstance(key, int)]
+                model(*args, **rows)
         finally:
             for layer, (momentum, count) in zip(layers, settings, strict=True):
                 layer.momentum, layer.num_batches_tracked._array[...] = momentum, count
@@ -180,17 +184,54 @@ class _Statistics:
         state = self.site.state
         if not (model.training and mode.enabled) or self.site.repeating:
             return
-        state["regular"] &= len(args) == 1 and not kwargs and isinstance(args[0], Tensor)
-        if not state["regular"] or not (batch := args[0]._array).size:
+        given, clean = dict(enumerate(args)) | kwargs, self.site.clean_input
+        lone = list(given) == [0]
+        state["regular"] &= (lone or _nested.is_nest(clean)) and _are_rows(list(given.values()))
+        if state["regular"] and not lone and state["inputs"] is None:
+            # A graph's adjacency matrix fits no other choice of rows.
+            state["regular"] = not any(_relates_rows(part._array) for part in given.values())
+        if not state["regular"] or not all(part._array.size for part in given.values()):
             return
-        clean = getattr(self.site.clean_input, "_array", batch)
-        if (clean.shape[1:], clean.dtype) == (batch.shape[1:], batch.dtype):
-            batch = clean  # otherwise the model may take only what a transform makes of it
+        originals = {(path or (0,))[0]: part for path, part in _nested.named_leaves(clean)}
+        batch = {key: _cleanest(part._array, originals.get(key)) for key, part in given.items()}
+        if len({len(part) for part in batch.values()}) > 1:  # a regularizer added rows
+            batch = {key: part._array for key, part in given.items()}
         if state["inputs"] is None:
-            rows = max(2, min(STORED_ROWS, STORED_VALUES // batch[0].size))
-            state["inputs"] = np.zeros((rows, *batch.shape[1:]), batch.dtype)
-        store = state["inputs"]
-        state["regular"] &= store.shape[1:] == batch.shape[1:]
-        if state["regular"]:
-            new, stored = (tape.reshape(array, (len(array), -1)) for array in (batch, store))
-            tape.run(averages.sample_rows, self.site.generator.state, new, state["counts"], stored)
+            width = sum(part[0].size for part in batch.values())
+            rows = max(2, min(STORED_ROWS, STORED_VALUES // width))
+            stores = {key: np.zeros((rows, *x.shape[1:]), x.dtype) for key, x in batch.items()}
+            state["inputs"] = stores[0] if lone else stores
+        stores = _by_argument(state["inputs"])
+        state["regular"] &= _row_shapes(stores) == _row_shapes(batch)
+        for left, key in enumerate(batch if state["regular"] else (), 1 - len(batch)):
+            draws = self.site.generator.state, state["counts"]
+            # Only the last part advances the stream and the counts, so all keep the same rows.
+            stream, counts = map(tape.copy, draws) if left else draws
+            new, stored = (tape.reshape(x, (len(x), -1)) for x in (batch[key], stores[key]))
+            tape.run(averages.sample_rows, stream, new, counts, stored)
+
+
+def _by_argument(stores: Any) -> dict[Any, np.ndarray]:
+    return stores if isinstance(stores, dict) else {0: stores}
+
+
+def _row_shapes(arrays: dict[Any, np.ndarray]) -> dict[Any, tuple[int, ...]]:
+    return {key: array.shape[1:] for key, array in arrays.items()}
+
+
+def _are_rows(parts: list[Any]) -> bool:
+    """Whether all are tensors with a row per example."""
+    if not all(isinstance(part, Tensor) and part.ndim for part in parts):
+        return False
+    return len({len(part) for part in parts}) == 1
+
+
+def _relates_rows(part: np.ndarray) -> bool:
+    """Whether it is square without negative values, as the weights of edges are."""
+    return part.shape == (len(part), len(part)) and bool(part.min() >= 0)
+
+
+def _cleanest(given: np.ndarray, original: Any) -> np.ndarray:
+    """The clean rows, unless the model may take only what a transform makes of them."""
+    clean = getattr(original, "_array", given)
+    return clean if (clean.shape[1:], clean.dtype) == (given.shape[1:], given.dtype) else given

@@ -12,6 +12,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels.training import noise
 from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Regularizer
+from tinyreg.regularizers.site import Site
 
 Shape = tuple[int, ...] | None
 
@@ -49,23 +50,29 @@ def map_floats(
     return with_parts(input, {path: function(part) for path, part in parts.items()})
 
 
+def measurements(site: Site, input: Any) -> dict[_nested.Path, Tensor]:
+    """The floating-point parts of an input, without the masks."""
+    return {path: x for path, x in float_parts(input).items() if not site.symbols.masks.get(path)}
+
+
 def fitting_parts(
-    owner: Regularizer, input: Any, shape: Shape, spatial: bool
+    site: Site, input: Any, shape: Shape, spatial: bool
 ) -> dict[_nested.Path, Tensor]:
     """Of several inputs, the measurements that `as_examples` accepts. A lone input is itself."""
     if not _nested.is_nest(input):
         return {(): input}
     parts = {
         path: part
-        for path, part in float_parts(input).items()
+        for path, part in measurements(site, input).items()
         if (math.prod(part.shape[1:]) == math.prod(shape) if shape else part.ndim > 2 * spatial)
     }
     if not parts:
         wanted = f"examples of shape {shape}" if shape else "images or signals"
         given = _nested.map_leaves(lambda x: tuple(getattr(x, "shape", ()))[1:], input)
         raise ValueError(
-            f"{owner} needs a floating-point input of {wanted}, and the inputs have examples of "
-            f"shapes {given}: pass the shape= of one, and give it as floats"
+            f"{site.regularizer} needs a floating-point input of {wanted}, and the inputs have "
+            f"examples of shapes {given}: pass the shape= of one, and give it as floats. "
+            "One that holds only 0 and 1 counts as a mask."
         )
     return parts
 

@@ -12,10 +12,11 @@ from tinyreg.autograd.graph import wrap
 from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.nn.tasks import option_of
-from tinyreg.regularizers.catalogue.batches import blend, map_floats
+from tinyreg.regularizers.catalogue.batches import blend, measurements, require_floats
 from tinyreg.regularizers.catalogue.sums import power_sum
 from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
+from tinyreg.regularizers.runtime.symbols import no_measurements
 from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, UpTo, option
 from tinyreg.regularizers.site import Site
@@ -24,18 +25,18 @@ from tinyreg.regularizers.site import Site
 _valued = op(lambda descended, shown: shown, lambda g: g, name="sam", native=True)
 
 
-def _tracked(owner: Regularizer, input: Any) -> Any:
+def _tracked(site: Site, input: Any) -> Any:
     """The input with a gradient for each measurement, leaving the user's own as it is."""
+    require_floats(site.regularizer, input, "there is no gradient, so use SAM or Dropout")
+    if not (parts := measurements(site, input)):
+        raise no_measurements(site.regularizer)
+    untracked = {path: part for path, part in parts.items() if not part.requires_grad}
+    return with_parts(input, {path: x.detach().requires_grad_() for path, x in untracked.items()})
 
-    def track(part: Tensor) -> Tensor:
-        return part if part.requires_grad else part.detach().requires_grad_()
 
-    return map_floats(owner, track, input, "there is no gradient, so use SAM or Dropout")
-
-
-def _slopes(loss: Tensor, input: Any, **options: Any) -> dict[Any, Tensor]:
+def _slopes(site: Site, loss: Tensor, input: Any, **options: Any) -> dict[Any, Tensor]:
     """The gradient for each measurement, by its path. Of several, the model may skip some."""
-    parts = float_parts(input)
+    parts = measurements(site, input)
     slopes = grad(loss, list(parts.values()), materialize_grads=len(parts) > 1, **options)
     return dict(zip(parts, slopes, strict=True))
 
@@ -51,7 +52,7 @@ class InputGradientPenalty(Regularizer):
     order: ClassVar = 1  # the input is the one that the model gets, after all augmentation
 
     def batch(self, site: Site, batch: Batch) -> Batch:
-        return batch._replace(input=_tracked(self, batch.input))
+        return batch._replace(input=_tracked(site, batch.input))
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         if forward is None:
@@ -59,7 +60,7 @@ class InputGradientPenalty(Regularizer):
         if not (site.model.training and mode.enabled):
             return None
         input, _, criterion = forward.batch
-        slopes = list(_slopes(forward.data_loss, input, create_graph=True).values())
+        slopes = list(_slopes(site, forward.data_loss, input, create_graph=True).values())
         rows = len(slopes[0])
         summed = option_of(criterion, "reduction") == "sum"
         scale = 2 / rows if summed else 2 * rows  # a mean has divided each slope
@@ -80,10 +81,14 @@ class Adversarial(Regularizer):
     def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
         if self.epsilon == 0 or self.share == 0:
             return loss_at(input)
-        tracked = _tracked(self, input)
+        tracked = _tracked(site, input)
         clean = loss_at(tracked)
-        slopes, epsilon = _slopes(clean, tracked, retain_graph=True), site.levels["epsilon"].tensor
-        moved = {path: x + slopes[path].sign() * epsilon for path, x in float_parts(input).items()}
+        slopes, epsilon = (
+            _slopes(site, clean, tracked, retain_graph=True),
+            site.levels["epsilon"].tensor,
+        )
+        parts = float_parts(input)
+        moved = {path: parts[path] + slope.sign() * epsilon for path, slope in slopes.items()}
         attacked = loss_at(with_parts(input, moved))
         return blend(attacked, clean, site.levels["share"].tensor)
 

@@ -52,7 +52,7 @@ def follow_changes(runner: Runner, old: Outline, new: Outline) -> None:
         for site in runner.sites:
             _admit(site, unfrozen)
     if changed:
-        runner.symbols = Symbols(runner.model)
+        runner.symbols = Symbols(runner.model, runner.symbols.masks)
         for site in runner.sites:
             _select_anew(site, changed & new.members)
 

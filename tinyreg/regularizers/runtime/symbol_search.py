@@ -26,10 +26,12 @@ class Layout(NamedTuple):
 
     codes: the places where every value is a symbol, as the categories in `x[:, 0].long()`.
     marks: the places where one value is a symbol, by that value, as the -1 in `x == -1`.
+    mask: whether all values are symbols, in each batch where they are those of a mask.
     """
 
     codes: np.ndarray
     marks: dict[float, np.ndarray]
+    mask: bool = False
 
 
 def find_layout(model: Module, batch: np.ndarray, inputs_with: Callable[[Tensor], Any]) -> Layout:

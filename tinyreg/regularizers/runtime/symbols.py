@@ -1,4 +1,4 @@
-"""Keeps regularizers off the symbols in a float input: category codes, and marks such as -1."""
+"""Keeps regularizers off the symbols in a float input: codes, masks, and marks such as -1."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyreg import _nested, tape
+from tinyreg._masks import is_mask
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
@@ -30,11 +31,13 @@ class Symbols:
     searched for, and the pass starts over.
     """
 
-    def __init__(self, model: Module) -> None:
+    def __init__(self, model: Module, masks: dict[_nested.Path, bool] | None = None) -> None:
         self.model = model
         # By the part of the input, and the shape of one example in it.
         self.layouts: dict[tuple[_nested.Path, tuple[int, ...]], Layout | None] = {}
-        self.possible = False  # whether the model has been seen to compare or truncate floats
+        self.masks = masks or {}  # whether each float part of a nest is one
+        # Whether there is a mask, or the model has been seen to compare or truncate floats.
+        self.possible = any(self.masks.values())
         self.to_watch = True  # whether a training pass must go through `watching`
         self.listening = False  # whether the model must be called through `listen_to`
 
@@ -42,6 +45,7 @@ class Symbols:
         self, run: Callable[[Any], Any], input: Any, generators: Iterable[Generator]
     ) -> Any:
         """Make the training pass `run(input)`, with the symbols in such an input known."""
+        self.find_masks(input)
         if self.possible:
             self.look_at(input)
             return run(input)
@@ -62,6 +66,15 @@ class Symbols:
             self.listening = False
         self._search(*_without_tensors(input))
         return run(input)
+
+    def find_masks(self, input: Any) -> None:
+        """Judge each float part of a nest by the first rows seen: all of them, or else a batch."""
+        for path, part in _nested.named_leaves(input):
+            if path and path not in self.masks:
+                array = part._array if isinstance(part, Tensor) else getattr(part, "values", part)
+                floats = isinstance(array, np.ndarray) and array.dtype.kind == "f" and array.ndim
+                self.masks[path] = bool(floats) and is_mask(array)
+                self.possible |= self.masks[path]
 
     def listen_to(self, model: Callable[[Any], Any], input: Any) -> Any:
         with exact_reads.listening(_break_off):
@@ -124,10 +137,10 @@ class Symbols:
     def require_measurements(self, owner: object, input: Any) -> None:
         """Raise if the model reads the whole input as codes."""
         if self._only_codes(input):
-            raise _no_measurements(owner)
+            raise no_measurements(owner)
 
     def _only_codes(self, input: Any) -> bool:
-        codes = [layout for layout in self._layouts(input).values() if layout.codes.all()]
+        codes = [each for each in self._layouts(input).values() if each.mask or each.codes.all()]
         return 0 < len(codes) == len(float_parts(input))
 
     def _layouts(self, input: Any) -> dict[_nested.Path, Layout]:
@@ -149,7 +162,9 @@ class Symbols:
             if (key := (path, part._array.shape[1:])) not in self.layouts:  # a replay comes again
                 layout = find_layout(self.model, part._array, around(path))
                 self.possible = self.to_watch = True
-                self.layouts[key] = layout if layout.codes.any() or layout.marks else None
+                layout = layout._replace(mask=self.masks.get(path, False))
+                found = layout.mask or layout.codes.any() or layout.marks
+                self.layouts[key] = layout if found else None
 
 
 def _searchable(input: Any) -> dict[_nested.Path, Tensor]:
@@ -214,7 +229,7 @@ def _equal(first: np.ndarray, second: Any) -> np.ndarray:
 
 
 def _held(layout: Layout, batch: np.ndarray) -> np.ndarray:
-    held = np.broadcast_to(layout.codes, batch.shape).copy()
+    held = np.broadcast_to(layout.codes | (layout.mask and is_mask(batch)), batch.shape).copy()
     for mark, places in layout.marks.items():
         held |= _equal(batch, mark) & places
     return held
@@ -222,6 +237,8 @@ def _held(layout: Layout, batch: np.ndarray) -> np.ndarray:
 
 def _spoiled(layout: Layout, may_move: bool, clean: np.ndarray, changed: np.ndarray) -> np.ndarray:
     differs = ~_equal(clean, changed)
+    if layout.mask and is_mask(clean):
+        return differs & (not (may_move and is_mask(changed)))
     spoiled = differs & layout.codes
     if may_move and not ((new := changed[spoiled]) % 1).any():
         only_codes = not (differs & ~layout.codes).any()  # as when some become "unknown"
@@ -244,13 +261,13 @@ def _to_restore(
     changed: np.ndarray,
 ) -> np.ndarray:
     if (spoiled := _spoiled(layout, may_move, clean, changed)).any() and only_codes:
-        raise _no_measurements(owner)
+        raise no_measurements(owner)
     return spoiled
 
 
-def _no_measurements(owner: object) -> InactiveError:
+def no_measurements(owner: object) -> InactiveError:
     return InactiveError(
-        f"{owner} has nothing to act on, as the model reads all its input as codes: "
+        f"{owner} has nothing to act on, as the model reads all its input as codes or masks: "
         'use Dropout, or GaussianNoise(where="activations")'
     )
 
@@ -262,7 +279,8 @@ def _refuse_blends(
         wrong = _spoiled(layout, True, clean, changed)
         wrong[wrong] = ~np.isin(changed[wrong], clean)  # another example's value will do
     else:
-        wrong = (changed % 1 != 0) & layout.codes
+        blended_mask = layout.mask and is_mask(clean) and not is_mask(changed)
+        wrong = (changed % 1 != 0) & (layout.codes | blended_mask)
     if wrong.any():
         place = ", ".join(map(str, np.argwhere(wrong)[0, 1:]))
         raise ValueError(

@@ -9,7 +9,7 @@ from tinyreg._nested import layout, leaves, map_leaves, marked, named_leaves, pa
 from tinyreg.ops.random import streams
 from tinyreg.selection.splitting.rows import end_to_end
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import is_pair, uncollated
+from tinyreg.training.batches import OTHER_FORMS, as_pair, is_pair, uncollated
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 from tinyreg.utils.data.dataset import examples_at
 
@@ -20,7 +20,7 @@ def read(converter: Converter, data: Any, name: str) -> tuple[Any, Any]:
     """The inputs and targets of a pair or a `Dataset`."""
     if isinstance(data, Dataset):
         with streams.drawing_from(streams.stream(0, "reading")):
-            return read_batch(converter, _all_examples(data, name), name)
+            return read_batch(converter, _all_examples(converter, data, name), name)
     if not is_pair(data, converter):
         hint = ": pass its .dataset, and batch_size=" * isinstance(data, DataLoader)
         raise TypeError(
@@ -33,9 +33,9 @@ def read(converter: Converter, data: Any, name: str) -> tuple[Any, Any]:
 
 def read_batch(converter: Converter, batch: Any, name: str) -> Any:
     """A loader's batch, converted. One that is no pair is left for `evaluate` to refuse."""
-    if not isinstance(batch, tuple | list) or len(batch) != 2:
+    if not (pair := as_pair(batch, converter)):
         return batch
-    x, y = (marked(uncollated(part)) if type(part) is list else part for part in batch)
+    x, y = (marked(uncollated(part)) if type(part) is list else part for part in pair)
     x, y = converter.pair(x, y, name)
     return marked(x), marked(y)
 
@@ -70,7 +70,7 @@ def _row_shapes(nest: Any) -> Any:
     return map_leaves(lambda array: array.shape[1:], nest)
 
 
-def _all_examples(dataset: Any, name: str) -> Any:
+def _all_examples(converter: Converter, dataset: Any, name: str) -> Any:
     if isinstance(dataset, IterableDataset):
         examples = list(dataset)
     else:
@@ -83,10 +83,10 @@ def _all_examples(dataset: Any, name: str) -> Any:
             )
     if not examples:
         raise ValueError(f"the {name} Dataset is empty")
-    if not isinstance(examples[0], tuple | list) or len(examples[0]) != 2:
+    if not as_pair(examples[0], converter):
+        given = str(layout(examples[0])).replace("Ellipsis", "...")
         raise TypeError(
-            f"each example of the {name} Dataset must be a pair (x, y), with several inputs or "
-            f"targets in a tuple or a dict, not {layout(examples[0])}".replace("Ellipsis", "...")
+            f"each example of the {name} Dataset must be a pair (x, y), not {given}: {OTHER_FORMS}"
         )
     try:
         return default_collate(examples)
