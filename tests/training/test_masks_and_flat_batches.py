@@ -81,6 +81,13 @@ def test_codes_and_a_float_mask_leave_nothing_to_act_on(regularizer):
         fitted(((X.round().astype(int), MASK), Y), [regularizer])
 
 
+def test_hooks_on_layers_do_not_keep_a_masked_model_from_replay():
+    recipe, data = [reg.Dropout(0, inputs=0.2), reg.GaussianNoise(0.1)], ((X, MASK), Y)
+    model, history = fitted(data, recipe, batch_size=8)
+    assert history.captured
+    assert same(model, fitted(data, recipe, batch_size=8, capture=False)[0])
+
+
 def test_arrays_are_judged_whole():
     counts = MASK.copy()
     counts[-1, 0] = 2

@@ -148,7 +148,7 @@ def test_every_measurement_changes_and_no_code_or_mask_is_spoiled(part):
 def test_codes_come_from_the_example_with_the_larger_share(seed):
     model = Spy()
     with reg.attach(model, optim.SGD(model.parameters(), 0.1), reg.Mixup(1.0), seed=seed) as active:
-        active.loss(F.cross_entropy, (T.eye(42), T.arange(42)), T.tensor(Y))
+        active.loss(F.cross_entropy, (2 * T.eye(42), T.arange(42)), T.tensor(Y))
     assert T.equal(model.seen[0].argmax(1), model.seen[1])
 
 

@@ -31,6 +31,8 @@ class Symbols:
     searched for, and the pass starts over.
     """
 
+    _unread_in_steps = ("layouts",)  # an entry never changes, and a new one needs a new shape
+
     def __init__(self, model: Module, masks: dict[_nested.Path, bool] | None = None) -> None:
         self.model = model
         # By the part of the input, and the shape of one example in it.
