@@ -88,6 +88,40 @@ def test_hooks_on_layers_do_not_keep_a_masked_model_from_replay():
     assert same(model, fitted(data, recipe, batch_size=8, capture=False)[0])
 
 
+@pytest.mark.parametrize("regularizer", [reg.GaussianNoise(0.5), reg.Mixup(1.0)], ids=repr)
+def test_a_loop_of_ones_own_replays_and_judges_each_batch(regularizer):
+    def trained(capture):
+        model = Masked()
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        tinyreg.set_capture(capture)
+        try:
+            with reg.attach(model, optimizer, regularizer, seed=0) as active:
+                for step in range(60):
+                    x, mask, y = map(tinyreg.tensor, batches(X, MASK, Y)[step % 3])
+                    optimizer.zero_grad()
+                    active.loss(F.cross_entropy, (x, mask * (1 + (step == 55))), y).backward()
+                    optimizer.step()
+                assert bool(active.replayers["loss"].replays) == capture
+        finally:
+            tinyreg.set_capture(True)
+        return model
+
+    assert same(trained(True), trained(False))
+
+
+def test_a_search_takes_no_mask_for_an_image():
+    class Attending(Masked):
+        def forward(self, x, mask):
+            return super().forward(x, mask[:, 0, 0])
+
+    data = TensorDataset(*map(tinyreg.tensor, (X, np.tile(MASK[:, None, None], (1, 1, 5, 1)), Y)))
+    options = {"trials": 8, "epochs": 1, "cv": 2, "n_jobs": 1, "seed": 0}
+    study = tinyreg.search(Attending, data, loss=F.cross_entropy, **options)
+    assert not any(result.failure for result in study.results)
+    assert "Augment" not in str(study)
+    assert tinyreg.predict(study.refit(data), data).shape == (48, 2)
+
+
 def test_arrays_are_judged_whole():
     counts = MASK.copy()
     counts[-1, 0] = 2

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinyreg import optim
 from tinyreg import regularizers as reg
+from tinyreg._masks import is_mask
 from tinyreg._nested import leaves, map_leaves, named_leaves
 from tinyreg._ranges import Template, ranges_in
 from tinyreg.autograd.graph import wrap
@@ -171,8 +172,8 @@ class Space:
 
 def _example_shape(nest: Any, shape: Any) -> tuple[int, ...]:
     """The shape of the images or signals to transform, or () if there are none."""
-    # Among several inputs, `Augment` takes integers for codes and leaves them alone.
-    inputs = [x for x in leaves(nest) if x is nest or x.dtype.kind == "f"]
+    # Among several inputs, `Augment` leaves integer codes and masks alone.
+    inputs = [x for x in leaves(nest) if x is nest or (x.dtype.kind == "f" and not is_mask(x))]
     if shape is None:
         spatial = [x for x in inputs if x.ndim > 2]
         return spatial[0].shape[1:] if [x.ndim for x in spatial] == [4] else ()

@@ -64,7 +64,7 @@ class Transforming(Regularizer):
             )
 
     def _augmented(self: Any, site: Site, batch: Batch) -> Batch:
-        parts = fitting_parts(site, batch.input, self.shape, bool(site.derived))
+        parts = fitting_parts(self, site, batch.input, self.shape, bool(site.derived))
         (path, input), *others = parts.items()
         if others:
             names = " and ".join(_nested.part_name("input", each) for each in parts)

@@ -56,7 +56,7 @@ def measurements(site: Site, input: Any) -> dict[_nested.Path, Tensor]:
 
 
 def fitting_parts(
-    site: Site, input: Any, shape: Shape, spatial: bool
+    owner: Regularizer, site: Site, input: Any, shape: Shape, spatial: bool
 ) -> dict[_nested.Path, Tensor]:
     """Of several inputs, the measurements that `as_examples` accepts. A lone input is itself."""
     if not _nested.is_nest(input):
@@ -70,7 +70,7 @@ def fitting_parts(
         wanted = f"examples of shape {shape}" if shape else "images or signals"
         given = _nested.map_leaves(lambda x: tuple(getattr(x, "shape", ()))[1:], input)
         raise ValueError(
-            f"{site.regularizer} needs a floating-point input of {wanted}, and the inputs have "
+            f"{owner} needs a floating-point input of {wanted}, and the inputs have "
             f"examples of shapes {given}: pass the shape= of one, and give it as floats. "
             "One that holds only 0 and 1 counts as a mask."
         )

@@ -16,7 +16,6 @@ from tinyreg.regularizers.catalogue.batches import blend, measurements, require_
 from tinyreg.regularizers.catalogue.sums import power_sum
 from tinyreg.regularizers.inputs import float_parts, with_parts
 from tinyreg.regularizers.protocol import Batch, InactiveError, Pass, Regularizer
-from tinyreg.regularizers.runtime.symbols import no_measurements
 from tinyreg.regularizers.selectors import Selector, or_all_parameters
 from tinyreg.regularizers.settings import Strength, UpTo, option
 from tinyreg.regularizers.site import Site
@@ -25,11 +24,11 @@ from tinyreg.regularizers.site import Site
 _valued = op(lambda descended, shown: shown, lambda g: g, name="sam", native=True)
 
 
-def _tracked(site: Site, input: Any) -> Any:
+def _tracked(owner: Regularizer, site: Site, input: Any) -> Any:
     """The input with a gradient for each measurement, leaving the user's own as it is."""
-    require_floats(site.regularizer, input, "there is no gradient, so use SAM or Dropout")
+    require_floats(owner, input, "there is no gradient, so use SAM or Dropout")
     if not (parts := measurements(site, input)):
-        raise no_measurements(site.regularizer)
+        site.symbols.require_measurements(owner, input)
     untracked = {path: part for path, part in parts.items() if not part.requires_grad}
     return with_parts(input, {path: x.detach().requires_grad_() for path, x in untracked.items()})
 
@@ -52,7 +51,7 @@ class InputGradientPenalty(Regularizer):
     order: ClassVar = 1  # the input is the one that the model gets, after all augmentation
 
     def batch(self, site: Site, batch: Batch) -> Batch:
-        return batch._replace(input=_tracked(site, batch.input))
+        return batch._replace(input=_tracked(self, site, batch.input))
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         if forward is None:
@@ -81,7 +80,7 @@ class Adversarial(Regularizer):
     def objective(self, site: Site, loss_at: Callable[[Any], Tensor], input: Any) -> Tensor:
         if self.epsilon == 0 or self.share == 0:
             return loss_at(input)
-        tracked = _tracked(site, input)
+        tracked = _tracked(self, site, input)
         clean = loss_at(tracked)
         slopes, epsilon = (
             _slopes(site, clean, tracked, retain_graph=True),

@@ -231,7 +231,10 @@ class CutMix(_Mixing):
         self.shape = checked_shape(self.shape)
 
     def mixed(self, site: Site, input: Any, order: np.ndarray, share: np.ndarray) -> Any:
-        parts, partners = fitting_parts(site, input, self.shape, True), _partners(input, order)
+        parts, partners = (
+            fitting_parts(self, site, input, self.shape, True),
+            _partners(input, order),
+        )
         images = {path: as_examples(self, part, self.shape, True) for path, part in parts.items()}
         plane, *others = {image._array.shape[2:][-2:] for image in images.values()}
         if others:

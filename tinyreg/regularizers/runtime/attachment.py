@@ -111,12 +111,15 @@ class Attachment:
             self.start_epoch()
         self.forget()
         runner, symbols = self.runner, self.runner.symbols
-        if symbols.to_watch and self._changes_input and self.model.training:
+        watched = symbols.to_watch and self._changes_input and self.model.training
+        if watched and not symbols.possible:
             run = functools.partial(
                 runner.training_pass, criterion, target=target, unlabeled=unlabeled
             )
             result = symbols.watching(run, input, runner.generators())
         else:
+            if watched:
+                symbols.look_at(input)
             args = (criterion, input, target) + (unlabeled,) * (unlabeled is not None)
             result = self._replayed("loss", runner.training_pass, args, {})
         _, self.output, self.data_loss, self.last_penalty, _, _ = result

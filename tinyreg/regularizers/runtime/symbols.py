@@ -84,6 +84,7 @@ class Symbols:
 
     def look_at(self, input: Any) -> None:
         """Search a clean batch, if its examples have a new shape."""
+        self.find_masks(input)
         if any((path, x.shape[1:]) not in self.layouts for path, x in _searchable(input).items()):
             outline, *arrays = _without_tensors(input)
             tape.call_python(functools.partial(self._search, outline), *arrays)
@@ -139,7 +140,7 @@ class Symbols:
     def require_measurements(self, owner: object, input: Any) -> None:
         """Raise if the model reads the whole input as codes."""
         if self._only_codes(input):
-            raise no_measurements(owner)
+            raise _no_measurements(owner)
 
     def _only_codes(self, input: Any) -> bool:
         codes = [each for each in self._layouts(input).values() if each.mask or each.codes.all()]
@@ -263,11 +264,11 @@ def _to_restore(
     changed: np.ndarray,
 ) -> np.ndarray:
     if (spoiled := _spoiled(layout, may_move, clean, changed)).any() and only_codes:
-        raise no_measurements(owner)
+        raise _no_measurements(owner)
     return spoiled
 
 
-def no_measurements(owner: object) -> InactiveError:
+def _no_measurements(owner: object) -> InactiveError:
     return InactiveError(
         f"{owner} has nothing to act on, as the model reads all its input as codes or masks: "
         'use Dropout, or GaussianNoise(where="activations")'
