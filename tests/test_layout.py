@@ -16,7 +16,7 @@ PACKAGE = Path(tinyreg.__file__).parent
 LAYERS = """__main__ __init__ compat _pickled sklearn selection training regularizers transforms
 optim func nn utils distributions serialization testing special random autograd.functional
 _tensor linalg replay ops autograd reach tape kernels jit _absent _arguments
-_nested _ranges""".split()  # noqa: SIM905
+_masks _nested _ranges""".split()  # noqa: SIM905
 
 
 def imports(node):
