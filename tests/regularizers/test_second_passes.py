@@ -7,6 +7,7 @@ import tinyreg
 from tests.training.problem import X, Y, assert_same_weights, fit, network
 from tinyreg import nn, optim
 from tinyreg import regularizers as reg
+from tinyreg.tape.recorder import Recorder
 
 LOSS = nn.CrossEntropyLoss()
 
@@ -96,3 +97,23 @@ def test_both_train_on_tokens_with_the_same_bits_as_eagerly(replayable):
         assert history.captured == (replayable and capture is None), history.capture_obstacle
         models.append(model)
     assert_same_weights(*models)
+
+
+def test_a_replay_copies_buffers_only_for_penalties_that_use_them():
+    class Scaled(reg.Regularizer):
+        def penalty(self, site, forward):
+            return forward.data_loss * (site.model.used if uses else other)
+
+    def calls(spare):
+        model = network()
+        for name in ("used", *spare):
+            model.register_buffer(name, tinyreg.ones(()))
+        with reg.attach(model, optim.SGD(model.parameters(), 0.1), Scaled()) as active:
+            active.start_epoch()
+            with Recorder() as recorder:
+                active.runner.training_pass(LOSS, tinyreg.tensor(X), tinyreg.tensor(Y))
+        return len(recorder.calls)
+
+    other = tinyreg.ones(())
+    for uses in (False, True):
+        assert calls(["spare"]) - calls([]) == uses

@@ -327,3 +327,15 @@ class TestRefusals:
     def test_consistency_without_a_change(self):
         with pytest.raises(ValueError, match="pass a transform, or noise="):
             reg.Consistency(1, None)
+
+
+@each_regularizer
+def test_a_model_that_ends_in_a_softmax_is_read_as_probabilities(regularizer):
+    def own_loss(probabilities, target):
+        return nn.functional.nll_loss(probabilities.log(), target)
+
+    with_softmax = nn.Sequential(network(), nn.Softmax(1))
+    history = train(with_softmax, regularizer, loss=own_loss, unlabeled=MORE)
+    expected = train(network(), regularizer, unlabeled=MORE)
+    assert history.captured
+    assert_allclose(history["penalty"], expected["penalty"], rtol=1e-2)

@@ -64,7 +64,6 @@ class Regularizer(Settings, TakesRanges):
     uses_unlabeled: ClassVar[bool] = False  # it reads `site.unlabeled`
     makes_zeros: ClassVar[bool] = False  # averages keep the exact zeros of its weights
     exact_gradient: ClassVar[bool] = True  # False declares a deliberate stop-gradient to `check`
-    _calls_model: ClassVar[bool] = False  # in `penalty`. A user's own is always assumed to
     _own_init: ClassVar[bool] = False
     _unread_in_steps: ClassVar[tuple[str, ...]] = (  # see `replay.world`
         *("on", "start", "carry_over", "start_epoch", "present", "verify", "end_epoch", "finish"),

@@ -1,11 +1,12 @@
 """Turns a recorder's log into a tape: assigns memory to temporaries, and encodes the calls."""
 
+import contextlib
 import gc
 import itertools
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ from tinyreg.tape.recorder import (
     Slot,
     address,
     array_at,
+    recording,
     to_cache_line,
 )
 
@@ -194,6 +196,25 @@ def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
         if _any_alive(recorder.buffers):
             return KEEPS_A_TENSOR
     return Tape(recorder.calls, Memory(recorder.calls))
+
+
+@contextlib.contextmanager
+def recorded_if_used(values: Iterable[Any]) -> Iterator[list[Any]]:
+    """Compute lazy `values` for a block. Replays skip that work if nothing uses its temporaries.
+
+    Computing them must write only to new temporaries. The list is emptied when the block ends.
+    """
+    if (recorder := recording()) is None:
+        yield list(values)
+        return
+    first_call, first_buffer = len(recorder.calls), len(recorder.buffers)
+    computed = list(values)
+    end, buffers = len(recorder.calls), recorder.buffers[first_buffer:]
+    yield computed
+    computed.clear()
+    used = (b for call in recorder.calls[end:] for b in _buffers_in((*call.args, *call.results)))
+    if buffers and not _any_alive(buffers) and set(buffers).isdisjoint(used):
+        del recorder.calls[first_call:end]
 
 
 def _any_alive(buffers: list[Buffer]) -> bool:

@@ -12,6 +12,7 @@ from tinyreg.autograd import grad, no_grad
 from tinyreg.autograd.modes import mode
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.tasks import option_of, task_of
+from tinyreg.ops.elementwise.choices import where
 from tinyreg.ops.random.tensors import randn_like
 from tinyreg.ops.shape.joining import stack
 from tinyreg.regularizers.catalogue.augmentation import Transforming
@@ -58,6 +59,9 @@ class _Predictor:
             return stack([1 - output, output], -1).clamp(min=1e-7).log()
         if self.task == "logits":
             output = stack([output * 0, output], -1)
+        elif self.task is None:  # under a user's loss, the model may end in a softmax
+            sums_to_one = (output.sum(self.axis) - 1).abs().amax() < 1e-4
+            output = where(sums_to_one & (output.amin() >= 0), output.clamp(1e-12).log(), output)
         return output.log_softmax(self.axis).clamp(min=-1e4)  # a masked class has 0·log 0, or 0
 
     def divergence(self, aim: Tensor, rows: Any) -> Tensor:
@@ -166,7 +170,6 @@ class RDrop(Regularizer):
     strength: Strength
     strengths: ClassVar = {"strength": math.inf}
     order: ClassVar = 2  # it takes the criterion after all smoothing and mixing
-    _calls_model: ClassVar = True
 
     def start(self, site: Site) -> None:
         site.derived = Tensor([0.0]), Tensor([0.0])  # the sums of the strengths and the divergences

@@ -35,6 +35,7 @@ from tinyreg.regularizers.runtime.stand_ins import StandIns
 from tinyreg.regularizers.runtime.symbols import Symbols, guarding_marks
 from tinyreg.regularizers.settings import follows_schedule
 from tinyreg.regularizers.site import Selection, Site
+from tinyreg.tape.program import recorded_if_used
 
 Calls = set[tuple[Site, Module, bool]]  # each layer that ran, and whether the site acted on it
 
@@ -99,11 +100,9 @@ class Runner:
         ordered = sorted(self.sites, key=lambda site: site.regularizer.order)
         self.at = {stage: [s for s in ordered if s.regularizer.acts_at(stage)] for stage in STAGES}
         self.scheduled = [site for site in self.sites if follows_schedule(site.regularizer)]
-        # Two precautions are too slow to take for built-in stages, which do not need them.
+        # This precaution is too slow to take for built-in stages, which do not need it.
         relabelling = self.regularizers_at("targets", "batch")
         self._may_erase_marks = [each for each in relabelling if not is_ours(type(each))]
-        self._may_call_model = not all(is_ours(r.penalty) for r in self.regularizers_at("penalty"))
-        self._may_call_model |= any(r.uses_unlabeled or r._calls_model for r in recipe)
         self._set_levels(self.sites)
         for site in ordered:
             start(site)
@@ -201,11 +200,8 @@ class Runner:
 
     def penalty(self, forward: Pass | None) -> tuple[Tensor, bool]:
         """The sum of the penalties, and whether each gave a term."""
-        if self._may_call_model:
-            with self._extra_passes():
-                given = [self._any_penalty(site, forward) for site in self.at["penalty"]]
-        else:
-            given = [dispatch(site, "penalty", forward) for site in self.at["penalty"]]
+        with self._extra_passes():
+            given = [self._penalty_of(site, forward) for site in self.at["penalty"]]
         terms = [term for term in given if term is not None]
         first, *others = terms or [wrap(np.zeros((), model_dtype(self.model)))]
         return sum(others, first), len(terms) == len(given)
@@ -214,8 +210,8 @@ class Runner:
         for site in self.sites:
             site.notes.clear()
 
-    def _any_penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
-        """Run a `penalty` that may call the model. All masks then come from this site's stream."""
+    def _penalty_of(self, site: Site, forward: Pass | None) -> Tensor | None:
+        """Run one `penalty`. If it calls the model, all masks come from this site's stream."""
         generators = [other.generator for other in self.sites]
         try:
             for other in self.sites:
@@ -282,13 +278,17 @@ class Runner:
     def _extra_passes(self) -> Iterator[None]:
         """Calls of the model in this block update copies of its buffers."""
         buffers = self.model.buffers() if self.has_buffers else ()
-        copies = [(buffer, wrap(tape.copy(buffer._array), buffer._node)) for buffer in buffers]
-        try:
-            self.repeating = True
-            with self.stand_ins.using(copies):
-                yield
-        finally:
-            self.repeating = False
+        with recorded_if_used(
+            (buffer, wrap(tape.copy(buffer._array), buffer._node))
+            for buffer in buffers
+            if not is_lazy(buffer)
+        ) as copies:
+            try:
+                self.repeating = True
+                with self.stand_ins.using(copies):
+                    yield
+            finally:
+                self.repeating = False
 
     def _proximal_steps(self, sites: list[Site]) -> None:
         selections = [(site, set(site.selection.weights.values())) for site in sites]
