@@ -212,3 +212,33 @@ def test_the_space_of_several_inputs(shape):
     most = space.candidate(np.ones(len(space.dials)), 2)
     assert "Noise" in most.name and ("Augment" if shape else "body.0.weight") in most.name
     assert runner.run([most])[0][0].failure is None
+
+
+@pytest.mark.parametrize(
+    "fixed",
+    [
+        reg.EarlyStopping(2, monitor="neg_log_loss"),
+        reg.Mixup(Between(0.1, 1), on=nn.Linear),
+        reg.L2(lambda epoch: epoch / 100),
+        reg.VirtualAdversarial(0.5),
+    ],
+    ids=["a scorer", "a class of layers", "a function", "copies of validation rows"],
+)
+def test_the_code_trains_the_winner_again_with(fixed):
+    names = {"make_model": network, "x": X[:20], "y": Y[:20], "loss": LOSS}
+    rows = {"validation": (X[20:40], Y[20:40])}
+    if isinstance(fixed, reg.VirtualAdversarial):
+        rows["unlabeled"] = X
+    budget = {"trials": 1, "epochs": 2, "seed": 0, "n_jobs": 1}
+    study = tinyreg.search(network, (X[:20], Y[:20]), loss=LOSS, fixed=fixed, **rows, **budget)
+    exec(study.code, names := names | rows | {"study": study})
+    for ours, theirs in zip(names["model"].parameters(), study.model.parameters(), strict=True):
+        np.testing.assert_array_equal(ours.detach().numpy(), theirs.detach().numpy())
+
+
+def test_a_part_may_depend_on_a_fixed_one():
+    r_drop, dropout = reg.RDrop(Between(1, 5)), reg.Dropout(0.2)
+    for options in ({"fixed": [r_drop, dropout]}, {"fixed": dropout, "include": r_drop}):
+        assert any(part.strength % 1 for part in parts(reg.RDrop, recipes(**options)))
+    with pytest.raises(reg.InactiveError, match="add Dropout"):
+        recipes(include=r_drop)

@@ -177,7 +177,7 @@ class TestChoice:
             ({"validation": (VALIDATION[0][:, :3], VALIDATION[1])}, "shapes"),
             ({"data": (TRAIN[0], TRAIN[1] + 1)}, "labels must run from 0 to 1"),
             ({"data": TRAIN[0]}, "pair"),
-            ({"scoring": "f1"}, "one of"),
+            ({"scoring": "f_one"}, "one of"),
             ({"scoring": max}, "maximize"),
             ({"checkpoint": "unused", "seed": None}, "seed="),
             ({"cv": 2, "groups": ["a", None, "b"] * 20}, "missing"),

@@ -1,5 +1,6 @@
 """Dials: the ranges of a search, each of which is one coordinate of its space."""
 
+import contextlib
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -49,32 +50,34 @@ def switched(switch: float, part: Any) -> Any:
     return part
 
 
-def with_dials(part: Any, taken: set[str], attempt: Callable[[Any], None]) -> Any:
-    """A user's regularizer with a dial for each range. Their names are added to `taken`.
-
-    `attempt` trains with a regularizer and raises if it cannot. That shows which settings need
-    whole numbers, and whether the regularizer can act at all.
-    """
+def with_dials(part: Any, taken: set[str]) -> Any:
+    """A user's regularizer with a dial for each range. Their names are added to `taken`."""
     dials = []
-    for span, (name, annotation) in zip(ranges_in(part), _settings(part), strict=True):
+    for span, (name, _) in zip(ranges_in(part), _settings(part), strict=True):
         log = span.low > 0 and span.high / span.low > 10 - 1e-9
         dial = Dial(unique(name, taken), span.low, span.high, log=log)
         dial.whole = isinstance(span.low, Integral) and isinstance(span.high, Integral)
-        dials.append((dial, dial.whole and annotation not in (int, "int")))
+        dials.append(dial)
     remaining = iter(dials)
-    part = replace_ranges(part, lambda _: next(remaining)[0])
+    part = replace_ranges(part, lambda _: next(remaining))
     for end in (0.0, 1.0):  # the constructors check the ends of the ranges
-        filled(part, {dial.name: dial.at(end) for dial, _ in dials})
-    middle = {dial.name: dial.at(0.5) for dial, _ in dials}
-    attempt(filled(part, middle))
-    for dial in (dial for dial, in_doubt in dials if in_doubt):
-        fraction = min(middle[dial.name], dial.high - 1) + 0.5
-        try:
-            attempt(filled(part, middle | {dial.name: fraction}))
-        except Exception:
-            continue
-        dial.whole = False
+        filled(part, {dial.name: dial.at(end) for dial in dials})
     return part
+
+
+def try_out(part: Any, attempt: Callable[[Any], None]) -> None:
+    """Raise if a part with dials cannot act, and free those dials that need no whole numbers.
+
+    `attempt` trains with a regularizer and raises if it cannot.
+    """
+    middle = {dial.name: dial.at(0.5) for dial in ranges_in(part)}
+    attempt(filled(part, middle))
+    for dial, (_, annotation) in zip(ranges_in(part), _settings(part), strict=True):
+        if dial.whole and annotation not in (int, "int"):
+            fraction = min(middle[dial.name], dial.high - 1) + 0.5
+            with contextlib.suppress(Exception):
+                attempt(filled(part, middle | {dial.name: fraction}))
+                dial.whole = False
 
 
 def unique(name: str, taken: set[str]) -> str:

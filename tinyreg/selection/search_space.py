@@ -23,7 +23,7 @@ from tinyreg.regularizers.runtime.symbols import Symbols
 from tinyreg.selection import built_in_space
 from tinyreg.selection.built_in_space import HASTE, RATE
 from tinyreg.selection.candidates import Candidate
-from tinyreg.selection.dials import Dial, filled, switched, unique, with_dials
+from tinyreg.selection.dials import Dial, filled, switched, try_out, unique, with_dials
 from tinyreg.selection.running.runner import Runner
 from tinyreg.selection.running.trials import build
 from tinyreg.selection.splitting.rows import spread_sample, take
@@ -79,18 +79,24 @@ class Space:
 
     def _take_in(self, runner: Runner, include: list[Any], fixed: list[Any]) -> None:
         """Give the user's regularizers their dials, and raise if one of them cannot act."""
-        taken, attempt = set(self.dials), partial(self._attempt, runner)
-        self.fixed = [with_dials(part, taken, attempt) for part in fixed]
+        taken = set(self.dials)
+        self.fixed = [with_dials(part, taken) for part in fixed]
+        include = [with_dials(part, taken) for part in include]
         if len(fixed) > 1:
-            attempt(self.fixed_at(0.5))
-        include = [with_dials(part, taken, attempt) for part in include]
+            self._attempt(runner, self.fixed_at(0.5))
+        for part in (*self.fixed, *include):
+            others = _at([other for other in self.fixed if other is not part], 0.5)
+            try_out(part, partial(self._attempt, runner, beside=others))
         self._users_kinds = [_kind(part) for part in _at([*self.fixed, *include], 0.5)]
         self.include = [
             Template(switched, Dial(unique("switch", taken), 1, 1, off=0.5), part)
             for part in include
         ]
 
-    def _attempt(self, runner: Runner, recipe: Any) -> None:
+    def _attempt(self, runner: Runner, parts: Any, beside: Sequence[Any] = ()) -> None:
+        """Train briefly. A part may need those `beside` it, as `RDrop` needs dropout."""
+        recipe = list(flatten([parts]))
+        recipe[:0] = [other for other in beside if not any(_clash(p, other) for p in recipe)]
         with warnings.catch_warnings(), contextlib.suppress(DivergenceError):
             # A regularizer whose time has not come in so short a run would say so.
             warnings.simplefilter("ignore", UserWarning)

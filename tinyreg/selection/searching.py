@@ -1,5 +1,6 @@
 """`search`: find a recipe."""
 
+import ast
 import contextlib
 import dataclasses
 import math
@@ -11,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tinyreg import regularizers, transforms
+from tinyreg import nn, regularizers, transforms
 from tinyreg._ranges import ranges_in
 from tinyreg.nn import Module
 from tinyreg.selection import ablation
@@ -19,7 +20,7 @@ from tinyreg.selection.built_in_space import RATE
 from tinyreg.selection.candidates import Candidate, brief
 from tinyreg.selection.committee import Committee
 from tinyreg.selection.running.runner import Runner
-from tinyreg.selection.running.trials import build
+from tinyreg.selection.running.trials import build, monitored_scorers
 from tinyreg.selection.scoring.scores import Score, Scoring
 from tinyreg.selection.scoring.temperature import scaling_weights
 from tinyreg.selection.search_budget import Budget, plan
@@ -186,19 +187,25 @@ class Search(Study):
         """Python that trains the winner again, given `make_model`, `x`, `y` and `loss`.
 
         It also needs your own classes, and `validation` or `unlabeled` if the recipe uses those.
+        A part that holds a function cannot be written out, so it is taken from `study`.
         """
         candidate, final = self.winner.candidate, self._runner.splits.final
         seed, period = final.seed, candidate.epochs
         if not len(final.held_out):
             candidate = self.winner._without_validation()
-        more_rows = ", validation=validation" * candidate.needs_validation
-        more_rows += ", unlabeled=unlabeled" * (
-            self._space.has_unlabeled and candidate.uses_unlabeled
-        )
+        options = ""
+        unlabeled = self._space.has_unlabeled and candidate.uses_unlabeled
+        # `fit` needs the validation rows to keep their copies out of the unlabelled ones.
+        if candidate.needs_validation or (unlabeled and len(final.held_out)):
+            options += ", validation=validation"
+        if unlabeled:
+            options += ", unlabeled=unlabeled"
+        if metrics := monitored_scorers(candidate.regularizers):
+            options += f", metrics={metrics}"
         kinds, temperature = set(_classes(candidate.regularizers)), self.winner._model_temperature
         imports = [
             f"from {package.__name__} import {', '.join(names)}"
-            for package in (regularizers, transforms)
+            for package in (nn, regularizers, transforms)
             if (names := sorted(k.__name__ for k in kinds if vars(package).get(k.__name__) is k))
         ]
         lines = [
@@ -206,7 +213,7 @@ class Search(Study):
             *imports,
             "",
             "recipe = [",
-            *(f"    {regularizer!r}," for regularizer in candidate.regularizers),
+            *(f"    {_written(part, self.winner.recipe)}" for part in candidate.regularizers),
             "]",
             f"tinyreg.manual_seed({seed})",
             "model = make_model()",
@@ -214,7 +221,7 @@ class Search(Study):
             f"cosine = tinyreg.optim.lr_scheduler.CosineAnnealingLR(optimizer, {period})",
             "tinyreg.fit(model, (x, y), loss=loss, optimizer=optimizer, scheduler=cosine,",
             f"            regularizers=recipe, epochs={candidate.epochs}, "
-            f"batch_size={candidate.batch_size}, seed={seed}{more_rows})",
+            f"batch_size={candidate.batch_size}, seed={seed}{options})",
         ]
         if temperature != 1:
             lines.append(f"tinyreg.selection.apply_temperature(model, {temperature}, x, loss=loss)")
@@ -252,9 +259,20 @@ class Search(Study):
         return warnings
 
 
+def _written(part: regularizers.Regularizer, recipe: Sequence[regularizers.Regularizer]) -> str:
+    """A part of the winner's recipe as an item of a list in Python."""
+    try:
+        ast.parse(repr(part))
+    except SyntaxError:
+        return f"study.winner.recipe[{recipe.index(part)}],  # your {type(part).__name__}"
+    return f"{part!r},"
+
+
 def _classes(value: Any) -> Iterator[type]:
-    """The classes of the regularizers in a recipe, and of the transforms inside them."""
-    if dataclasses.is_dataclass(value):
+    """The classes of a recipe's regularizers, and of the transforms and layers that they name."""
+    if isinstance(value, type):
+        yield value
+    elif dataclasses.is_dataclass(value):
         yield type(value)
         value = list(vars(value).values())
     for part in value if isinstance(value, list | tuple) else ():

@@ -118,7 +118,7 @@ class Problem:
             unlabeled=self.unlabeled_for(candidate, fold),
             batch_size=size,
             scheduler=scheduler,
-            metrics=_monitored_scorers(candidate.regularizers),
+            metrics=monitored_scorers(candidate.regularizers),
             seed=fold.seed,
             capture=self.capture,
             progress=False,
@@ -156,7 +156,7 @@ def _outputs(model: Module, x: Any, seed: int) -> Any:
         return map_leaves(Tensor.numpy, predict(model, x, capture=False))
 
 
-def _monitored_scorers(recipe: Sequence[Regularizer]) -> list[str]:
+def monitored_scorers(recipe: Sequence[Regularizer]) -> list[str]:
     """The scikit-learn scorers that early stopping watches. `fit` always measures accuracy."""
     monitors = (part.monitor for part in recipe if isinstance(part, EarlyStopping))
     names = (monitor.removeprefix("validation_") for monitor in monitors)
