@@ -117,3 +117,15 @@ def test_a_replay_copies_buffers_only_for_penalties_that_use_them():
     other = tinyreg.ones(())
     for uses in (False, True):
         assert calls(["spare"]) - calls([]) == uses
+
+
+def test_a_penalty_that_runs_the_clean_input_is_not_mixed():
+    class Clean(reg.Regularizer):
+        def penalty(self, site, forward):
+            return site.model(site.clean_input).sum()
+
+    model = network()
+    expected = model(tinyreg.tensor(X)).detach().numpy()
+    _, ((_, mixed), (_, clean)) = one_pass(model, [reg.Mixup(5, on="0"), Clean()])
+    np.testing.assert_array_equal(clean.detach().numpy(), expected)
+    assert not np.allclose(mixed.detach().numpy(), expected)

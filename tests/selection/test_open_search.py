@@ -221,8 +221,9 @@ def test_the_space_of_several_inputs(shape):
         reg.Mixup(Between(0.1, 1), on=nn.Linear),
         reg.L2(lambda epoch: epoch / 100),
         reg.VirtualAdversarial(0.5),
+        [reg.L2(np.float64(0.01)), reg.ClipGradients(np.inf)],
     ],
-    ids=["a scorer", "a class of layers", "a function", "copies of validation rows"],
+    ids=["a scorer", "a class of layers", "a function", "copies of validation rows", "numbers"],
 )
 def test_the_code_trains_the_winner_again_with(fixed):
     names = {"make_model": network, "x": X[:20], "y": Y[:20], "loss": LOSS}

@@ -12,6 +12,7 @@ from sklearn.datasets import make_moons
 import tinyreg
 from tinyreg import nn, optim, selection
 from tinyreg import regularizers as reg
+from tinyreg.selection import ablation
 from tinyreg.utils.data import DataLoader, TensorDataset
 
 LOSS = nn.CrossEntropyLoss()
@@ -339,3 +340,12 @@ def test_a_model_that_ends_in_a_softmax_is_read_as_probabilities(regularizer):
     expected = train(network(), regularizer, unlabeled=MORE)
     assert history.captured
     assert_allclose(history["penalty"], expected["penalty"], rtol=1e-2)
+
+
+def test_the_only_part_that_uses_them_can_be_left_out_to_see_what_helped():
+    options = {"loss": LOSS, "cv": 2, "seed": 0, "trials": 1, "epochs": 2, "n_jobs": 1}
+    options |= {"fixed": BOTH[1], "exclude": reg.Regularizer, "unlabeled": MORE}
+    winner = tinyreg.search(network, (X, Y), **options).winner
+    (_, whole), (_, without) = ablation.train(winner, [(BOTH[1], [])])
+    assert not whole.failure and not without.failure
+    assert whole.score != without.score

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from html import escape
@@ -29,6 +30,7 @@ from tinyreg.selection.study import Result, Study
 
 ROUND = 12  # recipes proposed at once. It is fixed, so that the workers do not change the result.
 ELITE = 8
+NUMBER_IMPORTS = {r"\bnp\.": "import numpy as np", r"\binf\b": "from math import inf"}
 
 
 def search(
@@ -208,6 +210,8 @@ class Search(Study):
             for package in (nn, regularizers, transforms)
             if (names := sorted(k.__name__ for k in kinds if vars(package).get(k.__name__) is k))
         ]
+        written = repr(candidate.regularizers)
+        imports += [line for name, line in NUMBER_IMPORTS.items() if re.search(name, written)]
         lines = [
             "import tinyreg",
             *imports,

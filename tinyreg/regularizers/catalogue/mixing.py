@@ -209,7 +209,8 @@ class Mixup(_Mixing):
     def mixed(self, site: Site, input: Any, order: np.ndarray, share: np.ndarray) -> Any:
         if self.on is not None:
             site.notes[:] = [_Draw(order, wrap(share.reshape(())), randint(len(site.layers), ()))]
-            return input
+            # Views tell this batch from `site.clean_input`, whose passes must not be mixed.
+            return _nested.map_leaves(lambda x: x[...] if isinstance(x, Tensor) else x, input)
         require_floats(self, input, "use CutMix, or mix at a hidden layer with on=")
         site.symbols.require_measurements(self, input)
         return _blended(site, input, _partners(input, order), share)
