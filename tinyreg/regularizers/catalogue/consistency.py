@@ -27,10 +27,10 @@ from tinyreg.regularizers.site import Site
 PROBE = 0.01  # the length of the random step, as a share of the radius
 
 
-def _rows(site: Site, forward: Pass | None) -> Any:
+def _rows(owner: Regularizer, site: Site, forward: Pass | None) -> Any:
     """The unlabelled rows, or else the labelled ones. None if this pass does not train."""
     if forward is None:
-        raise InactiveError(f"{site.regularizer} needs the input: use active.loss(criterion, x, y)")
+        raise InactiveError(f"{owner} needs the input: use active.loss(criterion, x, y)")
     if not (site.model.training and mode.enabled):
         return None
     return site.clean_input if site.unlabeled is None else site.unlabeled
@@ -100,7 +100,7 @@ class Consistency(Transforming):
             raise ValueError("Consistency needs a change of the rows: pass a transform, or noise=")
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
-        if (rows := _rows(site, forward)) is None or forward is None:
+        if (rows := _rows(self, site, forward)) is None or forward is None:
             return None
         predict = _Predictor(site, forward)
         with evaluation_mode(site.model):
@@ -140,7 +140,7 @@ class VirtualAdversarial(Regularizer):
     exact_gradient: ClassVar = False
 
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
-        if (rows := _rows(site, forward)) is None or forward is None:
+        if (rows := _rows(self, site, forward)) is None or forward is None:
             return None
         parts = require_floats(self, rows, "there is no gradient, so use Consistency")
         predict, radius = _Predictor(site, forward), site.levels["radius"].tensor
