@@ -237,8 +237,8 @@ class World(Walk):
         for name in (*reading.globals, *reading.assigned):
             self.places.append(Place("entry", scope, name, None))
             if name not in scope:
-                self.places.append(Place("entry", function.__builtins__, name, None))  # type: ignore[attr-defined]
-            value = scope.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+                self.places.append(Place("entry", function.__builtins__, name, None))
+            value = scope.get(name, function.__builtins__.get(name))
             is_lookup = name in ("getattr", "hasattr") and (value is getattr or value is hasattr)
             if name in reading.globals and not (is_lookup and prefixes is not None):
                 parts.append((name, value))
