@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_moons
 
 import tinyreg
+from tests.training import problem
 from tinyreg import nn, optim, selection
 from tinyreg import regularizers as reg
 from tinyreg.selection import ablation
@@ -349,3 +350,13 @@ def test_the_only_part_that_uses_them_can_be_left_out_to_see_what_helped():
     (_, whole), (_, without) = ablation.train(winner, [(BOTH[1], [])])
     assert not whole.failure and not without.failure
     assert whole.score != without.score
+
+
+def test_consistency_says_so_if_no_row_reached_its_threshold(recwarn):
+    def warned(threshold):
+        recwarn.clear()
+        recipe = [reg.Consistency(1.0, None, threshold=threshold, noise=0.1)]
+        problem.fit(problem.network(), regularizers=recipe, epochs=2)
+        return any("reached its threshold" in str(each.message) for each in recwarn)
+
+    assert not warned(0.3) and warned(1.0)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any, ClassVar
@@ -99,6 +100,17 @@ class Consistency(Transforming):
         elif self.noise == 0:
             raise ValueError("Consistency needs a change of the rows: pass a transform, or noise=")
 
+    def start(self, site: Site) -> None:
+        super().start(site)
+        site.state.update(judged=Tensor([0.0]), confident=Tensor([0.0]))  # numbers of rows
+
+    def verify(self, site: Site) -> None:
+        super().verify(site)
+        if site.ending and site.state["judged"].item() and not site.state["confident"].item():
+            # The text is always the same, so that Python shows it once in a whole search.
+            problem = "no prediction reached its threshold: train longer, or lower threshold="
+            warnings.warn(f"Consistency had no effect in a run, as {problem}", stacklevel=2)
+
     def penalty(self, site: Site, forward: Pass | None) -> Tensor | None:
         if (rows := _rows(self, site, forward)) is None or forward is None:
             return None
@@ -111,6 +123,8 @@ class Consistency(Transforming):
             return predict.divergence(aim, changed) * site.levels["strength"].tensor
         best = aim.amax(axis, keepdim=True)
         chosen = (aim == best) & (best.exp() >= site.levels["threshold"].tensor)
+        site.state["judged"].add_(len(chosen))
+        site.state["confident"].add_(chosen.sum())
         return -(predict(changed) * chosen).sum(axis).mean() * site.levels["strength"].tensor
 
     def _changed(self, site: Site, batch: Batch) -> Batch:
