@@ -15,7 +15,7 @@ from tinyreg.replay import values
 from tinyreg.replay.backward import Backward, Remains, ReplayedCall, ResultNode
 from tinyreg.replay.graphs import Graph, NotReplayable
 from tinyreg.replay.trial import Trial, edits_arguments
-from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape
+from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape, any_alive
 from tinyreg.tape.recorder import Slot, address
 
 FEWEST_CALLS = 3  # fewer run as fast eagerly
@@ -53,7 +53,7 @@ class Recording:
         saved = self.graph.buffers if nodes else set()
         # A view holds the tensors that it was taken from, so then this test would prove nothing.
         others = set(recorder.buffers).difference(buffers, saved)
-        if all(x._view is None for x in results) and any(b.owner() is not None for b in others):
+        if all(x._view is None for x in results) and any_alive(others):
             raise NotReplayable(KEEPS_A_TENSOR)
 
         self._backups = _back_up_written_arrays(trial)

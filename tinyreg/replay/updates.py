@@ -11,15 +11,13 @@ from tinyreg.reach.snapshot import Place
 from tinyreg.replay.trial import Trial
 from tinyreg.replay.world import World
 from tinyreg.tape import player
-from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape
+from tinyreg.tape.program import KEEPS_A_TENSOR, Memory, Tape, any_alive
 from tinyreg.tape.recorder import address
 
 _GRADIENT, _GRADIENTS_NODE = attrgetter("_grad._array"), attrgetter("_grad._node")
 
 
 class Update:
-    expansions = 0
-
     def __init__(self, trial: Trial, weights: list[Any]) -> None:
         recorder, edited = trial.recorder, set(map(id, trial.edited_inputs()))
         memory = Memory(recorder.calls, recorder.arguments)
@@ -31,7 +29,7 @@ class Update:
         self._dtypes = [weight._grad._array.dtype for weight in weights]  # those hold their ids
         # Only users' code can compute with a gradient's graph, which `create_graph=True` leaves.
         self._without_graph = weights if trial.world.has_users_code else ()
-        self.snapshot, self.replays = trial.compiled_snapshot(), 0
+        self.snapshot = trial.compiled_snapshot()
 
     def replay(self) -> bool:
         """Make the update, or return False if the gradients are laid out otherwise or missing."""
@@ -49,7 +47,6 @@ class Update:
             version[0] = now
         for weight in self._with_edited_gradient:
             weight._grad._version[0] = now
-        self.replays += 1
         return True
 
 
@@ -70,6 +67,6 @@ def record(owner: object, world: World, function: Callable[[], Any]) -> tuple[An
         return output, "it returns a value, or takes a gradient"
     if not all(map(is_, gradients, (weight._grad for weight in weights))):
         return output, "it replaces a gradient"
-    if any(buffer.owner() is not None for buffer in trial.recorder.buffers):
+    if any_alive(trial.recorder.buffers):
         return output, KEEPS_A_TENSOR
     return output, Update(trial, weights)

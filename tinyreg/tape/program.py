@@ -191,9 +191,9 @@ def record(step: Callable[[], Any], *, strict: bool = False) -> Tape | str:
             finish()
     if recorder.obstacle:
         return recorder.obstacle
-    if _any_alive(recorder.buffers):
+    if any_alive(recorder.buffers):
         gc.collect(1)  # a cycle of the step's own objects may be all that holds it
-        if _any_alive(recorder.buffers):
+        if any_alive(recorder.buffers):
             return KEEPS_A_TENSOR
     return Tape(recorder.calls, Memory(recorder.calls))
 
@@ -213,11 +213,11 @@ def recorded_if_used(values: Iterable[Any]) -> Iterator[list[Any]]:
     yield computed
     computed.clear()
     used = (b for call in recorder.calls[end:] for b in _buffers_in((*call.args, *call.results)))
-    if buffers and not _any_alive(buffers) and set(buffers).isdisjoint(used):
+    if buffers and not any_alive(buffers) and set(buffers).isdisjoint(used):
         del recorder.calls[first_call:end]
 
 
-def _any_alive(buffers: list[Buffer]) -> bool:
+def any_alive(buffers: Iterable[Buffer]) -> bool:
     return any(buffer.owner() is not None for buffer in buffers)
 
 
