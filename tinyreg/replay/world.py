@@ -16,7 +16,7 @@ import enum
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from tinyreg.autograd import graph
 from tinyreg.autograd.graph import tensor_types
@@ -234,11 +234,12 @@ class World(Walk):
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):  # noqa: B905
             self.places.append(Place("attribute", cell, "cell_contents", Step(name, None, None)))
         parts = self._bound(function)
+        builtins = cast(Any, function).__builtins__  # mypy knows it only with a cold cache
         for name in (*reading.globals, *reading.assigned):
             self.places.append(Place("entry", scope, name, None))
             if name not in scope:
-                self.places.append(Place("entry", function.__builtins__, name, None))
-            value = scope.get(name, function.__builtins__.get(name))
+                self.places.append(Place("entry", builtins, name, None))
+            value = scope.get(name, builtins.get(name))
             is_lookup = name in ("getattr", "hasattr") and (value is getattr or value is hasattr)
             if name in reading.globals and not (is_lookup and prefixes is not None):
                 parts.append((name, value))
