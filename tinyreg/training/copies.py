@@ -4,7 +4,7 @@ Rows of a few discrete columns are often equal without being copies. New data wi
 so a fair split has them on both sides. Any other rows with equal inputs count as copies.
 """
 
-import hashlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,18 +25,21 @@ MANY_LEVELS = 20  # fractions with more different values than this are measureme
 
 
 def number_copies(x: Any, y: Any) -> np.ndarray:
-    """A number for each row, which only its copies share. Without copies, that is its position."""
-    x, y = (table.reshape(len(table), -1) for table in map(side_by_side, (x, y)))
+    """A number for each row, which only its copies share. Without copies, that is its position.
+
+    `x` may be a SciPy matrix of sparse rows.
+    """
+    x, y = (table.reshape(table.shape[0], -1) for table in map(side_by_side, (x, y)))
     inputs, first, counts = _equal_rows(x)
-    if len(first) == len(x):
-        return np.arange(len(x))
+    if len(first) == len(inputs):
+        return inputs
     pairs, first_pair, _ = _equal_rows(np.c_[inputs, _equal_rows(y)[0]])
     targets_differ = np.bincount(inputs[first_pair]) > 1
     natural = _repeat_by_nature(x[first], counts) | (targets_differ & (counts > MANY_REPEATS))
-    alone = -1 - np.arange(len(x))
+    alone = -1 - np.arange(len(inputs))
     if targets_differ[counts > 1].mean() > 0.5:
         # Equal inputs mostly have different targets here, so an equal continuous target is a copy.
-        measured = np.any([_own_measurements(column) for column in y[first_pair].T], axis=0)
+        measured = _any_own_measurement(y[first_pair])
         alone = np.where(measured[pairs], -1 - first_pair[pairs], alone)
     return _equal_rows(np.where(natural[inputs], alone, inputs)[:, None])[0]
 
@@ -45,9 +48,9 @@ def copies_of(
     known: np.ndarray, rows_at: Callable[[np.ndarray], np.ndarray], count: int
 ) -> np.ndarray:
     """Which of `count` flat rows are copies of `known` ones. They are fetched a block at a time."""
-    digests, equal = set(_digests(known)), np.zeros(count, bool)
+    digests, equal = _digests(known), np.zeros(count, bool)
     for block in np.array_split(np.arange(count), min(count * known.shape[1] // BLOCK + 1, count)):
-        equal[block] = [digest in digests for digest in _digests(rows_at(block))]
+        equal[block] = np.isin(_digests(rows_at(block)), digests)
     if equal.any():
         examined = np.union1d(np.flatnonzero(equal), np.arange(0, count, count // SAMPLE + 1))
         both = np.concatenate([known, rows_at(examined)])
@@ -80,31 +83,69 @@ def split_with_copies(
     ]
 
 
-def _equal_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _equal_rows(rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's kind, numbered in order of appearance, and each kind's first row and count."""
-    seen: dict[bytes, int] = {}
-    numbers = [seen.setdefault(digest, len(seen)) for digest in _digests(rows)]
-    _, first, kinds, counts = np.unique_all(numbers)
-    return kinds, first, counts
+    _, first, kinds, counts = np.unique_all(_digests(rows))
+    order = first.argsort()
+    numbers = np.empty_like(order)
+    numbers[order] = np.arange(len(order))
+    return numbers[kinds], first[order], counts[order]
 
 
-def _digests(rows: np.ndarray) -> Iterator[bytes]:
-    for block in np.array_split(rows, rows.size // BLOCK + 1):
-        plain = np.add(block, 0, order="C")  # -0.0 becomes 0.0
-        if plain.dtype.kind == "f":
-            plain[np.isnan(plain)] = np.nan  # NaN has many bit patterns
-        yield from (hashlib.sha256(row).digest() for row in plain)
+def _digests(rows: Any) -> np.ndarray:
+    """A 64-bit hash of each row: the sum of its cells' hashes, of which those of zeros are 0."""
+    (count, width), dense = rows.shape, isinstance(rows, np.ndarray)
+    salts, digests = _mixed(np.arange(1, width + 1, dtype=np.uint64)), np.empty(count, np.uint64)
+    of_zeros, step = _mixed(salts.copy()), BLOCK * count // (rows.size + 1) + 1
+    for start in range(0, count, step):
+        block = rows[start : start + step]
+        if dense:
+            digests[start : start + step] = (_mixed(_bits(block) ^ salts) - of_zeros).sum(1)
+        else:
+            block.sum_duplicates()
+            cells = _mixed(_bits(block.data) ^ salts[block.indices]) - of_zeros[block.indices]
+            totals = np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])
+            digests[start : start + step] = np.diff(totals[block.indptr])
+    return digests
 
 
-def _repeat_by_nature(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _bits(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values.astype(np.uint64)
+    plain = np.add(values, 0, dtype=float)  # -0.0 becomes 0.0
+    plain[np.isnan(plain)] = np.nan  # NaN has many bit patterns
+    return plain.view(np.uint64)
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """Scramble words in place, with the finalizer of SplitMix64."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        words ^= words >> shift
+        words *= factor
+    return words
+
+
+def _dense_blocks(rows: Any) -> Iterator[np.ndarray]:
+    step = BLOCK // rows.shape[1] + 1
+    for start in range(0, rows.shape[0], step):
+        block = rows[start : start + step]
+        yield block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def _columns(rows: Any) -> Iterator[np.ndarray]:
+    for block in _dense_blocks(rows.T if isinstance(rows, np.ndarray) else rows.T.tocsr()):
+        yield from block
+
+
+def _repeat_by_nature(distinct: Any, counts: np.ndarray) -> np.ndarray:
     """For each distinct row, whether independent draws could well have given it several times."""
     rows, categorical = counts.sum(), counts.mean() > MANY_REPEATS
-    if categorical and len(distinct) <= FEW_KINDS:
-        return np.ones(len(distinct), bool)
+    if categorical and len(counts) <= FEW_KINDS:
+        return np.ones(len(counts), bool)
     # How often each row would occur, if its values were drawn one column at a time.
-    expected, needed = np.full(len(distinct), float(rows)), EXPLAINED * np.mean(counts > 1)
+    expected, needed = np.full(len(counts), float(rows)), EXPLAINED * np.mean(counts > 1)
     for column in _variables(distinct):
-        expected *= _frequencies(column) / len(distinct)
+        expected *= _frequencies(column) / len(counts)
         if not categorical:
             expected[_own_measurements(column)] = 0
         if expected[counts > 1].max() < needed:
@@ -112,27 +153,29 @@ def _repeat_by_nature(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     natural = expected >= needed
     common = counts > COMMON * rows
     if common.sum() > 1:  # a table has one blank row; several of measurements were oversampled
-        common &= ~np.any([_own_measurements(column) for column in distinct.T], axis=0)
+        common &= ~_any_own_measurement(distinct)
     # Columns that agree, as answers to similar questions do, repeat far more often than that.
     for kind in np.flatnonzero(counts > max(TYPICAL * rows, MANY_REPEATS)):
-        variations = np.count_nonzero(
-            ((distinct < distinct[kind]) | (distinct > distinct[kind])).sum(1) == 1
+        [row] = _dense_blocks(distinct[kind : kind + 1])
+        variations = sum(
+            np.count_nonzero(((block < row) | (block > row)).sum(1) == 1)
+            for block in _dense_blocks(distinct)
         )
         natural[kind] |= variations > 1 or common[kind]
     return natural
 
 
-def _variables(rows: np.ndarray) -> Iterator[np.ndarray]:
+def _variables(rows: Any) -> Iterator[np.ndarray]:
     """The columns, with each run of one-hot flags as the one category that it stands for."""
-    category = np.zeros(len(rows))
-    for place, column in enumerate(rows.T, start=1):
+    category = np.zeros(rows.shape[0])
+    for place, column in enumerate(_columns(rows), start=1):
         raised = column > column.min()
         if not raised.any() or column[raised].min() < column.max():
             yield column
             continue
         if category[raised].any():
             yield category
-            category = np.zeros(len(rows))
+            category = np.zeros(rows.shape[0])
         category[raised] = place
     yield category
 
@@ -147,3 +190,7 @@ def _own_measurements(column: np.ndarray) -> np.ndarray:
     levels = np.unique(column[np.isfinite(column)])
     continuous = len(levels) > MANY_LEVELS and (levels % 1).any()
     return continuous & (_frequencies(column) == 1)
+
+
+def _any_own_measurement(rows: Any) -> np.ndarray:
+    return functools.reduce(np.logical_or, map(_own_measurements, _columns(rows)))
