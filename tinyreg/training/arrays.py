@@ -13,16 +13,15 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn import Module
 from tinyreg.nn.members import model_dtype
 from tinyreg.nn.tasks import is_built_in, task_of
+from tinyreg.training.lazy import LazyRows, Table
 from tinyreg.training.sparse import SparseRows
-
-Table = np.ndarray | SparseRows
 
 
 class Converter:
     """Converts inputs to the model's dtype and targets to the loss's, without editing the data.
 
     The results are arrays, or tuples and dicts of them. With `keep_sparse`, sparse data becomes
-    `SparseRows` instead.
+    `SparseRows` instead. Inputs that are `LazyRows` of the model's dtype stay as they are.
     """
 
     target_columns: list[Any] | None = None
@@ -43,6 +42,8 @@ class Converter:
         self, x: Any, name: str = "the inputs", keep_sparse: bool = False, rows: int | None = None
     ) -> Any:
         """`rows` is the number of examples, if the targets have shown it."""
+        if type(x) is not np.ndarray and isinstance(x, LazyRows) and x.dtype == self.dtype:
+            return x
         if _nested.is_nest(x) and _nested.has_parts(x, rows := self._count_rows(x, rows)):
             return self._parts(x, name, "input", keep_sparse, rows)
         if hasattr(x, "columns"):

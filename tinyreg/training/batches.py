@@ -11,12 +11,11 @@ from tinyreg import _nested, tape
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.copying import next_rows
-from tinyreg.kernels.tensor.lookups import take_rows
 from tinyreg.kernels.tensor.random import permutation
 from tinyreg.ops.random.streams import Generator, drawing_from
-from tinyreg.training.arrays import Converter, Table
+from tinyreg.training.arrays import Converter
 from tinyreg.training.capture import StepRunner
-from tinyreg.training.sparse import SparseRows
+from tinyreg.training.lazy import LazyRows, gathered
 from tinyreg.utils.data import DataLoader, Dataset, IterableDataset
 
 Step = Callable[..., None]  # takes the tensors of a batch
@@ -29,12 +28,12 @@ OTHER_FORMS = (
 
 
 class Rows:
-    """Batches gathered from arrays or sparse rows in memory. Each of `arrays` may be a nest."""
+    """Batches gathered from arrays or lazy rows in memory. Each of `arrays` may be a nest."""
 
     def __init__(self, arrays: Sequence[Any], size: int, smallest: int = 1) -> None:
         self.arrays, self.size, self.smallest = arrays, size, smallest
         self._tables = _tables(arrays)
-        self._dense = SparseRows not in map(type, self._tables)
+        self._dense = not any(isinstance(table, LazyRows) for table in self._tables)
         self.shuffle: Callable[[], None] | None = None
         self.cursor = np.zeros(1, np.int64)
         self._use_order(np.arange(len(self._tables[0])))
@@ -140,15 +139,6 @@ class Stream:
             if batch is end:
                 return
             yield batch
-
-
-def gathered(table: Table, rows: np.ndarray) -> np.ndarray:
-    """Some rows of a table as a new array, in a way that can be replayed."""
-    if isinstance(table, SparseRows):
-        return table.take(rows)
-    out = tape.empty((len(rows), *table.shape[1:]), table.dtype)
-    tape.run(take_rows, table, rows, out)
-    return out
 
 
 def _tables(nests: Sequence[Any]) -> Sequence[Any]:

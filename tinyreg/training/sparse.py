@@ -8,10 +8,11 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.kernels.training.sparse_rows import expand_rows
+from tinyreg.training.lazy import LazyRows
 
 
 @dataclasses.dataclass(eq=False)
-class SparseRows:
+class SparseRows(LazyRows):
     """A matrix in compressed sparse row (CSR) form.
 
     Row `i` holds `values[starts[i]:starts[i + 1]]`, and the same slice of `columns` gives their
@@ -45,19 +46,12 @@ class SparseRows:
     def dtype(self) -> np.dtype:
         return self.values.dtype
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """These rows as an array, in a way that can be replayed."""
         out = tape.empty((len(rows), math.prod(self.shape[1:])), self.dtype)
-        tape.run(expand_rows, self.starts, self.columns, self.values, rows, out)
+        tape.run(expand_rows, *map(np.asarray, (self.starts, self.columns, self.values)), rows, out)
         return tape.reshape(out, (len(rows), *self.shape[1:]))
 
     def position(self, entry: int) -> int:
         """Where one of `values` would be in the flattened dense array."""
         row = int(self.starts.searchsorted(entry, "right")) - 1
         return row * math.prod(self.shape[1:]) + int(self.columns[entry])
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.asarray(self.take(np.arange(len(self))), dtype)

@@ -11,9 +11,10 @@ from tinyreg.kernels.tensor.random import integers
 from tinyreg.ops.random.streams import Generator, drawing_from, stream
 from tinyreg.ops.shape.joining import cat
 from tinyreg.training.arrays import Converter
-from tinyreg.training.batches import Rows, Stream, gathered, uncollated
+from tinyreg.training.batches import Rows, Stream, uncollated
 from tinyreg.training.capture import StepRunner
 from tinyreg.training.copies import copies_of, side_by_side
+from tinyreg.training.lazy import gathered
 from tinyreg.utils.data import DataLoader, Dataset
 
 # A step draws this many unlabelled rows for each labelled one, until it has enough.
