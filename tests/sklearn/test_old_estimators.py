@@ -3,8 +3,10 @@
 Running this file with a release on the path writes its fixture. Never write one again.
 """
 
+import collections
 import datetime
 import gzip
+import io
 import pickle
 from pathlib import Path
 
@@ -90,6 +92,29 @@ def predictions(estimator, table):
 def test_predictions_are_what_they_were(release, case):
     content, expected, _ = saved(release, case)
     assert_allclose(predictions(pickle.loads(content), CASES[case][0]()), expected, 1e-4, 1e-5)
+
+
+class StateReader(pickle.Unpickler):
+    """Loads an old estimator as mere state, without migrating it."""
+
+    def find_class(self, module, name):
+        if name in ("MLPClassifier", "MLPRegressor"):
+            return type(name, (), {})
+        if name == "Ensemble":
+            return collections.namedtuple(name, "members encoders")
+        if name in ("Encoder", "Unencoded", "Numbers", "Scale", "Terms"):
+            return getattr(tinyreg.sklearn.migrations, name)
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("case", CASES)
+def test_every_input_is_what_it_was(release, case):
+    content, _, expected = saved(release, case)
+    old, table = StateReader(io.BytesIO(content)).load().ensemble_.encoders, CASES[case][0]()
+    schema, encoders = tinyreg.sklearn.migrations.schema_and_encoders(old, table.shape[1])
+    for encoder, inputs in zip(encoders.values(), expected, strict=True):
+        assert_allclose(encoder(schema.read(table)), inputs, 1e-6, 1e-5)
 
 
 def fitted(case):
