@@ -1,5 +1,6 @@
 """From a matrix of numbers to a network's inputs."""
 
+import functools
 import pickle
 import tracemalloc
 
@@ -12,6 +13,8 @@ from sklearn.preprocessing import scale
 
 import tinyreg
 from tinyreg import nn, optim
+from tinyreg.selection import Candidate
+from tinyreg.selection.running.runner import Runner
 from tinyreg.sklearn import Style, encoder
 from tinyreg.sklearn.encoder import PlainEncoder, TableEncoder
 from tinyreg.training.lazy import LazyRows
@@ -107,6 +110,14 @@ class TestInputs:
         assert peak_memory(lambda: of_numbers(x, style).table(x)[:8].take(np.arange(8))) < 100e6
         assert of_numbers(x, style).width == 100_000
 
+    def test_many_flags_cost_a_few_measurements_nothing(self):
+        x = np.c_[mixed()[:, :2], draw(0).random((300, 2000)) < 0.2]
+        assert of_numbers(x, SMOOTH).width == 2 * 6 + 2000
+
+    def test_more_fields_get_fewer_bins(self):
+        x = draw(0).normal(size=(50, 500))
+        assert of_numbers(x, Style(bins=24)).width == 500 * (1 + 8)
+
 
 class TestWildCells:
     @pytest.mark.parametrize("style", [SMOOTH, WHITE])
@@ -148,6 +159,13 @@ class TestPlain:
         x = store(z * [2, 1e4, 1e-5, 0.1, 0] + [1, 0, 0, 9, 2020])
         assert_allclose(PlainEncoder(x, True)(x), z * [2, 1, 1, 1, 0] + [1, 0, 0, 0, 0], atol=1e-6)
 
+    def test_a_wild_cell_does_not_squash_its_column(self):
+        z = scale(draw(0).normal(size=(200, 1)))
+        x = np.r_[z, [[999_999]]]
+        inputs = PlainEncoder(x, True)(x)
+        assert_allclose(inputs[:200], z, atol=1e-6)
+        assert inputs[200] < 10
+
     def test_images_get_one_factor(self):
         x = (load_digits().data * 255 / 16).astype(np.uint8)
         assert_allclose(PlainEncoder(x, False)(x), x / 255, 1e-6)
@@ -183,6 +201,23 @@ class TestLazyRows:
             return tinyreg.predict(model, inputs, batch_size=4).numpy()
 
         assert_array_equal(outputs(lazy), outputs(learned(x)[rows][10:]))
+
+    @pytest.mark.parametrize("capture", [None, False], ids=["threads", "processes"])
+    def test_workers_train_on_them(self, capture, monkeypatch):
+        monkeypatch.setattr("tinyreg.selection.running.runner.STEPS_WORTH_PROCESSES", 0)
+        x = mixed(20_000)  # enough to reach a process as a memory map
+        learned, rows = TableEncoder(x, LEVELS, SMOOTH), np.arange(len(x))
+        make_model = functools.partial(nn.Linear, learned.width, 1)
+        options = {"cv": [(rows[:200], rows[200:300])] * 2, "groups": rows, "capture": capture}
+
+        def outputs(inputs, n_jobs):
+            data = inputs, x[:, :1]
+            runner = Runner(make_model, data, loss=nn.MSELoss(), seed=0, n_jobs=n_jobs, **options)
+            assert type(runner.problem.x) is type(inputs)
+            [trials] = runner.run([Candidate((), optim.Adam, 3, 32)])
+            return np.concatenate([trial.outputs for trial in trials]).reshape(200)
+
+        assert_array_equal(outputs(learned.table(x), 2), outputs(learned(x), 1))
 
     def test_memory_follows_the_matrix(self):
         x = draw(0).normal(size=(200_000, 20))

@@ -1,6 +1,7 @@
 """Turns a matrix of numbers into inputs that a network learns well from, a batch at a time."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from tinyreg.training.sparse import SparseRows
 
 MOST_STORED = 2**23  # inputs of a whole table. More are computed anew for each batch.
 MOST_RAMPS = 4096  # of all fields together
+FEW = 128  # so many fields of more than two values get all the inputs that the style asks for
 WIDE = 1024  # a table of more fields gets neither ramps nor a whitened copy
 MOST_WHITENED = 128  # z-scores at once, so that the work does not grow with their square
 WHITENING_ROWS = 2**15
@@ -79,7 +81,7 @@ class TableEncoder(RuleEncoder):
     def __init__(
         self, matrix: Any, levels: np.ndarray, style: Style, rows: np.ndarray | None = None
     ) -> None:
-        style, is_number = _narrowed(style, matrix.shape[1]), np.asarray(levels) == 0
+        style, is_number = _narrowed(style, matrix, rows), np.asarray(levels) == 0
         parts = [Learned(np.zeros(0, np.int64), _NO_RULES, np.zeros(0, bool), np.zeros((0, 2)))]
         for some, seen in histograms(matrix, rows):
             part = encoding_rules(seen, is_number[some], style)
@@ -119,6 +121,8 @@ class PlainEncoder(RuleEncoder):
         return np.ascontiguousarray(matrix, dtype)
 
     def table(self, matrix: Any) -> Table:
+        if not self.rescales and isinstance(matrix, np.ndarray) and matrix.dtype == np.float32:
+            return self(matrix)
         _refuse_gaps(matrix)
         return super().table(matrix)
 
@@ -149,11 +153,18 @@ class EncodedRows(LazyRows):
 _NO_RULES = Rule().table(np.zeros(0, bool))
 
 
-def _narrowed(style: Style, fields: int) -> Style:
-    """The style, with fewer inputs for each field if the fields are many."""
+def _narrowed(style: Style, matrix: Any, rows: np.ndarray | None) -> Style:
+    """The style, with fewer inputs for each field if the fields are many.
+
+    A few measurements keep all their inputs beside any number of flags, such as those for words.
+    """
+    fields = matrix.shape[1]
+    graded = (np.count_nonzero(seen.distinct > 2) for _, seen in histograms(matrix, rows))
+    if fields <= FEW or all(total <= FEW for total in itertools.accumulate(graded)):
+        return style
     if fields > WIDE:
         return style._replace(bins=0, whitened_scale=0, score_scale=1)
-    return style._replace(bins=min(style.bins, MOST_RAMPS // max(fields, 1)))
+    return style._replace(bins=min(style.bins, MOST_RAMPS // fields))
 
 
 def _blocks(matrix: Any, rows: np.ndarray | None = None) -> Iterator[tuple[slice, np.ndarray]]:
