@@ -78,6 +78,7 @@ class TestContainers:
         same(matrix(frame([datetime.timedelta(1), None], object)), [[86400], [NAN]])
         same(matrix(frame(pd.period_range("1970-01-01", periods=2))), [[0], [86400]])
         same(matrix(frame([[1], [2], [2]])), [[1], [0], [0]])
+        assert Schema(frame([{"any": "type"}, *NOISE])).levels.tolist() == [201]
 
     @pytest.mark.parametrize("container", [np.array, sparse.csr_array, sparse.csc_matrix])
     def test_constant_columns_give_no_field(self, container):
@@ -112,7 +113,7 @@ class TestText:
 
     @pytest.mark.parametrize("mark", ["?", "-", "n/a", "N.A.", "Unknown", " ", ".", "#DIV/0!"])
     def test_marks_among_numbers_are_gaps(self, mark):
-        same(matrix(frame(["1", mark, "2.5"])).ravel(), [1, NAN, 2.5])
+        same(matrix(frame(["01", mark, "2.5"])).ravel(), [1, NAN, 2.5])
         same(read([1, 2], [mark, "1.5"]), [NAN, 1.5])
 
     @pytest.mark.parametrize(
@@ -126,6 +127,7 @@ class TestText:
                 [form.format(amount) for amount in AMOUNTS]
                 for form in ["{:,.2f}", "${:.0f}", "{:.0f}%", "{:.1f} kg", "{:,.0f} €", "({:.0f})"]
             ),
+            ["1987 Jan", "1987 Feb"],
             ["1.234,5", "7,5", "12"],
             ["09:30", "10:15", "5:00 PM"],
             pd.to_timedelta(AMOUNTS, "min").astype(str),
@@ -151,10 +153,12 @@ class TestText:
             ["0", "-", "+", "++"],
             ["1", "2", "good", "poor"],
             ["1st", "2nd"],
+            ["Jan 1 - Jan 28", "Jan 29 - Feb 25"],
             ["(0,5]", "(5,10]"],
             ["2011-12", "2012-13"],
             ["36 months", "60 months"],
             ["02134", "10001"],
+            ["A", "01", "02", "03", *(f"{n}.1" for n in range(40))],
             [*map(str, range(1, 23)), "X", "Y"],
             [*map(str, range(100, 200)), "C1", "C2", "C3"],
             *([form.format(n) for n in range(99)] for form in ["Q{}", "A-{}", "#{}", "10.0.0.{}"]),
@@ -251,9 +255,30 @@ class TestRowNumbers:
         assert not len(Schema(np.c_[:200, 200:400], targets).unused)
 
 
+ROWS = "".join(f"s{n % 3},{n},{n * n}\n" for n in range(20))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"a,b,c\n{ROWS}".replace(",", ";"), "sep=';'"),
+        (f"Report,,\na,b,c\n{ROWS}", "skiprows"),
+        (f"Report\na,b,c\n{ROWS}", "skiprows"),
+        (f"a,b,c\n{ROWS}a,b,c\n{ROWS}", "row 20 repeats the header"),
+        (f"a,b,c\n{ROWS}Total,190,2470\n", "row 20 holds the totals"),
+    ],
+    ids=range(5),
+)
+def test_a_file_that_was_read_wrongly_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        Schema(pd.read_csv(io.StringIO(text)))
+
+
 def test_a_schema_from_parts():
     readers = {0: "any", 2: Categories(["a", 2, None], exact=True), 3: Words(["bad", None])}
     schema = Schema.of(4, readers)
     rows = [[datetime.date(1970, 1, 2), "$", "a", "Bad!"], [5, 1, "A", None], ["1", 1, "2", ""]]
     same(schema.read(as_table(rows)), [[86400, 0, 1, 0], [5, -1, 0, 1], [1, -1, 0, 0]])
     assert schema.sources.tolist() == [0, 2, 3, 3] and schema.levels.tolist() == [0, 3, 0, 0]
+    gaps = Schema.of(1, {0: Categories([None], exact=True)})
+    same(gaps.read(frame(["a", None])), [[-1], [0]])

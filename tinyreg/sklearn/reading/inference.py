@@ -20,7 +20,9 @@ _MONTH = (
 )
 _DAY = r"\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d{4}"
 _CLOCK = r"\d+:\d\d(:\d\d)?(\.\d+)? ?([ap]m)? ?(z|utc|gmt|[a-z]{1,2}[sd]?t|[-+][\d:]+)?"
-_NAMED_DAY = rf"([a-z]+,? )?(\d+(st|nd|rd|th)?\W*)?{_MONTH}\W*\d+(st|nd|rd|th)?(\W+\d+)?"
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_COUNT = r"\d+(st|nd|rd|th)?"
+_NAMED_DAY = rf"({_WEEKDAY})?(({_COUNT}\W*)?{_MONTH}\W*{_COUNT}(\W+\d+)?|\d+\W{_MONTH})"
 _AMOUNT_FIX = "pass thousands= or decimal= to read_csv, or strip the signs and use pd.to_numeric"
 # Quantities whose value depends on a convention, with the fix for each.
 _SPELLINGS = {
@@ -44,13 +46,19 @@ def infer(column: Column) -> str | Categories | Words:
     for value, count in zip(values, counts, strict=True):
         totals[value] += count
     if not column.categorical:
-        padded = any(isinstance(c, str) and c[:1] == "0" and c[1:].isdecimal() for c in cells)
-        if not padded and (kind := _quantity(column, list(totals))):
+        if not _padded(cells, values) and (kind := _quantity(column, list(totals))):
             return kind
         phrases = sum(isinstance(value, str) and " " in value for value in totals)
         if phrases > max(len(indices) / 4, 20):
             return Words.learn(cells, counts)
     return Categories.learn(totals)
+
+
+def _padded(cells: list[Any], values: list[Any]) -> bool:
+    """Whether these are codes with leading zeros, such as postal codes, and no mark for a gap."""
+    padded = sum(isinstance(c, str) and c[:1] == "0" and c[1:].isdecimal() for c in cells)
+    enough = padded > 2 or (padded > 0 and all(isinstance(value, int | None) for value in values))
+    return enough and not any(is_gap(value) for value in values if value is not None)
 
 
 def _quantity(column: Column, values: list[Any]) -> str | None:

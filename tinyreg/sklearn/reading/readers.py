@@ -97,7 +97,8 @@ class Categories:
         kinds, text = set(map(kind_of, values)), any(isinstance(cell, str) for cell in cells)
         if "text" in kinds and not self.exact:
             return False
-        if not any(kind_of(known) in kinds for known in self.codes if known is not None):
+        known = {kind_of(category) for category in self.codes if category is not None}
+        if known and known.isdisjoint(kinds):
             return not text or len(values) > 1 or self.exact
         if self.exact or text or column.categorical or len(values) == 1:
             return False

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from tinyreg.sklearn.reading import tables
 from tinyreg.sklearn.reading.inference import infer
+from tinyreg.sklearn.reading.layout import check_header, check_totals
 from tinyreg.sklearn.reading.readers import Categories, Words, read_numbers
 from tinyreg.sklearn.reading.row_numbers import is_row_numbers
 
@@ -28,25 +29,21 @@ class Schema:
     """
 
     def __init__(self, table: Any, targets: np.ndarray | None = None) -> None:
-        width, readers = table.shape[1], {}
+        width, names, readers = table.shape[1], tables.names(table), {}
         if tables.plain_numbers(table) is None:
+            if names:
+                check_header(table, names)
             readers = {place: infer(tables.column(table, place)) for place in range(width)}
         self._arrange(width, np.arange(width), readers)
         matrix = self.read(table)
         used = np.unique(self.sources[_varies(matrix)])
-        if tables.names(table) is not None:
-            numbering = [
-                place
-                for place in used.tolist()
-                if place not in self.readers
-                and is_row_numbers(
-                    tables.column(table, place),
-                    matrix,
-                    int(self.sources.searchsorted(place)),
-                    targets,
-                )
-            ]
-            used = np.setdiff1d(used, numbering)
+        if names:
+            places = np.setdiff1d(used, list(self.readers)).tolist()
+            fields = self.sources.searchsorted(places)
+            check_totals(matrix, fields, [names[place] for place in places])
+            for place, field in zip(places, fields, strict=True):
+                if is_row_numbers(tables.column(table, place), matrix, field, targets):
+                    used = used[used != place]
         self._arrange(width, used, self.readers)
 
     @classmethod
