@@ -197,21 +197,11 @@ def test_layers_exchange_weights_with_pytorch(name, args, options, call):
     assert repr(ours) == repr(theirs)
 
 
-def test_a_training_step_replays_without_python():
+def assert_replays_without_python(make_model, shape, atol):
     def trainer():
         tinyreg.manual_seed(0)
-        model = nn.Sequential(
-            nn.Conv2d(1, 8, 3, padding=1, padding_mode="reflect"),
-            nn.BatchNorm2d(8, momentum=None),
-            nn.MaxPool2d(2),
-            nn.ConvTranspose2d(8, 8, 2, 2),
-            nn.GroupNorm(2, 8),
-            nn.ZeroPad2d(1),
-            nn.Upsample(scale_factor=2, mode="bilinear"),
-            nn.Conv2d(8, 1, 3),
-            nn.AdaptiveAvgPool2d(2),
-        )
-        optimizer, x = tinyreg.optim.SGD(model.parameters(), 0.1), tinyreg.randn(4, 1, 6, 6)
+        model = make_model()
+        optimizer, x = tinyreg.optim.SGD(model.parameters(), 0.1), tinyreg.randn(shape)
 
         def step():
             model(x).pow(2).mean().backward()
@@ -228,7 +218,36 @@ def test_a_training_step_replays_without_python():
     for _ in range(3):
         step()
     for name, value in eager.state_dict().items():
-        assert_allclose(replayed.state_dict()[name].numpy(), value.numpy(), 1e-5, 1e-6)
+        assert_allclose(replayed.state_dict()[name].numpy(), value.numpy(), 1e-5, atol)
+
+
+def test_a_training_step_replays_without_python():
+    def make_model():
+        return nn.Sequential(
+            nn.Conv2d(1, 8, 3, padding=1, padding_mode="reflect"),
+            nn.BatchNorm2d(8, momentum=None),
+            nn.MaxPool2d(2),
+            nn.ConvTranspose2d(8, 8, 2, 2),
+            nn.GroupNorm(2, 8),
+            nn.ZeroPad2d(1),
+            nn.Upsample(scale_factor=2, mode="bilinear"),
+            nn.Conv2d(8, 1, 3),
+            nn.AdaptiveAvgPool2d(2),
+        )
+
+    assert_replays_without_python(make_model, (4, 1, 6, 6), atol=1e-6)
+
+
+@pytest.mark.parametrize("channels", [2, 64])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("name", ["conv", "conv_transpose"])
+def test_an_empty_batch_gives_an_empty_output_and_zero_gradients(name, rank, channels):
+    def call(F, *inputs):
+        return getattr(F, f"{name}{rank}d")(*inputs)
+
+    assert_as_in_pytorch(
+        call, (0, channels, *[5] * rank), (channels,) * 2 + (3,) * rank, (channels,)
+    )
 
 
 def test_initial_weights_fill_the_range_of_pytorch():

@@ -8,9 +8,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinyreg
-from tests.nn.test_convolution import MORE, assert_as_in_pytorch, outcome, pairs
+from tests.nn.test_convolution import (
+    MORE,
+    assert_as_in_pytorch,
+    assert_replays_without_python,
+    outcome,
+    pairs,
+)
 from tests.table import rows
-from tinyreg import nn, tape
+from tinyreg import nn
 from tinyreg.ops.layers.convolution import Plan
 from tinyreg.ops.layers.winograd import WinogradPlan
 
@@ -102,27 +108,10 @@ def test_second_derivatives(winograd_only, side):
 
 
 def test_a_training_step_replays_without_python(winograd_only):
-    def trainer():
-        tinyreg.manual_seed(0)
-        model = nn.Sequential(nn.Conv2d(48, 70, 3), nn.Tanh(), nn.ConvTranspose2d(70, 50, 5))
-        optimizer, x = tinyreg.optim.SGD(model.parameters(), 0.1), tinyreg.randn(16, 48, 10, 9)
+    def make_model():
+        return nn.Sequential(nn.Conv2d(48, 70, 3), nn.Tanh(), nn.ConvTranspose2d(70, 50, 5))
 
-        def step():
-            model(x).pow(2).mean().backward()
-            optimizer.step()
-            optimizer.zero_grad()
-
-        step()
-        return model, step
-
-    (eager, step), (replayed, twin_step) = trainer(), trainer()
-    recorded = tape.record(twin_step)
-    assert [type(segment) for segment in recorded.segments] == [tape.program.NativeCalls]
-    recorded.play(2)
-    for _ in range(3):
-        step()
-    for name, value in eager.state_dict().items():
-        assert_allclose(replayed.state_dict()[name].numpy(), value.numpy(), 1e-5, 1e-7)
+    assert_replays_without_python(make_model, (16, 48, 10, 9), atol=1e-7)
 
 
 def test_narrow_layers_need_no_second_kernel(monkeypatch):
