@@ -5,6 +5,7 @@ It may define `late(net)`, which runs once replays have begun, and `seen()`, for
 """
 
 import itertools
+import re
 import sys
 import types
 
@@ -594,6 +595,106 @@ def test_a_model_may_read_what_a_scheduler_changes(run, value, step):
         return "replayed" in replayer_of(program.net).notes["fit"]
 
     check(run, f"f = lambda self, h: h / (1 + {value})", driver, replays=step == "epoch")
+
+
+WIDE_READERS = cases("""
+# _modules
+f = lambda self, h: sum(layer(h) for name, layer in self._modules.items())
+# children
+f = lambda self, h: sum(layer(h) for layer in self.children())
+# parameters
+f = lambda self, h: h + sum(weight.mean() for weight in self.parameters())
+# vars
+f = lambda self, h: vars(self)["first"](h)
+# __dict__
+f = lambda self, h: self.__dict__["first"](h)
+# getattr
+name = "first"; f = lambda self, h: getattr(self, name)(h)
+# attrgetter
+pick = operator.attrgetter; f = lambda self, h: pick("first")(self)(h)
+# prefix of a setting's name
+rest = "ast"; f = lambda self, h: getattr(self, f"l{rest}")(h)
+# name of a setting
+net.lr = 0.5; f = lambda self, h: h * self.lr
+""")
+RATE_READERS = cases("""
+# global
+f = lambda self, h: h * (1 + getattr(optimizer, names[0])[0][names[1]])
+# attribute
+def make_optimizer(weights): net.held = torch.optim.SGD(weights, lr=0.05); return net.held
+f = lambda self, h: h * (1 + vars(getattr(self, names[2]))[names[0]][0][names[1]])
+# group
+def make_optimizer(weights):
+    global group; made = torch.optim.SGD(weights, lr=0.05); group = made.param_groups[0]
+    return made
+f = lambda self, h: h * (1 + group["lr"])
+# hook
+def shrink(given, *_): net.last.bias.detach().mul_(1 - getattr(given, names[0])[0][names[1]])
+def make_optimizer(weights):
+    made = torch.optim.SGD(weights, lr=0.05); made.register_step_post_hook(shrink)
+    return made
+# subclass
+class Shrinking(torch.optim.SGD):
+    def step(self):
+        super().step(); net.last.bias.detach().mul_(1 - getattr(self, names[0])[0][names[1]])
+make_optimizer = lambda weights: Shrinking(weights, lr=0.05)
+# patch
+def step(self, original=torch.optim.SGD.step):
+    original(self); net.last.bias.detach().mul_(1 - getattr(self, names[0])[0][names[1]])
+patch(torch.optim.SGD, "step", step)
+""")
+SCHEDULED_EPOCHS = 8
+
+
+def scheduled_driver(how):
+    """The learning rate changes in each epoch. It notes the fewest replays of any part."""
+
+    def driver(program, x, y):
+        net, optimizer, criterion = program.net, program.optimizer, program.criterion
+        scheduler = tinyreg.optim.lr_scheduler.StepLR(optimizer, 1, 0.9)
+        recipe = [] if how == "loop" else [tinyreg.regularizers.WeightDecay(0.1)]
+        if how == "fit":
+            options = {"loss": criterion, "optimizer": optimizer, "scheduler": scheduler}
+            options |= {"epochs": SCHEDULED_EPOCHS, "batch_size": 4, "progress": False}
+            tinyreg.fit(net, (x, y), regularizers=recipe, **options)
+            counts = re.findall(r"replayed (\d+)", replayer_of(net).notes["fit"])
+            driver.replays = sum(map(int, counts))
+            return
+        with tinyreg.regularizers.attach(net, optimizer, recipe) as active:
+            for _ in range(SCHEDULED_EPOCHS):
+                for rows, targets in zip(x.split(4), y.split(4), strict=True):
+                    optimizer.zero_grad()
+                    loss = active.loss(criterion, rows, targets) if recipe else None
+                    (criterion(net(rows), targets) if loss is None else loss).backward()
+                    optimizer.step()
+                scheduler.step()
+                active.end_epoch()
+        attached = [active.replayers[name] for name in ("loss", "step") if recipe]
+        driver.replays = min(p.replays for p in attached or map(replayer_of, (net, optimizer)))
+
+    return driver
+
+
+@pytest.mark.parametrize("how", ["loop", "attach", "fit"])
+@pytest.mark.parametrize("source", WIDE_READERS)
+def test_a_scheduler_outdates_no_recording_of_a_model_that_cannot_see_it(run, source, how):
+    observed, _, explanation = run(source, driver := scheduled_driver(how))
+    assert driver.replays >= (SCHEDULED_EPOCHS - 1) * BATCHES, explanation
+    assert observed == run(source, driver, capture=False)[0]
+
+
+@pytest.mark.parametrize("how", ["loop", "attach", "fit"])
+@pytest.mark.parametrize("source", RATE_READERS)
+def test_code_that_can_reach_the_optimizer_follows_its_rate(run, source, how):
+    source += '\nnames = "param_groups", "lr", "held"'
+    driver = scheduled_driver(how)
+    assert run(source, driver)[0] == run(source, driver, capture=False)[0]
+
+
+@pytest.mark.parametrize("how", ["loop", "attach", "fit"])
+def test_explain_names_what_outdates_the_recordings(run, how):
+    source = 'f = lambda self, h: h * (1 + optimizer.param_groups[0]["lr"])'
+    assert "param_groups.0.lr keeps changing" in run(source, scheduled_driver(how))[2]
 
 
 def test_fit_follows_an_optimizer_without_a_base_class(run):

@@ -132,6 +132,19 @@ def test_code_that_counts_runs_once_per_step_unless_the_user_promises():
     assert compare(Net, changing, capture=True).captured
 
 
+def test_the_history_names_what_outdates_the_recordings():
+    model = network(nn.Dropout(0.5))
+    layer = next(m for m in model.modules() if type(m) is nn.Dropout)
+
+    def anneal(output, target):
+        layer.p *= 0.99
+        return 0
+
+    history = fit(model, metrics={"anneal": anneal}, epochs=12)
+    assert history.capture_obstacle.endswith(".p keeps changing between steps")
+    assert history.capture_obstacle in tinyreg.explain(model)
+
+
 def test_a_users_optimizer_follows_its_scheduler_when_captured():
     class SignDescent(optim.Optimizer):
         @tinyreg.no_grad()

@@ -52,8 +52,12 @@ class Snapshot:
 
     def changes(self) -> Iterator[Change]:
         for place, old in zip(self._places, self._values, strict=True):
-            if not _same_items(old, new := _read(*place)):
+            if place.owner is not None and not _same_items(old, new := _read(*place)):
                 yield from _describe(place, old, new)
+
+    def name_of_change(self) -> str | None:
+        """Something that has changed. A public name is preferred, as the user will know it."""
+        return min((c.name for c in self.changes()), key=lambda name: "._" in name, default=None)
 
     def holds(self) -> bool:
         """Whether nothing has changed. A number or a text may have been replaced by its equal."""
@@ -80,9 +84,9 @@ class Snapshot:
         self._words = as_words([*words, END])
         self._address = address(self._words)
         if unowned is not None:
-            self._places = [
-                Place(kind, None if owner is unowned else owner, key, None)
-                for kind, owner, key, _ in self._places
+            self._places = [  # a step leads back to its root, so only its name is kept
+                Place(kind, None if owner is unowned else owner, key, step and step.detached())
+                for kind, owner, key, step in self._places
             ]
 
     def _renew(self, index: int) -> bool:

@@ -73,6 +73,10 @@ class Step(NamedTuple):
             keys.append(step.key)
         return ".".join(map(str, reversed(keys)))
 
+    def detached(self) -> "Step":
+        """A step of the same name that keeps nothing alive."""
+        return Step(self.name, None, None)
+
 
 class Walk:
     """Iterates over all that `roots` can reach, one root after another and nearest first.

@@ -42,6 +42,7 @@ class Replayer:
         self.recordings: dict[Hashable, list[Any]] = {}
         self.obstacle: str | None = None
         self.replays = 0
+        self.outdated, self.changed = 0, ""  # how often no recording held any more, and the cause
         self.notes: dict[str, str | Replayer] = {}  # for `explain`: larger steps that include this
         self._pause, self._allowance, self._paid, self._idle = WARM_UP, 3.0 * COST, 0, 0
         self._misses: dict[Hashable, int] = {}  # negative after an attempt has failed
@@ -104,6 +105,10 @@ class Replayer:
         record = functools.partial(_record_update, owner, function, args, roots, skip)
         return self._missed(key, record, function, args, {})
 
+    def changing(self) -> str | None:
+        """What outdates the recordings, if that happens more often than a few modes explain."""
+        return f"{self.changed} keeps changing" if self.outdated >= MOST_WORLDS else None
+
     def _paused(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if self._pause:
             self._pause -= 1
@@ -118,8 +123,12 @@ class Replayer:
         if len(self._misses) > 4 * MOST_KINDS:
             self._misses.clear()
         misses = self._misses[key] = self._misses.get(key, 0) + 1
+        known = self.recordings.get(key) if misses == MISSES else None
+        if known and (changed := known[0].snapshot.name_of_change()):
+            self.outdated, self.changed = self.outdated + 1, changed
         if self._idle > PATIENCE:
-            self._take_a_pause(self.obstacle or "its arguments or attributes keep changing")
+            cause = self.changing() or "its arguments or attributes keep changing"
+            self._take_a_pause(self.obstacle or cause)
         if misses <= 0:
             return function(*args, **kwargs)
         if misses < MISSES or self._allowance < COST or not _trial_lock.acquire(blocking=False):

@@ -41,5 +41,6 @@ def _status(replayer: Replayer | str) -> str:
         return replayer
     done = f"replayed {replayer.replays} times" if replayer.replays else ""
     if not replayer.obstacle:
-        return done
+        cause = replayer.changing()
+        return f"{done and done + ', and at times '}eager, because {cause}" if cause else done
     return f"{done and done + ', and then '}eager, because {replayer.obstacle}"

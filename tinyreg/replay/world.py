@@ -29,6 +29,7 @@ from tinyreg.reach.origin import is_ours, is_users
 from tinyreg.reach.snapshot import Place
 from tinyreg.reach.walk import WRAPPERS, Parts, Skip, Step, Walk, skip_nothing
 from tinyreg.replay import classes, inert, naming
+from tinyreg.replay.exposure import Exposure
 from tinyreg.tape import thread_pool
 
 MOST_ITEMS = 2000  # comparing a longer container before each call could cost more than it saves
@@ -79,19 +80,22 @@ class World(Walk):
         self._reads_all = self._makes_text = False
         self._prefixes: tuple[str, ...] = ()  # of names that the code computes
         self._records: collections.Counter[type] = collections.Counter()
+        self._exposure = Exposure(roots)
         self.ids: set[int] = set()
         try:
             self._visit()
         except Exception as error:  # the walk may run a user's `__getattr__`
             self._refuse(f"raised {error!r} when it was inspected")
         for owner, names in self._unwatched:
-            names -= set(names) if self.words & _LISTS_MEMBERS else self._named(owner, names)
+            listed = hasattr(type(owner), "_reads_only_members") and self.words & _LISTS_MEMBERS
+            names -= set(names) if listed else self._named(owner, names)
         self.obstacle = next(filter(None, (self._reason(*found) for found in self._problems)), None)
 
     def _visit(self) -> None:
         for step in self:
             self._step = step
             self.ids.add(id(step.value))
+            self._exposure.note(step)
             if step.parent is None:  # an argument is known by its id, so it must stay alive
                 self._watch("attribute", step.value, "__class__")
             if step.earlier and id(step.value) in self._restricted and not self._is_internal(step):
@@ -99,6 +103,8 @@ class World(Walk):
 
     def _named(self, owner: Any, names: Iterable[Any]) -> set[Any]:
         """Those of an object's attributes, or of a dict's keys, that the user's code may read."""
+        if self._exposure.hides(owner):
+            return set()
         kind = type(owner)
         compared = self._records[kind] + (id(kind) in self.ids) > 1
         shown = self._makes_text and kind in self._records

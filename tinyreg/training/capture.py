@@ -49,6 +49,7 @@ class StepRunner:
         self.has_users_code = False
         self.obstacle: str | None = None
         self.replays = 0
+        self._drops, self._cause_of_drop = 0, ""
         self.tapes: dict[Hashable, tape.Tape] = {}
         self._variants: dict[Hashable, dict[Hashable, tape.Tape]] = {}
         self._snapshot: Snapshot | None = None
@@ -62,8 +63,17 @@ class StepRunner:
         """Forget the recordings. If they did not pay, wait longer before making the next."""
         paid = self.replays - self._replays_before >= self.WORTH_A_RECORDING
         self.warm_up = 1 if paid else 2 * self.warm_up
-        self._forget()
+        self._drop()
         self._replays_before = self.replays
+
+    def _drop(self) -> None:
+        """Forget recordings that are out of date, and note why."""
+        if self._snapshot:
+            changed = self._snapshot.name_of_change() or "something that the step reads"
+            self._drops += 1
+            verb = "keeps changing" if self._drops > 1 else "changed"
+            self.obstacle = self._cause_of_drop = f"{changed} {verb} between steps"
+        self._forget()
 
     def switch_to(self, variant: Hashable) -> None:
         """Use the tapes of another variant of the step, such as one with momentum."""
@@ -123,7 +133,7 @@ class StepRunner:
 
     def _record(self, key: Hashable, step: Callable[[], None]) -> None:
         if self._snapshot and not self._snapshot.holds():  # an eager step has changed something
-            self._forget()
+            self._drop()
         world = World(self.roots, self.skip)
         if tape.recording() or (world.obstacle and not self.capture):
             self._give_up(world.obstacle or "it runs inside another recording")
@@ -158,6 +168,8 @@ class StepRunner:
         reason = self.obstacle or ("" if self.replays else "the run was too short")
         if reason:
             outcome += f"{', and then eager' if self.replays else ''}, because {reason}"
+        elif self._drops > 1:
+            outcome += f", and at times eager, because {self._cause_of_drop}"
         replay.replayer_of(model).notes[caller] = outcome
 
 
