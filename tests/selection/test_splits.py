@@ -9,8 +9,8 @@ from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold
 
 from tinyreg import nn
 from tinyreg.selection.splitting.folds import split
-from tinyreg.selection.splitting.splitters import dealt_splits
 from tinyreg.sklearn import MLPClassifier
+from tinyreg.sklearn.trainer import Trainer
 from tinyreg.training.arrays import Converter
 from tinyreg.training.copies import number_copies
 
@@ -144,21 +144,35 @@ class TestEstimators:
     FRAME = pd.DataFrame(X).mask(X > 1).assign(color=draw().choice(["red", "blue", None], 60))
     PROSE = pd.DataFrame({"text": map(" ".join, draw().choice(list("abcdefgh"), (60, 6)))})
 
+    @pytest.fixture
+    def splits_of(self, monkeypatch):
+        found, on_folds = [], Trainer.on_folds
+        monkeypatch.setattr(Trainer, "on_folds", lambda *a: found.append(a[0]) or on_folds(*a))
+
+        def splits_of(cv, *data):
+            MLPClassifier(cv=cv, regularizers=[], early_stopping=True, max_iter=1).fit(*data)
+            return found[0].splits
+
+        return splits_of
+
     @pytest.mark.parametrize("cv", ["auto", 3, None])
     @pytest.mark.parametrize(
         "table",
         [FRAME.iloc[SOURCE], PROSE.iloc[SOURCE], sparse.csr_array((X * (X > -1))[SOURCE])],
         ids=["frame", "prose", "sparse"],
     )
-    def test_copies_share_a_fold(self, table, cv):
-        rows = np.arange(10, 180)  # the others have no weight
-        found = MLPClassifier(cv=cv, early_stopping=True)._splits(table, Y[SOURCE], rows, {}, 0)
-        assert found and are_apart(found, SOURCE)
-        assert all(sorted([*train, *held_out]) == list(rows) for train, held_out in found)
+    def test_copies_share_a_fold(self, table, cv, splits_of):
+        found = splits_of(cv, table, Y[SOURCE], np.arange(180) >= 10)
+        assert found and are_apart(found, SOURCE[10:])
+        assert all(sorted([*train, *held_out]) == list(range(170)) for train, held_out in found)
 
-    def test_a_table_without_copies_gets_the_usual_folds(self):
-        found = MLPClassifier(cv=3)._splits(self.FRAME, Y, np.arange(60), {}, 0)
-        assert as_lists(found) == as_lists(dealt_splits(3, Y, 0, 0))
+    @pytest.mark.parametrize("cv", ["auto", 3, None])
+    @pytest.mark.parametrize("size", [1, 4])
+    def test_groups_and_their_copies_share_a_fold(self, cv, size, splits_of):
+        rows = np.r_[:60, 0, 7]
+        groups = draw().permutation(62) // size
+        found = splits_of(cv, X[rows], Y[rows], None, groups.astype(str))
+        assert found and are_apart(found, groups) and are_apart(found, rows)
 
     def test_copied_noise_gets_no_confidence(self):
         x, y = draw().normal(size=(600, 20)), draw(1).integers(2, size=600)

@@ -15,8 +15,7 @@ import tinyreg
 from tinyreg import nn, optim
 from tinyreg.selection import Candidate
 from tinyreg.selection.running.runner import Runner
-from tinyreg.sklearn import Style, encoder
-from tinyreg.sklearn.encoder import PlainEncoder, TableEncoder
+from tinyreg.sklearn.encoding import PlainEncoder, Style, TableEncoder, encoders
 from tinyreg.training.lazy import LazyRows
 
 draw = np.random.default_rng
@@ -93,8 +92,8 @@ class TestInputs:
     def test_neither_order_nor_storage_matters(self, monkeypatch):
         x, rows = mixed(), draw(0).permutation(300)[:200]
         expected = TableEncoder(x[np.sort(rows)], LEVELS, Style())(x, float)
-        monkeypatch.setattr("tinyreg.sklearn.histograms.CELLS", 500)
-        monkeypatch.setattr(encoder, "CELLS", 500)
+        monkeypatch.setattr("tinyreg.sklearn.encoding.histograms.CELLS", 500)
+        monkeypatch.setattr(encoders, "CELLS", 500)
         for matrix in x, np.asfortranarray(x), sparse.csr_array(x), sparse.csr_matrix(x):
             assert_array_equal(TableEncoder(matrix, LEVELS, Style(), rows)(matrix, float), expected)
 
@@ -137,8 +136,8 @@ class TestWildCells:
 
     def test_a_trend_is_followed_for_a_while(self):
         x = np.linspace(0, 1, 101)[:, None]
-        inputs = of_numbers(x, PLAIN)(np.c_[[-1e300, -1, 2, 4, 999_999]])
-        assert_allclose(inputs, (np.c_[[-3, -1, 2, 4, 4]] - 0.5) / x.std(), 1e-6)
+        inputs = of_numbers(x, PLAIN)(np.c_[[-1e300, -9, -1, 2, 4, 9, 999_999]])
+        assert_allclose(inputs, (np.c_[[0.5, -3, -1, 2, 4, 4, 0.5]] - 0.5) / x.std(), atol=1e-6)
 
     def test_long_tails_and_rare_values_are_not_wild(self):
         amounts = np.r_[np.zeros(280), 0.01, draw(0).uniform(50, 90, 19)]
@@ -174,7 +173,7 @@ class TestPlain:
     def test_nan_is_refused(self, store):
         x = np.eye(4)
         learned, x[2, 1] = PlainEncoder(x, True), np.nan
-        for use in learned, learned.table, lambda x: PlainEncoder(x, True):
+        for use in learned.check, lambda x: PlainEncoder(x, True):
             with pytest.raises(ValueError, match="nan at row 2, column 1"):
                 use(store(x))
 
@@ -182,7 +181,7 @@ class TestPlain:
 class TestLazyRows:
     @pytest.fixture(autouse=True)
     def always_lazy(self, monkeypatch):
-        monkeypatch.setattr(encoder, "MOST_STORED", 0)
+        monkeypatch.setattr(encoders, "MOST_STORED", 0)
 
     @pytest.mark.parametrize(
         "store", [np.asfortranarray, np.float16, lambda x: x > 0, sparse.csr_array]

@@ -20,11 +20,9 @@ from sklearn.utils import estimator_checks
 import tinyreg
 from tinyreg import regularizers as reg
 from tinyreg import transforms
-from tinyreg.selection.scoring.calibration import inverse_temperature
 from tinyreg.selection.splitting.splitters import dealt_splits
 from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending, plans
-from tinyreg.sklearn.columns import MOST_TERMS, Style
-from tinyreg.sklearn.encoding import Encoder
+from tinyreg.sklearn.objectives import Classes, Means
 
 QUICK = {"hidden_layer_sizes": (16,), "cv": 2, "max_iter": 30, "random_state": 0}
 IRIS = datasets.load_iris(return_X_y=True)
@@ -108,22 +106,6 @@ class TestTables:
         model, masked = MLPClassifier(**QUICK).fit(*IRIS), np.ma.masked_greater(IRIS[0], 5)
         expected = model.predict_proba(masked.filled(np.nan))
         np.testing.assert_array_equal(model.predict_proba(masked), expected)
-
-    @pytest.mark.parametrize("scale", [1e-200, 1e200])
-    def test_units_do_not_matter(self, scale):
-        x = np.random.default_rng(0).normal(size=(50, 3))
-        plain, scaled = (Encoder(table, plans.SMOOTH)(table) for table in (x, x * scale))
-        np.testing.assert_allclose(scaled, plain, atol=1e-5)
-        np.testing.assert_allclose(plain.mean(0), 0, atol=1e-6)
-
-    def test_unknown_categories_gaps_and_outliers_give_modest_inputs(self):
-        x = pd.DataFrame({"a": np.arange(30.0), "b": list("xyz") * 10})
-        odd = pd.DataFrame({"a": [1e300, np.nan], "b": ["new", None]})
-        assert np.abs(Encoder(x, Style())(odd)).max() < 3.1
-
-    def test_width_does_not_grow_with_the_rows(self):
-        x = pd.DataFrame({"id": [f"n{row // 2}" for row in range(3000)]})
-        assert Encoder(x, Style())(x).shape == (3000, MOST_TERMS)
 
     def test_constant_columns_leave_the_base_rate(self):
         model = MLPClassifier(random_state=0).fit(np.ones((100, 2)), [0] * 80 + [1] * 20)
@@ -337,7 +319,7 @@ class TestParts:
         random = np.random.default_rng(0)
         logits = 2 * random.normal(size=(5000, 3))
         labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-        assert inverse_temperature(4 * logits, labels, np.ones(5000)) == pytest.approx(
+        assert Classes(3).sharpness(4 * logits, labels, np.ones(5000)) == pytest.approx(
             0.25, rel=0.06
         )
 
@@ -345,9 +327,8 @@ class TestParts:
         random = np.random.default_rng(0)
         y = random.normal(size=(5000, 1))
         outputs = np.array([y + size * random.normal(size=y.shape) for size in (1, 2, 30)])
-        np.testing.assert_allclose(
-            blending.shares(outputs, y, np.ones(5000)), [0.8, 0.2, 0], atol=0.02
-        )
+        shares = blending.likeliest_shares(outputs, lambda o: Means(1).cost(o, y, np.ones(5000)))
+        np.testing.assert_allclose(shares, [0.8, 0.2, 0], atol=0.02)
 
 
 class TestErrors:
@@ -361,7 +342,7 @@ class TestErrors:
             ({"n_candidates": 3}, ValueError, "belongs to a search"),
             ({"hidden_layer_sizes": (8, 0)}, ValueError, "above 0"),
             ({"cv": iter([])}, ValueError, "no splits"),
-            ({"cv": GroupKFold(2)}, ValueError, "takes no groups"),
+            ({"cv": GroupKFold(2)}, ValueError, "groups"),
             ({"cv": 1}, ValueError, "'cv' parameter"),
             ({"solver": "lbfgs"}, ValueError, "'adam' or 'sgd', not 'lbfgs'"),
             ({"alpha": np.nan}, ValueError, "'alpha' parameter"),
@@ -382,13 +363,6 @@ class TestErrors:
         x = pd.DataFrame(IRIS[0])
         with pytest.raises(ValueError, match="reorder"):
             MLPClassifier(**QUICK).fit(x, IRIS[1]).predict(x.iloc[:, ::-1])
-
-    def test_numbers_that_were_read_as_text(self):
-        x = pd.DataFrame({"size": IRIS[0][:, 2]})
-        with pytest.warns(UserWarning, match=r"'size' is read as categories.*'\?'"):
-            model = MLPClassifier(**QUICK).fit(x.astype(str).replace("1.0", "?"), IRIS[1])
-        with pytest.raises(ValueError, match="'size' holds no text, but held text"):
-            model.predict(x)
 
     def test_unencoded_numbers_must_be_finite(self):
         with pytest.raises(ValueError, match="nan at row 1, column 2"):

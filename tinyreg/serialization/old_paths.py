@@ -479,10 +479,7 @@ OLD_PATHS: dict[str, dict[str, dict[str, str]]] = {
         },
         "optim.plain": {"tinyreg.optim": "ASGD SparseAdam"},
         "regularizers.protocol": {"tinyreg.regularizers": "UpTo"},
-        "sklearn.encoding": {
-            "tinyreg.sklearn": "Numbers Style Terms",
-            "tinyreg.sklearn.encoding": "unencoded",
-        },
+        "sklearn.encoding": {"tinyreg.sklearn": "Numbers Style Terms unencoded=Unencoded"},
         "transforms.warps": {"tinyreg.transforms": "ElasticTransform"},
     },
 }

@@ -1,28 +1,42 @@
-"""Weighs candidates by their outputs on held-out rows.
+"""Weighs candidates by their outputs on held-out rows, which lie along the first axis."""
 
-Targets are labels, or a column of standardized numbers for each output.
-"""
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from tinyreg.selection.scoring.calibration import negative_log_likelihood
+from tinyreg.sklearn.objectives import Cost
 
 EVENNESS = 1.5  # the strength in nats of a prior that pulls the weights towards equal shares
 SMALLEST_SHARE = 0.05  # of the largest weight: less is not worth its time in `predict`
+STEP, MOST_STEPS = 0.25, 6  # a scorer moves this share of the weight at a time, so often
 
 
-def shares(outputs: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
-    """A weight for each candidate, along the first axis of `outputs`. They sum to 1."""
+def likeliest_shares(outputs: np.ndarray, cost_of: Callable[[np.ndarray], Cost]) -> np.ndarray:
+    """A weight for each candidate. They sum to 1."""
 
-    def cost(logits: np.ndarray) -> tuple[float, np.ndarray]:
+    def cost(logits: np.ndarray) -> Cost:
         weights, prior = softmax(logits), EVENNESS * log_softmax(logits)
-        blend = np.tensordot(weights, outputs, 1)
-        value, gradient = negative_log_likelihood(blend, targets, row_weights)
+        value, gradient = cost_of(np.tensordot(weights, outputs, 1))
         slopes = np.tensordot(outputs, gradient, 2) + prior
         return value + weights @ prior, weights * (slopes - weights @ slopes)
 
     weights = softmax(minimize(cost, np.zeros(len(outputs)), jac=True, method="L-BFGS-B").x)
     weights[weights < SMALLEST_SHARE * weights.max()] = 0
     return weights / weights.sum()
+
+
+def best_scoring_shares(shares: np.ndarray, score_of: Callable[[np.ndarray], float]) -> np.ndarray:
+    """Move weight to one candidate at a time, for as long as that raises the score.
+
+    Scores such as accuracy are noisy, so this starts from the likeliest shares and stays near.
+    """
+    best = score_of(shares)
+    for _ in range(MOST_STEPS):
+        moves = (1 - STEP) * shares + STEP * np.eye(len(shares))
+        scores = np.array([score_of(move) for move in moves])
+        if not (scores > best).any():
+            break
+        shares, best = moves[np.nanargmax(scores)], np.nanmax(scores)
+    return shares

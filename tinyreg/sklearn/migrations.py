@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.sklearn import columns
-from tinyreg.sklearn.encoder import PlainEncoder, RuleEncoder, TableEncoder
+from tinyreg.sklearn.encoding import PlainEncoder, RuleEncoder, TableEncoder
+from tinyreg.sklearn.encoding.rules import Rule, category_flag, gap_flag, ramp
+from tinyreg.sklearn.objectives import Classes, Means
 from tinyreg.sklearn.reading import Categories, Schema, Words
-from tinyreg.sklearn.rules import Rule, category_flag, gap_flag, ramp
 
 FARTHEST = 1e9  # those releases clipped a number at this multiple of its largest training value
 
@@ -33,6 +33,19 @@ class Scale:
 
 class Terms:
     """In old pickles, the flags of a column of categories or prose."""
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of a fitted estimator, from those that it had before there were schemas."""
+    state, ensemble = dict(state), state["ensemble_"]
+    schema, encoders = schema_and_encoders(ensemble.encoders, state["n_features_in_"])
+    columns, classes = state.pop("_columns", None), state.get("classes_")
+    return state | {
+        "ensemble_": ensemble._replace(encoders=encoders),
+        "_schema": schema,
+        "_names": None if columns is None else list(columns),
+        "_objective": Means(state["_mean"].size) if classes is None else Classes(len(classes)),
+    }
 
 
 def schema_and_encoders(old: dict[Any, Any], width: int) -> tuple[Schema, dict[Any, RuleEncoder]]:
@@ -131,31 +144,3 @@ def _z_score(
 
 def _centered(rules: list[Rule], centers: np.ndarray) -> list[Rule]:
     return [rule._replace(center=c) for rule, c in zip(rules, centers.ravel(), strict=True)]
-
-
-def joined_columns(parts: list[Any], edges: np.ndarray, rotations: list[Any]) -> dict[str, Any]:
-    """An encoder's state, from one with a part for each column."""
-    terms, scales, style, centers = [], [], columns.Style(), np.zeros((edges[-1], 1))
-    for position, (part, start) in enumerate(zip(parts, edges.tolist(), strict=False)):
-        part.position, part.start = position, start
-        if isinstance(part, columns.Terms):
-            terms.append(part)
-        elif part.width:
-            scales.append(_scale(part))
-            style, centers[start : start + part.width] = part.style, part.centers
-    numbers = columns.Numbers(scales, style)
-    numbers.centers = centers[numbers.places]
-    width = max(int(edges[-1]) + sum(len(block) for block, _ in rotations), 1)
-    return {"terms": terms, "numbers": numbers, "rotations": rotations, "width": width}
-
-
-def _scale(part: Any) -> columns.Scale:
-    scale, rise = (
-        object.__new__(columns.Scale),
-        part.style.bin_scale if part.graded else part.style.flag_scale,
-    )
-    vars(scale).update(
-        vars(part), has_gaps=part.flags_missing, height=vars(part).get("score_scale")
-    )
-    scale.ramps = [(low, high, rise) for low, high in itertools.pairwise(part.knots)]
-    return scale

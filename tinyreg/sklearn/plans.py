@@ -14,7 +14,7 @@ from tinyreg.ops.base.creation import ones
 from tinyreg.ops.base.dtypes import float32
 from tinyreg.selection import Candidate
 from tinyreg.selection.dials import rounded
-from tinyreg.sklearn.columns import Style
+from tinyreg.sklearn.encoding import Style
 
 ACTIVATIONS = {
     "gelu": nn.GELU,
@@ -36,7 +36,7 @@ STEEP = Style(bins=24, score_scale=0.1, bin_scale=2, flag_scale=4)
 # Variety among the encodings helps a blend more than the quality of any one of them.
 STYLES = WHITE, STEPPED, SMOOTH, STEEP, Style(bins=0), SMOOTH, FINE, LINEAR, Style()
 GATES = "gates.factors"
-USUAL_ROWS = 240  # the numbers below suit so many training rows; `_plan` scales them to others
+USUAL_ROWS = 240  # the numbers below suit so many training rows; `plan_at` scales them to others
 
 
 class Gates(nn.Module):
@@ -61,6 +61,10 @@ class Plan(NamedTuple):
     max_iter: int
     solver: str = "adam"
     learning_rate: str = "cosine"
+
+    @property
+    def augments(self) -> bool:
+        return any(isinstance(part, reg.Augment) for part in self.regularizers)
 
     def candidate(self, make_model: Callable[[], nn.Module]) -> Candidate:
         """This plan, as a study takes it."""
@@ -119,6 +123,14 @@ FOR_NUMBERS = [
     Point(LINEAR, 0.015, 0.05, 0.001, 0.0002, steps=600),
     Point(STEPPED, 0.02, 0.2, 0.005, 0.001, noise=0.05, dropout=0.05, steps=600),
 ]
+# These rank the columns by their first layer's weights, so no input may mix columns.
+FOR_RANKING = [
+    Point(Style(bins=0), 0.02, 0.1, 0.008, 0, dropout=0.05, width=32, steps=400),
+    Point(Style(), 0.02, 0.2, 0.016, 0, noise=0.1, dropout=0.1, width=32),
+]
+FOR_ERRORS = Point(
+    Style(), 0.02, 0.3, 0.04, 0, noise=0.2, dropout=0.1, depth=1, width=16, steps=200
+)
 
 
 def usual_count(rows: int, inputs: int) -> int:
@@ -126,12 +138,12 @@ def usual_count(rows: int, inputs: int) -> int:
     return round(max(6, 56 * min(1, 300 / rows) ** 0.45 * min(1, 300 / inputs) ** 0.5))
 
 
-def propose(rows: int, classifies: bool, count: int, given: dict[str, Any]) -> list[Plan]:
-    """The default plans, then random ones, `count` in all. Each has the `given` settings."""
+def propose(rows: int, classifies: bool, count: int | None, given: dict[str, Any]) -> list[Plan]:
+    """The default plans, then random ones up to any `count`. Each has the `given` settings."""
     random = np.random.default_rng(0)  # so a longer search includes every shorter one
     points = (FOR_LABELS if classifies else FOR_NUMBERS)[:count]
-    points += [_draw(random, index, classifies) for index in range(count - len(points))]
-    return [_plan(point, rows, classifies, given) for point in points]
+    points += [_draw(random, index, classifies) for index in range((count or 0) - len(points))]
+    return [plan_at(point, rows, classifies, given) for point in points]
 
 
 def _draw(random: np.random.Generator, index: int, classifies: bool) -> Point:
@@ -165,7 +177,7 @@ def _draw(random: np.random.Generator, index: int, classifies: bool) -> Point:
     )
 
 
-def _plan(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> Plan:
+def plan_at(point: Point, rows: int, classifies: bool, given: dict[str, Any]) -> Plan:
     """More rows get wider layers, more and larger batches, and weaker regularizers."""
     growth = rows / USUAL_ROWS
     more = max(growth, 1)

@@ -48,9 +48,9 @@ def copies_of(
     known: np.ndarray, rows_at: Callable[[np.ndarray], np.ndarray], count: int
 ) -> np.ndarray:
     """Which of `count` flat rows are copies of `known` ones. They are fetched a block at a time."""
-    digests, equal = _digests(known), np.zeros(count, bool)
+    hashes, equal = digests(known), np.zeros(count, bool)
     for block in np.array_split(np.arange(count), min(count * known.shape[1] // BLOCK + 1, count)):
-        equal[block] = np.isin(_digests(rows_at(block)), digests)
+        equal[block] = np.isin(digests(rows_at(block)), hashes)
     if equal.any():
         examined = np.union1d(np.flatnonzero(equal), np.arange(0, count, count // SAMPLE + 1))
         both = np.concatenate([known, rows_at(examined)])
@@ -85,28 +85,28 @@ def split_with_copies(
 
 def _equal_rows(rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's kind, numbered in order of appearance, and each kind's first row and count."""
-    _, first, kinds, counts = np.unique_all(_digests(rows))
+    _, first, kinds, counts = np.unique_all(digests(rows))
     order = first.argsort()
     numbers = np.empty_like(order)
     numbers[order] = np.arange(len(order))
     return numbers[kinds], first[order], counts[order]
 
 
-def _digests(rows: Any) -> np.ndarray:
+def digests(rows: Any) -> np.ndarray:
     """A 64-bit hash of each row: the sum of its cells' hashes, of which those of zeros are 0."""
     (count, width), dense = rows.shape, isinstance(rows, np.ndarray)
-    salts, digests = _mixed(np.arange(1, width + 1, dtype=np.uint64)), np.empty(count, np.uint64)
+    salts, hashes = _mixed(np.arange(1, width + 1, dtype=np.uint64)), np.empty(count, np.uint64)
     of_zeros, step = _mixed(salts.copy()), BLOCK * count // (rows.size + 1) + 1
     for start in range(0, count, step):
         block = rows[start : start + step]
         if dense:
-            digests[start : start + step] = (_mixed(_bits(block) ^ salts) - of_zeros).sum(1)
+            hashes[start : start + step] = (_mixed(_bits(block) ^ salts) - of_zeros).sum(1)
         else:
             block.sum_duplicates()
             cells = _mixed(_bits(block.data) ^ salts[block.indices]) - of_zeros[block.indices]
             totals = np.concatenate([np.zeros(1, np.uint64), cells.cumsum()])
-            digests[start : start + step] = np.diff(totals[block.indptr])
-    return digests
+            hashes[start : start + step] = np.diff(totals[block.indptr])
+    return hashes
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The inputs that a table's cells give a network.
 
-Each input has a rule, which is a row of numbers. `tinyreg.sklearn.rules` explains them.
+Each input has a rule, which is a row of numbers. `tinyreg.sklearn.encoding.rules` explains them.
 """
 
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 from tinyreg.jit.compiler import Array, Out, Strided, helper, kernel
 
-UNIT, LOW, HIGH, FILL, ORIGIN, SLOPE, SOFTNESS, EXACT, CENTER = range(9)
+UNIT, LOW, HIGH, FILL, ORIGIN, SLOPE, SOFTNESS, EXACT, CENTER, LEAST, MOST = range(11)
 
 
 @helper
@@ -17,7 +17,8 @@ def _input(cell: float, rules: Any, j: int) -> float:
     clipped = min(max(value, rules[j, LOW]), rules[j, HIGH])
     if rules[j, EXACT]:
         return rules[j, SLOPE] * (clipped == value)
-    line = ((clipped if value == value else rules[j, FILL]) - rules[j, ORIGIN]) * rules[j, SLOPE]
+    known = rules[j, LEAST] <= value <= rules[j, MOST]
+    line = ((clipped if known else rules[j, FILL]) - rules[j, ORIGIN]) * rules[j, SLOPE]
     if rules[j, SOFTNESS]:
         bend = line * rules[j, SOFTNESS]
         return line / math.sqrt(1 + bend * bend)

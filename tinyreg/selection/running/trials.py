@@ -11,7 +11,6 @@ import numpy as np
 
 from tinyreg._nested import is_nest, leaves, map_leaves
 from tinyreg._tensor import Tensor
-from tinyreg.autograd.graph import wrap
 from tinyreg.nn import Module
 from tinyreg.nn.modes import end_training
 from tinyreg.ops.base import dtypes
@@ -25,7 +24,6 @@ from tinyreg.selection.splitting.rows import spread_sample, take
 from tinyreg.training import DivergenceError, History, fit, predict
 from tinyreg.training.unlabeled import usable_rows
 from tinyreg.training.weighting import in_proportion
-from tinyreg.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
 
 class Trial(NamedTuple):
@@ -99,24 +97,22 @@ class Problem:
     def fit(self, candidate: Candidate, fold: Fold) -> tuple[Module, History]:
         """A newly trained model, and its history."""
         model, optimizer, scheduler = self.set_up(candidate, fold)
-        data: Any = self.rows(fold.train)
-        size, held = candidate.batch_size, fold.held_out
+        weights, held = None, fold.held_out
         if self.weights is not None:
-            sampler = WeightedRandomSampler(self.weights[fold.train], len(fold.train))
-            data, size = DataLoader(TensorDataset(*map(wrap, data)), size, sampler=sampler), None
-            held = in_proportion(held, self.weights[held])
+            weights, held = self.weights[fold.train], in_proportion(held, self.weights[held])
         validates = self.curves or candidate.needs_validation
         validates |= isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         history = fit(
             model,
-            data,
+            self.rows(fold.train),
             loss=own_copy(self.loss),
             optimizer=optimizer,
             epochs=candidate.epochs,
             regularizers=(*candidate.regularizers, *self.extras),
             validation=self.rows(held) if validates and len(held) else None,
             unlabeled=self.unlabeled_for(candidate, fold),
-            batch_size=size,
+            sample_weight=weights,
+            batch_size=candidate.batch_size,
             scheduler=scheduler,
             metrics=monitored_scorers(candidate.regularizers),
             seed=fold.seed,

@@ -69,12 +69,6 @@ def split(
         else:
             units = number_copies(x, y) if groups is None else number_groups(groups)
             pairs = given_splits(cv, side_by_side(x), strata(y), groups)
-            whole = rows if groups is None else units
-            if any(np.isin(whole[b], whole[a]).any() for a, b in pairs):
-                raise ValueError(
-                    "cv puts a row or a group on both sides of a split: give it splits that keep "
-                    "each group whole. If the groups are periods of time, TimeSeriesSplit does"
-                )
         if not all(len(a) and len(b) for a, b in pairs):
             raise ValueError("cv must give at least one split, with rows on both sides of each")
     folds = [reseeded(Fold(a, b, seed), index) for index, (a, b) in enumerate(pairs * repeats)]

@@ -24,6 +24,12 @@ def given_splits(cv: Any, x: Any, y: np.ndarray, *given: Any) -> list[Split]:
     splits = [(rows[train], rows[held]) for train, held in check_cv(cv).split(x, y, *given)]
     if not splits:
         raise ValueError("cv gave no splits: pass at least one split, and not a spent iterator")
+    whole = rows if groups is None else number_groups(groups)
+    if any(np.isin(whole[held], whole[train]).any() for train, held in splits):
+        raise ValueError(
+            "cv puts a row or a group on both sides of a split: give it splits that keep "
+            "each group whole. If the groups are periods of time, TimeSeriesSplit does"
+        )
     return splits
 
 
@@ -60,11 +66,8 @@ def shuffled_splits(
     copies, y = number_copies(x, y), strata(y)
     if groups is None:
         return split_with_copies(without_groups, y, copies), copies
-    units = number_groups(groups)
-    joined = _joined(units, copies)
-    if joined.max() + 1 >= count and np.bincount(joined).max() <= len(y) / 2:
-        units = joined
-    # Groups stay apart if joining makes them too large. Then copies of held-out rows do not train.
+    units = joined_groups(number_groups(groups), copies, count)
+    # If the groups stayed apart, copies of held-out rows do not train.
     pairs = _splitter(count, y, task, True, seed).split(y, y, units)
     return [(a[~np.isin(copies[a], copies[b])], b) for a, b in pairs], units
 
@@ -87,13 +90,15 @@ def number_groups(groups: Any) -> np.ndarray:
     raise ValueError("groups has missing or mixed labels: give every row a number, or a string")
 
 
-def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """The groups, with those that share a copy of a row made one."""
+def joined_groups(groups: np.ndarray, copies: np.ndarray, folds: int) -> np.ndarray:
+    """The groups, with those that share a copy of a row made one, unless that leaves too few."""
     from scipy.sparse import coo_matrix, csgraph  # slow to import
 
     ends, size = (groups, groups[originals(copies)[copies]]), groups.max() + 1
     links = coo_matrix((np.ones(len(groups)), ends), (size, size))
-    return csgraph.connected_components(links, directed=False)[1][groups]
+    count, numbers = csgraph.connected_components(links, directed=False)
+    joined = numbers[groups]
+    return joined if count >= folds and np.bincount(joined).max() <= len(groups) / 2 else groups
 
 
 def _splitter(count: Any, y: np.ndarray, task: str | None, grouped: bool, seed: int) -> Any:

@@ -56,6 +56,22 @@ class Schema:
         self._arrange(width, np.array(sorted(readers), int), readers)
         return self
 
+    @classmethod
+    def of_numbers(cls, table: Any) -> Self:
+        """A schema that gives a field for every column, and refuses text."""
+        width = table.shape[1]
+        readers = {}
+        for place in range(width) if tables.plain_numbers(table) is None else ():
+            readers[place] = infer(column := tables.column(table, place))
+            if not isinstance(readers[place], str):
+                raise ValueError(
+                    f"column {column.name!r} must hold numbers, as the columns are not encoded: "
+                    "convert it, or pass encode=True"
+                )
+        self = cls.__new__(cls)
+        self._arrange(width, np.arange(width), readers)
+        return self
+
     def without(self, columns: Iterable[int]) -> Self:
         """The same schema, except that the columns at these positions give no field."""
         other = type(self).__new__(type(self))

@@ -10,9 +10,15 @@ from scipy import sparse
 
 from tinyreg import tape
 from tinyreg.kernels.training.encoding import encode_rows
-from tinyreg.sklearn.columns import Style
-from tinyreg.sklearn.histograms import CELLS, histograms
-from tinyreg.sklearn.rules import Learned, Rule, common_unit, encoding_rules, rescaling_rules
+from tinyreg.sklearn.encoding.histograms import CELLS, histograms
+from tinyreg.sklearn.encoding.rules import (
+    Learned,
+    Rule,
+    Style,
+    common_unit,
+    encoding_rules,
+    rescaling_rules,
+)
 from tinyreg.training.lazy import LazyRows, Table
 from tinyreg.training.sparse import SparseRows
 
@@ -47,6 +53,9 @@ class RuleEncoder:
         self.rotations, self.bound = np.zeros((len(scores), len(rotations[0]))), bound
         for start, block in zip(range(0, len(scores), len(rotations[0])), rotations, strict=True):
             self.rotations[start : start + len(block), : len(block)] = block.T
+
+    def check(self, matrix: Any) -> None:
+        """Raise if a matrix has cells that this encoder cannot take."""
 
     def __call__(self, matrix: Any, dtype: Any = np.float32) -> np.ndarray:
         """The inputs of all rows of a matrix."""
@@ -105,7 +114,7 @@ class PlainEncoder(RuleEncoder):
     """
 
     def __init__(self, matrix: Any, per_column: bool) -> None:
-        _refuse_gaps(matrix)
+        self.check(matrix)
         all_seen = (seen for _, seen in histograms(matrix, None))
         if per_column:
             rules = np.concatenate([*map(rescaling_rules, all_seen)])
@@ -114,8 +123,16 @@ class PlainEncoder(RuleEncoder):
         super().__init__(np.arange(len(rules)), rules)
         self.rescales = bool((rules != Rule()).any())
 
+    def check(self, matrix: Any) -> None:
+        cells = matrix if isinstance(matrix, np.ndarray) else matrix.data
+        if cells.dtype.kind == "f" and np.isnan(cells.min(initial=0)):
+            rows, columns = (matrix != matrix).nonzero()
+            raise ValueError(
+                f"the inputs hold nan at row {rows[0]}, column {columns[0]}: "
+                "with encode=False, NaN and infinity must be filled in or dropped"
+            )
+
     def __call__(self, matrix: Any, dtype: Any = np.float32) -> np.ndarray:
-        _refuse_gaps(matrix)
         if self.rescales or sparse.issparse(matrix):
             return super().__call__(matrix, dtype)
         return np.ascontiguousarray(matrix, dtype)
@@ -123,7 +140,6 @@ class PlainEncoder(RuleEncoder):
     def table(self, matrix: Any) -> Table:
         if not self.rescales and isinstance(matrix, np.ndarray) and matrix.dtype == np.float32:
             return self(matrix)
-        _refuse_gaps(matrix)
         return super().table(matrix)
 
 
@@ -193,13 +209,3 @@ def _whitening(
     variances, axes = np.linalg.eigh(inputs.T @ inputs / len(inputs))
     floor = style.ridge * style.score_scale**2
     return style.whitened_scale * axes / np.sqrt(variances + floor) @ axes.T
-
-
-def _refuse_gaps(matrix: Any) -> None:
-    cells = matrix if isinstance(matrix, np.ndarray) else matrix.data
-    if cells.dtype.kind == "f" and np.isnan(cells.min(initial=0)):
-        rows, columns = (matrix != matrix).nonzero()
-        raise ValueError(
-            f"the inputs hold nan at row {rows[0]}, column {columns[0]}: "
-            "with encode=False, NaN and infinity must be filled in or dropped"
-        )

@@ -6,23 +6,38 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyreg.kernels.training.encoding import center_rules
-from tinyreg.sklearn.columns import Style
-from tinyreg.sklearn.histograms import WILD_GAP, Histograms
+from tinyreg.sklearn.encoding.histograms import WILD_GAP, Histograms
 
 MOST_FLAGS = 256  # for each field, so that the width does not grow with the rows
 REACH = 3.0  # z-scores follow a trend for so many training ranges beyond each end
-WILD_REACH = 0.5  # or only so far, at an end where the training rows had wild cells
+ABSURD = 30.0  # a cell so many ranges beyond an end says nothing of its row, and counts as missing
 # A network can learn from a column as it is if its root mean square is at most LARGE, its range at
 # least SMALL, and its mean either within ±1 or within OFF_CENTER standard deviations of zero.
 LARGE, SMALL, OFF_CENTER = 16.0, 0.02, 20.0
 
 
+class Style(NamedTuple):
+    """How to encode: the bins, the z-scores' soft limit, and the scale of each kind of input.
+
+    Whitened inputs are a decorrelated copy of the z-scores. `ridge` bounds their magnification.
+    """
+
+    bins: int = 4
+    limit: float = 3.0
+    score_scale: float = 1.0
+    bin_scale: float = 1.0
+    flag_scale: float = 1.5
+    whitened_scale: float = 0.0
+    ridge: float = 0.01
+
+
 class Rule(NamedTuple):
     """How one input follows from one cell. Each setting is a number, or an array for many inputs.
 
-    The cell is divided by `unit` and clipped to [`low`, `high`], or is `fill` if it is missing.
-    Then `slope * (cell - origin)` is bent so that it stays within ±1 / `softness`. An `exact` rule
-    instead gives `slope` if the cell needed no clipping, and else 0. Last, `center` is subtracted.
+    The cell is divided by `unit` and clipped to [`low`, `high`]. It is `fill` if it is missing, or
+    outside [`least`, `most`]. Then `slope * (cell - origin)` is bent so that it stays within
+    ±1 / `softness`. An `exact` rule instead gives `slope` if the cell needed no clipping, and
+    else 0. Last, `center` is subtracted.
     """
 
     unit: Any = 1.0
@@ -34,6 +49,8 @@ class Rule(NamedTuple):
     softness: Any = 0.0
     exact: Any = False
     center: Any = 0.0
+    least: Any = -np.inf
+    most: Any = np.inf
 
     def table(self, wanted: np.ndarray) -> np.ndarray:
         """A row of settings for each true element of a mask, to which they all broadcast."""
@@ -77,12 +94,13 @@ def encoding_rules(seen: Histograms, is_number: np.ndarray, style: Style) -> Lea
     tame = seen.without_wild_cells(is_number)
     unit, graded = tame.unit, is_number & (tame.distinct > 2)
     low, high, median = tame.lowest / unit, tame.highest / unit, tame.at(tame.known // 2) / unit
-    score = _z_score(seen, tame, style.score_scale, style.limit)._replace(fill=median)
+    score = _z_score(seen, tame, style.score_scale, style.limit)
     kinds = [(score, graded)]
     if style.bins > 1:
         knots = tame.quantiles(np.linspace(0, 1, style.bins + 1))
         rising = graded & (knots[1:] > knots[:-1])
         ramps = ramp(unit, knots[:-1], knots[1:], median, style.bin_scale)
+        ramps = ramps._replace(least=score.least, most=score.most)
         kinds.append((ramps, rising & (rising.sum(0) > 1)))
     # A flag that is set in only one row teaches nothing, unless the rows are very few.
     binary = is_number & (tame.distinct == 2) & ((tame.unusual > 1) | (tame.known < 20))
@@ -113,11 +131,15 @@ def _z_score(seen: Histograms, tame: Histograms, scale: float, limit: float) -> 
     varies = (deviation > 0) & (height > 0)
     return Rule(
         tame.unit,
-        low - (high - low) * np.where(seen.lowest < tame.lowest, WILD_REACH, REACH),
-        high + (high - low) * np.where(seen.highest > tame.highest, WILD_REACH, REACH),
+        # An end at which the training rows had wild cells is no place to follow a trend.
+        low - (high - low) * REACH * (seen.lowest == tame.lowest),
+        high + (high - low) * REACH * (seen.highest == tame.highest),
+        fill=tame.at(tame.known // 2) / tame.unit,
         origin=mean,
         slope=height / np.where(varies, deviation, 1),
         softness=1 / (limit * np.where(varies, height, 1)),
+        least=low - ABSURD * (high - low),
+        most=high + ABSURD * (high - low),
     )
 
 

@@ -1,0 +1,68 @@
+"""Conformal prediction intervals, from the errors on held-out rows (Lei and others, 2018).
+
+Small networks learn how large the error is at each row. An interval is that size times two
+quantiles of the held-out errors over their own sizes.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from tinyreg.sklearn import plans
+from tinyreg.sklearn.ensemble import Ensemble
+from tinyreg.sklearn.objectives import Counts
+from tinyreg.sklearn.trainer import Trainer
+from tinyreg.training.weighting import in_proportion
+
+FEWEST_ROWS = 40  # with fewer, all intervals have one width
+LEAST_SIZE = 0.05  # added to each size, over the mean one, so that no interval shrinks to a point
+
+
+class Intervals:
+    """`ratios` has a sorted column for each output, of the held-out errors over their sizes."""
+
+    def __init__(self, trainer: Trainer, errors: np.ndarray) -> None:
+        """`errors` are the targets minus the predictions, on the trainer's held-out rows."""
+        self.objective, self.networks = Counts(errors.shape[1], spread=1.0), None
+        sizes: Any = 1.0
+        if len(trainer.splits) > 1 and len(errors) >= FEWEST_ROWS:
+            self.networks, outputs = self._learn_sizes(trainer, np.abs(errors))
+            sizes = self.objective.predictions(outputs) + LEAST_SIZE
+        rows, weights = np.arange(len(errors)), trainer.truth[1]
+        self.rows = weights.sum() ** 2 / (weights @ weights)  # how many equal ones they are worth
+        rows = rows if trainer.weights is None else in_proportion(rows, weights)
+        self.ratios = np.sort((errors / sizes)[rows], axis=0)
+
+    def _learn_sizes(self, trainer: Trainer, sizes: np.ndarray) -> tuple[Ensemble, np.ndarray]:
+        """Each split's sizes are predicted from the held-out rows of the other splits."""
+        rows, places = trainer.held_out, np.arange(len(sizes))
+        parts = np.split(places, np.cumsum([len(held) for _, held in trainer.splits])[:-1])
+        learner = dataclasses.replace(
+            trainer,
+            matrix=trainer.matrix[rows],
+            targets=sizes / np.maximum(sizes.mean(0), 1e-300),
+            objective=self.objective,
+            weights=None,
+            splits=[(np.delete(places, part), part) for part in parts],
+            progress=False,
+        )
+        plan = plans.plan_at(plans.FOR_ERRORS, len(learner.splits[0][0]), False, {})
+        return learner.blend(learner.on_folds([plan]))
+
+    def around(self, matrix: Any, coverage: float) -> np.ndarray:
+        """What to add to the predictions, shaped (rows, outputs, 2)."""
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
+        beyond = (1 - coverage) / 2 * (self.rows + 1)  # the rank of the error at each end
+        if beyond < 1 - 1e-9:
+            raise ValueError(
+                f"a coverage of {coverage} needs {math.ceil(2 / (1 - coverage) - 1 - 1e-9)} "
+                f"held-out rows, and there were {self.rows:.0f}: lower it, or fit on more rows"
+            )
+        rank = max(int((beyond + 1e-9) * len(self.ratios) / self.rows), 1)
+        ends = self.ratios[[rank - 1, -rank]].T
+        if self.networks is None:
+            return np.broadcast_to(ends, (matrix.shape[0], *ends.shape))
+        return (self.objective.predictions(self.networks(matrix)) + LEAST_SIZE)[..., None] * ends
