@@ -1,5 +1,7 @@
 """No split lets a network see its held-out rows, or their future."""
 
+import string
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,8 +143,11 @@ class TestCopies:
 
 
 class TestEstimators:
-    FRAME = pd.DataFrame(X).mask(X > 1).assign(color=draw().choice(["red", "blue", None], 60))
-    PROSE = pd.DataFrame({"text": map(" ".join, draw().choice(list("abcdefgh"), (60, 6)))})
+    FRAME = pd.DataFrame(X).mask(X > 1).add_prefix("x")
+    FRAME["color"] = draw().choice(["red", "blue", None], 60)
+    PROSE = pd.DataFrame(
+        {"text": map(" ".join, draw().choice(list(string.ascii_lowercase), (60, 6)))}
+    )
 
     @pytest.fixture
     def splits_of(self, monkeypatch):

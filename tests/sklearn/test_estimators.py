@@ -21,7 +21,7 @@ import tinyreg
 from tinyreg import regularizers as reg
 from tinyreg import transforms
 from tinyreg.selection.splitting.splitters import dealt_splits
-from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending, plans
+from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending, plans, portfolio
 from tinyreg.sklearn.objectives import Classes, Means
 
 QUICK = {"hidden_layer_sizes": (16,), "cv": 2, "max_iter": 30, "random_state": 0}
@@ -209,7 +209,7 @@ class TestTraining:
         assert model.n_iter_ == len(model.loss_curve_) == 30
 
     def test_any_recipe_of_a_search_can_be_passed_back(self):
-        gated = next(p for p in plans.propose(240, True, 20, {}) if plans.GATES in str(p))
+        gated = next(p for p in portfolio.propose(240, True, 20, {}) if plans.GATES in str(p))
         model = MLPClassifier(regularizers=gated.regularizers, **QUICK | {"max_iter": 400}).fit(
             *IRIS
         )
@@ -218,13 +218,15 @@ class TestTraining:
     @pytest.mark.parametrize("rows", [1, 30, 100_000])
     @pytest.mark.parametrize("classifies", [True, False])
     def test_strengths_are_valid_at_any_size(self, rows, classifies):
-        for plan in plans.propose(rows, classifies, 100, {}):
+        for plan in portfolio.propose(rows, classifies, 100, {}):
             assert 1 <= plan.batch_size <= rows
             assert all(part.p < 0.5 for part in plan.regularizers if isinstance(part, reg.Dropout))
 
     def test_batches_of_one_are_not_mixed(self):
         for size in 1, 2:
-            assert ("Mixup" in str(plans.propose(9, True, 50, {"batch_size": size}))) == (size > 1)
+            assert ("Mixup" in str(portfolio.propose(9, True, 50, {"batch_size": size}))) == (
+                size > 1
+            )
 
     def test_noise_gets_no_confidence(self):
         random = np.random.default_rng(0)
@@ -255,8 +257,8 @@ class TestTraining:
             assert 10 < MLPClassifier(cv=cv, max_iter=500, **way).fit(x, y).n_iter_ < 400
 
     def test_a_recipe_that_diverges_is_left_out(self, monkeypatch):
-        first, *others = plans.FOR_NUMBERS
-        monkeypatch.setattr(plans, "FOR_NUMBERS", [first._replace(rate=1e30), *others])
+        first, *others = portfolio.FOR_NUMBERS
+        monkeypatch.setattr(portfolio, "FOR_NUMBERS", [first._replace(rate=1e30), *others])
         with pytest.warns(FitFailedWarning, match="left out, as it diverged"):
             assert MLPRegressor(**QUICK).fit(*IRIS).score(*IRIS) > 0.8
 
@@ -270,7 +272,7 @@ class TestTraining:
 
     def test_splitters(self):
         x, y = IRIS
-        for cv in TimeSeriesSplit(3), list(GroupKFold(3).split(x, y, np.arange(150) % 7)):
+        for cv in TimeSeriesSplit(5), list(GroupKFold(3).split(x, y, np.arange(150) % 7)):
             model = MLPRegressor(**QUICK | {"cv": cv}).fit(x, y)
             assert len(model.ensemble_.members[0].networks) == 3
 
@@ -301,7 +303,7 @@ class TestTraining:
 
     def test_the_work_of_a_plan_grows_no_faster_than_the_rows(self):
         found = [
-            plans.propose(rows, True, plans.usual_count(rows, 50), {})
+            portfolio.propose(rows, True, portfolio.usual_count(rows, 50), {})
             for rows in (300, 3000, 30000, 300000)
         ]
         epochs = [sum(plan.max_iter for plan in each) for each in found]
@@ -315,13 +317,13 @@ class TestParts:
             assert y[held_out].tolist() == [0, 0, 1]
             assert sorted([*train, *held_out]) == list(range(16))
 
-    def test_sharpness_undoes_overconfidence(self):
+    def test_calibration_undoes_overconfidence_and_bias(self):
         random = np.random.default_rng(0)
         logits = 2 * random.normal(size=(5000, 3))
         labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-        assert Classes(3).sharpness(4 * logits, labels, np.ones(5000)) == pytest.approx(
-            0.25, rel=0.06
-        )
+        factor, shifts = Classes(3).calibration(4 * logits + [4, 0, -4], labels, np.ones(5000))
+        assert factor == pytest.approx(0.25, rel=0.06)
+        np.testing.assert_allclose(shifts, [-1, 0, 1], atol=0.1)
 
     def test_shares_follow_the_precision_of_independent_errors(self):
         random = np.random.default_rng(0)

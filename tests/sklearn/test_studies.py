@@ -124,9 +124,11 @@ class TestLosses:
     @pytest.mark.parametrize("level", [0.1, None, 0.8])
     def test_a_quantile_holds_where_the_noise_is_small_and_where_it_is_large(self, level):
         y = X[:, 0] + np.where(X[:, 1] > 0, 2, 0.3) * NOISE
-        model = MLPRegressor(loss="quantile", quantile=level, random_state=0).fit(X[:800], y[:800])
-        below = (y <= model.predict(X))[800:]
-        shares = [below[(X[800:, 1] > 0) == side].mean() for side in (False, True)]
+        model = MLPRegressor(loss="quantile", quantile=level, random_state=0).fit(
+            X[:1500], y[:1500]
+        )
+        below = (y <= model.predict(X))[1500:]
+        shares = [below[(X[1500:, 1] > 0) == side].mean() for side in (False, True)]
         assert_allclose(shares, level or 0.5, atol=0.06)
 
     @pytest.mark.parametrize(

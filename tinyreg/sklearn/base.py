@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tinyreg import regularizers as reg
 from tinyreg.regularizers.protocol import flatten
 from tinyreg.selection.splitting.splitters import dealt_splits, given_splits, number_groups
-from tinyreg.sklearn import elimination, migrations, plans, reading, splitting
+from tinyreg.sklearn import elimination, migrations, plans, portfolio, reading, splitting
 from tinyreg.sklearn.encoding import Style, TableEncoder, TargetMeans
 from tinyreg.sklearn.objectives import Objective
 from tinyreg.sklearn.parameters import check_parameters
@@ -121,8 +121,7 @@ class BaseMLP(BaseEstimator):
             ratios, unit = ratios / ratios.mean(), unit * ratios.mean()
         trainer, sources = self._trainer(data, given, ratios)
         rows = max((len(train) for train, _ in trainer.splits), default=len(trainer.targets))
-        proposed = plans.propose(rows, objective.classifies, self._count(trainer, rows), given)
-        proposed = [self._extended(plan, rows, unit) for plan in proposed]
+        proposed = [self._extended(plan, rows, unit) for plan in self._plans(trainer, rows, given)]
         if not trainer.splits:
             ensemble = trainer.alone(proposed[0])
         else:
@@ -160,7 +159,7 @@ class BaseMLP(BaseEstimator):
         if own_splits := not isinstance(self.cv, str | int | np.integer | None):
             more = () if groups is None else (groups,)
             splits = given_splits(self.cv, data.table, data.targets if y.ndim > 1 else y, *more)
-            splits = splitting.spread(weights.copies, splits)
+            splits = splitting.spread(weights.copies, splitting.without_early_ones(splits))
         else:
             splits = self._splits(targets, units, given, seed)
             splits = splitting.spread(weights.copies[weights.present], splits)
@@ -198,13 +197,16 @@ class BaseMLP(BaseEstimator):
             return []
         return splitting.split_units(folds, targets, units())
 
-    def _count(self, trainer: Trainer, rows: int) -> int | None:
-        """How many plans to try, or None for the default ones."""
-        if self.regularizers != "search":
-            return None if self.regularizers is None else 1
+    def _plans(self, trainer: Trainer, rows: int, given: dict[str, Any]) -> list[plans.Plan]:
+        classifies, count = self._objective.classifies, None
+        if "regularizers" in given or not trainer.splits:
+            return [portfolio.alone(rows, classifies, given)]
         if self.n_candidates != "auto":
-            return int(self.n_candidates)
-        return plans.usual_count(rows, TableEncoder(trainer.matrix, trainer.levels, Style()).width)
+            count = int(self.n_candidates)
+        elif self.regularizers == "search":
+            width = TableEncoder(trainer.matrix, trainer.levels, Style()).width
+            count = portfolio.usual_count(rows, width)
+        return portfolio.propose(rows, classifies, count, given)
 
     def _given(self) -> dict[str, Any]:
         """The settings of a plan that the parameters fix."""

@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from tinyreg.sklearn.objectives import Cost
 
-EVENNESS = 1.5  # the strength in nats of a prior that pulls the weights towards equal shares
+EVENNESS = 3.0  # the strength in nats of a prior that pulls the weights towards equal shares
 SMALLEST_SHARE = 0.05  # of the largest weight: less is not worth its time in `predict`
 STEP, MOST_STEPS = 0.25, 6  # a scorer moves this share of the weight at a time, so often
 

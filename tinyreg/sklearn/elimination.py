@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyreg.sklearn import plans
+from tinyreg.sklearn import plans, portfolio
 from tinyreg.sklearn.trainer import Trainer, Tried
 
 TOLERANCE = 3.0  # in nats: fewer columns are preferred unless they fit this much worse
@@ -67,7 +67,7 @@ def _on_own_columns(
 def _rounds(trainer: Trainer, sources: np.ndarray) -> Iterator[Round]:
     objective, columns = trainer.objective, [np.unique(sources)] * len(trainer.splits)
     rows, least = max(len(train) for train, _ in trainer.splits), np.inf
-    rankers = [plans.plan_at(p, rows, objective.classifies, {}) for p in plans.FOR_RANKING]
+    rankers = [plans.plan_at(p, rows, objective.classifies, {}) for p in portfolio.FOR_RANKING]
     while True:
         outputs, importances = [], []
         for own_sources, one in _on_own_columns(trainer, sources, columns):
@@ -76,8 +76,8 @@ def _rounds(trainer: Trainer, sources: np.ndarray) -> Iterator[Round]:
             total = sum(_importance(one, each) for each in tried)
             importances.append(np.bincount(own_sources, total, sources.max() + 1))
         held_out = np.concatenate(outputs)
-        held_out *= objective.sharpness(held_out, *trainer.truth)
-        cost = objective.cost(held_out, *trainer.truth)[0]
+        factor, shifts = objective.calibration(held_out, *trainer.truth)
+        cost = objective.cost(factor * held_out + shifts, *trainer.truth)[0]
         yield Round(columns, np.sum(importances, 0), cost)
         count, least = len(columns[0]), min(least, cost)
         if count == 1 or cost > least + HOPELESS:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg.sklearn import plans
+from tinyreg.sklearn import plans, portfolio
 from tinyreg.sklearn.ensemble import Ensemble
 from tinyreg.sklearn.objectives import Counts
 from tinyreg.sklearn.trainer import Trainer
@@ -48,7 +48,7 @@ class Intervals:
             splits=[(np.delete(places, part), part) for part in parts],
             progress=False,
         )
-        plan = plans.plan_at(plans.FOR_ERRORS, len(learner.splits[0][0]), False, {})
+        plan = plans.plan_at(portfolio.FOR_ERRORS, len(learner.splits[0][0]), False, {})
         return learner.blend(learner.on_folds([plan]))
 
     def around(self, matrix: Any, coverage: float) -> np.ndarray:

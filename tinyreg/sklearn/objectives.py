@@ -43,22 +43,29 @@ class Objective(abc.ABC):
         """Our loss over scikit-learn's, which halves squared errors and sums over the outputs."""
         return 2 / self.outputs
 
-    def sharpness(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        """The most probable factor for a classifier's logits, under a prior around 1."""
+    def calibration(
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """The most probable factor and shifts for a classifier's logits, under a prior at 1 and 0.
 
-        def cost(log: np.ndarray) -> Cost:
+        The shifts matter for rare classes, which a network finds less often in new rows.
+        """
+
+        def cost(point: np.ndarray) -> Cost:
+            log, shifts = point[0], point[1:]
             scaled = outputs * np.exp(log)
-            value, gradient = self.cost(scaled, targets, weights)
-            prior = PRIOR_STRENGTH * np.log1p(log @ log)
-            pull = PRIOR_STRENGTH * 2 * log / (1 + log @ log)
-            return value + prior, (gradient * scaled).sum() + pull
+            value, gradient = self.cost(scaled + shifts, targets, weights)
+            prior = PRIOR_STRENGTH * (np.log1p(log**2) + shifts @ shifts / 2)
+            slope = (gradient * scaled).sum() + PRIOR_STRENGTH * 2 * log / (1 + log**2)
+            return value + prior, np.r_[slope, gradient.sum(0) + PRIOR_STRENGTH * shifts]
 
-        if not self.classifies:
-            return 1.0
-        return float(np.exp(minimize(cost, np.zeros(1), jac=True, bounds=[(-9, 3)]).x[0]))
+        best = np.zeros(1 + self.outputs)
+        if self.classifies:
+            best = minimize(cost, best, jac=True, bounds=[(-9, 3)] + [(-9, 9)] * self.outputs).x
+        return float(np.exp(best[0])), best[1:]
 
     def offset(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any:
-        """What to add to the outputs, judged by those on held-out rows."""
+        """What to add to a blend's outputs, judged by those on held-out rows."""
         return 0.0
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:

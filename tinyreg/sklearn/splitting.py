@@ -55,6 +55,14 @@ def in_order_of_content(splits: list[Split], matrix: Any, targets: np.ndarray) -
     return [(train[ranks[train].argsort()], held[ranks[held].argsort()]) for train, held in splits]
 
 
+def without_early_ones(splits: list[Split]) -> list[Split]:
+    """Of a series, the later splits. Networks trained on its first few rows show little."""
+    if not moves_forward(splits):
+        return splits
+    *others, before_last, last = splits
+    return [split for split in others if 2 * len(split[0]) > len(last[0])] + [before_last, last]
+
+
 def moves_forward(splits: list[Split]) -> bool:
     """Whether the splits follow a series, so that none of them trains on its latest rows."""
     return len(splits) > 1 and not any(np.isin(splits[-1][1], train).any() for train, _ in splits)

@@ -75,17 +75,16 @@ class Trainer:
     ) -> tuple[Ensemble, np.ndarray]:
         """The blend that does best on the held-out rows, and its outputs on those."""
         objective, truth = self.objective, self.truth
-        factors = [objective.sharpness(outputs, *truth) for _, outputs in tried]
-        sharpened = np.array(
-            [factor * each.outputs for factor, each in zip(factors, tried, strict=True)]
-        )
+        factors, shifts = zip(*(objective.calibration(o, *truth) for _, o in tried), strict=True)
+        calibrated = np.array([f * t.outputs for f, t in zip(factors, tried, strict=True)])
+        calibrated += np.array(shifts)[:, None]
 
         def blended(shares: np.ndarray) -> tuple[np.ndarray, Any]:
-            outputs = np.tensordot(shares, sharpened, 1)
+            outputs = np.tensordot(shares, calibrated, 1)
             offset = objective.offset(outputs, *truth)
-            return outputs + offset, offset
+            return outputs + offset, shares @ shifts + offset
 
-        shares = blending.likeliest_shares(sharpened, lambda mix: objective.cost(mix, *truth))
+        shares = blending.likeliest_shares(calibrated, lambda mix: objective.cost(mix, *truth))
         if scorer:
             shares = blending.best_scoring_shares(shares, lambda each: scorer(blended(each)[0]))
         members = [
@@ -93,9 +92,10 @@ class Trainer:
             for i in np.argsort(-shares, kind="stable")
             if shares[i]
         ]
-        if moves_forward(self.splits):  # the networks of the folds have missed the latest rows
-            members = [self._up_to_date(member) for member in members]
         outputs, offset = blended(shares)
+        if moves_forward(self.splits):
+            # The folds' networks have missed the latest rows, and their bias was due to that.
+            members, offset = [self._up_to_date(member) for member in members], 0.0
         return self._joined(members, offset), outputs
 
     def on_folds(self, plans: list[Plan]) -> list[Tried]:
