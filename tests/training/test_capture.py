@@ -19,6 +19,7 @@ from tinyreg import nn, optim, tape
 from tinyreg import regularizers as reg
 from tinyreg.optim import lr_scheduler
 from tinyreg.optim.optimizer import register_optimizer_step_pre_hook
+from tinyreg.replay import World
 from tinyreg.training.capture import StepRunner
 
 
@@ -341,3 +342,15 @@ def test_an_unchanged_step_is_recorded_once(monkeypatch):
     data = [TRAIN] * 3
     assert fit(model, data, regularizers=recipe, validation=data, epochs=9, **options).captured
     assert len(records) == 2  # one for training and one for validation
+
+
+def test_a_built_in_recipe_is_walked_once_and_never_compared(monkeypatch):
+    walks = []
+    monkeypatch.setattr("tinyreg.training.capture.Snapshot", None)
+    monkeypatch.setattr(World, "_visit", lambda w, visit=World._visit: walks.append(visit(w)))
+    model, x = nn.Linear(3, 1), tinyreg.randn(50, 3)
+    optimizer = optim.Adam(model.parameters())
+    options = {"optimizer": optimizer, "scheduler": optim.lr_scheduler.StepLR(optimizer, 1)}
+    options["regularizers"] = [reg.WeightDecay(0.1), reg.GaussianNoise(0.1)]
+    assert tinyreg.fit(model, (x, x[:, :1]), loss=nn.MSELoss(), epochs=5, **options).captured
+    assert len(walks) == 1

@@ -274,7 +274,7 @@ class World(Walk):
         about = classes.describe(kind)
         self._watch("class", kind)
         parts = list(about.always)
-        self.has_users_code |= bool(about.if_named)
+        self.has_users_code |= bool(about.if_named) and not is_ours(kind)
         for table, name in about.functions:
             self._watch("entry", table, name)
             if classes.is_patch(table[name]):

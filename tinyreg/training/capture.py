@@ -52,6 +52,7 @@ class StepRunner:
         self._drops, self._cause_of_drop = 0, ""
         self.tapes: dict[Hashable, tape.Tape] = {}
         self._variants: dict[Hashable, dict[Hashable, tape.Tape]] = {}
+        self._world: World | None = None
         self._snapshot: Snapshot | None = None
         self._recorded = False  # whether any variant has a tape
         # The first steps run eagerly, so that lazy layers and the optimizer can allocate their
@@ -134,7 +135,10 @@ class StepRunner:
     def _record(self, key: Hashable, step: Callable[[], None]) -> None:
         if self._snapshot and not self._snapshot.holds():  # an eager step has changed something
             self._drop()
-        world = World(self.roots, self.skip)
+        # With no code of the user's in or between the steps, an earlier look still holds.
+        if self._world is None or self.has_users_code or self.watched or not self._recorded:
+            self._world = World(self.roots, self.skip)
+        world = self._world
         if tape.recording() or (world.obstacle and not self.capture):
             self._give_up(world.obstacle or "it runs inside another recording")
             return step()
