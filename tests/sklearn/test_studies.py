@@ -189,7 +189,7 @@ class TestIntervals:
 
     def test_what_cannot_be_promised_is_refused(self):
         model = MLPRegressor(**QUICK).fit(X[:30], NOISE[:30])
-        with pytest.raises(ValueError, match="needs 199 held-out rows, and there were 30"):
+        with pytest.raises(ValueError, match="needs 99 held-out rows, and there were 30"):
             model.predict_interval(X, 0.99)
         with pytest.raises(ValueError, match="such as 0.9"):
             model.predict_interval(X, 90)

@@ -1,7 +1,7 @@
 """Conformal prediction intervals, from the errors on held-out rows (Lei and others, 2018).
 
-Small networks learn how large the error is at each row. An interval is that size times two
-quantiles of the held-out errors over their own sizes.
+Small networks learn how large the error is at each row. Measured in that size, an interval has the
+same centre and radius for all rows, and the radius covers the wanted share of the held-out errors.
 """
 
 import dataclasses
@@ -18,10 +18,11 @@ from tinyreg.training.weighting import in_proportion
 
 FEWEST_ROWS = 40  # with fewer, all intervals have one width
 LEAST_SIZE = 0.05  # added to each size, over the mean one, so that no interval shrinks to a point
+ROUNDING = 1e-9
 
 
 class Intervals:
-    """`ratios` has a sorted column for each output, of the held-out errors over their sizes."""
+    """`distances` has a sorted column for each output, of the held-out errors from `center`."""
 
     def __init__(self, trainer: Trainer, errors: np.ndarray) -> None:
         """`errors` are the targets minus the predictions, on the trainer's held-out rows."""
@@ -33,7 +34,9 @@ class Intervals:
         rows, weights = np.arange(len(errors)), trainer.truth[1]
         self.rows = weights.sum() ** 2 / (weights @ weights)  # how many equal ones they are worth
         rows = rows if trainer.weights is None else in_proportion(rows, weights)
-        self.ratios = np.sort((errors / sizes)[rows], axis=0)
+        ratios = (errors / sizes)[rows]
+        self.center = np.median(ratios, axis=0)  # far from 0 for a quantile, or for skewed errors
+        self.distances = np.sort(abs(ratios - self.center), axis=0)
 
     def _learn_sizes(self, trainer: Trainer, sizes: np.ndarray) -> tuple[Ensemble, np.ndarray]:
         """Each split's sizes are predicted from the held-out rows of the other splits."""
@@ -55,14 +58,14 @@ class Intervals:
         """What to add to the predictions, shaped (rows, outputs, 2)."""
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}")
-        beyond = (1 - coverage) / 2 * (self.rows + 1)  # the rank of the error at each end
-        if beyond < 1 - 1e-9:
+        share = coverage * (self.rows + 1) / self.rows - ROUNDING  # the new row counts too
+        if share > 1:
             raise ValueError(
-                f"a coverage of {coverage} needs {math.ceil(2 / (1 - coverage) - 1 - 1e-9)} "
+                f"a coverage of {coverage} needs {math.ceil(coverage / (1 - coverage) - ROUNDING)} "
                 f"held-out rows, and there were {self.rows:.0f}: lower it, or fit on more rows"
             )
-        rank = max(int((beyond + 1e-9) * len(self.ratios) / self.rows), 1)
-        ends = self.ratios[[rank - 1, -rank]].T
+        radius = self.distances[int(share * len(self.distances))]
+        ends = np.column_stack([self.center - radius, self.center + radius])
         if self.networks is None:
             return np.broadcast_to(ends, (matrix.shape[0], *ends.shape))
         return (self.objective.predictions(self.networks(matrix)) + LEAST_SIZE)[..., None] * ends

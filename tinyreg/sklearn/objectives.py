@@ -5,6 +5,7 @@ Targets are labels, or a column of scaled numbers for each output.
 
 import abc
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -128,11 +129,7 @@ class Counts(Objective):
     spread: float
 
     def loss(self) -> Any:
-        return self._deviance
-
-    def _deviance(self, output: Tensor, target: Tensor) -> Tensor:
-        log = self.spread * output
-        return (log.clamp(max=LARGEST_LOG).exp() - target * log).mean() * (2 / self.spread**2)
+        return functools.partial(_deviance, self.spread)
 
     def cost(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Cost:
         means = self.predictions(outputs)
@@ -155,12 +152,7 @@ class Quantiles(Objective):
     level: float
 
     def loss(self) -> Any:
-        return self._pinball
-
-    def _pinball(self, output: Tensor, target: Tensor) -> Tensor:
-        # The factor gives the gradient the same size at any level, so that one recipe suits all.
-        error, factor = output - target, 1 / math.sqrt(self.level * (1 - self.level))
-        return (error.relu() - self.level * error).mean() * factor
+        return functools.partial(_pinball, self.level)
 
     def cost(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Cost:
         slopes = (outputs > targets) - self.level
@@ -169,6 +161,17 @@ class Quantiles(Objective):
     def offset(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any:
         """Puts the right share of the targets below the predictions."""
         return np.quantile(targets - outputs, self.level, 0, method="inverted_cdf", weights=weights)
+
+
+def _deviance(spread: float, output: Tensor, target: Tensor) -> Tensor:
+    log = spread * output
+    return (log.clamp(max=LARGEST_LOG).exp() - target * log).mean() * (2 / spread**2)
+
+
+def _pinball(level: float, output: Tensor, target: Tensor) -> Tensor:
+    # The factor gives the gradient the same size at any level, so that one recipe suits all.
+    error, factor = output - target, 1 / math.sqrt(level * (1 - level))
+    return (error.relu() - level * error).mean() * factor
 
 
 def _with_best_scale(losses: np.ndarray, slopes: np.ndarray, weights: np.ndarray) -> Cost:
