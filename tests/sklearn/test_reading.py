@@ -12,6 +12,7 @@ from tinyreg.sklearn.reading import Categories, Schema, Words, as_table, take
 
 NAN = np.nan
 DAYS = pd.date_range("2023-12-20", periods=60)
+MONTHS = pd.date_range("2020-01-01", periods=40, freq="MS")
 AMOUNTS = np.linspace(700, 50_000, 60)
 NOISE = np.random.default_rng(0).normal(size=200)
 
@@ -127,9 +128,12 @@ class TestText:
                 [form.format(amount) for amount in AMOUNTS]
                 for form in ["{:,.2f}", "${:.0f}", "{:.0f}%", "{:.1f} kg", "{:,.0f} €", "({:.0f})"]
             ),
-            ["1987 Jan", "1987 Feb"],
-            ["1.234,5", "7,5", "12"],
-            ["09:30", "10:15", "5:00 PM"],
+            *(MONTHS.strftime(form) for form in ["%Y %b", "%B %Y", "%m/%y", "%A, %B %d, %Y"]),
+            *([form.format(n) for n in range(50, 99)] for form in ["{},5", "9:{} PM", "{}kg"]),
+            *([day, "2024-01-01"] for day in ["01/02/2024", "5 Jan 2024", "Jan 5, 2024"]),
+            [f"USD {amount:,.2f}" for amount in AMOUNTS],
+            [*map(str, AMOUNTS), "2k", "3k", "4k", "4.5k"],
+            [*map(str, range(20, 60)), "refused", "ask", "adult", "old", "young"],
             pd.to_timedelta(AMOUNTS, "min").astype(str),
             [*map(str, AMOUNTS), "<5"],
             [*map(str, AMOUNTS), "refused"],
@@ -161,12 +165,19 @@ class TestText:
             ["A", "01", "02", "03", *(f"{n}.1" for n in range(40))],
             [*map(str, range(1, 23)), "X", "Y"],
             [*map(str, range(100, 200)), "C1", "C2", "C3"],
-            *([form.format(n) for n in range(99)] for form in ["Q{}", "A-{}", "#{}", "10.0.0.{}"]),
+            *([form.format(n) for n in range(99)] for form in ["Q{}", "A-{}", "#{}", "1142-{}"]),
+            [*map(str, range(100, 200)), "207a", "207b", "229a"],
+            [f"{n}-{chr(65 + n % 26)}{chr(65 + n // 26)}" for n in range(99)],
+            ["$5", "$10", "$20"],
         ],
         ids=lambda cells: cells[-1],
     )
     def test_labels_with_digits_are_categories(self, cells):
         assert Schema(frame(cells * 2)).levels.tolist() == [len(cells)]
+
+    def test_amounts_in_a_short_table_are_refused(self):
+        with pytest.raises(ValueError, match="'c' holds '12,345.60'.*thousands="):
+            Schema(frame([f"{12_345.6 + n:,.2f}" for n in range(15)]))
 
     def test_codes_fall_with_frequency_in_any_order_of_rows(self):
         cells = ["b", "a", "z", "z", None, "", " "]
@@ -255,19 +266,17 @@ class TestRowNumbers:
         assert not len(Schema(np.c_[:200, 200:400], targets).unused)
 
 
-ROWS = "".join(f"s{n % 3},{n},{n * n}\n" for n in range(20))
+ROWS = "".join(f"s{n % 3},{n},{n * n}\n" for n in range(40))
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (f"a,b,c\n{ROWS}".replace(",", ";"), "sep=';'"),
-        (f"Report,,\na,b,c\n{ROWS}", "skiprows"),
-        (f"Report\na,b,c\n{ROWS}", "skiprows"),
-        (f"a,b,c\n{ROWS}a,b,c\n{ROWS}", "row 20 repeats the header"),
-        (f"a,b,c\n{ROWS}Total,190,2470\n", "row 20 holds the totals"),
+        (f"Report,,\na,b,c\n{ROWS}", "'Unnamed: 1' holds 'b'"),
+        (f"a,b,c\n{ROWS}a,b,c\n{ROWS}", "'b' holds 'b'"),
+        (f"a,b,c\n{ROWS}Total,780,20540\n", "row 40 holds the totals"),
     ],
-    ids=range(5),
+    ids=["title", "repeated header", "totals"],
 )
 def test_a_file_that_was_read_wrongly_is_refused(text, message):
     with pytest.raises(ValueError, match=message):

@@ -150,10 +150,7 @@ class BaseMLP(BaseEstimator):
         codes = None if groups is None else number_groups(groups)[weights.present]
         if len(weights.present) < len(targets):
             table, targets = reading.take(table, weights.present), targets[weights.present]
-        schema = (
-            reading.Schema.of_numbers(table) if "style" in given else reading.Schema(table, targets)
-        )
-        self._schema = schema
+        self._schema = schema = reading.Schema(table, targets, encode="style" not in given)
         matrix, levels, sources = schema.read(table), schema.levels, schema.sources
         units = functools.cache(functools.partial(splitting.units_of, matrix, targets, codes))
         if own_splits := not isinstance(self.cv, str | int | np.integer | None):

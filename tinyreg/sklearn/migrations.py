@@ -73,10 +73,8 @@ def schema_and_encoders(old: dict[Any, Any], width: int) -> tuple[Schema, dict[A
 def _encoder(schema: Schema, inputs: dict[int, list[Rule]], rotations: list[Any]) -> TableEncoder:
     fields, rules = [], []
     for position, own in sorted(inputs.items()):
-        first, by_word = (
-            schema.sources.searchsorted(position),
-            isinstance(schema.readers[position], Words),
-        )
+        first = schema.sources.searchsorted(position)
+        by_word = isinstance(schema.readers[position], Words)
         fields += [first + by_word * place for place in range(len(own))]
         rules += own
     encoder = TableEncoder.__new__(TableEncoder)

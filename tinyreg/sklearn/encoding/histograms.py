@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 CELLS = 2**18  # at once, so that the temporaries stay small
-WILD_SHARE = 0.1  # of a field's cells, at each end. More than that are a population of their own.
-WILD_GAP = 4  # wild cells lie so many ranges of the other cells beyond them
+WILD_SHARE = 0.1  # at most this share of a field's cells, at each end, can be outliers ("wild")
+WILD_GAP = 4  # the gap before an outlier is at least this many times the range of the other cells
 
 
 class Histograms:
@@ -63,7 +63,7 @@ class Histograms:
         first, last = self._place(np.array([most, self.known - 1 - most]))
         values = self.values / (4 * WILD_GAP)  # so that nothing overflows
         steps = np.diff(values, prepend=values[0])
-        # A step can set off wild cells only if it is wide even beside the middle of the field.
+        # Only gaps that are wide compared with the central range can lead to outliers.
         wide = np.flatnonzero(steps > (WILD_GAP * (values[last] - values[first]))[self.owners])
         if not len(wide := wide[wide > self.starts[self.owners[wide]]]):
             return self

@@ -10,7 +10,7 @@ from tinyreg.sklearn.encoding.histograms import WILD_GAP, Histograms
 
 MOST_FLAGS = 256  # for each field, so that the width does not grow with the rows
 REACH = 3.0  # z-scores follow a trend for so many training ranges beyond each end
-ABSURD = 30.0  # a cell so many ranges beyond an end says nothing of its row, and counts as missing
+ABSURD = 30.0  # a cell this many training ranges beyond an end counts as missing
 # A network can learn from a column as it is if its root mean square is at most LARGE, its range at
 # least SMALL, and its mean either within ±1 or within OFF_CENTER standard deviations of zero.
 LARGE, SMALL, OFF_CENTER = 16.0, 0.02, 20.0
@@ -131,7 +131,7 @@ def _z_score(seen: Histograms, tame: Histograms, scale: float, limit: float) -> 
     varies = (deviation > 0) & (height > 0)
     return Rule(
         tame.unit,
-        # An end at which the training rows had wild cells is no place to follow a trend.
+        # Extrapolate only beyond an end that had no outliers in training.
         low - (high - low) * REACH * (seen.lowest == tame.lowest),
         high + (high - low) * REACH * (seen.highest == tame.highest),
         fill=tame.at(tame.known // 2) / tame.unit,

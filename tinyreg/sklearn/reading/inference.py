@@ -13,25 +13,10 @@ from tinyreg.sklearn.reading.tables import Column
 
 MANY = 30  # distinct values: more than a scale of grades or a list of chromosomes has
 
-_DIGITS = r"(\d{1,3}(?P<group>[,.' ])(\d{2,3}(?P=group))*\d{3}|\d*)((?!(?P=group))[.,]\d+)?"
-_SIGNS = r"([-+()% $¢-¥\u20a0-\u20cf]|\b(usd|eur|gbp|chf|r|us)\b(?=\W))*"
-_MONTH = (
-    r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?"
-)
-_DAY = r"\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d{4}"
-_CLOCK = r"\d+:\d\d(:\d\d)?(\.\d+)? ?([ap]m)? ?(z|utc|gmt|[a-z]{1,2}[sd]?t|[-+][\d:]+)?"
-_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-_COUNT = r"\d+(st|nd|rd|th)?"
-_NAMED_DAY = rf"({_WEEKDAY})?(({_COUNT}\W*)?{_MONTH}\W*{_COUNT}(\W+\d+)?|\d+\W{_MONTH})"
-_AMOUNT_FIX = "pass thousands= or decimal= to read_csv, or strip the signs and use pd.to_numeric"
-# Quantities whose value depends on a convention, with the fix for each.
-_SPELLINGS = {
-    rf"({_DAY}|{_NAMED_DAY})(,?[ t]{_CLOCK})?": "parse dates with pd.to_datetime(format=...)",
-    rf"(-?\d+ days?,? \+?)?{_CLOCK}": "parse times with pd.to_timedelta or pd.to_datetime",
-    rf"(?=.*\d)(?!.*\+$){_SIGNS}{_DIGITS}{_SIGNS}": _AMOUNT_FIX,
-}
-# Among a few values these are labels, such as ">2" and "36 months". Among many they are amounts.
-_BOUND_OR_UNIT = r"[<>≤≥~]=? ?-?[\d.,]+|\d+\+|\W?([\d.,]+ |\d*[.,]\d+)[^\d\s]{1,7}"
+# Text that starts with a number ("$5", "5 kg"), or holds a fraction or a year ("Jan 2024").
+# Ranges and serial numbers, such as "18-24", are labels.
+_FORMATTED = re.compile(r"^(?!\d+-\d+$)[^\w#]*\d|\b\d+[.,:]\d| (19|20)\d\d\b")
+_FULL_DATE = re.compile(r"(\d+\W+\w+|\w+\W+\d+)\W+(19|20)\d\d\b")
 
 
 def infer(column: Column) -> str | Categories | Words:
@@ -41,55 +26,46 @@ def infer(column: Column) -> str | Categories | Words:
     cells, indices = column.distinct()
     if any(isinstance(cell, complex | np.complexfloating) for cell in cells):
         raise ValueError(f"column {column.name!r} is complex: split it into its two parts")
-    values, counts = list(map(parse, cells)), np.bincount(indices).tolist()
+    counts = np.bincount(indices).tolist()
     totals: Counter[Any] = Counter()
-    for value, count in zip(values, counts, strict=True):
-        totals[value] += count
-    if not column.categorical:
-        if not _padded(cells, values) and (kind := _quantity(column, list(totals))):
-            return kind
-        phrases = sum(isinstance(value, str) and " " in value for value in totals)
-        if phrases > max(len(indices) / 4, 20):
-            return Words.learn(cells, counts)
-    return Categories.learn(totals)
+    for cell, count in zip(cells, counts, strict=True):
+        totals[parse(cell)] += count
+    if column.categorical or _are_padded_codes(cells, totals):
+        return Categories.learn(totals)
+    values = [value for value in totals if not is_gap(value)]
+    kinds = set(map(kind_of, values))
+    if len(kinds) == 1 and "text" not in kinds:
+        return kinds.pop()
+    # scikit-learn asks that cells of any type, such as a dict among numbers, be accepted.
+    if _are_quantities(values, len(indices)) and all(isinstance(c, Hashable) for c in column.cells):
+        odd = max(values, key=lambda value: (isinstance(value, str), kind_of(value) == "numbers"))
+        raise ValueError(
+            f"column {column.name!r} holds {odd!r}, but must hold only plain numbers or only ISO "
+            "dates: convert it with pd.to_datetime, pd.to_timedelta or pd.to_numeric, or pass "
+            "thousands=, decimal= or na_values= to read_csv. If these are labels or identifiers, "
+            'use .astype("category") or drop the column'
+        )
+    phrases = sum(isinstance(value, str) and " " in value for value in values)
+    is_prose = phrases > max(len(indices) / 4, 20)
+    return Words.learn(cells, counts) if is_prose else Categories.learn(totals)
 
 
-def _padded(cells: list[Any], values: list[Any]) -> bool:
-    """Whether these are codes with leading zeros, such as postal codes, and no mark for a gap."""
+def _are_padded_codes(cells: list[Any], values: Counter[Any]) -> bool:
+    """Whether these are codes with leading zeros, such as postal codes."""
     padded = sum(isinstance(c, str) and c[:1] == "0" and c[1:].isdecimal() for c in cells)
     enough = padded > 2 or (padded > 0 and all(isinstance(value, int | None) for value in values))
     return enough and not any(is_gap(value) for value in values if value is not None)
 
 
-def _quantity(column: Column, values: list[Any]) -> str | None:
-    """The kind of quantity that some distinct parsed cells are, or None if they are labels."""
-    examples = {kind_of(value): value for value in values if not is_gap(value)}
-    if len(examples) == 1 and "text" not in examples:
-        return next(iter(examples))
-    values = [value for value in values if not is_gap(value)]
-    many = len(values) > MANY
-    spellings = _SPELLINGS | ({_BOUND_OR_UNIT: _AMOUNT_FIX} if many else {})
-    patterns = [(re.compile(pattern, re.IGNORECASE), fix) for pattern, fix in spellings.items()]
-    words, problem = [], None
-    for text in (value for value in values if isinstance(value, str)):
-        if fix := next((fix for pattern, fix in patterns if pattern.fullmatch(text)), None):
-            problem = problem or f"{text!r}, which is not a plain number or an ISO date: {fix}"
-        else:
-            words.append(text)
-            if len(words) > many * len(values) / 10:
-                return None
-    identifiers = sum(any(map(str.isdigit, word)) for word in words) > 2
-    if not values or (identifiers and not problem and "dates" not in examples):
-        return None
-    if not all(isinstance(cell, Hashable) for cell in column.cells):
-        return None  # scikit-learn asks that cells of any type be accepted
-    examples.pop("text", None)
-    if words and not problem:
-        problem = (
-            f"{words[0]!r} among {' and '.join(examples)}: correct it, "
-            "or mark it as missing with read_csv(na_values=...)"
-        )
-    problem = problem or f"both {' and '.join(map(str, examples.values()))}: keep to one kind"
-    raise ValueError(
-        f'column {column.name!r} holds {problem}. If these are categories, use .astype("category")'
-    )
+def _are_quantities(values: list[Any], rows: int) -> bool:
+    """Whether distinct values are mostly amounts or times, which as categories would be lost."""
+    texts = [value for value in values if isinstance(value, str)]
+    labels = [text for text in texts if not _FORMATTED.search(text)]
+    # Units and months repeat a few words, unlike addresses and identifiers.
+    words = set(re.findall(r"[^\W\d_]+", " ".join(texts).lower()))
+    if len(labels) > len(values) / 5 or len(words) > min(MANY, len(values)):
+        return False
+    codes = [text for text in texts if any(map(str.isdigit, text))]
+    if 2 < len(codes) < len(values) / 2 and all(map(str.isalnum, codes)):
+        return False  # identifiers of which only some have a letter, such as "250" and "V57"
+    return len(values) > np.clip(rows / 2, 10, MANY) or any(map(_FULL_DATE.match, texts))

@@ -102,6 +102,7 @@ class Categories:
             return not text or len(values) > 1 or self.exact
         if self.exact or text or column.categorical or len(values) == 1:
             return False
+        # Numbers of which none is known, or exactly 0 to n - 1, are codes for the categories.
         own_codes = set(range(len(self.codes) - (None in self.codes)))
         return max(codes) < 0 or (min(codes) < 0 and set(values) - {-1} == own_codes)
 

@@ -62,7 +62,7 @@ def _in_order(targets: np.ndarray) -> bool:
 
 
 def _are_copies(originals: np.ndarray, matrix: Any, targets: np.ndarray | None) -> bool:
-    """Whether each row equals the row that `originals` gives for it, in more than its number."""
+    """Whether rows that share a number are exact copies, as after oversampling."""
     if matrix.shape[1] == 1 or (targets is not None and (targets != targets[originals]).any()):
         return False
     if sparse.issparse(matrix):

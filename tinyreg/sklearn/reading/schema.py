@@ -8,9 +8,9 @@ from scipy import sparse
 
 from tinyreg.sklearn.reading import tables
 from tinyreg.sklearn.reading.inference import infer
-from tinyreg.sklearn.reading.layout import check_header, check_totals
 from tinyreg.sklearn.reading.readers import Categories, Words, read_numbers
 from tinyreg.sklearn.reading.row_numbers import is_row_numbers
+from tinyreg.sklearn.reading.totals import check_totals
 
 MOST_DENSE_FLAGS = 2**22  # 32 MB
 
@@ -22,25 +22,32 @@ class Schema:
 
     A column gives one field, or one for each word if it is prose. It gives none, and is not read
     again, if it is constant or numbers the rows. The targets serve only to find row numbers.
+    Without `encode`, every column gives a field, and text is refused.
 
     sources: the position of the column behind each field, in rising order.
     levels: each field's number of categories, or 0 for a number.
     readers: by position, how to read each column that does not hold plain numbers.
     """
 
-    def __init__(self, table: Any, targets: np.ndarray | None = None) -> None:
-        width, names, readers = table.shape[1], tables.names(table), {}
-        if tables.plain_numbers(table) is None:
-            if names:
-                check_header(table, names)
-            readers = {place: infer(tables.column(table, place)) for place in range(width)}
+    def __init__(self, table: Any, targets: np.ndarray | None = None, encode: bool = True) -> None:
+        width, readers = table.shape[1], {}
+        for place in range(width) if tables.plain_numbers(table) is None else ():
+            readers[place] = infer(column := tables.column(table, place))
+            if not (encode or isinstance(readers[place], str)):
+                raise ValueError(
+                    f"column {column.name!r} must hold numbers, as the columns are not encoded: "
+                    "convert it, or pass encode=True"
+                )
         self._arrange(width, np.arange(width), readers)
+        if not encode:
+            return
         matrix = self.read(table)
         used = np.unique(self.sources[_varies(matrix)])
-        if names:
+        if names := tables.names(table):
             places = np.setdiff1d(used, list(self.readers)).tolist()
             fields = self.sources.searchsorted(places)
-            check_totals(matrix, fields, [names[place] for place in places])
+            if not sparse.issparse(matrix):
+                check_totals(matrix, fields, [names[place] for place in places])
             for place, field in zip(places, fields, strict=True):
                 if is_row_numbers(tables.column(table, place), matrix, field, targets):
                     used = used[used != place]
@@ -54,22 +61,6 @@ class Schema:
         """
         self = cls.__new__(cls)
         self._arrange(width, np.array(sorted(readers), int), readers)
-        return self
-
-    @classmethod
-    def of_numbers(cls, table: Any) -> Self:
-        """A schema that gives a field for every column, and refuses text."""
-        width = table.shape[1]
-        readers = {}
-        for place in range(width) if tables.plain_numbers(table) is None else ():
-            readers[place] = infer(column := tables.column(table, place))
-            if not isinstance(readers[place], str):
-                raise ValueError(
-                    f"column {column.name!r} must hold numbers, as the columns are not encoded: "
-                    "convert it, or pass encode=True"
-                )
-        self = cls.__new__(cls)
-        self._arrange(width, np.arange(width), readers)
         return self
 
     def without(self, columns: Iterable[int]) -> Self:
