@@ -254,6 +254,9 @@ class TestRowNumbers:
         assert self.unused("day") == self.unused("days_since_start") == []
         assert self.unused("id", numbers=np.arange(200) // 4) == []
         assert self.unused("index", numbers=np.arange(200) / 3) == []
+        prices = 900 + 37 * np.arange(200)
+        assert self.unused("Index", numbers=prices, targets=np.arange(200) % 2) == []
+        assert self.unused("Index", numbers=prices) == [0]
         assert self.unused("paid", targets=np.arange(200) % 2) == []
         assert self.unused("%", targets=np.arange(200) % 2) == []
 

@@ -34,12 +34,13 @@ def is_row_numbers(column: Column, matrix: Any, field: int, targets: np.ndarray 
     if (values != values.round()).any():
         return False
     numbers, firsts, indices = np.unique(values, return_index=True, return_inverse=True)
-    if not named:
-        # A split into training and test rows leaves holes in the numbering.
-        counting = numbers[0] >= 0 and numbers[-1] - numbers[0] < 5 * len(numbers)
-        suspect = counting and len(numbers) >= FEWEST_ROWS and matrix.shape[1] > 1
-        if not (suspect and targets is not None and _in_order(targets[firsts])):
-            return False
+    # A split into training and test rows leaves holes in the numbering.
+    counting = numbers[0] >= 0 and numbers[-1] - numbers[0] < 5 * len(numbers)
+    sorts = targets is not None and len(numbers) >= FEWEST_ROWS and _in_order(targets[firsts])
+    if not named and not (counting and sorts and matrix.shape[1] > 1):
+        return False
+    if name == "index" and not (counting or sorts):
+        return False  # it may be a measurement, such as a price index
     if len(numbers) < len(values) and not _are_copies(firsts[indices], matrix, targets):
         return False
     if not named:
