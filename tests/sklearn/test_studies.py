@@ -1,6 +1,8 @@
 """What a clinical or business study needs: groups, losses, scorers, intervals and few columns."""
 
+import gc
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn import metrics
-from sklearn.model_selection import GroupKFold, KFold, cross_validate
+from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSplit, cross_validate
+from sklearn.utils import estimator_checks
 
 import tinyreg
+from tinyreg import regularizers as reg
 from tinyreg.sklearn import MLPClassifier, MLPRegressor, blending
+from tinyreg.sklearn.encoding import encoders
 from tinyreg.sklearn.objectives import Classes, Counts, Labels, Means, Quantiles
 
 draw = np.random.default_rng
@@ -84,6 +89,12 @@ class TestClasses:
         assert (model.predict(X) == labels).mean() > 0.95
         assert_allclose(model.predict_proba(X).mean(0), labels.mean(0), atol=0.04)
 
+    @pytest.mark.parametrize("scoring", ["roc_auc", "average_precision", "f1_macro"])
+    def test_two_labels_are_not_scored_as_two_classes(self, scoring):
+        model = MLPClassifier(scoring=scoring, **QUICK).fit(X[:200], X[:200, :2] > 0)
+        assert model.held_out_score_ > 0.9
+        assert metrics.get_scorer(scoring)(model, X, X[:, :2] > 0) > 0.9
+
     def test_several_labels_must_be_flags(self):
         with pytest.raises(ValueError, match="2 at row 0, column 1"):
             MLPClassifier().fit(X[:3], [[0, 2], [1, 0], [0, 1]])
@@ -112,8 +123,40 @@ class TestScoring:
         score = model.fit(X[:500], 100 * (X[:500, 0] + NOISE[:500])).held_out_score_
         assert score == pytest.approx(-100, rel=0.1)
 
+    @pytest.mark.filterwarnings("ignore:Only one class")
+    @pytest.mark.parametrize(
+        ("scoring", "y", "message"),
+        [
+            ("neg_log_loss", [2] + [0, 1, 1] * 13, r"classes \[2\]: merge"),
+            ("roc_auc", X[:40, :3] > [0, 9, 0], r"(?s)NaN.*label columns \[1\]"),
+            (lambda model, x, y: model.score(x[::-1], y[::-1]), [0, 1] * 20, "only the X"),
+            (metrics.roc_auc_score, [0, 1] * 20, "make_scorer"),
+        ],
+    )
+    def test_a_score_that_cannot_be_had_fails_and_leaves_nothing_fitted(self, scoring, y, message):
+        model = MLPClassifier(**QUICK).fit(X[:40], [0, 1] * 20).set_params(scoring=scoring)
+        with pytest.raises(ValueError, match=message):
+            model.fit(X[:40], y)
+        assert vars(model) == model.get_params()
+
+    @pytest.mark.parametrize("option", [{"scoring": "accuracy"}, {"select_features": True}])
+    def test_options_are_not_ignored_when_nothing_can_be_held_out(self, option):
+        with pytest.raises(ValueError, match="too few rows or groups"):
+            MLPClassifier(**option).fit(X[:40], [0, 1] * 20, groups=[0, 1] * 20)
+
 
 class TestLosses:
+    @estimator_checks.parametrize_with_checks(
+        [MLPRegressor(loss=loss, regularizers=[], **QUICK) for loss in ("poisson", "quantile")],
+        expected_failed_checks=lambda model: (
+            {"check_regressor_multioutput": "it passes negative targets, whatever the tags say"}
+            if model.loss == "poisson"
+            else {}
+        ),
+    )
+    def test_scikit_learn_checks(self, estimator, check):
+        check(estimator)
+
     def test_poisson_predicts_mean_counts(self):
         rates = np.exp(1 + X[:, 0])
         model = MLPRegressor(loss="poisson", random_state=0)
@@ -187,6 +230,28 @@ class TestIntervals:
 
         assert 0.88 < np.mean([covered(start) for start in range(0, 1000, 20)]) < 0.97
 
+    @pytest.mark.parametrize(
+        "cv",
+        [
+            RepeatedKFold(n_splits=2, n_repeats=4, random_state=0),
+            ShuffleSplit(12, test_size=0.5, random_state=0),
+        ],
+    )
+    def test_a_row_that_is_held_out_often_counts_once(self, cv):
+        model = MLPRegressor(regularizers=[], **QUICK | {"cv": cv}).fit(X[:30], NOISE[:30])
+        with pytest.raises(ValueError, match="there were 30"):
+            model.predict_interval(X, 0.99)
+
+    def test_repeating_the_splits_does_not_show_a_row_its_own_error(self):
+        x, cv = draw(3).normal(size=(4000, 60)), RepeatedKFold(n_repeats=3, random_state=0)
+        model = MLPRegressor((), regularizers=[reg.L2(1)], cv=cv, max_iter=30, random_state=0)
+
+        def covered(rows):
+            low, high = model.fit(x[rows], NOISE[rows]).predict_interval(x[800:]).T
+            return ((low <= NOISE[800:]) & (high >= NOISE[800:])).mean()
+
+        assert np.mean([covered(rows) for rows in np.arange(800).reshape(8, 100)]) > 0.87
+
     def test_what_cannot_be_promised_is_refused(self):
         model = MLPRegressor(**QUICK).fit(X[:30], NOISE[:30])
         with pytest.raises(ValueError, match="needs 99 held-out rows, and there were 30"):
@@ -208,8 +273,29 @@ class TestSelection:
         spoiled = x.assign(**dict.fromkeys(x.columns[~model.get_support()], "not measured"))
         assert_allclose(model.predict_interval(spoiled), model.predict_interval(x))
 
+    def test_an_augmentation_of_images_needs_all_columns(self):
+        recipe = [reg.Augment(lambda image: image, shape=(1, 2, 2))]
+        with pytest.raises(ValueError, match="drop select_features"):
+            MLPRegressor(regularizers=recipe, select_features=True).fit(X, NOISE)
+
     def test_lucky_columns_get_no_confidence(self):
         x, y = draw(0).normal(size=(1060, 300)), draw(1).integers(2, size=1060)
         model = MLPClassifier(select_features=True, scoring="roc_auc", random_state=0)
         assert model.fit(x[:60], y[:60]).held_out_score_ < 0.75
         assert metrics.log_loss(y[60:], model.predict_proba(x[60:])) < 0.85
+
+
+def test_a_finished_trial_on_a_large_table_leaves_no_buffers_behind(monkeypatch):
+    monkeypatch.setattr(encoders, "MOST_STORED", 0)
+    x = sparse.random_array((600, 4000), density=0.01, rng=0)
+    model = MLPClassifier((4,), regularizers=[], cv=4, max_iter=8, batch_size=200, n_jobs=1)
+    model.fit(x, np.arange(600) % 2)  # compiles the kernels
+    gc.disable()
+    tracemalloc.start()
+    try:
+        model.fit(x, np.arange(600) % 2)
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert kept < 200 * 4000 * 8  # one dense batch

@@ -1,37 +1,31 @@
 """What `MLPClassifier` and `MLPRegressor` share: their parameters, and the steps of `fit`."""
 
-import copy
+import contextlib
 import dataclasses
-import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tinyreg import regularizers as reg
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.selection.splitting.splitters import dealt_splits, given_splits, number_groups
-from tinyreg.sklearn import elimination, migrations, plans, portfolio, reading, splitting
-from tinyreg.sklearn.encoding import Style, TableEncoder, TargetMeans
+from tinyreg.selection.splitting.splitters import dealt_splits
+from tinyreg.sklearn import elimination, migrations, plans, portfolio, reading
+from tinyreg.sklearn.encoding import Style, TableEncoder
 from tinyreg.sklearn.objectives import Objective
 from tinyreg.sklearn.parameters import check_parameters
-from tinyreg.sklearn.trainer import Scorer, Trainer, Tried
+from tinyreg.sklearn.preparation import Data, Prepared
+from tinyreg.sklearn.scoring import HeldOutScorer
+from tinyreg.sklearn.trainer import Trainer, Tried
 from tinyreg.training.copies import Split
-from tinyreg.training.weighting import Weights, in_proportion
+from tinyreg.training.weighting import Weights
 
-
-class Data(NamedTuple):
-    """The arguments of `fit` once they are checked, and `y` as the networks' `targets`."""
-
-    table: Any
-    y: np.ndarray
-    targets: np.ndarray
-    weights: Weights
-    groups: Any
+# What `fit` learns, beside the attributes whose names end in an underscore.
+_LEARNED = {"_names", "_schema", "_target_means", "_objective"}
+_LEARNED |= {"_mean", "_deviation", "_floor", "_intervals"}  # by the regressor
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -96,12 +90,24 @@ class BaseMLP(BaseEstimator):
         used = np.unique(self._schema.sources)
         return used if indices else np.isin(np.arange(self.n_features_in_), used)
 
+    @contextlib.contextmanager
+    def _afresh(self) -> Iterator[None]:
+        """Forget any earlier fit, and the new one too if it fails or is interrupted."""
+        self._forget()
+        try:
+            yield
+        except BaseException:
+            self._forget()
+            raise
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") or name in _LEARNED]:
+            delattr(self, name)
+
     def _start(self, x: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Any, Weights]:
-        """Check the arguments of `fit`, and forget any earlier fit."""
+        """Check the parameters, and the arguments of `fit`."""
         check_parameters(self)
         table = reading.as_table(x, self)
-        for name in ("ensemble_", "held_out_score_", "_target_means", "_intervals"):
-            self.__dict__.pop(name, None)
         validate_data(self, x if hasattr(x, "columns") else table, y, skip_check_array=True)
         if groups is not None and np.shape(groups) != table.shape[:1]:
             raise ValueError(
@@ -129,10 +135,10 @@ class BaseMLP(BaseEstimator):
                 trainer, tried = self._on_selected_columns(trainer, sources, proposed)
             else:
                 tried = trainer.on_folds(proposed)
-            scorer = self._scorer(data, trainer.held_out) if self.scoring else None
+            scorer = HeldOutScorer(self, data, trainer.held_out) if self.scoring else None
             ensemble, outputs = trainer.blend(tried, scorer)
             if scorer:
-                self.held_out_score_ = scorer(outputs)
+                self.held_out_score_ = scorer.final(outputs)
             self._study_errors(trainer, outputs)
         self.ensemble_, best = ensemble, ensemble.members[0]
         self.regularizers_ = list(best.plan.regularizers)
@@ -145,40 +151,19 @@ class BaseMLP(BaseEstimator):
         self, data: Data, given: dict[str, Any], ratios: np.ndarray | None
     ) -> tuple[Trainer, np.ndarray]:
         """Read and split the table. Also gives the column behind each field of the matrix."""
-        table, y, targets, weights, groups = data
         seed = int(check_random_state(self.random_state).randint(2**31))
-        codes = None if groups is None else number_groups(groups)[weights.present]
-        if len(weights.present) < len(targets):
-            table, targets = reading.take(table, weights.present), targets[weights.present]
-        self._schema = schema = reading.Schema(table, targets, encode="style" not in given)
-        matrix, levels, sources = schema.read(table), schema.levels, schema.sources
-        units = functools.cache(functools.partial(splitting.units_of, matrix, targets, codes))
-        if own_splits := not isinstance(self.cv, str | int | np.integer | None):
-            more = () if groups is None else (groups,)
-            splits = given_splits(self.cv, data.table, data.targets if y.ndim > 1 else y, *more)
-            splits = splitting.spread(weights.copies, splitting.without_early_ones(splits))
-        else:
-            splits = self._splits(targets, units, given, seed)
-            splits = splitting.spread(weights.copies[weights.present], splits)
-        repeats = np.searchsorted(weights.present, weights.rows)
-        if len(repeats) > len(targets):
-            matrix, targets = matrix[repeats], targets[repeats]
-        if own_splits:
-            splits = splitting.in_order_of_content(splits, matrix, targets)
-        if (means := TargetMeans(matrix, levels, targets)).means:
-            # Rows that the splits never hold out take their means from folds of their own.
-            folds = splitting.split_units(
-                lambda strata: dealt_splits(5, strata, 0, seed), targets, units()[repeats]
+        rows = Prepared(data, encode="style" not in given)
+        splits = self._splits(rows, given, seed)
+        if not splits and (self.scoring or self.select_features):
+            raise ValueError(
+                f"{'scoring' if self.scoring else 'select_features'} compares networks on held-out "
+                "rows, but too few rows or groups are there to hold any out: a class needs two"
             )
-            matrix = means.extend_held_out(matrix, targets, folds + splits)
-            levels, sources = np.r_[levels, 0 * means.fields], np.r_[sources, sources[means.fields]]
-            self._target_means = means
-        settings = ratios, splits, seed, self.n_jobs, bool(self.verbose)
-        return Trainer(matrix, levels, targets, self._objective, *settings), sources
+        self._schema, self._target_means = rows.schema, rows.add_target_means(splits, seed)
+        task = rows.matrix, rows.levels, rows.targets, self._objective, ratios, splits
+        return Trainer(*task, seed, self.n_jobs, bool(self.verbose)), rows.sources
 
-    def _splits(
-        self, targets: np.ndarray, units: Any, given: dict[str, Any], seed: int
-    ) -> list[Split]:
+    def _splits(self, rows: Prepared, given: dict[str, Any], seed: int) -> list[Split]:
         """By default five folds, ten for a search on a small table, or two of ten on a long one."""
 
         def folds(strata: np.ndarray) -> list[Split]:
@@ -186,13 +171,15 @@ class BaseMLP(BaseEstimator):
                 return dealt_splits(self.cv, strata, self.validation_fraction, seed)
             if len(strata) > 10_000:
                 return dealt_splits(10, strata, 0, seed)[:2]
-            small_search = self.regularizers == "search" and len(targets) <= 1000
+            small_search = self.regularizers == "search" and rows.count <= 1000
             return dealt_splits(10 if small_search else 5, strata, 0, seed)
 
+        if not isinstance(self.cv, str | int | np.integer | None):
+            return rows.splits_of(self.cv)
         watched = any(part.needs_validation for part in given.get("regularizers", ()))
         if self.cv is None and not (watched or self.early_stopping):
             return []
-        return splitting.split_units(folds, targets, units())
+        return rows.whole_splits(folds)
 
     def _plans(self, trainer: Trainer, rows: int, given: dict[str, Any]) -> list[plans.Plan]:
         classifies, count = self._objective.classifies, None
@@ -221,7 +208,9 @@ class BaseMLP(BaseEstimator):
             if not all(isinstance(size, int) and size > 0 for size in sizes):
                 raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}")
             given["hidden_layer_sizes"] = tuple(sizes)
-        augments = any(isinstance(part, reg.Augment) for part in given.get("regularizers", ()))
+        augments = [part for part in given.get("regularizers", ()) if isinstance(part, reg.Augment)]
+        if self.select_features and any(part.shape for part in augments):
+            raise ValueError("an Augment with a shape needs every column: drop select_features")
         if not self.encode or (self.encode == "auto" and augments):
             given["style"] = None
         return given
@@ -245,20 +234,6 @@ class BaseMLP(BaseEstimator):
             self._target_means.keep(np.isin(self._schema.sources, columns))
         self._schema = self._schema.without(np.setdiff1d(sources, columns))
         return narrow, tried
-
-    def _scorer(self, data: Data, held_out: np.ndarray) -> Scorer:
-        """`scoring`, which asks a copy of this estimator that has its outputs ready."""
-        places, ratios = np.arange(len(held_out)), data.weights.ratios
-        places = places if ratios is None else in_proportion(places, ratios[held_out])
-        rows = data.weights.rows[held_out[places]]
-        table, stand_in = reading.take(data.table, rows), copy.copy(self)
-        stand_in._matrix = lambda x: x  # type: ignore[method-assign]
-
-        def score(outputs: np.ndarray) -> float:
-            stand_in.ensemble_ = lambda matrix: outputs[places]  # type: ignore[assignment]
-            return float(get_scorer(self.scoring)(stand_in, table, data.y[rows]))
-
-        return score
 
     def _matrix(self, x: Any) -> Any:
         """Check the argument of a prediction, and read it."""

@@ -11,8 +11,9 @@ from sklearn.utils import check_consistent_length, column_or_1d, compute_sample_
 from sklearn.utils.multiclass import check_classification_targets
 
 from tinyreg.autograd.graph import wrap
-from tinyreg.sklearn.base import BaseMLP, Data
+from tinyreg.sklearn.base import BaseMLP
 from tinyreg.sklearn.objectives import Classes, Labels
+from tinyreg.sklearn.preparation import Data
 from tinyreg.sklearn.reading import is_missing
 from tinyreg.training.arrays import numbers, refuse
 from tinyreg.training.weighting import Weights
@@ -39,13 +40,19 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
         Rows with the same value in `groups`, such as a patient's visits, are held out together.
         """
-        table, weights = self._start(X, y, sample_weight, groups)
+        with self._afresh():
+            self._learn(X, y, sample_weight, groups)
+        return self
+
+    def _learn(self, x: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        table, weights = self._start(x, y, sample_weight, groups)
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
         several = y.ndim == 2 and y.shape[1] > 1
         y = _flags(y) if several else _labels(y)
         check_consistent_length(table, y)
         if several:
-            self.classes_, targets = np.arange(y.shape[1]), y.astype(float)
+            # Given the numbers of two labels, scorers would take them for two classes.
+            self.classes_, targets = np.tile([0, 1], (y.shape[1], 1)), y.astype(float)
         else:
             self.classes_, targets = np.unique(y, return_inverse=True)
         factors = None if self.class_weight is None else self._class_weights(y, targets, weights)
@@ -55,7 +62,6 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise ValueError(f"y gives weight to {which}: a classifier needs two")
         objective = (Labels if several else Classes)(len(self.classes_))
         self._fit(Data(table, y, targets, weights, groups), objective, factors)
-        return self
 
     def _class_weights(self, y: np.ndarray, targets: np.ndarray, weights: Weights) -> np.ndarray:
         """The factor of each row."""

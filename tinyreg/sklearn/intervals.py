@@ -14,6 +14,7 @@ from tinyreg.sklearn import plans, portfolio
 from tinyreg.sklearn.ensemble import Ensemble
 from tinyreg.sklearn.objectives import Counts
 from tinyreg.sklearn.trainer import Trainer
+from tinyreg.training.copies import Split
 from tinyreg.training.weighting import in_proportion
 
 FEWEST_ROWS = 40  # with fewer, all intervals have one width
@@ -28,27 +29,33 @@ class Intervals:
         """`errors` are the targets minus the predictions, on the trainer's held-out rows."""
         self.objective, self.networks = Counts(errors.shape[1], spread=1.0), None
         sizes: Any = 1.0
-        if len(trainer.splits) > 1 and len(errors) >= FEWEST_ROWS:
-            self.networks, outputs = self._learn_sizes(trainer, np.abs(errors))
+        rows, places = np.unique(trainer.held_out, return_inverse=True)
+        parts = np.split(places, np.cumsum([len(held) for _, held in trainer.splits])[:-1])
+        splits = [(np.delete(np.arange(len(rows)), part), part) for part in parts]
+        if len(rows) >= FEWEST_ROWS and all(len(train) for train, _ in splits):
+            totals = np.column_stack([np.bincount(places, column) for column in abs(errors).T])
+            means = totals / np.bincount(places)[:, None]
+            self.networks, outputs = self._learn_sizes(trainer, rows, means, splits)
             sizes = self.objective.predictions(outputs) + LEAST_SIZE
-        rows, weights = np.arange(len(errors)), trainer.truth[1]
-        self.rows = weights.sum() ** 2 / (weights @ weights)  # how many equal ones they are worth
-        rows = rows if trainer.weights is None else in_proportion(rows, weights)
-        ratios = (errors / sizes)[rows]
+        ratios, weights = errors / sizes, trainer.truth[1]
+        by_row = np.bincount(places, weights)
+        self.rows = by_row.sum() ** 2 / (by_row @ by_row)  # how many equal ones they are worth
+        if np.ptp(weights):
+            ratios = ratios[in_proportion(np.arange(len(ratios)), weights)]
         self.center = np.median(ratios, axis=0)  # far from 0 for a quantile, or for skewed errors
         self.distances = np.sort(abs(ratios - self.center), axis=0)
 
-    def _learn_sizes(self, trainer: Trainer, sizes: np.ndarray) -> tuple[Ensemble, np.ndarray]:
-        """Each split's sizes are predicted from the held-out rows of the other splits."""
-        rows, places = trainer.held_out, np.arange(len(sizes))
-        parts = np.split(places, np.cumsum([len(held) for _, held in trainer.splits])[:-1])
+    def _learn_sizes(
+        self, trainer: Trainer, rows: np.ndarray, sizes: np.ndarray, splits: list[Split]
+    ) -> tuple[Ensemble, np.ndarray]:
+        """Each split's sizes are predicted from the `rows` that only other splits hold out."""
         learner = dataclasses.replace(
             trainer,
             matrix=trainer.matrix[rows],
             targets=sizes / np.maximum(sizes.mean(0), 1e-300),
             objective=self.objective,
             weights=None,
-            splits=[(np.delete(places, part), part) for part in parts],
+            splits=splits,
             progress=False,
         )
         plan = plans.plan_at(portfolio.FOR_ERRORS, len(learner.splits[0][0]), False, {})

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array, check_consistent_length
 
-from tinyreg.sklearn.base import BaseMLP, Data
+from tinyreg.sklearn.base import BaseMLP
 from tinyreg.sklearn.intervals import Intervals
 from tinyreg.sklearn.objectives import Counts, Means, Objective, Quantiles
+from tinyreg.sklearn.preparation import Data
 from tinyreg.sklearn.trainer import Trainer
 from tinyreg.training.arrays import refuse
 
@@ -41,7 +42,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
         Rows with the same value in `groups`, such as a patient's visits, are held out together.
         """
-        table, weights = self._start(X, y, sample_weight, groups)
+        with self._afresh():
+            self._learn(X, y, sample_weight, groups)
+        return self
+
+    def _learn(self, x: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        table, weights = self._start(x, y, sample_weight, groups)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=self)
         y = y.ravel() if y.size == len(y) else y
         check_consistent_length(table, y)
@@ -50,7 +56,6 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         objective = self._learn_scale(y[weights.rows])
         targets = (y - self._mean) / np.where(self._deviation > 0, self._deviation, 1)
         self._fit(Data(table, y, targets.reshape(len(y), -1), weights, groups), objective)
-        return self
 
     def _learn_scale(self, y: np.ndarray) -> Objective:
         """Set how outputs turn into predictions, and give the objective for the scaled targets."""

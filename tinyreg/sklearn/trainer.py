@@ -61,9 +61,12 @@ class Trainer:
 
     @functools.cached_property
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
-        """The targets and the weights of the held-out rows."""
+        """The targets and the weights of the held-out rows.
+
+        A row that several splits hold out shares its weight among them, and so counts once.
+        """
         rows = self.held_out
-        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        weights = (1 if self.weights is None else self.weights[rows]) / np.bincount(rows)[rows]
         return self.targets[rows], weights
 
     def alone(self, plan: Plan) -> Ensemble:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import gc
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from tinyreg.selection.candidates import Candidate
 from tinyreg.selection.splitting.folds import Fold
 from tinyreg.selection.splitting.rows import spread_sample, take
 from tinyreg.training import DivergenceError, History, fit, predict
+from tinyreg.training.lazy import LazyRows
 from tinyreg.training.unlabeled import usable_rows
 from tinyreg.training.weighting import in_proportion
 
@@ -119,6 +121,10 @@ class Problem:
             capture=self.capture,
             progress=False,
         )
+        if isinstance(self.x, LazyRows):
+            # Reference cycles hold a finished run's buffers, which are large for such a table.
+            # Python's collector counts objects, not bytes, so it would let them pile up.
+            gc.collect()
         return model, history
 
     def attempt(self, candidate: Candidate, fold: Fold) -> Trial:
