@@ -35,7 +35,7 @@ from tinyreg.serialization import *
 from tinyreg.tape import get_num_threads, set_num_threads
 from tinyreg.training import DivergenceError, History, evaluate, fit, predict
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _absent.explain(__name__)
 _pickles.install()
