@@ -5,6 +5,7 @@ CatBoost's, and so is the processor time of `fit`. Run it on an idle machine.
 """
 
 import argparse
+import itertools
 import logging
 import time
 import warnings
@@ -14,6 +15,8 @@ import pandas as pd
 import real_tables
 from scipy.stats import gmean
 from sklearn.metrics import log_loss, r2_score
+
+TASKS = ["classes", "numbers", "intervals"]
 
 
 def catboost(task, x, seed):
@@ -91,17 +94,30 @@ def compare(tables, task, rows, seeds, names):
     print(f"\n{task}, {rows} rows\n{results.to_string(float_format='{:.3f}'.format)}", flush=True)
 
 
+def cover(tables, rows, seeds):
+    """How many test targets the regressor's 90% intervals hold."""
+    shares = {}
+    for table, seed in itertools.product(tables, seeds):
+        x, x_test, y, y_test = real_tables.split(table, "numbers", rows, seed)
+        low, high = tinyreg("numbers", x, seed)[0].fit(x, y).predict_interval(x_test).T
+        shares[table.name, seed] = np.mean((low <= y_test) & (y_test <= high))
+    print(f"\ncoverage, {rows} rows\n{pd.Series(shares).agg(['mean', 'min', 'max']).round(3)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--development", action="store_true", help="use the development suite")
     parser.add_argument("--rows", nargs="+", type=int, default=[300, 3000])
     parser.add_argument("--splits", nargs="+", type=int, default=[100])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=["catboost", "tinyreg"])
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS[:2])
     options = parser.parse_args()
     suite = real_tables.DEVELOPMENT if options.development else real_tables.PUBLISHED
-    for rows in options.rows:
-        for task, tables in suite.items():
-            tables = real_tables.with_rows(tables, rows)
+    for rows, task in itertools.product(options.rows, options.tasks):
+        tables = real_tables.with_rows(suite.get(task, suite["numbers"]), rows)
+        if task == "intervals":
+            cover(tables, rows, options.splits)
+        else:
             compare(tables, task, rows, options.splits, options.models)
 
 

@@ -60,7 +60,6 @@ FOR_LABELS = [
         steps=600,
     ),
     Point(STEEP, 0.042, 0.087, 0, 0.0016, 0.05, 0.05, width=64, activation="tanh"),
-    Point(BINNED, 0.041, 0.19, 0.011, 0, 0.1, 0, 0.1, width=48, activation="tanh", steps=600),
     Point(STEPPED, 0.019, 0.07, 0, 0.00059, 0.087, smoothing=0.02, mixup=0.4, depth=0),
 ]
 FOR_NUMBERS = [
