@@ -133,12 +133,12 @@ def test_torchvision_has_transforms_and_refuses_the_rest_on_use(passes):
         from torchvision.models.resnet import resnet18
         from torchvision.transforms import v2
 
-        assert transforms is v2 is tinyreg.transforms
-        for use in (datasets.MNIST, resnet18, TF.rotate):
+        assert transforms.Compose is v2.Compose is tinyreg.transforms.Compose
+        for use in (datasets.Kinetics, resnet18, TF.rotate):
             with pytest.raises(NotImplementedError, match="tinyreg has no torchvision"):
                 use("data")
-        with pytest.raises(NotImplementedError, match="ImageFolder"):
-            class Mine(datasets.ImageFolder): ...
+        with pytest.raises(NotImplementedError, match="CelebA"):
+            class Mine(datasets.CelebA): ...
     """)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import tinyreg
 from tinyreg import _absent
-from tinyreg.compat import stubs, vision
+from tinyreg.compat import stubs
 
 PYTORCH_VERSION = "2.13.0"  # the release whose behaviour tinyreg follows
 
@@ -34,7 +34,6 @@ def install() -> None:
         raise RuntimeError("PyTorch is loaded already, so tinyreg cannot take its name")
     sys.meta_path.insert(0, _Aliases)
     tinyreg.__version__ = Version(f"{PYTORCH_VERSION}+tinyreg.{tinyreg.__version__}")
-    vars(tinyreg.transforms).update(vision.TRANSFORMS_SUBMODULES)
     # `from torch import *` must leave out modules, or `torch.random` would hide `random`.
     members = vars(tinyreg)
     members["__all__"] = [
@@ -65,7 +64,7 @@ class _Aliases:
 
 def _resolve(name: str) -> ModuleType:
     if name in ("torch", "torchvision"):
-        return tinyreg if name == "torch" else vision.torchvision
+        return tinyreg if name == "torch" else importlib.import_module("tinyreg.vision")
     if name == "torch.multiprocessing":
         return importlib.import_module("multiprocessing")
     parent_name, _, child = name.rpartition(".")

@@ -1,0 +1,3 @@
+"""`torchvision.transforms.v2`."""
+
+from tinyreg.transforms import *  # noqa: F403
