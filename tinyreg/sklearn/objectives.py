@@ -10,8 +10,8 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, xlogy
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_softmax, ndtr, xlogy
 
 from tinyreg import nn
 from tinyreg._tensor import Tensor
@@ -160,7 +160,27 @@ class Quantiles(Objective):
 
     def offset(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Any:
         """Puts the right share of the targets below the predictions."""
-        return np.quantile(targets - outputs, self.level, 0, method="inverted_cdf", weights=weights)
+        return np.array(
+            [_quantile(errors, weights, self.level) for errors in (targets - outputs).T]
+        )
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    """A quantile of the values' distribution, smoothed by a normal kernel of the usual width.
+
+    On small tables, the plain quantile varies more and leaves too many targets in the tail.
+    """
+    plain, low, high = np.quantile(
+        values, [level, 0.25, 0.75], method="inverted_cdf", weights=weights
+    )
+    width = min(values.std(), (high - low) / 1.35) * (4 / len(values)) ** (1 / 3)
+    if width < 1e-9:  # most values are equal
+        return plain
+
+    def excess(point: float) -> float:
+        return np.average(ndtr((point - values) / width), weights=weights) - level
+
+    return brentq(excess, values.min() - 10 * width, values.max() + 10 * width)
 
 
 def _deviance(spread: float, output: Tensor, target: Tensor) -> Tensor:
