@@ -19,6 +19,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from tinyreg.autograd import functional as _functional  # `autograd` cannot: this needs the ops
 from tinyreg.compat import pickles as _pickles
+from tinyreg.compat.paths import *
 from tinyreg.compat.spellings import *
 from tinyreg.compat.stubs import *
 from tinyreg.func import vmap

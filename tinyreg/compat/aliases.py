@@ -11,19 +11,8 @@ from typing import Any
 
 import tinyreg
 from tinyreg import _absent
-from tinyreg.compat import stubs
 
 PYTORCH_VERSION = "2.13.0"  # the release whose behaviour tinyreg follows
-
-# Scripts import these for a path that they seldom take. The import works, and any use raises.
-_IMPORT_ONLY = {
-    "torch.hub": (),
-    "torch.nn.parallel": ("DistributedDataParallel",),
-    "torch.onnx": (),
-    "torch.profiler": (),
-    "torch.utils.data.distributed": ("DistributedSampler",),
-    "torch.utils.model_zoo": (),
-}
 
 
 def install() -> None:
@@ -74,17 +63,7 @@ def _resolve(name: str) -> ModuleType:
         return found
     if found is None and importlib.util.find_spec(own := f"{parent.__name__}.{child}"):
         return importlib.import_module(own)
-    if name in _IMPORT_ONLY:
-        classes = {kind: _refusing(f"{name}.{kind}") for kind in _IMPORT_ONLY[name]}
-        return stubs.stub_module(name.partition(".")[2], **classes)
     raise ModuleNotFoundError(_absent.message(name), name=name)
-
-
-def _refusing(name: str) -> type:
-    def refuse(*args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError(_absent.message(name))
-
-    return type(name.rpartition(".")[2], (), {"__init__": refuse})
 
 
 def _by_release(compare: Any) -> Any:

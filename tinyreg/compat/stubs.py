@@ -1,18 +1,21 @@
 """PyTorch's switches for devices and compilers, answering as on a machine without a GPU."""
 
 import contextlib
-import sys
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, Final, NoReturn
 
-from tinyreg import _absent
+from tinyreg._absent import stub_module
 from tinyreg._arguments import require_choice
 from tinyreg._tensor import Tensor
 from tinyreg.compat.precision import GradScaler, autocast, bfloat16, cuda_autocast
+from tinyreg.nn import Module
 
 __all__ = [
+    "_C",
     "GradScaler",
+    "OutOfMemoryError",
+    "ScriptModule",
+    "_dynamo",
     "accelerator",
     "amp",
     "are_deterministic_algorithms_enabled",
@@ -42,14 +45,6 @@ __all__ = [
 _settings: dict[str, Any] = {"deterministic": False, "precision": "highest", "interop": 1}
 
 
-def stub_module(name: str, **members: Any) -> Any:
-    """A stub for one of PyTorch's modules, importable as `tinyreg.<name>`."""
-    module = sys.modules[f"tinyreg.{name}"] = ModuleType(f"tinyreg.{name}")
-    vars(module).update(members)
-    _absent.explain(module.__name__)
-    return module
-
-
 def _always(answer: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: answer
 
@@ -61,6 +56,18 @@ def _no_gpu(*args: Any, **kwargs: Any) -> NoReturn:
 def compile(model: Any = None, **options: Any) -> Any:
     """The model or function itself, also as a decorator. The options tune a compiler only."""
     return compile if model is None else model
+
+
+class ScriptModule(Module):
+    """An ordinary module to subclass. `jit.script` never makes one."""
+
+
+class OutOfMemoryError(RuntimeError):
+    """What a full GPU would raise, for `except` clauses."""
+
+
+class TracerWarning(Warning):
+    """What tracing would warn with, for warning filters."""
 
 
 def set_default_device(device: Any) -> None:
@@ -126,12 +133,20 @@ def _absent_backend(name: str, **members: Any) -> Any:
     return stub_module(f"backends.{name}", is_available=no, is_built=no, **members)
 
 
-amp = stub_module("amp", autocast=autocast, GradScaler=GradScaler)
+def _amp(name: str, block: Any) -> Any:
+    module = stub_module(name, autocast=block, GradScaler=GradScaler)
+    module.custom_fwd = module.custom_bwd = compile
+    module.autocast_mode = module.grad_scaler = module
+    return module
+
+
+amp = _amp("amp", autocast)
 accelerator = _absent_device("accelerator", current_accelerator=_always(None))
 mps, xpu = _absent_device("mps"), _absent_device("xpu")
 cuda = _absent_device(
     "cuda",
-    amp=stub_module("cuda.amp", autocast=cuda_autocast, GradScaler=GradScaler),
+    amp=_amp("cuda.amp", cuda_autocast),
+    OutOfMemoryError=OutOfMemoryError,
     get_rng_state_all=lambda: [],
     **dict.fromkeys(("is_initialized", "is_bf16_supported"), _always(False)),
     **dict.fromkeys(("set_rng_state_all", "reset_peak_memory_stats"), _always(None)),
@@ -159,10 +174,22 @@ backends = stub_module(
     mps=_absent_backend("mps"),
 )
 distributed = stub_module("distributed", is_available=_always(False), is_initialized=_always(False))
-compiler = stub_module("compiler", compile=compile, disable=compile, is_compiling=_always(False))
+_COMPILER = {
+    **dict.fromkeys(("compile", "disable", "allow_in_graph", "assume_constant_result"), compile),
+    **dict.fromkeys(("is_compiling", "is_dynamo_compiling", "is_exporting"), _always(False)),
+    **dict.fromkeys(("reset", "graph_break", "mark_dynamic"), _always(None)),
+}
+compiler = stub_module("compiler", **_COMPILER)
+_dynamo = stub_module("_dynamo", config=stub_module("_dynamo.config"), **_COMPILER)
+_C = stub_module("_C", _log_api_usage_once=_always(None), _get_tracing_state=_always(None))
 jit = stub_module(
     "jit",
     **dict.fromkeys(("script", "export", "ignore", "unused"), compile),
+    **dict.fromkeys(("script_method", "script_if_tracing", "interface"), compile),
+    annotate=lambda the_type, the_value: the_value,
+    Final=Final,
+    ScriptModule=ScriptModule,
+    TracerWarning=TracerWarning,
     **dict.fromkeys(("is_scripting", "is_tracing"), _always(False)),
 )
 version = stub_module("version", cuda=None, hip=None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import ItemsView, Iterator, KeysView, MutableMapping, ValuesView
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,11 +81,25 @@ class Members(MutableMapping[str, Any]):
     def __reversed__(self) -> Iterator[str]:
         return reversed(list(self))
 
+    # A dict's own views can be reversed, which those that `Mapping` supplies cannot.
+    def keys(self) -> KeysView[str]:
+        return self.copy().keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self.copy().values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self.copy().items()
+
+    def copy(self) -> dict[str, Any]:
+        """The entries as they are now."""
+        return dict(self.of(self.module))
+
     def __len__(self) -> int:
         return len(self.of(self.module))
 
     def __repr__(self) -> str:
-        return repr(dict(self.of(self.module)))
+        return repr(self.copy())
 
 
 class Children(Members):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyreg import tape
+from tinyreg import _absent, tape
 from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
@@ -89,3 +89,6 @@ def aligned_copy(array: np.ndarray, kind: np.dtype) -> Tensor:
 
 def _rebuild(kind: type[Parameter], array: np.ndarray, requires_grad: bool) -> Parameter:
     return Parameter.__new__(kind, aligned_copy(array, array.dtype), requires_grad)
+
+
+_absent.explain(__name__)

@@ -15,6 +15,7 @@ import numpy as np
 
 from tinyreg import tape
 from tinyreg.autograd.graph import wrap
+from tinyreg.kernels.tensor.random import GAMMA
 from tinyreg.ops.base.dtypes import CPU, Device, check_device, require_tensor
 
 if TYPE_CHECKING:
@@ -69,6 +70,12 @@ class Generator:
         words = array.copy().view(np.uint64)
         self.state[0], self._seed = words.view(np.int64)[0], int(words[1])
         return self
+
+    def set_aside(self, count: int) -> Generator:
+        """A stream that makes this one's next `count` draws. This one skips them."""
+        twin = Generator().set_state(self.get_state())
+        self.state.view(np.uint64)[0] = (int(self.state[0]) + int(GAMMA) * count) % 2**64
+        return twin
 
     def draw_seed(self) -> int:
         """A seed for other streams. It advances this one."""

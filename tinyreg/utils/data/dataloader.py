@@ -13,10 +13,10 @@ from tinyreg.utils.data._utils.collate import default_collate, default_convert
 from tinyreg.utils.data.columns import batch_at, rows_of
 from tinyreg.utils.data.dataset import Example, IterableDataset, as_indices, examples_at, table_of
 from tinyreg.utils.data.sampler import (
-    PLAIN_SAMPLERS,
     BatchSampler,
     RandomSampler,
     SequentialSampler,
+    draws_at_once,
 )
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last")
@@ -128,7 +128,7 @@ class DataLoader(Generic[Example]):
 
     def _plan(self) -> tuple[tuple[Tensor, ...], Callable[[], np.ndarray]] | None:
         batches = self.batch_sampler
-        if type(batches) is not BatchSampler or type(batches.sampler) not in PLAIN_SAMPLERS:
+        if type(batches) is not BatchSampler or not draws_at_once(batches.sampler):
             return None
         if self.collate_fn is not default_collate or not (table := table_of(self.dataset)):
             return None

@@ -11,10 +11,12 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor import random
 from tinyreg.ops.random.drawing import draw
-from tinyreg.ops.random.streams import Generator
+from tinyreg.ops.random.streams import Generator, current
 from tinyreg.ops.random.tensors import multinomial
 
 Index = TypeVar("Index", covariant=True)
+
+_MOST_AT_ONCE = 2**20  # longer epochs are drawn piece by piece, unless the dataset is as long
 
 
 class Sampler(Generic[Index]):
@@ -73,13 +75,29 @@ class RandomSampler(_Ordered):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def draw_order(self) -> np.ndarray:
-        count, wanted = len(self.data_source), self.num_samples
+        return self._draw(self.num_samples, self.generator)
+
+    def _draw(self, wanted: int, generator: Generator | None) -> np.ndarray:
+        count = len(self.data_source)
         if self.replacement and count:
-            return draw(random.integers, (wanted,), np.int64, self.generator, 0, count)._array
+            return draw(random.integers, (wanted,), np.int64, generator, 0, count)._array
         if wanted == count:
-            return _shuffled(count, self.generator)
-        rounds = [_shuffled(count, self.generator) for _ in range(0, wanted, count)]
+            return _shuffled(count, generator)
+        rounds = [_shuffled(count, generator) for _ in range(0, wanted, count)]
         return np.concatenate(rounds)[:wanted]
+
+    def _is_long(self) -> bool:
+        return self.num_samples > max(len(self.data_source), _MOST_AT_ONCE)
+
+    def __iter__(self) -> Iterator[int]:
+        if not self._is_long():
+            return super().__iter__()
+        # Whole shuffles, from draws reserved now: the order is the one that `draw_order` gives.
+        wanted, unit = self.num_samples, 1 if self.replacement else len(self.data_source)
+        size = unit * max(1, 4096 // unit)
+        source = (self.generator or current.generator).set_aside(wanted + -wanted % unit)
+        pieces = (self._draw(min(size, wanted - done), source) for done in range(0, wanted, size))
+        return itertools.chain.from_iterable(piece.tolist() for piece in pieces)
 
     def __len__(self) -> int:
         return self.num_samples
@@ -148,8 +166,11 @@ class BatchSampler(Sampler[list[Any]]):
         return full + bool(rest and not self.drop_last)
 
 
-# The samplers whose iteration only yields `draw_order()`. A subclass may do more than that.
-PLAIN_SAMPLERS = (SequentialSampler, RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+def draws_at_once(sampler: Any) -> bool:
+    """Whether `draw_order()` can replace iterating over a sampler. A subclass may do more."""
+    if type(sampler) is RandomSampler:
+        return not sampler._is_long()
+    return type(sampler) in (SequentialSampler, SubsetRandomSampler, WeightedRandomSampler)
 
 
 def _shuffled(count: int, generator: Generator | None) -> np.ndarray:
