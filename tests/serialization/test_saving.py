@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import os
-import pickle
 import signal
 import subprocess
 import sys
@@ -130,7 +129,7 @@ def test_state_dicts_go_to_pytorch_and_back(tmp_path):
         model[1].weight = model[0].weight
         return model
 
-    ours, theirs, path = tied(nn), tied(torch.nn), tmp_path / "model.pt"
+    ours, theirs, path = tied(nn), tied(torch.nn), tmp_path / "model.safetensors"
     tinyreg.save(ours.state_dict(), path)
     theirs.load_state_dict(safetensors.torch.load_file(path))
     safetensors.torch.save_file({k: v * 2 for k, v in theirs.state_dict().items()}, path)
@@ -143,20 +142,6 @@ def test_bfloat16_is_widened():
     assert from_bytes(content)["w"].tolist() == torch.tensor([1.5, -3e20]).bfloat16().tolist()
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        torch.save,
-        lambda value, path: torch.save(value, path, _use_new_zipfile_serialization=False),
-        lambda value, path: path.write_bytes(pickle.dumps(value)),
-    ],
-)
-def test_pickles_are_refused_with_advice(tmp_path, write):
-    write({"w": torch.ones(2)}, tmp_path / "old.pt")
-    with pytest.raises(RuntimeError, match=r"old\.pt.*safetensors\.torch\.save_file"):
-        tinyreg.load(tmp_path / "old.pt")
-
-
 def test_a_header_whose_length_looks_like_a_pickle():
     contents = [to_bytes("x" * length) for length in range(500, 560)]
     assert from_bytes(next(c for c in contents if c.startswith(b"\x80\x02"))).startswith("x")
@@ -164,10 +149,10 @@ def test_a_header_whose_length_looks_like_a_pickle():
 
 def test_what_cannot_be_saved_is_located(tmp_path):
     with pytest.raises(TypeError, match=r"Linear at \['net'\]\[0\].*state_dict\(\)"):
-        tinyreg.save({"net": [nn.Linear(1, 1)]}, tmp_path / "a")
+        tinyreg.save({"net": [nn.Linear(1, 1)]}, tmp_path / "a.safetensors")
     for value in (len, np.array([None]), np.ma.array([1]), 1j):
         with pytest.raises(TypeError, match="cannot save"):
-            tinyreg.save(value, tmp_path / "a")
+            tinyreg.save(value, tmp_path / "a.safetensors")
     assert not os.listdir(tmp_path)
 
 

@@ -1,17 +1,21 @@
-"""`save` and `load`: nested state in a safetensors file. docs/saving.md describes the format."""
+"""`save` and `load`, in safetensors' format and in PyTorch's. See docs/saving.md."""
 
-import json
+import contextlib
 import os
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from tinyreg import tape
 from tinyreg.ops.base.dtypes import check_device
-from tinyreg.serialization import container, files, tree
+from tinyreg.serialization import container, files, native
+from tinyreg.serialization.pytorch import archive, plain_reader
 
 __all__ = ["load", "save"]
 
-VERSION = 1
-_VERSION, _TREE, _CHECKSUM = "tinyreg.version", "tinyreg.tree", "tinyreg.crc32"
+PYTORCH_EXTENSIONS = {
+    *("pt", "pth", "ckpt", "chkpt", "checkpoint", "bin", "tar", "pkl", "pickle"),
+    *("torch", "pytorch", "th", "t7", "model", "weights"),
+}
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -19,56 +23,65 @@ File = str | os.PathLike[str] | IO[bytes]
 def save(
     obj: Any, f: File, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True
 ) -> None:
-    """Save tensors, arrays and plain Python values, nested in any way, to a path or a binary file.
+    """Save tensors, plain values or whole modules, nested in any way, to a path or a binary file.
 
-    A file at a path is replaced in one step, so a failed save leaves the old one. The two options
-    select among PyTorch's file formats, and have no effect here.
+    A name such as `model.pt` gets PyTorch's format, and `model.safetensors` gets that one. Any
+    other gets safetensors if that can hold the value. A file at a path is replaced in one step, so
+    a failed save leaves the old one. The two options have no effect.
     """
     tape.prevent_replay("saves a file")
     if not (isinstance(f, str | os.PathLike) or hasattr(f, "write")):
         raise TypeError(f"save takes the value and then a path or a file, not a {type(f).__name__}")
-    encoder = tree.Encoder()
-    text = json.dumps(encoder.encode(obj), separators=(",", ":"), allow_nan=False)
-    try:
-        container.check_structure(text.encode())
-    except container.Unreadable as error:
-        raise ValueError(f"cannot save this value: {error}; keep bulk data in tensors") from None
-    checksum = container.checksum(text, encoder.arrays)
-    metadata = {"format": "pt", _VERSION: str(VERSION), _TREE: text, _CHECKSUM: checksum}
-    files.write(f, container.pack(encoder.arrays, metadata))
+    files.write(f, _pack(obj, os.path.basename(files.name_of(f)).lower().split(".")[1:]))
+
+
+def _pack(value: Any, extensions: list[str]) -> bytes:
+    # The last known extension decides, so a draft such as `model.pt.tmp` can be renamed later.
+    known = [name for name in extensions if name in PYTORCH_EXTENSIONS or name == "safetensors"]
+    if known:
+        return native.pack(value) if known[-1] == "safetensors" else archive.pack(value)
+    with contextlib.suppress(TypeError):
+        return native.pack(value)
+    return archive.pack(value)
 
 
 def load(
-    f: File, map_location: Any = None, *, weights_only: bool | None = None, mmap: bool | None = None
+    f: File,
+    map_location: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    encoding: str | None = None,
 ) -> Any:
-    """Read what `save` wrote, or any other safetensors file as a dict of tensors.
+    """Read what `save` or `torch.save` wrote, or any safetensors file as a dict of tensors.
 
-    No code from the file runs, whatever `weights_only` says. Tensors arrive in memory on the CPU.
+    No code from the file runs unless `weights_only` is False, which a whole module needs. Tensors
+    arrive in memory on the CPU.
     """
     tape.prevent_replay("loads a file")
     if not (callable(map_location) or isinstance(map_location, dict)):
         check_device(map_location)
-    with files.reading(f) as stream:
-        try:
-            return _read(stream)
-        except container.Unreadable as error:
-            raise RuntimeError(f"cannot load {files.name_of(f)}: {error}") from None
-        except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-            reason = f"it is damaged ({error!r:.200})"
-            raise RuntimeError(f"cannot load {files.name_of(f)}: {reason}") from error
+    with files.reading(f) as stream, files.naming_errors(f):
+        start = container.read_exactly(stream, 9)
+        if archive.recognizes(start):
+            return archive.unpack(start + stream.read(), runs_code=weights_only is False)
+        return native.unpack(stream, start)
 
 
-def _read(stream: IO[bytes]) -> Any:
-    arrays, metadata = container.unpack(stream)
-    # A file with any of these keys is treated as ours. If one key is damaged, loading then fails
-    # instead of taking it for a plain safetensors file.
-    if not metadata.keys() & {_VERSION, _TREE, _CHECKSUM}:
-        return {name: tree.as_tensor(array) for name, array in arrays.items()}
-    if metadata[_VERSION] != str(VERSION):
-        raise container.Unreadable(
-            f"it has format version {metadata[_VERSION][:20]}, and this release reads up to "
-            f"{VERSION}: upgrade tinyreg"
-        )
-    if metadata[_CHECKSUM] != container.checksum(metadata[_TREE], arrays):
-        raise container.Unreadable("it is damaged (its contents do not match its checksum)")
-    return tree.Decoder(arrays).decode(container.parse(metadata[_TREE].encode()))
+def add_safe_globals(safe_globals: Iterable[Any]) -> None:
+    """Let `load` use these classes and functions by default. Each may be a pair with its name."""
+    for entry in safe_globals:
+        value, name = entry if isinstance(entry, tuple) else (entry, None)
+        plain_reader.safe_names[name or f"{value.__module__}.{value.__qualname__}"] = value
+
+
+@contextlib.contextmanager
+def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
+    """`add_safe_globals` for the length of a `with` block."""
+    before = plain_reader.safe_names.copy()
+    add_safe_globals(safe_globals)
+    try:
+        yield
+    finally:
+        plain_reader.safe_names.clear()
+        plain_reader.safe_names.update(before)

@@ -17,13 +17,6 @@ CODES = {
 } | {np.dtype(bool): "BOOL"}
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
 
-_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-_PICKLE_ADVICE = (
-    "it is a pickle, as PyTorch's torch.save writes, and loading one could run its code. Convert "
-    "a state dict under PyTorch with "
-    "safetensors.torch.save_file(torch.load(path, weights_only=True), new_path)"
-)
-
 
 class Unreadable(ValueError):
     """Why a file cannot be loaded."""
@@ -53,23 +46,20 @@ def pack(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
     )
 
 
-def unpack(stream: IO[bytes]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The arrays and the metadata of a file."""
+def unpack(stream: IO[bytes], start: bytes) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The arrays and the metadata of a file, whose first nine bytes have been read."""
     import safetensors
 
-    start = _read(stream, 9)
     size = int.from_bytes(start[:8], "little")
-    if start[8:] != b"{" or size > MAX_HEADER_BYTES:
-        if start.startswith(_PICKLE_STARTS):
-            raise Unreadable(_PICKLE_ADVICE)
-        if start[8:] != b"{":
-            raise Unreadable("it is damaged, or is not a safetensors file")
+    if start[8:] != b"{":
+        raise Unreadable("it is damaged, or is neither a safetensors file nor PyTorch's")
+    if size > MAX_HEADER_BYTES:
         raise Unreadable(f"its header of {size:,} bytes is over the limit of {MAX_HEADER_BYTES:,}")
-    start += _read(stream, size - 1)
+    start += read_exactly(stream, size - 1)
     header = parse(start[8:])
     metadata = header.pop("__metadata__", None) or {}
     length = max((entry["data_offsets"][1] for entry in header.values()), default=0)
-    content = _read(stream, length, start)
+    content = read_exactly(stream, length, start)
     if stream.read(1):
         raise Unreadable("it is damaged (it goes on after its data)")
     try:
@@ -91,18 +81,30 @@ def check_structure(text: bytes) -> None:
     quotes = marks == ord('"')
     brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
     if len(brackets) > 2 * MAX_BRACKETS:
-        raise Unreadable(f"its number of containers is over the limit of {MAX_BRACKETS:,}")
+        raise too_many()
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
     # Each level of a saved value is two levels of JSON: a tagged object and a list.
     if steps.cumsum(dtype=np.int32).max(initial=0) > 2 * MAX_DEPTH + 3:
         raise too_deep()
 
 
+def too_many() -> Unreadable:
+    return Unreadable(f"its number of containers is over the limit of {MAX_BRACKETS:,}")
+
+
+def over_limit(reason: Unreadable) -> ValueError:
+    return ValueError(f"cannot save this value: {reason}; keep bulk data in tensors")
+
+
+def too_deep_to_save() -> ValueError:
+    return ValueError(f"cannot save a value that holds itself or nests over {MAX_DEPTH} deep")
+
+
 def too_deep() -> Unreadable:
     return Unreadable(f"its nesting is over the limit of {MAX_DEPTH} levels")
 
 
-def _read(stream: IO[bytes], count: int, before: bytes = b"") -> bytes:
+def read_exactly(stream: IO[bytes], count: int, before: bytes = b"") -> bytes:
     """Read `count` bytes in pieces, so that a damaged count cannot allocate huge memory."""
     pieces = [before]
     while count > 0:
@@ -113,9 +115,14 @@ def _read(stream: IO[bytes], count: int, before: bytes = b"") -> bytes:
     return b"".join(pieces)
 
 
+def widen_bfloat16(bits: np.ndarray) -> np.ndarray:
+    """A bfloat16 is the upper half of a float32."""
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
 def _as_array(dtype: str, shape: list[int], data: Any) -> np.ndarray:
-    if dtype == "BF16":  # the upper half of a float32
-        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32).reshape(shape)
+    if dtype == "BF16":
+        return widen_bfloat16(np.frombuffer(data, "<u2")).reshape(shape)
     if dtype not in _DTYPES:
         raise Unreadable(f"it holds {dtype} values, which tinyreg lacks: convert them to float32")
     return np.require(np.frombuffer(data, _DTYPES[dtype]).reshape(shape), requirements=["A", "W"])

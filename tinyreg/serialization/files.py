@@ -5,7 +5,10 @@ import io
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
 from typing import IO, Any
+
+from tinyreg.serialization.container import Unreadable
 
 
 def write(file: Any, content: bytes) -> None:
@@ -46,6 +49,22 @@ def reading(file: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
             f"load takes a path or a file opened with 'rb', not a {type(file).__name__}"
         )
     return contextlib.nullcontext(file)
+
+
+@contextlib.contextmanager
+def naming_errors(file: Any) -> Iterator[None]:
+    """Turn whatever a file's contents cause into a RuntimeError that names the file."""
+    try:
+        yield
+    except Unreadable as error:
+        raise RuntimeError(f"cannot load {name_of(file)}: {error}") from None
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        # A KeyError holds its key, whose text could be huge.
+        details = ", ".join(part for part in error.args if isinstance(part, str))
+        reason = f"it is damaged ({type(error).__name__}: {details:.200})"
+        raise RuntimeError(f"cannot load {name_of(file)}: {reason}") from error
 
 
 def name_of(file: Any) -> str:

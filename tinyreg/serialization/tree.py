@@ -17,7 +17,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.shape.shapes import Size
-from tinyreg.serialization.container import CODES, MAX_DEPTH, Unreadable, too_deep
+from tinyreg.serialization.container import CODES, MAX_DEPTH, Unreadable, too_deep, too_deep_to_save
 
 # Lists of numbers this long are stored as arrays, because the header's size is limited.
 LONG_LIST = 1000
@@ -46,9 +46,7 @@ class Encoder:
     def encode(self, value: Any, place: Place = ()) -> Any:
         kind = type(value)
         if len(place) > MAX_DEPTH:
-            raise ValueError(
-                f"cannot save a value that holds itself or nests over {MAX_DEPTH} deep"
-            )
+            raise too_deep_to_save()
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
         if isinstance(value, Tensor):
@@ -73,9 +71,9 @@ class Encoder:
             if isinstance(value, base):
                 return {tag: to_text(value)}
         if hasattr(value, "state_dict"):
-            advice = "save its state_dict(), and later pass that to load_state_dict()"
+            advice = "save its state_dict(), or use a name that ends in .pt"
             raise _refusal(f"a whole {kind.__name__}", place, advice)
-        advice = "files hold no code, so convert it to tensors, numbers, strings, lists or dicts"
+        advice = "this format holds no code, so convert it to tensors, numbers, lists or dicts"
         raise _refusal(f"a {kind.__name__}", place, advice)
 
     def _items(self, items: Iterable[Any], place: Place) -> list[Any]:

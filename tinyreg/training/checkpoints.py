@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyreg.ops.random.streams import Generator
-from tinyreg.serialization import load, save
+from tinyreg.serialization import files, load, native
 from tinyreg.training.identity import Identity, Record
 from tinyreg.training.migrations import from_version_1
 
@@ -94,7 +94,8 @@ class Checkpoint:
 
     def _write(self, parts: dict[str, Any], last: Record) -> None:
         records = {"first": self.first, "last": last}
-        save({"checkpoint_version": VERSION, **records, "parts": parts}, self.path)
+        state = {"checkpoint_version": VERSION, **records, "parts": parts}
+        files.write(self.path, native.pack(state))
         self._written = True
 
 

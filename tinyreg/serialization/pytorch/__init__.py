@@ -1,0 +1,1 @@
+"""PyTorch's files: a pickle of the value, and the tensors' memory beside it."""
