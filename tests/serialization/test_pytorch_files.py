@@ -168,7 +168,9 @@ def test_the_name_chooses_the_format_and_the_content_tells_it(tmp_path, name, zi
 
 def test_checkpoints_keep_their_format(tmp_path):
     data = tinyreg.randn(8, 3), tinyreg.randn(8, 3)
-    tinyreg.fit(network(nn), data, loss=nn.MSELoss(), epochs=1, checkpoint=tmp_path / "run.pt")
+    model = nn.Linear(3, 3)
+    options = {"loss": nn.MSELoss(), "optimizer": optim.SGD(model.parameters(), 0.1), "epochs": 1}
+    tinyreg.fit(model, data, **options, checkpoint=tmp_path / "run.pt")
     assert b"tinyreg.tree" in (tmp_path / "run.pt").read_bytes()
 
 

@@ -35,6 +35,9 @@ class _Aliases:
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "safetensors.torch":  # the real one needs PyTorch's storages
+            ours = importlib.import_module("tinyreg.serialization.safetensors")
+            return ModuleSpec(name, cls, loader_state=ours)  # type: ignore[arg-type]
         if name.partition(".")[0] not in ("torch", "torchvision"):
             return None
         return ModuleSpec(name, cls, loader_state=_resolve(name))  # type: ignore[arg-type]

@@ -87,7 +87,7 @@ class Encoder:
         array = read(tensor)
         # Each tied tensor is written in full, so that other readers find every key.
         fields: dict[str, Any] = {"name": self._store(array, place)}
-        memory = array.ctypes.data, array.shape, array.strides, array.dtype
+        memory = memory_of(array)
         if (first := self._names_by_memory.setdefault(memory, fields["name"])) != fields["name"]:
             fields["tied_to"] = first
         return fields | ({"requires_grad": True} if tensor.requires_grad else {})
@@ -110,6 +110,11 @@ class Encoder:
             name += f"#{len(self.arrays)}"
         self.arrays[name] = np.asarray(array, order="C")
         return name
+
+
+def memory_of(array: np.ndarray) -> tuple[Any, ...]:
+    """A key that tied tensors have in common."""
+    return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 def _refusal(what: str, place: Place, advice: str) -> TypeError:

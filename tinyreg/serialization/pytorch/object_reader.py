@@ -39,6 +39,6 @@ class ObjectReader(pickle._Unpickler):
         target, state = self.stack[-2:]
         if isinstance(state, dict) and state.keys() >= {"_parameters", "_buffers", "_modules"}:
             raise Unreadable(f"it holds a {type(target).__name__} that PyTorch made: {_ADVICE}")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
 
     dispatch[pickle.BUILD[0]] = _build  # type: ignore[assignment]

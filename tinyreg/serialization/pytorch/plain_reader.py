@@ -153,10 +153,8 @@ class PlainReader:
         if function in (set, frozenset, Counter, OrderedDict) and arguments:
             if not isinstance(arguments[0], list | dict):
                 raise Unreadable("it is damaged (a container has no list of items)")
-        if function in (set, frozenset, Counter) and arguments:
-            self._hashable(arguments[0])
-        elif function is OrderedDict and arguments:  # Python 2 passes the entries as pairs
-            self._hashable(key for key, _ in arguments[0])
+            in_pairs = function is OrderedDict  # as Python 2 wrote it
+            self._hashable(next(iter(item)) if in_pairs else item for item in arguments[0])
         elif function is self._names["torch.Tensor"]:
             raise values.NeedsCode("a call of torch.Tensor")
         return self._note_bulk(function(*arguments))

@@ -54,7 +54,9 @@ class Storage:
 class Tensors:
     """The storages of one file, which together cannot be larger than it, and the views of them."""
 
-    def __init__(self, file_size: int, on_new: Callable[[str, Storage], None] | None = None):
+    def __init__(
+        self, file_size: int, on_new: Callable[[str, Storage], None] | None = None
+    ) -> None:
         self.storages: dict[str, Storage] = {}
         self._bytes_left, self._repeats_left, self._on_new = file_size, MAX_REPEATS, on_new
         self.names: dict[str, Any] = _CONSTANTS | {
@@ -96,6 +98,8 @@ class Tensors:
     ) -> Tensor:
         if flags:
             raise Unreadable("it holds a lazily negated tensor: clone() that before saving")
+        if type(storage) is not Storage:
+            raise Unreadable("it is damaged (a tensor has no storage)")
         memory, axes = storage.array, [*zip(_counts(shape), _counts(strides), strict=True)]
         last = _counts([offset])[0] + sum((size - 1) * step for size, step in axes)
         count = math.prod(shape)
@@ -110,7 +114,7 @@ class Tensors:
             array.flags.writeable = not any(size > 1 and step == 0 for size, step in axes)
         else:
             array = np.empty(shape, memory.dtype)
-        return wrap(array, None, storage.version).requires_grad_(requires_grad)
+        return wrap(array, None, storage.version).requires_grad_(bool(requires_grad))
 
 
 def parameter_class() -> Any:
@@ -121,7 +125,7 @@ def parameter_class() -> Any:
 def set_attributes(target: Any, attributes: Any) -> Any:
     """Restore an object's own attributes. None may hide a method."""
     for name, value in (attributes or {}).items():
-        if type(name) is not str or hasattr(type(target), name):
+        if type(name) is not str or callable(getattr(type(target), name, None)):
             raise Unreadable(f"it is damaged (it replaces a member of {type(target).__name__})")
         vars(target)[name] = value
     return target
@@ -134,7 +138,7 @@ def _counts(values: Any) -> Any:
 
 
 def _parameter(data: Tensor, requires_grad: bool, hooks: Any, attributes: Any = None) -> Tensor:
-    return set_attributes(parameter_class()(data, requires_grad), attributes)
+    return set_attributes(parameter_class()(data, bool(requires_grad)), attributes)
 
 
 def _of_class(build: Any, kind: type[Tensor], arguments: Any, attributes: Any) -> Tensor:

@@ -14,10 +14,11 @@ import numpy as np
 
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
-from tinyreg.ops.base import dtypes
+from tinyreg.ops.base import conversion, dtypes
 from tinyreg.ops.shape.shapes import Size
 from tinyreg.serialization.pytorch.tensors import STORAGE_NAMES, parameter_class
 from tinyreg.serialization.pytorch.values import SINGLE
+from tinyreg.serialization.tree import memory_of
 
 _BASES = (OrderedDict, Counter, dict, list, tuple, set, frozenset, float, bytes)
 _FUNCTIONS = FunctionType | BuiltinFunctionType
@@ -122,13 +123,14 @@ class Writer(pickle._Pickler):
 
     def _tensor(self, tensor: Tensor) -> Any:
         array = read(tensor)
-        memory = array.ctypes.data, array.shape, array.strides, array.dtype
-        stored = self._storages.setdefault(memory, Stored(str(len(self._storages)), array))
+        stored = self._storages.setdefault(
+            memory_of(array), Stored(str(len(self._storages)), array)
+        )
         strides = tuple(int(np.prod(array.shape[axis + 1 :])) for axis in range(array.ndim))
         build = _global("torch._utils", "_rebuild_tensor_v2")
-        arguments = stored, 0, array.shape, strides, tensor.requires_grad, OrderedDict()
+        arguments: Any = stored, 0, array.shape, strides, tensor.requires_grad, OrderedDict()
         kind, parameter = type(tensor), parameter_class()
-        attributes = Tensor.__reduce_ex__(tensor, 2)[2]
+        attributes = conversion.reduce(tensor, 2)[2]
         if attributes or kind not in (Tensor, parameter):
             if not self._plain:
                 public = {
@@ -139,6 +141,6 @@ class Writer(pickle._Pickler):
                 return _global("torch._tensor", "_rebuild_from_type_v2"), details
             self.simplified = True
         if isinstance(tensor, parameter):
-            parts = wrap(array), tensor.requires_grad, OrderedDict()
+            parts: Any = wrap(array), tensor.requires_grad, OrderedDict()
             return _global("torch._utils", "_rebuild_parameter"), parts
         return build, arguments
