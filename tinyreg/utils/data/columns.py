@@ -1,4 +1,7 @@
-"""Fetches a whole batch at once from a dataset whose examples are just rows of its arrays."""
+"""Fetches a whole batch at once from a dataset whose examples are just rows of its arrays.
+
+A built-in dataset that does more has `_batch_at(rows)`, which returns the collated batch or None.
+"""
 
 import dis
 import functools
@@ -24,14 +27,25 @@ def batch_at(dataset: Any, indices: Any) -> Tensor | list[Tensor] | None:
     """What `default_collate` makes of these examples, or None if each must be fetched alone."""
     if type(indices) is not list:
         return None
-    if type(dataset) is Subset and type(dataset.indices) in (list, tuple, range, np.ndarray):
-        if type(dataset.dataset) is not Subset and not _columns(dataset.dataset):
+    if type(dataset) is Subset:
+        inner, chosen = dataset.dataset, dataset.indices
+        chosen = chosen._array if type(chosen) is Tensor and _has_hook(inner) else chosen
+        if type(chosen) not in (list, tuple, range, np.ndarray):
             return None
-        return batch_at(dataset.dataset, [dataset.indices[index] for index in indices])
+        if type(inner) is not Subset and not _has_hook(inner) and not _columns(inner):
+            return None
+        return batch_at(inner, [chosen[index] for index in indices])
+    if _has_hook(dataset):
+        return None if (rows := as_indices(indices)) is None else dataset._batch_at(rows)
     if not (columns := _columns(dataset)) or (rows := as_indices(indices)) is None:
         return None
     batch = [rows_of(column, rows) for column in columns]
     return batch[0] if columns[0] is dataset else batch
+
+
+def _has_hook(dataset: Any) -> bool:
+    # Ask the class: a user's wrapper may pass unknown attributes on to the dataset inside it.
+    return hasattr(type(dataset), "_batch_at") and not hasattr(dataset, "__getitems__")
 
 
 def rows_of(column: Tensor | np.ndarray, rows: np.ndarray) -> Tensor:
