@@ -30,9 +30,8 @@ def transform_and_collate(transform: Any, images: Iterable[Any], pixels: np.ndar
     if to_tensor is None:
         return default_collate(_one_by_one(steps, images))
     start = to_tensor
-    while (
-        start and _is_built_in(steps[start - 1]) and isinstance(steps[start - 1], _SAME_ON_PILLOW)
-    ):
+    # Images from files may be huge, so they are cropped before they are stacked.
+    while pixels is not None and start and _is_same_on_pillow(steps[start - 1]):
         start -= 1
     if start or pixels is None:
         images = _one_by_one(steps[:start], images)
@@ -61,6 +60,10 @@ def _is_ours(step: Any) -> bool:
 
 def _is_built_in(step: Any) -> bool:
     return _is_ours(step) and all(map(_is_built_in, getattr(step, "transforms", ())))
+
+
+def _is_same_on_pillow(step: Any) -> bool:
+    return isinstance(step, _SAME_ON_PILLOW) and _is_ours(step)
 
 
 def _makes_tensors(step: Any) -> bool:

@@ -33,9 +33,9 @@ class FakeData(LabelledImages):
             raise IndexError(f"index {index} is out of range for {self.size} images")
         return np.random.default_rng([stream, (index % self.size + self.random_offset) % 2**64])
 
-    def _image(self, index: Any) -> Any:
+    def _image_at(self, index: Any) -> Any:
         shape = (*self.image_size[-2:], *self.image_size[:-2])
         return to_pillow(self._draws(index, 0).integers(256, size=shape, dtype=np.uint8))
 
-    def _target(self, index: Any) -> int:
+    def _target_at(self, index: Any) -> int:
         return int(self._draws(index, 1).integers(self.num_classes))

@@ -91,10 +91,10 @@ class DatasetFolder(LabelledImages):
     def __len__(self) -> int:
         return len(self.samples)
 
-    def _image(self, index: Any) -> Any:
+    def _image_at(self, index: Any) -> Any:
         return self.loader(self.samples[index][0])
 
-    def _target(self, index: Any) -> Any:
+    def _target_at(self, index: Any) -> Any:
         return self.samples[index][1]
 
 

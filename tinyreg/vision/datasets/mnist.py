@@ -101,15 +101,15 @@ class MNIST(ImagesInMemory):
             raise RuntimeError(f"{self.raw_folder} has {len(images)} images, {len(labels)} labels")
         return wrap(images), wrap(labels.astype(np.int64))
 
-    def _target(self, index: Any) -> int:
+    def _target_at(self, index: Any) -> int:
         return int(self.targets[index])
 
-    def _targets(self, rows: np.ndarray) -> Any:
+    def _targets_at(self, rows: np.ndarray) -> Any:
         if self.target_transform is None and type(self.targets) is Tensor:
             labels = read(self.targets)
             if labels.ndim == 1 and labels.dtype == np.int64:
                 return wrap(labels[rows])
-        return super()._targets(rows)
+        return super()._targets_at(rows)
 
 
 class FashionMNIST(MNIST):

@@ -67,30 +67,30 @@ class VisionDataset(Dataset[Any]):
 class LabelledImages(VisionDataset):
     """Pairs of an image and a target, which a loader can transform a batch at a time."""
 
-    def _image(self, index: Any) -> Any:
+    def _image_at(self, index: Any) -> Any:
         raise NotImplementedError
 
-    def _target(self, index: Any) -> Any:
+    def _target_at(self, index: Any) -> Any:
         raise NotImplementedError
 
-    def _pixels(self, rows: np.ndarray) -> np.ndarray | None:
+    def _pixels_at(self, rows: np.ndarray) -> np.ndarray | None:
         """The bytes of these images, if they can be had without making Pillow images."""
         return None
 
-    def _targets(self, rows: np.ndarray) -> Any:
-        targets = [self._target(row) for row in rows.tolist()]
+    def _targets_at(self, rows: np.ndarray) -> Any:
+        targets = [self._target_at(row) for row in rows.tolist()]
         return default_collate([_changed(self.target_transform, target) for target in targets])
 
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
-        image = _changed(self.transform, self._image(index))
-        return image, _changed(self.target_transform, self._target(index))
+        image = _changed(self.transform, self._image_at(index))
+        return image, _changed(self.target_transform, self._target_at(index))
 
     def _batch_at(self, rows: np.ndarray) -> list[Any] | None:
         if type(self).__getitem__ is not LabelledImages.__getitem__:
             return None
-        images = map(self._image, rows.tolist())
-        batch = transform_and_collate(self.transform, images, self._pixels(rows))
-        return [batch, self._targets(rows)]
+        images = map(self._image_at, rows.tolist())
+        batch = transform_and_collate(self.transform, images, self._pixels_at(rows))
+        return [batch, self._targets_at(rows)]
 
 
 class ImagesInMemory(LabelledImages):
@@ -107,13 +107,13 @@ class ImagesInMemory(LabelledImages):
     def extra_repr(self) -> str:
         return f"Split: {'Train' if self.train else 'Test'}"
 
-    def _image(self, index: Any) -> Any:
+    def _image_at(self, index: Any) -> Any:
         return to_pillow(np.array(self.data[index]))
 
-    def _target(self, index: Any) -> Any:
+    def _target_at(self, index: Any) -> Any:
         return self.targets[index]
 
-    def _pixels(self, rows: np.ndarray) -> np.ndarray | None:
+    def _pixels_at(self, rows: np.ndarray) -> np.ndarray | None:
         data = read(self.data) if type(self.data) is Tensor else self.data
         if type(data) is not np.ndarray or data.dtype != np.uint8:
             return None
