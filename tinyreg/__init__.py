@@ -10,6 +10,7 @@ from tinyreg import (
     optim,
     random,
     regularizers,
+    sparse,
     special,
     testing,
     transforms,

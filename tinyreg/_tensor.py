@@ -23,7 +23,7 @@ from tinyreg.ops.elementwise import (
 from tinyreg.ops.index import gathering, indexing, slicing
 from tinyreg.ops.inplace import edits, fills, methods
 from tinyreg.ops.layers import softmax
-from tinyreg.ops.matrix import contractions, products
+from tinyreg.ops.matrix import contractions, products, sparse
 from tinyreg.ops.random import tensors
 from tinyreg.ops.reduce import extremes, norms, ordering, scans, statistics, sums
 from tinyreg.ops.shape import arranging, diagonals, joining, shapes, views
@@ -64,6 +64,7 @@ class Tensor(
     scans.TensorMethods,
     slicing.TensorMethods,
     softmax.TensorMethods,
+    sparse.TensorMethods,
     special.TensorMethods,
     statistics.TensorMethods,
     sums.TensorMethods,
@@ -82,7 +83,7 @@ class Tensor(
 
     device = dtypes.CPU
     is_cpu = True
-    is_cuda = is_mps = is_sparse = False
+    is_cuda = is_mps = False
 
     def __new__(cls, *args: Any, device: dtypes.Device = None) -> Tensor:
         if len(args) == 1 and isinstance(args[0], Tensor):

@@ -14,6 +14,7 @@ PUBLIC = [
         *("autograd", "autograd.functional", "func", "linalg", "random", "special", "testing"),
         *("nn.init", "nn.utils", "nn.utils.parametrizations", "nn.utils.parametrize"),
         *("nn.utils.prune", "nn.utils.rnn", "utils.checkpoint", "amp", "cuda", "cuda.amp"),
+        "sparse",
     )
 ]
 

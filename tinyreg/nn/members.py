@@ -12,6 +12,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.nn.calling import Hookable
 from tinyreg.nn.parameter import Parameter, aligned_copy
 from tinyreg.ops.base import dtypes
+from tinyreg.ops.matrix.sparse import SparseTensor
 
 if TYPE_CHECKING:
     from tinyreg.nn.module import Module
@@ -25,7 +26,7 @@ class Members(MutableMapping[str, Any]):
 
     __slots__ = ("module",)
     noun: str
-    kind: type
+    kind: Any
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -146,7 +147,9 @@ class Parameters(Members):
 
 
 class Buffers(Members):
-    noun, kind = "tensor", Tensor
+    """The listings leave out sparse buffers, as their callers copy and average dense values."""
+
+    noun, kind = "tensor", (Tensor, SparseTensor)
 
     def holds(self, name: str, value: Any) -> bool:
         return name in self.module._buffer_names
@@ -154,7 +157,13 @@ class Buffers(Members):
     @staticmethod
     def of(module: Module) -> list[tuple[str, Any]]:
         names = module._buffer_names
-        return [pair for pair in module.__dict__.items() if pair[0] in names] if names else []
+        pairs = module.__dict__.items() if names else ()
+        return [pair for pair in pairs if pair[0] in names and type(pair[1]) is not SparseTensor]
+
+    @staticmethod
+    def sparse(module: Module) -> list[tuple[str, SparseTensor]]:
+        pairs = ((name, module.__dict__.get(name)) for name in module._buffer_names)
+        return [(name, value) for name, value in pairs if type(value) is SparseTensor]
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(name, value)
@@ -266,4 +275,7 @@ def convert(root: Module, kind: np.dtype) -> Any:
         for name, buffer in Buffers.of(module):
             if differs(buffer):
                 vars(module)[name] = aligned_copy(buffer._array, kind)
+        for name, matrix in Buffers.sparse(module):
+            if differs(matrix._values()):
+                vars(module)[name] = matrix.to(dtypes.BY_NUMPY[kind])
     return root

@@ -13,6 +13,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import mark_edited, wrap
 from tinyreg.nn.members import Buffers, Children, Parameters
 from tinyreg.nn.parameter import Parameter, aligned_copy, is_lazy
+from tinyreg.ops.matrix.sparse import SparseTensor
 
 if TYPE_CHECKING:
     from tinyreg.nn.module import Module
@@ -76,12 +77,20 @@ def _saved_tensors(module: Module) -> list[tuple[str, Tensor]]:
     return [pair for pair in pairs if pair[1] is not None]
 
 
+def _saved_sparse(module: Module) -> list[tuple[str, SparseTensor]]:
+    """The sparse buffers in the state. Each has two dense entries, so any file can hold it."""
+    return [pair for pair in Buffers.sparse(module) if module._buffer_names[pair[0]]]
+
+
 def save_own(module: Module, destination: Any, prefix: str, keep_vars: bool) -> None:
     """Add this module's own entries to a state. A subclass may override it."""
     for name, value in _saved_tensors(module):
         if not flag(keep_vars, "keep_vars"):
             value = wrap(value._array, None, _VersionProxy(value._version))  # type: ignore[arg-type]
         destination[prefix + name] = value
+    for name, matrix in _saved_sparse(module):
+        destination[f"{prefix}{name}.indices"] = matrix._indices()
+        destination[f"{prefix}{name}.values"] = matrix._values()
     if hasattr(module, "get_extra_state"):
         destination[prefix + EXTRA] = module.get_extra_state()
 
@@ -153,10 +162,20 @@ def _match(
             faults.append(fault)
         else:
             found.append((key, module, name, state[key]))
+    sparse_keys: list[str] = []
+    for name, matrix in _saved_sparse(module):
+        sparse_keys += (pair := [f"{prefix}{name}.indices", f"{prefix}{name}.values"])
+        if missing := [key for key in pair if key not in state]:
+            keys.missing_keys.extend(missing)
+            continue
+        try:
+            found.append((pair[1], module, name, matrix._refilled(state[pair[0]], state[pair[1]])))
+        except (RuntimeError, TypeError) as error:
+            faults.append(f"{prefix}{name}: {error}")
     for key in state:
         name, dot, _ = key.removeprefix(prefix).partition(".")
         is_known = children.get(name) is not None if dot else name in names
-        if key.startswith(prefix) and not is_known:
+        if key.startswith(prefix) and not is_known and key not in sparse_keys:
             keys.unexpected_keys.append(key)
     return found
 
@@ -211,6 +230,8 @@ def _write(module: Module, name: str, value: Tensor, assign: bool) -> None:
     if assign:
         trained = isinstance(target, Parameter)
         vars(module)[name] = Parameter(value, target.requires_grad) if trained else value
+    elif type(value) is SparseTensor:
+        vars(module)[name] = value
     elif value._array is not target._array:
         if value._array.shape != target._array.shape:
             target.data = aligned_copy(value._array, target._array.dtype)

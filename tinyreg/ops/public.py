@@ -40,6 +40,7 @@ from tinyreg.ops.layers.softmax import *
 from tinyreg.ops.matrix.contractions import *
 from tinyreg.ops.matrix.distances import *
 from tinyreg.ops.matrix.products import *
+from tinyreg.ops.matrix.sparse import *
 from tinyreg.ops.random.streams import *
 from tinyreg.ops.random.tensors import *
 from tinyreg.ops.reduce.extremes import *
@@ -73,4 +74,5 @@ arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 arcsinh, arccosh, arctanh = asinh, acosh, atanh
 asarray, trapz = as_tensor, trapezoid
 concat, concatenate, row_stack = cat, cat, vstack
+spmm = mm
 moveaxis, swapaxes, swapdims, ger = movedim, transpose, transpose, outer

@@ -11,7 +11,7 @@ def optional(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        package = _PACKAGES[module.partition(".")[0]]
+        package = _PACKAGES.get(top := module.partition(".")[0], top)
         raise ModuleNotFoundError(
             f"this needs {package}: run `pip install {package}`", name=error.name
         ) from error

@@ -139,7 +139,8 @@ def floating(input: Tensor) -> Tensor:
 def require_tensor(value: Any) -> Tensor:
     if not isinstance(value, Variable):
         kind = type(value).__name__
-        raise TypeError(f"expected a Tensor, not {kind}: convert it with tinyreg.tensor()")
+        remedy = "to_dense()" if kind == "SparseTensor" else "tinyreg.tensor()"
+        raise TypeError(f"expected a Tensor, not {kind}: convert it with {remedy}")
     return value  # type: ignore[return-value]
 
 

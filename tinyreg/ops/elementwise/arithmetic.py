@@ -101,7 +101,13 @@ _pow: Op = binary(np.power, _base_gradient, _exponent_gradient, name="pow")
 
 def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """input + alpha · other."""
-    return _add(*promote(input, other if alpha is _ONE else other * alpha))
+    other = other if alpha is _ONE else other * alpha
+    try:
+        return _add(*promote(input, other))
+    except TypeError:
+        if not hasattr(other, "_nnz"):  # a sparse matrix knows how
+            raise
+    return other.__radd__(input)  # type: ignore[arg-type,return-value]
 
 
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:

@@ -16,6 +16,7 @@ from tinyreg.ops import Op
 from tinyreg.ops.base.dtypes import operand, require_tensor
 from tinyreg.ops.elementwise.arithmetic import scale_first
 from tinyreg.ops.elementwise.pointwise import _clone
+from tinyreg.ops.matrix.sparse import has_sparse, sparse_product
 from tinyreg.ops.shape.shapes import broadcast_shapes
 from tinyreg.ops.shape.views import _expand, _reshape, widened
 
@@ -158,6 +159,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     try:
         left, right = input._array.shape, other._array.shape
     except AttributeError:
+        if has_sparse(input, other):
+            return sparse_product(input, other)
         return matmul(require_tensor(operand(input)), require_tensor(operand(other)))
     if len(left) == 2 == len(right):
         return _mm(input, other)
@@ -198,6 +201,8 @@ def _of_ranks(name: str, a: Tensor, b: Tensor, *ranks: int) -> tuple[Tensor, Ten
 
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
+    if has_sparse(input, mat2) and input.ndim == 2 == mat2.ndim:
+        return sparse_product(input, mat2)
     return _mm(*_of_ranks("mm", input, mat2, 2, 2))
 
 
