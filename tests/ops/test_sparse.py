@@ -66,7 +66,7 @@ def test_layouts_show_the_same_entries():
         tinyreg.sparse_csr_tensor([0, 1, 2], [1, 2], [2.0, 4.0]),
         tinyreg.sparse.FloatTensor(merged._indices(), merged._values(), tinyreg.Size((2, 3))),
         pickle.loads(pickle.dumps(rows)),
-        copy.deepcopy(links()).double().to("cpu").float(),
+        copy.deepcopy(links()).double().to("cpu").data.type(tinyreg.float16).float(),
     ):
         assert matrix.to_dense().tolist() == [[0, 2, 0], [0, 0, 4]]
         assert (matrix @ tinyreg.ones(3)).tolist() == [2, 4]
@@ -176,7 +176,7 @@ def test_a_replayed_network_follows_changes_to_its_graph(as_argument, edge_dropo
 
     replayed, eager = with_and_without_replay(train)
     assert replayed == eager
-    print(reports)
+    assert "GCN: replayed" in reports[0]
 
 
 def test_fit_trains_a_graph_network_with_regularizers():
@@ -186,13 +186,14 @@ def test_fit_trains_a_graph_network_with_regularizers():
             self.register_buffer("features", tinyreg.randn(NODES, 5))
 
         def forward(self, nodes):
-            return super().forward(self.features)[nodes]
+            return super().forward(self.features)[nodes.long()]
 
     def train():
         model, data = Nodes(), (tinyreg.arange(NODES), tinyreg.arange(NODES) % 3)
         recipe = [reg.Dropout(0.1), reg.L2(1e-4), reg.SAM(0.01), reg.EarlyStopping(50)]
         options = {"loss": nn.CrossEntropyLoss(), "epochs": 60, "validation": data}
-        history = tinyreg.fit(model, data, regularizers=recipe, **options)
+        optimizer = optim.Adam(model.parameters(), lr=0.01)
+        history = tinyreg.fit(model, data, optimizer=optimizer, regularizers=recipe, **options)
         assert history["train_loss"][-1] < history["train_loss"][0]
         print(tinyreg.explain(model))
         return model

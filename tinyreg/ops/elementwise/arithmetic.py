@@ -107,7 +107,7 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     except TypeError:
         if not hasattr(other, "_nnz"):  # a sparse matrix knows how
             raise
-    return other.__radd__(input)  # type: ignore[arg-type,return-value]
+    return other.__radd__(input)  # type: ignore[operator,return-value]
 
 
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:

@@ -192,6 +192,10 @@ class SparseTensor:
         """Convert the values. The arguments are `Tensor.to`'s."""
         return self._with(self._entries.to(*args, **kwargs))
 
+    def type(self, dtype: Any) -> SparseTensor:
+        """Convert the values. The argument is `Tensor.type`'s."""
+        return self._with(self._entries.type(dtype))
+
     def float(self) -> SparseTensor:
         """Convert to float32."""
         return self.to(dtypes.float32)
@@ -207,6 +211,8 @@ class SparseTensor:
     def detach(self) -> SparseTensor:
         """The same matrix outside the graph."""
         return self._with(self._entries.detach())
+
+    data = property(detach)
 
     def clone(self) -> SparseTensor:
         """A copy."""
