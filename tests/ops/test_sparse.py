@@ -123,8 +123,8 @@ NODES = 12
 
 
 def graph(seed):
-    rng = np.random.default_rng(seed)
-    return tinyreg.sparse_coo_tensor(rng.integers(NODES, size=(2, 40)), [0.3] * 40, (NODES, NODES))
+    places = tinyreg.randint(NODES, (2, 40), generator=tinyreg.Generator().manual_seed(seed))
+    return tinyreg.sparse_coo_tensor(places, [0.3] * 40, (NODES, NODES))
 
 
 class GCN(nn.Module):
@@ -180,13 +180,15 @@ def test_a_replayed_network_follows_changes_to_its_graph(as_argument, edge_dropo
 
 
 def test_fit_trains_a_graph_network_with_regularizers():
+    reports = []
+
     class Nodes(GCN):
         def __init__(self):
             super().__init__(0.1)
             self.register_buffer("features", tinyreg.randn(NODES, 5))
 
         def forward(self, nodes):
-            return super().forward(self.features)[nodes.long()]
+            return super().forward(self.features)[nodes.long().flatten()]
 
     def train():
         model, data = Nodes(), (tinyreg.arange(NODES), tinyreg.arange(NODES) % 3)
@@ -195,11 +197,12 @@ def test_fit_trains_a_graph_network_with_regularizers():
         optimizer = optim.Adam(model.parameters(), lr=0.01)
         history = tinyreg.fit(model, data, optimizer=optimizer, regularizers=recipe, **options)
         assert history["train_loss"][-1] < history["train_loss"][0]
-        print(tinyreg.explain(model))
+        reports.append(str(tinyreg.explain(model)))
         return model
 
     replayed, eager = with_and_without_replay(train)
     assert replayed == eager
+    assert "in fit: replayed" in reports[0]
 
 
 def test_a_sparse_buffer_is_converted_saved_and_loaded(tmp_path):

@@ -74,5 +74,4 @@ arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 arcsinh, arccosh, arctanh = asinh, acosh, atanh
 asarray, trapz = as_tensor, trapezoid
 concat, concatenate, row_stack = cat, cat, vstack
-spmm = mm
 moveaxis, swapaxes, swapdims, ger = movedim, transpose, transpose, outer

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tinyreg import tape
+from tinyreg._arguments import checks_flags
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.lookups import check_range
 from tinyreg.ops.base import dtypes
@@ -312,6 +313,7 @@ def _as_indices(given: Any) -> Tensor:
     return cast(as_tensor(given), dtypes.int64.numpy).contiguous()
 
 
+@checks_flags
 def sparse_coo_tensor(
     indices: Any,
     values: Any,
