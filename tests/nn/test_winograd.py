@@ -117,3 +117,9 @@ def test_a_training_step_replays_without_python(winograd_only):
 def test_narrow_layers_need_no_second_kernel(monkeypatch):
     monkeypatch.delattr(WinogradPlan, "run")
     assert_as_in_pytorch(padded, (4, 32, 8, 8), (64, 32, 3, 3))
+
+
+@pytest.mark.parametrize(("channels", "filters"), [(32, 64), (64, 32)])
+def test_the_narrowest_layers(winograd_only, side, channels, filters):
+    shapes = (3, channels, 10, 12), (filters, channels, side, side), (filters,)
+    assert_as_in_pytorch(padded, *shapes, dtype=np.float32)

@@ -184,3 +184,8 @@ def test_built_in_steps_see_whole_batches_and_draw_for_each_image(root, monkeypa
     optimizer = tinyreg.optim.SGD(model.parameters(), lr=0.01)
     tinyreg.fit(model, part, loss=nn.CrossEntropyLoss(), optimizer=optimizer, epochs=3)
     assert (model(images).argmax(1) == labels).all()
+
+
+def test_pickles_name_the_public_module(root):
+    content = pickle.dumps(datasets.MNIST(root, transform=T.ToTensor()), 0)
+    assert b"tinyreg.vision.datasets\nMNIST" in content and b"vision.datasets." not in content
