@@ -149,6 +149,8 @@ def test_a_width_in_the_place_of_inplace_does_no_harm():
         "T.path(make, data, regularizer=T.regularizers.L2, strengths=[1], **training)",
         "T.learning_curve(make, data, **training)",
         "T.bias_variance(make, data, validation=data, **training)",
+        "T.bias_variance_path(make, data, validation=data, regularizer=T.regularizers.L2, "
+        "strengths=[1], **training)",
     ],
 )
 def test_studies_refuse_text(text, option):

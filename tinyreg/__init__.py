@@ -31,7 +31,15 @@ from tinyreg.linalg import svd_with_v as svd
 from tinyreg.nn.functional import cosine_similarity, pairwise_distance, pdist
 from tinyreg.ops.public import *
 from tinyreg.replay import explain, set_capture
-from tinyreg.selection import Study, bias_variance, diagnose, learning_curve, path, search
+from tinyreg.selection import (
+    Study,
+    bias_variance,
+    bias_variance_path,
+    diagnose,
+    learning_curve,
+    path,
+    search,
+)
 from tinyreg.selection.selecting import select  # type: ignore[assignment]
 from tinyreg.serialization import *
 from tinyreg.tape import get_num_threads, set_num_threads

@@ -108,6 +108,29 @@ def test_the_decomposition_follows_least_squares_theory():
     assert held.bias == pytest.approx(NOISE + (SLOPES**2).sum() / 4, rel=0.25)  # slopes are halved
 
 
+def test_a_decomposition_prints_each_part_and_unpacks():
+    error, bias, variance = parts = tinyreg.selection.Decomposition(0.75, 0.5, 0.25)
+    assert (error, bias, variance) == (parts.error, parts.bias, parts.variance)
+    shown = [line.split()[:2] for line in str(parts).splitlines()]
+    assert shown == [["error", "0.75"], ["bias", "0.5"], ["variance", "0.25"]]
+
+
+def test_a_path_of_decompositions_agrees_with_single_ones_and_outlasts_a_failure():
+    from matplotlib.figure import Figure
+
+    data, options = table(50, 0), OPTIONS | {"validation": table(200, 1), "samples": 4}
+    sweep = tinyreg.bias_variance_path(
+        line, data, regularizer=reg.L2, strengths=[2, 1e9, 0], **options
+    )
+    assert sweep["strength"] == [0, 2, 1e9]
+    for place, strength in enumerate([0, 2]):
+        single = tinyreg.bias_variance(line, data, regularizers=reg.L2(strength), **options)
+        assert {name: sweep[name][place] for name in single._fields} == single._asdict()
+    assert np.isnan(sweep["error"][2]) and "At strength 1e+09, a run diverged" in str(sweep)
+    (ax,) = sweep.plot([Figure().subplots()])
+    assert [curve.get_label() for curve in ax.lines] == ["error", "bias", "variance"]
+
+
 def test_for_classes_it_splits_the_brier_score():
     x, y = table(400, 0)
     data, options = (x, y > 0), OPTIONS | {"samples": 3}

@@ -1,7 +1,11 @@
 """Choosing regularizers and their strengths, and saying how sure the choice is."""
 
 from tinyreg.selection.ablation import Contribution
-from tinyreg.selection.analysis.decomposition import Decomposition, bias_variance
+from tinyreg.selection.analysis.decomposition import (
+    Decomposition,
+    bias_variance,
+    bias_variance_path,
+)
 from tinyreg.selection.analysis.diagnosis import Diagnosis, diagnose
 from tinyreg.selection.analysis.sweeps import Path, Sweep, learning_curve, path
 from tinyreg.selection.candidates import Candidate

@@ -17,6 +17,8 @@ from tinyreg.selection.scoring.scores import Score, evaluate_whole
 from tinyreg.selection.scoring.uncertainty import HeldOut
 from tinyreg.selection.splitting.folds import Fold
 
+_LOSSES = {"train_loss", "validation_loss", "error", "bias", "variance"}  # these share an axis
+
 
 class Sweep(dict[str, list[float]]):
     """Columns of figures by name, averaged over folds. The first is the one that was varied.
@@ -37,7 +39,8 @@ class Sweep(dict[str, list[float]]):
     def plot(self, axes: Sequence[Any] | None = None) -> Any:
         """Draw the losses in one panel, and each other column in its own. Returns the axes."""
         varied, *columns = self
-        panels = [columns[:2], *([name] for name in columns[2:])]
+        losses = [name for name in columns if name in _LOSSES]
+        panels = [losses, *([name] for name in columns if name not in losses)]
         if axes is None:
             axes = report.axes(len(panels), figsize=(4.5 * len(panels), 3.5), squeeze=False)[0]
         least = min((value for value in self[varied] if value > 0), default=1)
@@ -90,9 +93,7 @@ def path(
     as dropped once the first layer ignores it in most folds. `options` are `loss` and the
     arguments of `select` that say how trials are split and run.
     """
-    levels = sorted(map(float, strengths))
-    if not levels:
-        raise ValueError("strengths is empty: pass some, such as numpy.geomspace(1e-4, 1e-1, 10)")
+    levels = sorted_strengths(strengths)
     candidates = [
         Candidate(regularizer(s), optimizer, epochs, batch_size, scheduler) for s in levels
     ]
@@ -122,6 +123,13 @@ def path(
             result.dropped = still | {name: strength for name in gone if name not in still}
             sizes = np.mean(norms, axis=0)
     return result
+
+
+def sorted_strengths(strengths: Iterable[float]) -> list[float]:
+    levels = sorted(map(float, strengths))
+    if not levels:
+        raise ValueError("strengths is empty: pass some, such as numpy.geomspace(1e-4, 1e-1, 10)")
+    return levels
 
 
 def learning_curve(
