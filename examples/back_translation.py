@@ -40,9 +40,16 @@ paraphrase = transforms.BackTranslation(
     backward=partial(translate, args.through, "English"),
 )
 
+seconds = []
 for epoch in (1, 2):  # the second one finds every sentence in the cache
     start = time.perf_counter()
     paraphrases = paraphrase(args.sentences)
-    print(f"epoch {epoch}: {time.perf_counter() - start:.4f} s")
+    seconds.append(time.perf_counter() - start)
+    print(f"epoch {epoch}: {seconds[-1]:.4f} s")
 for sentence, result in zip(args.sentences, paraphrases, strict=True):
     print(f"\n   {sentence}\n-> {result}")
+
+changed = sum(old != new for old, new in zip(args.sentences, paraphrases, strict=True))
+print("\nWhat this shows")
+print(f"- {changed} of {len(paraphrases)} sentences changed. Check that each keeps its meaning.")
+print(f"- Translating took {seconds[0]:.2f} s, and reading the cache {seconds[1]:.4f} s.")

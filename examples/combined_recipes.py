@@ -6,7 +6,17 @@ The table is UCI's Wisconsin diagnostic breast cancer data, as bundled with scik
 import math
 
 import numpy as np
-from common import CROSS_ENTROPY, digits, figures_option, network, panels, print_table, scores
+from common import (
+    CROSS_ENTROPY,
+    change,
+    conclude,
+    digits,
+    figures_option,
+    network,
+    panels,
+    print_table,
+    scores,
+)
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
@@ -91,19 +101,32 @@ def table_losses(seed):
 def report(title, measure, picture):
     splits = {f"split {seed + 1}": measure(seed) for seed in SPLITS}
     rows = {name: {split: splits[split][name] for split in splits} for name in splits["split 1"]}
-    print_table(title, {n: row | {"mean": np.mean([*row.values()])} for n, row in rows.items()})
+    means = {name: np.mean([*row.values()]) for name, row in rows.items()}
+    print_table(title, {name: row | {"mean": means[name]} for name, row in rows.items()})
     if picture:
-        with panels(picture, 1, size=(7, 2.4)) as ax:
+        with panels(picture, "Regularizers go further together", size=(7, 2.7)) as ax:
             for split, found in splits.items():
                 ax.plot([*found.values()], [*found], "o", label=split)
             ax.set(xlabel=title)
             ax.legend()
+    return means.values()
 
 
 def main(figures=None):
-    report("Test accuracy on the digits", digit_accuracies, figures and figures / "digits.png")
-    report(
+    none, svc, warped, combined, longer = report(
+        "Test accuracy on the digits", digit_accuracies, figures and figures / "digits.png"
+    )
+    forest, plain, regularized = report(
         "Test log loss on the breast cancer table", table_losses, figures and figures / "table.png"
+    )
+    conclude(
+        f"On the digits, accuracy {change(none, warped)} with warps alone. It is {combined:.3f} "
+        f"with the whole recipe under Adam, and {longer:.3f} with wider warps and more epochs. A "
+        f"support vector machine scores {svc:.3f}.",
+        f"On the table, the log loss {change(plain, regularized)} with the recipe. A random forest "
+        f"scores {forest:.3f}.",
+        "These recipes were first picked by test scores on these data sets, so the figures lean "
+        "high. On your own data, let tinyreg.search choose.",
     )
 
 

@@ -5,6 +5,8 @@ The digits are UCI's (E. Alpaydin and C. Kaynak, CC BY 4.0), as bundled with sci
 
 import argparse
 import contextlib
+import io
+import textwrap
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -68,16 +70,33 @@ def print_table(title, rows):
     print()
 
 
+def change(before, after):
+    """Words for the step from one number to another, such as "falls from 0.5 to 0.25"."""
+    before, after = (float(f"{float(value):.3g}") for value in (before, after))
+    if before == after:
+        return f"stays at {before:g}"
+    return f"{'falls' if after < before else 'rises'} from {before:g} to {after:g}"
+
+
+def conclude(*findings):
+    print("What this shows")
+    for finding in findings:
+        print(textwrap.fill(finding, 96, initial_indent="- ", subsequent_indent="  "))
+
+
 @contextlib.contextmanager
-def panels(path, columns, rows=1, size=(2.7, 2.7), **options):
+def panels(path, title, columns=1, rows=1, size=(2.7, 2.7), **options):
     """Axes to draw on, each of `size` inches. They are saved to `path` afterwards."""
     from matplotlib.figure import Figure
+    from PIL import Image
 
     figure = Figure((size[0] * columns, size[1] * rows), dpi=90, layout="constrained")
+    figure.suptitle(title, fontweight="bold")
     yield figure.subplots(rows, columns, **options)
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
-    print(f"Saved {path}\n")
+    figure.savefig(drawn := io.BytesIO())
+    Image.open(drawn).quantize(128).save(path, optimize=True)  # a palette makes the file small
+    print(f"Saved {path.name}\n")
 
 
 def figures_option(description):

@@ -1,7 +1,7 @@
 """Run the same code on tinyreg and on PyTorch, in double precision. This needs PyTorch."""
 
 import torch
-from common import digits, figures_option, network, panels, print_table
+from common import conclude, digits, figures_option, network, panels, print_table
 
 import tinyreg
 from tinyreg import regularizers as reg
@@ -48,11 +48,14 @@ def side_by_side(data, figures):
     rows = {name: {"largest gap": gap.abs().max()} for name, gap in gaps.items()}
     print_table(f"Against PyTorch, over 200 epochs with weight_decay={DECAY}", rows)
     if figures:
-        with panels(figures / "pytorch.png", 1, size=(4.6, 3.2)) as ax:
+        title = "The two frameworks differ only by rounding"
+        with panels(figures / "pytorch.png", title, size=(5.2, 3.4)) as ax:
             for name in rates:
                 ax.semilogy(gaps[name].abs().amax(1).numpy(), label=name)
             ax.set(xlabel="epoch", ylabel="largest gap to PyTorch's weights")
             ax.legend()
+    largest = max(row["largest gap"].item() for row in rows.values())
+    return f"Gradients and whole runs of SGD, Adam and AdamW are within {largest:.0e} of PyTorch's."
 
 
 def decay_on_biases(data):
@@ -61,6 +64,11 @@ def decay_on_biases(data):
         ours = run(tinyreg, data, "SGD", 0.1, penalty=penalty)
         rows[repr(penalty)] = {"largest gap": (ours - theirs).abs().max()}
     print_table("Biases: PyTorch's weight_decay shrinks them, and L2 only if asked", rows)
+    without, included = (row["largest gap"].item() for row in rows.values())
+    return (
+        f"L2 leaves biases alone, so it ends up to {without:.2g} away from PyTorch's weight_decay. "
+        f"With the biases named in on=, the gap is {included:.0e}."
+    )
 
 
 def companions(T, x, training):
@@ -71,13 +79,17 @@ def companions(T, x, training):
 
 def main(figures=None):
     train, _, _ = digits()
-    side_by_side(train, figures)
-    decay_on_biases(train)
+    findings = side_by_side(train, figures), decay_on_biases(train)
     rows = {
         mode: {T.__name__: companions(T, train[0], mode == "train") for T in (tinyreg, torch)}
         for mode in ("train", "eval")
     }
     print_table("Batch norm: the change in one output when its companions change", rows)
+    conclude(
+        *findings,
+        f"Predict in eval mode. There, the rest of a batch moves batch norm's output by "
+        f"{rows['eval']['tinyreg']:.2g}, against {rows['train']['tinyreg']:.2g} in train mode.",
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A layer of one's own, on an op with its own derivative: Snake, x + sin(ax)^2 / a."""
 
 import numpy as np
-from common import figures_option, network, panels, print_table
+from common import change, conclude, figures_option, network, panels, print_table
 
 import tinyreg
 from tinyreg import autograd, nn, optim
@@ -49,13 +49,23 @@ def main(figures=None):
     print_table("Squared error on a wave, inside and beyond the training range", rows)
 
     if figures:
-        with panels(figures / "snake.png", 1, size=(7, 2.6)) as ax:
+        with panels(
+            figures / "snake.png", "Snake carries the wave on, and ReLU cannot", size=(7, 2.9)
+        ) as ax:
             ax.axvspan(-6, 6, color="0.92", label="training range")
             ax.plot(x, y, "k:", label="wave")
             for name, curve in curves.items():
                 ax.plot(x, curve, label=name)
             ax.set_ylim(-2, 2.6)
             ax.legend(ncols=4, loc="upper center")
+
+    relu, snake = rows.values()
+    conclude(
+        "A layer with a derivative of your own passes reg.check, and trains like a built-in one.",
+        f"With Snake in place of ReLU, the error {change(relu['inside'], snake['inside'])} inside "
+        f"the training range, and {change(relu['beyond'], snake['beyond'])} beyond it. A periodic "
+        "activation suits periodic data.",
+    )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 from common import (
     CROSS_ENTROPY,
+    change,
+    conclude,
     digits,
     digits_model,
     figures_option,
@@ -49,11 +51,23 @@ def main(figures=None):
     print_table("Validation scores on the digits", rows)
 
     if figures:
-        with panels(figures / "roughness.png", 1, 3, (6, 1.1)) as axes:
+        with panels(
+            figures / "roughness.png", "The roughness penalty smooths the weights", 1, 3, (6, 1.2)
+        ) as axes:
             for ax, (name, model) in zip(axes, models.items(), strict=True):
                 units = model[0].weight.detach()[:8].reshape(8, 8, 8)
                 ax.imshow(tinyreg.hstack(units.unbind()).numpy(), "coolwarm", vmin=-0.5, vmax=0.5)
                 ax.set(title=f"Eight units' weights with {name}", xticks=[], yticks=[])
+
+    none, smooth, faded = rows.values()
+    faint = "loss on faint images"
+    conclude(
+        f"Under the penalty, roughness {change(none['roughness'], smooth['roughness'])}, and the "
+        f"loss {change(none['loss'], smooth['loss'])}.",
+        f"With faded ink, the loss on faint images {change(none[faint], faded[faint])}, and on "
+        f"ordinary ones it {change(none['loss'], faded['loss'])}. Train on the changes that you "
+        "expect to meet.",
+    )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import numpy as np
 from common import (
     CROSS_ENTROPY,
+    change,
+    conclude,
     digits,
     digits_model,
     figures_option,
@@ -66,6 +68,11 @@ def masks():
         runs = [scores(digits_model(train, recipe), validation) for train, validation, _ in splits]
         rows[f"per {per}"] = {score: np.mean([run[score] for run in runs]) for score in runs[0]}
     print_table("A new mask: validation scores on the digits, as means of three splits", rows)
+    example, batch, _, run = (row["loss"] for row in rows.values())
+    return (
+        f"Draw a mask for each example. With one for each batch the loss {change(example, batch)}, "
+        f"and with one for the whole run it is {run:.3f}."
+    )
 
 
 def scaling(model, train, validation):
@@ -75,8 +82,12 @@ def scaling(model, train, validation):
         "of the weights, afterwards": reg.classic_to_inverted(classic, RATES),
         "inverted, in training": model,
     }
-    print_table(
-        "Scaling, on one split", {name: scores(model, validation) for name, model in models.items()}
+    rows = {name: scores(model, validation) for name, model in models.items()}
+    print_table("Scaling, on one split", rows)
+    forgotten, afterwards, inverted = (row["loss"] for row in rows.values())
+    return (
+        f"Scale what is kept. If that is forgotten the loss {change(inverted, forgotten)}, and "
+        f"scaling the weights afterwards gives {afterwards:.3f}."
     )
 
 
@@ -96,15 +107,25 @@ def left_on(model, validation, figures):
     rows = {name: {"images": len(d), "deviation": d.mean()} for name, d in groups.items()}
     print_table("Spread of the probabilities over those passes", rows)
     if figures:
-        with panels(figures / "dropout.png", 2, size=(4.2, 2.8)) as (first, second):
+        title = "Dropout left on predicts no better, but it shows where the model is unsure"
+        with panels(figures / "dropout.png", title, 2, size=(4.4, 3.2)) as (first, second):
             running = (spread.samples.cumsum(0).argmax(2) == y).float().mean(1)
             first.semilogx(range(1, 201), running.numpy(), label="dropout on")
             first.axhline(accuracies["off"], c="k", ls=":", label="dropout off")
             first.set(xlabel="passes averaged", ylabel="validation accuracy")
             second.hist([d.numpy() for d in groups.values()], 12, density=True, label=[*groups])
             second.set(xlabel="deviation of an image's probabilities", ylabel="density")
+            first.set_title("Averaging wins back most of the accuracy")
+            second.set_title("Wrong answers vary more between passes")
             first.legend()
             second.legend()
+    off, one, mean = accuracies.values()
+    return (
+        f"Turn dropout off to predict. Left on, accuracy {change(off, one)}, and the mean of 200 "
+        f"passes gives {mean:.3f}. Those passes vary "
+        f"{rows['wrong']['deviation'] / rows['right']['deviation']:.1f} times as much on wrong "
+        "answers as on right ones."
+    )
 
 
 def ensemble():
@@ -120,6 +141,10 @@ def ensemble():
     }
     rows = {name: {"largest gap": gap.abs().max()} for name, gap in gaps.items()}
     print_table("All 1,024 subnetworks against the network in eval mode", rows)
+    return (
+        "With dropout before the last layer, eval mode gives the mean output of all subnetworks, "
+        f"to within {rows['mean of outputs']['largest gap']:.0e}."
+    )
 
 
 def gradient_error(fixed):
@@ -141,12 +166,15 @@ def gradient_error(fixed):
 def main(figures=None):
     train, validation, _ = digits()
     model = digits_model(train, DROPOUT)
-    masks()
-    scaling(model, train, validation)
-    left_on(model, validation, figures)
-    ensemble()
+    findings = (
+        masks(),
+        scaling(model, train, validation),
+        left_on(model, validation, figures),
+        ensemble(),
+    )
     errors = {"fresh masks": gradient_error(False), "fixed masks": gradient_error(True)}
     print_table("Gradient check", {name: {"relative error": e} for name, e in errors.items()})
+    conclude(*findings, f"Fix the masks to check gradients: the error {change(*errors.values())}.")
 
 
 if __name__ == "__main__":

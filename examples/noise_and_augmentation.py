@@ -3,6 +3,8 @@
 import numpy as np
 from common import (
     CROSS_ENTROPY,
+    change,
+    conclude,
     digits,
     digits_model,
     figures_option,
@@ -33,6 +35,14 @@ def on_the_digits(train, validation):
         confidence = tinyreg.predict(model, validation[0]).softmax(1).amax(1).mean()
         rows[name] = {**scores(model, validation), "confidence": confidence}
     print_table("Validation scores on the digits", rows)
+    none, _, smoothed, half, every = rows.values()
+    return [
+        f"With half of the images shifted the loss {change(none['loss'], half['loss'])}. With all "
+        f"of them shifted it is {every['loss']:.3f}: more augmentation is not always better.",
+        f"With smoothed labels confidence {change(none['confidence'], smoothed['confidence'])}. "
+        f"Accuracy {change(none['accuracy'], smoothed['accuracy'])} and the loss "
+        f"{change(none['loss'], smoothed['loss'])}, so do not judge smoothing by the loss alone.",
+    ]
 
 
 def linear_model(data, outputs, loss, recipe, lr):
@@ -57,6 +67,11 @@ def noise_is_l2():
         model = linear_model((x, x @ [2, -1, 0.5]), 1, half_squared_error, recipe, lr=0.05)
         rows[name] = dict(zip(["w1", "w2", "w3"], model.weight[0].tolist(), strict=True))
     print_table("For a linear model, input noise is L2 with the noise's variance", rows)
+    plain, noisy, penalized = (row["w1"] for row in rows.values())
+    return (
+        f"For a linear model, input noise is L2. A weight of {plain:.2f} becomes {noisy:.2f} under "
+        f"noise, and {penalized:.2f} under L2 with the noise's variance as its strength."
+    )
 
 
 def smoothing_caps_confidence():
@@ -84,6 +99,11 @@ def leak(x, y):
         sets = {"validation": validation, "other images": fresh}
         rows[name] = {n: scores(model, (x[s], y[s]))["accuracy"] for n, s in sets.items()}
     print_table("Accuracy with four noisy copies of each of 300 images, made", rows)
+    before, after = (100 * (row["validation"] - row["other images"]) for row in rows.values())
+    return (
+        f"Split first, then augment. Validation accuracy is off by {before:+.1f} points if the "
+        f"copies are made before the split, and by {after:+.1f} if they are made after it."
+    )
 
 
 def draw_augmentations(train, figures):
@@ -96,7 +116,8 @@ def draw_augmentations(train, figures):
         "noise 0.1": images + 0.1 * tinyreg.randn_like(images),
         "warped": warp(images),
     }
-    with panels(figures / "augmentation.png", 1, 4, (8, 0.7)) as axes:
+    title = "Augmentation changes the pixels and keeps the digit"
+    with panels(figures / "augmentation.png", title, 1, 4, (8, 0.8)) as axes:
         for ax, (name, batch) in zip(axes, versions.items(), strict=True):
             strip = np.hstack(nn.functional.pad(batch, (1, 1))[:, 0].numpy())
             ax.imshow(strip, cmap="gray_r", vmin=0, vmax=1)
@@ -106,12 +127,12 @@ def draw_augmentations(train, figures):
 
 def main(figures=None):
     train, validation, test = digits()
-    on_the_digits(train, validation)
-    noise_is_l2()
+    findings = [*on_the_digits(train, validation), noise_is_l2()]
     smoothing_caps_confidence()
-    leak(*test)
+    findings.append(leak(*test))
     if figures:
         draw_augmentations(train, figures)
+    conclude(*findings)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from common import figures_option, half_squared_error, panels, print_table
+from common import change, conclude, figures_option, half_squared_error, panels, print_table
 
 import tinyreg
 from tinyreg import nn, optim
@@ -20,10 +20,14 @@ def sine(count, seed):
     return x, np.sin(x) + random.normal(0, NOISE, count)
 
 
+def sine_network():
+    hidden = nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh()
+    return nn.Sequential(*hidden, nn.Linear(32, 1))
+
+
 def fit_sine(train, validation, recipe, epochs=4000):
     tinyreg.manual_seed(0)
-    hidden = nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh()
-    model = nn.Sequential(*hidden, nn.Linear(32, 1))
+    model = sine_network()
     history = tinyreg.fit(
         model, train, loss=half_squared_error, optimizer=optim.Adam(model.parameters(), lr=0.01),
         regularizers=recipe, validation=validation, epochs=epochs, seed=0,
@@ -46,7 +50,9 @@ def sine_four_ways(figures):
         sets = {"training": train, "fresh points": fresh}
         return {n: tinyreg.evaluate(model, sets[n], loss=half_squared_error)["loss"] for n in sets}
 
-    print_table("Loss on the sine curve", {name: losses(run[0]) for name, run in runs.items()})
+    table = {name: losses(model) for name, (model, _) in runs.items()}
+    print_table("Loss on the sine curve", table)
+    new = {name: row["fresh points"] for name, row in table.items()}
 
     stopped, history = runs["early stopping"]
     last, _ = fit_sine(train, validation, [], history.epochs)  # the same steps, nothing restored
@@ -58,15 +64,29 @@ def sine_four_ways(figures):
 
     if figures:
         x = np.linspace(-3, 3, 300)
-        with panels(figures / "sine.png", 4, 2, (2.7, 2.2), sharey="row", sharex="row") as axes:
+        title = "Left alone, a network fits the noise. A regularizer keeps it nearer the true curve"
+        with panels(figures / "sine.png", title, 4, 2, (2.7, 2.4), sharey="row") as axes:
             for (top, bottom), (name, (model, history)) in zip(axes.T, runs.items(), strict=True):
-                top.plot(x, np.sin(x), ":", x, tinyreg.predict(model, x).numpy(), "-")
-                top.plot(*train, "k.")
-                top.set(title=name, ylim=(-2, 2))
-                history.plot(ax=bottom).set(
-                    xscale="log", xlim=(1, 4000), yscale="log", ylim=(1e-4, 1)
-                )
-                bottom.legend(loc="lower left", fontsize=8).set_visible(name == "L2")
+                top.plot(*train, "k.", label="training points", zorder=3)
+                top.plot(x, np.sin(x), "--", color="0.5", label="true curve")
+                top.plot(x, tinyreg.predict(model, x).numpy(), "C3", label="network")
+                top.set(title=f"{name}\nfresh loss {new[name]:.3f}", ylim=(-2, 2))
+                history.plot(ax=bottom).get_legend().remove()
+                bottom.set(xscale="log", xlim=(1, 4000), yscale="log", ylim=(3e-4, 0.5))
+            for ax, label in zip(axes[:, 0], ("y", "loss"), strict=True):
+                ax.set_ylabel(label)
+            for ax in axes[:, -1]:
+                ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+    return [
+        f"Without a regularizer the loss is {table['none']['training']:.4f} on the training points "
+        f"and {new['none']:.3f} on fresh ones, where the noise alone costs {NOISE**2 / 2:.2f}. "
+        "That gap is overfitting.",
+        f"With L2 the loss on fresh points {change(new['none'], new['L2'])}. It is "
+        f"{new['dropout']:.3f} with dropout, and {new['early stopping']:.3f} with early stopping.",
+        "Early stopping must restore its best weights. With the last ones instead, that loss "
+        f"{change(new['early stopping'], rows['last weights']['fresh points'])}.",
+    ]
 
 
 def descend(recipe, steps, axes=AXES):
@@ -108,7 +128,8 @@ def quadratic(figures):
         grid = np.stack(np.meshgrid(*[np.linspace(-0.1, 1.6, 80)] * 2), -1)
         path = np.array([(0, 0), *(descend([], round(1.5**n)) for n in range(18))])
         ridge = np.array([(0, 0), *(descend(reg.L2(10 / 1.5**n), 1000) for n in range(18))])
-        with panels(figures / "quadratic.png", 1, size=(4.6, 3.8)) as ax:
+        title = "Gradient descent passes close to the solutions of L2"
+        with panels(figures / "quadratic.png", title, size=(5.6, 4.2)) as ax:
             heights = np.sqrt(((grid - 1) @ AXES) ** 2 @ h)
             ax.contour(*grid.transpose(2, 0, 1), heights, 10, colors="0.85")
             ax.plot(*path.T, label="more and more steps")
@@ -116,13 +137,20 @@ def quadratic(figures):
             for n, pair in pairs.items():
                 ax.plot(*np.transpose(pair), "k.:")
                 ax.annotate(f" {n} steps", pair[0], va="top")
+            ax.plot([], [], "k.:", label="n steps, and L2 of strength 1 / (lr * n)")
+            ax.plot(1, 1, "k*", markersize=10, label="minimum of the training loss")
             ax.set(xlabel="first weight", ylabel="second weight")
             ax.legend(loc="upper left")
 
+    (steep, flat), (steep_l2, flat_l2) = found["400 steps"], found["L2"]
+    return (
+        f"Stopping early acts much like L2. It leaves {steep:.0%} of a weight in the steep "
+        f"direction and {flat:.0%} in the flat one, and L2 leaves {steep_l2:.0%} and {flat_l2:.0%}."
+    )
+
 
 def main(figures=None):
-    sine_four_ways(figures)
-    quadratic(figures)
+    conclude(*sine_four_ways(figures), quadratic(figures))
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ def main():
             save_curves(chosen, options.figures / f"split-{number}.png")
     print_scores("Test accuracy", {m: [s["accuracy"] for s in scores[m]] for m in methods})
     print_scores("Test loss", {m: [s["loss"] for s in scores[m]] for m in methods})
+    print_findings(scores)
 
 
 def candidates(options):
@@ -116,6 +117,32 @@ def print_scores(title, rows):
     for method, values in rows.items():
         print(f"{method:16}" + "".join(f" {value:8.4f}" for value in [*values, np.mean(values)]))
     print()
+
+
+def print_findings(scores):
+    means = {
+        name: {method: np.mean([run[name] for run in runs]) for method, runs in scores.items()}
+        for name in ("loss", "accuracy")
+    }
+    loss, accuracy = means.values()
+    finished = [method for method in scores if not math.isnan(loss[method])]
+    better = [method for method in finished if loss[method] < loss["none"]]
+    best = min(finished, key=loss.get, default="none")
+    gain = max((accuracy[method] for method in finished), default=math.nan) - accuracy["none"]
+    spread = np.ptp([run["accuracy"] for run in scores["none"]])
+    findings = [
+        f"{len(better)} of the {len(scores) - 1} regularizers lowered the mean test loss. The "
+        f"lowest is {loss[best]:.3f} ({best}), against {loss['none']:.3f} without any.",
+        f"The largest gain in mean accuracy is {100 * gain:.1f} points.",
+    ]
+    if spread > gain:
+        findings[-1] += (
+            f" The choice of split alone moves accuracy by {100 * spread:.1f}, so compare methods "
+            "on the same splits, and on several."
+        )
+    print("What this shows")
+    for finding in findings:
+        print(textwrap.fill(finding, 96, initial_indent="- ", subsequent_indent="  "))
 
 
 def save_curves(chosen, path):

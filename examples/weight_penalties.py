@@ -3,6 +3,8 @@
 import numpy as np
 from common import (
     CROSS_ENTROPY,
+    change,
+    conclude,
     digits,
     digits_model,
     figures_option,
@@ -43,13 +45,33 @@ def sparsity(train, validation, figures):
     }
     print_table("Penalties on the digits: validation scores, and shares of the weights", rows)
     if figures:
-        with panels(figures / "weights.png", len(models), 2, (2.1, 2.1), sharey="row") as axes:
-            for (top, bottom), (name, model) in zip(axes.T, models.items(), strict=True):
-                top.hist(weights_of(model), np.linspace(-0.6, 0.6, 62), log=True)
-                top.set(title=name, xlabel="weight")
-                image = bottom.imshow(pixel_shares(model).reshape(8, 8), vmin=0, vmax=1.2)
-                bottom.axis("off")
-            bottom.figure.colorbar(image, label="share of norm left")
+        draw_sparsity(models, figures)
+    return [
+        f"L2 shrinks the weights but leaves {rows['L2']['exactly 0']:.0%} at zero. The validation "
+        f"loss {change(rows['none']['loss'], rows['L2']['loss'])}.",
+        f"L1 brings {rows['L1']['within 0.001 of 0']:.0%} of the weights close to zero, and "
+        f"{rows['L1']['exactly 0']:.0%} onto it. ProximalL1 makes "
+        f"{rows['ProximalL1']['exactly 0']:.0%} exactly zero, and GroupLasso removes "
+        f"{rows['GroupLasso']['unused pixels']} whole pixels.",
+    ]
+
+
+def draw_sparsity(models, figures):
+    title = "L1 leaves weights near zero, ProximalL1 puts them on it, and GroupLasso removes pixels"
+    with panels(figures / "weights.png", title, len(models), 2, (2.2, 2.4), sharey="row") as axes:
+        for (top, bottom), (name, model) in zip(axes.T, models.items(), strict=True):
+            sizes, shares = abs(weights_of(model)), pixel_shares(model).reshape(8, 8)
+            exponents = np.log10(sizes[sizes > 0]).clip(-7, 0)
+            top.hist(exponents, np.linspace(-7, 0, 15), weights=[100 / len(sizes)] * len(exponents))
+            top.bar(-8.5, 100 * np.mean(sizes == 0), color="C3")
+            top.set_xticks([-8.5, -6, -3, 0], ["0", "$10^{-6}$", "$10^{-3}$", "1"])
+            top.set(title=f"{name}\n{np.mean(sizes == 0):.0%} exactly 0", xlabel="size of a weight")
+            image = bottom.imshow(shares, "Blues", vmin=0, vmax=1.2)
+            bottom.plot(*np.nonzero(shares.T == 0), "x", color="C3", markeredgewidth=2)
+            bottom.set(xlabel=f"{np.sum(shares == 0)} pixels removed", xticks=[], yticks=[])
+        axes[0, 0].set_ylabel("% of the weights")
+        axes[1, 0].set_ylabel("the 8 × 8 pixels")
+        bottom.figure.colorbar(image, label="share of norm left")
 
 
 def linear_weights(data, outputs, loss, regularizer):
@@ -79,10 +101,15 @@ def conventions(train):
         gap = abs(linear_weights((x, y), *task, penalty(strength)) - solution).max()
         rows[convention] = {"value": value, "strength": strength, "largest gap": gap}
     print_table("A penalty is a prior: linear models against their exact solutions", rows)
+    largest = max(row["largest gap"] for row in rows.values())
 
     names = ["weight_decay", "over_rows", "keras_l2", "mlp_alpha"]
     rows = {c: {"value": reg.strength_to(c, 0.01, rows=n, batch_size=20)} for c in names}
     print_table("L2(0.01) in other conventions, for 200 rows in batches of 20", rows)
+    return (
+        "A penalty is a prior. With the strength converted, linear models come within "
+        f"{largest:.0e} of the most probable weights, and of scikit-learn's."
+    )
 
 
 def idle_weight(regularizer, steps):
@@ -111,18 +138,25 @@ def decay_under_adam(train, figures):
     rows = {name: {"dim": s[dim].mean(), "bright": s[bright].mean()} for name, s in left.items()}
     print_table("Share of a pixel's weights left under Adam: 16 dimmest and brightest", rows)
     if figures:
-        with panels(figures / "adam.png", 1, size=(4.6, 3.2)) as ax:
-            for name, share in left.items():
-                ax.plot(brightness, share, ".", label=name)
-            ax.set(xlabel="a pixel's mean brightness", ylabel="share of its weights' norm left")
-            ax.legend()
+        title = "Under Adam, L2 erases the weights of dim pixels, and weight decay does not"
+        with panels(figures / "adam.png", title, 2, size=(4.2, 3.1), sharey=True) as axes:
+            for ax, (name, share) in zip(axes, left.items(), strict=True):
+                ax.plot(brightness, share, "o", alpha=0.6)
+                ax.set(title=name, xlabel="a pixel's mean brightness")
+            axes[0].set_ylabel("share of its weights' norm left")
+    l2, decay = rows.values()
+    return (
+        f"Under Adam, L2 is not weight decay. It leaves dim pixels {l2['dim']:.0%} of their "
+        f"weights' norm and bright ones {l2['bright']:.0%}, while WeightDecay leaves "
+        f"{decay['dim']:.0%} and {decay['bright']:.0%}."
+    )
 
 
 def main(figures=None):
     train, validation, _ = digits()
-    sparsity(train, validation, figures)
-    conventions(train)
-    decay_under_adam(train, figures)
+    conclude(
+        *sparsity(train, validation, figures), conventions(train), decay_under_adam(train, figures)
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """One training step of a 2-3-1 ReLU network, small enough to follow with a pencil."""
 
-from common import figures_option, panels
+from common import conclude, figures_option, panels
 
 import tinyreg
 from tinyreg import nn, optim
@@ -76,13 +76,28 @@ def main(figures=None):
     step("AdamW shrinks the weights apart from that", [], optim.AdamW, 0.1, weight_decay=STRENGTH)
 
     if figures:
-        with panels(figures / "step.png", 1, size=(4.6, 3.2)) as ax:
+        with panels(
+            figures / "step.png", "L2 pulls in proportion, L1 by a fixed amount", size=(5.4, 3.4)
+        ) as ax:
             weights = tinyreg.tensor(START["0.weight"]).flatten().numpy()
             ax.plot(weights, l2 - plain, "s", label="L2")
             ax.plot(weights, l1 - plain, "o", label="L1")
             ax.plot(weights, proximal - plain, "k+", label="proximal L1")
             ax.set(xlabel="a weight of W1", ylabel="what the penalty adds to its step")
             ax.legend()
+
+    start = START["0.weight"][1][1]  # the fourth weight of W1, which ends closest to zero
+    conclude(
+        f"L2 pulls each weight towards zero by {RATE * STRENGTH:.0%} of its size: by "
+        f"{abs(l2 - plain).min():.3f} to {abs(l2 - plain).max():.3f} in W1. L1 pulls each by the "
+        f"same {abs(l1 - plain).max():.2f}.",
+        f"The plain step takes a weight of {start} to {start + plain[3]:z.3f}. L1 carries it past "
+        f"zero, to {start + l1[3]:z.3f}, and proximal L1 stops at {start + proximal[3]:z.3f}.",
+        "Dropout is right on average only if it scales what it keeps: the mean of the scaled "
+        "subnetworks is the plain step's output, and that of the others is not.",
+        "Adam's first step has the same size whatever the gradient, so L2 changes it only by "
+        "flipping a sign. AdamW's decay is applied separately, and does shrink the weights.",
+    )
 
 
 if __name__ == "__main__":

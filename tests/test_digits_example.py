@@ -18,9 +18,11 @@ def run(monkeypatch, capsys):
 
 
 def test_every_regularizer_lowers_the_mean_test_loss(run):
-    rows = run("--splits", 8).partition("Test loss")[2].strip().splitlines()[1:]
+    table, findings = run("--splits", 8).partition("Test loss")[2].split("What this shows")
+    rows = table.strip().splitlines()[1:]
     none, *others = (float(row.split()[-1]) for row in rows)
     assert len(others) == 4 and max(others) < none
+    assert "4 of the 4 regularizers lowered" in findings and "(shifts)" in findings
 
 
 def test_the_options_reach_the_study(run, tmp_path):

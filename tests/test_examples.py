@@ -20,6 +20,7 @@ PICTURES = {
     "dropout_done_right": {"dropout.png"},
     "noise_and_augmentation": {"augmentation.png"},
     "compare_with_pytorch": {"pytorch.png"},
+    "bias_and_variance": {"bias_variance.png"},
     "noisy_rings": {"rings.png"},
     "combined_recipes": {"digits.png", "table.png"},
     "custom_regularizer": {"roughness.png"},
@@ -45,12 +46,19 @@ def no_matplotlib(monkeypatch):
 
 @pytest.fixture
 def tables(script, no_matplotlib, capsys):
-    """Run an example, and read each table that it prints as {row: [numbers]}."""
+    """Run an example, and read each table that it prints as {row: [numbers]}.
 
-    def run(name):
+    The example must end with findings that match each of the patterns in `says`.
+    """
+
+    def run(name, *says):
         script(name)
+        printed, findings = capsys.readouterr().out.split("What this shows\n")
+        assert all(line.startswith(("- ", "  ")) for line in findings.splitlines())
+        for pattern in says:
+            assert re.search(pattern, " ".join(findings.split()))
         row = re.compile(r"^  (\S.*?)((?:  +-?\d[\d.e+-]*)+)$", re.MULTILINE)
-        blocks = map(row.findall, capsys.readouterr().out.split("\n\n"))
+        blocks = map(row.findall, printed.split("\n\n"))
         return [{n: [*map(float, cells.split())] for n, cells in rows} for rows in blocks if rows]
 
     return run
@@ -61,7 +69,9 @@ def column(table, index=0):
 
 
 def test_worked_step(tables):
-    _, plain, l2, l1, proximal, dropout, means, adam, coupled, adamw = tables("worked_step")
+    _, plain, l2, l1, proximal, dropout, means, adam, coupled, adamw = tables(
+        "worked_step", "past zero, to 0.014, and proximal L1 stops at 0.000"
+    )
     assert plain["outputs"] == [1.28, 0.66] and plain["data loss"] == [0.4385]
     assert plain["dW1"] == [0.405, 0.235, -0.81, -0.47, -0.162, -0.094]
     assert plain["db1"] == [-0.235, 0.47, 0.094]
@@ -82,7 +92,12 @@ def test_worked_step(tables):
 
 
 def test_overfitting_and_early_stopping(tables):
-    sine, restoring, factors, gap, distances = tables("overfitting_and_early_stopping")
+    sine, restoring, factors, gap, distances = tables(
+        "overfitting_and_early_stopping",
+        "fresh points falls",
+        "that loss rises",
+        "87% in the flat one",
+    )
     training, fresh = sine.pop("none")
     assert training < 0.005 and fresh > 0.06  # the noise alone costs 0.02
     assert all(row[0] > training and row[1] < 0.8 * fresh for row in sine.values())
@@ -96,7 +111,9 @@ def test_overfitting_and_early_stopping(tables):
 
 
 def test_weight_penalties(tables):
-    digits, priors, conventions, idle, pixels = tables("weight_penalties")
+    digits, priors, conventions, idle, pixels = tables(
+        "weight_penalties", "loss falls", "and 0% onto it"
+    )
     loss, accuracy, small, zero, unused = (column(digits, index) for index in range(5))
     assert max(loss, key=loss.get) == "none"
     assert small["L1"] == approx(0.31, abs=0.03) and small["L2"] < 0.03 and zero["L1"] < 1e-3
@@ -111,7 +128,9 @@ def test_weight_penalties(tables):
 
 
 def test_dropout_done_right(tables):
-    masks, scaling, left_on, spread, ensemble, check = tables("dropout_done_right")
+    masks, scaling, left_on, spread, ensemble, check = tables(
+        "dropout_done_right", "batch the loss rises", "forgotten the loss rises", "accuracy falls"
+    )
     loss, accuracy = column(masks), column(masks, 1)
     for stale in ("per batch", "per epoch"):
         assert loss["per example"] < loss[stale] < loss["per run"]
@@ -127,7 +146,9 @@ def test_dropout_done_right(tables):
 
 
 def test_noise_and_augmentation(tables):
-    digits, linear, certainty, leak = tables("noise_and_augmentation")
+    digits, linear, certainty, leak = tables(
+        "noise_and_augmentation", "shifted the loss falls", r"Accuracy rises [^-]* loss rises"
+    )
     loss, accuracy, confidence = (column(digits, index) for index in range(3))
     assert loss["pixel noise 0.1"] < loss["none"] < loss["smoothing 0.1"]
     assert accuracy["smoothing 0.1"] > accuracy["none"]
@@ -141,7 +162,9 @@ def test_noise_and_augmentation(tables):
 
 
 def test_compare_with_pytorch(tables):
-    gaps, biases, batch_norm = tables("compare_with_pytorch")
+    gaps, biases, batch_norm = tables(
+        "compare_with_pytorch", r"within \de-1\d of", "output by 0, against"
+    )
     assert gaps.pop("Adam")[0] < 1e-12
     assert len(gaps) == 3 and max(column(gaps).values()) < 1e-14
     without, included = column(biases).values()
@@ -150,15 +173,34 @@ def test_compare_with_pytorch(tables):
 
 
 def test_noisy_rings(tables):
-    loss, accuracy = tables("noisy_rings")
+    loss, accuracy, adam_loss, adam_accuracy = tables("noisy_rings", "points falls", "loss falls")
     best, none = loss.pop("best possible"), loss.pop("none")
     assert len(loss) == 3
     assert all(row[0] > none[0] and best[2] < row[2] < none[2] for row in loss.values())
     assert all(0.92 < value < 0.96 for value in column(accuracy, 2).values())
+    assert accuracy["none"][0] < adam_accuracy["none"][0] == 1  # only Adam memorizes
+    new = column(adam_loss, 2)
+    assert max(new["L2"], new["both"]) < 0.2 and new["none"] > max(1, new["dropout"])
+    assert all(0.92 < value < 0.96 for value in column(adam_accuracy, 2).values())
+
+
+def test_bias_and_variance(tables):
+    (rows,) = tables("bias_and_variance", "variance falls", "bias rises")
+    free, *_, stiff = rows.values()
+    error, bias, variance = min(rows.values())
+    assert error < 0.7 * min(free[0], stiff[0])
+    assert variance < free[2] / 3 and 0.04 < bias < stiff[1] / 2  # the noise alone costs 0.04
+
+
+def test_findings_follow_the_numbers():
+    change = runpy.run_path(str(EXAMPLES / "common.py"))["change"]
+    assert change(0.5, 0.25) == "falls from 0.5 to 0.25"
+    assert change(0.25, 0.5) == "rises from 0.25 to 0.5"
+    assert change(0.5, 0.50001) == "stays at 0.5"
 
 
 def test_combined_recipes(tables):
-    digits, table = tables("combined_recipes")
+    digits, table = tables("combined_recipes", "accuracy rises", "log loss falls")
     none, svc, warps, recipe, longer = column(digits, -1).values()
     assert none + 0.015 < warps < recipe < longer and recipe > svc and longer > 0.975
     forest, plain, regularized = column(table, -1).values()
@@ -166,13 +208,18 @@ def test_combined_recipes(tables):
 
 
 def test_custom_regularizer(tables):
-    ((none, smooth, faded),) = (table.values() for table in tables("custom_regularizer"))
+    ((none, smooth, faded),) = (
+        table.values()
+        for table in tables(
+            "custom_regularizer", "roughness falls", "faint images falls", "ordinary ones it rises"
+        )
+    )
     assert smooth[0] < none[0] and smooth[3] < none[3] / 5
     assert faded[2] < 0.7 * none[2]
 
 
 def test_custom_layer(tables):
-    (errors,) = tables("custom_layer")
+    (errors,) = tables("custom_layer", r"error falls .* and falls")
     assert errors["Snake"][0] < 0.01 and errors["Snake"][1] < errors["ReLU"][1] / 4
 
 
@@ -197,12 +244,51 @@ def test_the_manuals_pictures_come_from_the_examples():
     assert {path.name for path in ROOT.glob("docs/images/*")} <= set().union(*PICTURES.values())
 
 
-def test_the_tour_is_stored_without_outputs_and_runs(monkeypatch):
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def kinds_of_output(notebook):
+    return [
+        {kind for output in cell.outputs for kind in output.get("data") or [output.name]}
+        for cell in code_cells(notebook)
+    ]
+
+
+def assert_the_tours_claims(tour):
+    text = "".join(out.get("text", "") for cell in code_cells(tour) for out in cell.outputs)
+
+    def row(label):
+        found = re.findall(rf"^  {label} +([\d.]+) +([\d.]+)$", text, re.MULTILINE)
+        return [[*map(float, pair)] for pair in found]
+
+    plain = row("section 3's model")[0][1]
+    assert min(row("chosen")[0][1], row("searched")[0][1]) > plain + 0.015
+    gains = [with_others - alone for alone, with_others in row(r"draw \d")]
+    assert len(gains) == 3 and sum(gains) / 3 > 0.01
+    assert 84 <= int(re.search(r"intervals hold (\d+)%", text)[1]) <= 96
+    assert "replayed: True" in text
+
+
+def test_the_tour_is_stored_with_clean_outputs():
+    path = EXAMPLES / "tour.ipynb"
+    tour = nbformat.read(path, as_version=4)
+    cells = code_cells(tour)
+    assert [cell.execution_count for cell in cells] == [*range(1, len(cells) + 1)]
+    kinds = kinds_of_output(tour)
+    assert all(kinds[1:]) and "stderr" not in set().union(*kinds)
+    for output in (output for cell in cells for output in cell.outputs):
+        text = output.get("text") or output.data["text/plain"]
+        assert not re.search(r"(?<!\S)/\w+/|\r|it/s|0x[\da-f]{6}", text)  # paths, bars, addresses
+    assert path.stat().st_size < 250_000
+    assert_the_tours_claims(tour)
+
+
+def test_the_tour_runs(monkeypatch):
     tour = nbformat.read(EXAMPLES / "tour.ipynb", as_version=4)
-    cells = [cell for cell in tour.cells if cell.cell_type == "code"]
-    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    stored = kinds_of_output(tour)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("MPLBACKEND", raising=False)
     nbclient.NotebookClient(tour, timeout=600).execute(cwd=EXAMPLES)
-    assert all(cell.outputs for cell in cells[1:])
-    assert any("image/png" in output.get("data", ()) for cell in cells for output in cell.outputs)
+    assert [kinds - {"stderr"} for kinds in kinds_of_output(tour)] == stored
+    assert_the_tours_claims(tour)
