@@ -7,6 +7,7 @@ from tinyreg import (
     func,
     linalg,
     nn,
+    onnx,
     optim,
     random,
     regularizers,

@@ -1,0 +1,185 @@
+"""The steps of an export: trace at several sizes, write one graph, and test it on other inputs."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyreg.autograd import no_grad
+from tinyreg.nn.modes import evaluation_mode
+from tinyreg.nn.module import Module
+from tinyreg.onnx import ExportError
+from tinyreg.onnx.signature import Axes, Call, named
+from tinyreg.onnx.sizes import generalize
+from tinyreg.onnx.tracing import Trace
+from tinyreg.onnx.writing import serialized
+from tinyreg.replay import state
+from tinyreg.utils._optional import optional
+
+Sizes = dict[str, int]  # of the free axes, by name
+_OLDEST_OPSET, _USUAL_OPSET = 11, 17
+_LARGEST_TEST = 2**18  # elements of the inputs
+
+
+def convert(call: Call, axes: Axes | None, output_names: Sequence[str], opset: int | None) -> bytes:
+    """The bytes of a file that has passed its test."""
+    newest = optional("onnx").defs.onnx_opset_version()
+    opset = _USUAL_OPSET if opset is None else opset
+    if not _OLDEST_OPSET <= opset <= newest:
+        raise ValueError(f"opset_version must be from {_OLDEST_OPSET} to {newest}, not {opset}")
+    with _eagerly_in_eval_mode(call.model):
+        count = len(Trace(call, call.examples).outputs)  # this also fills the model's caches
+        defaults = [f"output_{i}" for i in range(count)] if count > 1 else ["output"]
+        names = named(output_names, defaults, "output")
+        if shared := set(names) & set(call.names):
+            raise ValueError(f"an input and an output cannot share a name: {sorted(shared)}")
+        if axes is not None:
+            return _Export(call, axes).tested(names, opset)
+        try:
+            return _Export(call, call.first_axes()).tested(names, opset)
+        except ExportError as error:
+            content = _Export(call, {}).tested(names, opset)
+            message = f"the file takes only the example's shapes. With a free first axis: {error}"
+            warnings.warn(message, stacklevel=3)
+            return content
+
+
+@contextlib.contextmanager
+def _eagerly_in_eval_mode(model: Any) -> Iterator[None]:
+    outermost, state.outermost = state.outermost, False  # a replay would skip the model's calls
+    try:
+        with evaluation_mode(model) if isinstance(model, Module) else no_grad():
+            yield
+    finally:
+        state.outermost = outermost
+
+
+class _Export:
+    """The traces of a call with certain free axes."""
+
+    def __init__(self, call: Call, axes: Axes) -> None:
+        self.call, self.random = call, np.random.default_rng(0)
+        try:
+            self._explore(axes)
+        except ExportError:
+            # Axes may have to be equal although their names differ, as the rows of two inputs do.
+            kinds = {(i, axis): (axis, call.examples[i].shape[axis]) for i, axis in axes}
+            first = {kinds[place]: name for place, name in reversed(axes.items())}
+            if (tied := {place: first[kinds[place]] for place in axes}) == axes:
+                raise
+            self._explore(tied)
+
+    def _explore(self, axes: Axes) -> None:
+        """Trace with each axis at several sizes, and then with all of them changed together."""
+        self.axes, self.example = axes, dict[str, int]()
+        for (i, axis), name in axes.items():
+            size = self.call.examples[i].shape[axis]
+            if self.example.setdefault(name, size) != size or not size:
+                raise ValueError(f"the axes named {name!r} need one size above 0 in the example")
+        # At a size of 1, code broadcasts and squeezes as it does at no other.
+        self.usual = {name: max(size, 2) for name, size in self.example.items()}
+        self.traces: list[tuple[Sizes, Trace]] = []
+        self.failure: Exception | None = None
+        allowed: dict[str, list[int]] = {name: [] for name in self.usual}
+        for name, n in self.usual.items():
+            tried = 3, n + 1, 2 * n + 3, 6, n - 1, n - 2, 2 * n, 3 * n, 4 * n, n // 2, n // 4, 9, 13
+            for size in dict.fromkeys(size for size in tried if 1 < size != n):
+                if len(allowed[name]) < 4 and self._traced(self.usual | {name: size}):
+                    allowed[name].append(size)
+            if len(allowed[name]) < 2:
+                raise ExportError(
+                    f"the axis {name!r} cannot be free, since the model fails at other sizes: "
+                    f"{self.failure}"
+                ) from self.failure
+        for turn in range(2 * (len(allowed) != 1)):
+            sizes = enumerate(allowed.items(), turn)
+            self._traced({name: known[i % len(known)] for i, (name, known) in sizes})
+        if not self._traced(self.usual):
+            raise ExportError(f"the model fails on other inputs: {self.failure}") from self.failure
+
+    def _traced(self, sizes: Sizes) -> bool:
+        try:
+            self.traces.append((sizes, Trace(self.call, self._inputs(sizes))))
+        except ExportError:
+            raise
+        except Exception as error:  # the model does not take these sizes
+            self.failure = error
+            return False
+        return True
+
+    def _inputs(self, sizes: Sizes) -> list[np.ndarray]:
+        """Slices drawn from the example, so that codes and masks stay valid. Floats are varied."""
+        arrays = list(self.call.examples)
+        for (i, axis), name in self.axes.items():
+            drawn = self.random.integers(self.example[name], size=sizes[name])
+            arrays[i] = arrays[i].take(drawn, axis)
+        for i, x in enumerate(arrays):
+            if x.dtype.kind == "f":
+                factors = self.random.uniform(0.5, 1, x.shape)
+                arrays[i] = np.asarray(x * factors if x.any() else factors, x.dtype)
+        return arrays
+
+    def tested(self, output_names: list[str], opset: int) -> bytes:
+        traces, model = [trace for _, trace in self.traces], self.call.model
+        generalize(traces)
+        free = {tuple(sizes[name] for sizes, _ in self.traces): name for name in self.usual}
+
+        def ports(names: list[str], side: str) -> Iterator[Any]:
+            for name, *twins in zip(names, *(getattr(t, side) for t in traces), strict=True):
+                axes = zip(*(twin.shape for twin in twins), strict=False)
+                yield name, twins[0], [n[0] if len(set(n)) == 1 else free.get(n) for n in axes]
+
+        owned = model.state_dict().items() if isinstance(model, Module) else ()
+        weights = {id(getattr(x, "_array", x)): name for name, x in owned}
+        inputs, outputs = ports(self.call.names, "inputs"), ports(output_names, "outputs")
+        content = serialized(list(inputs), list(outputs), weights, opset)
+        self._test(content, output_names)
+        return content
+
+    def _tests(self) -> Iterator[list[np.ndarray]]:
+        yield self.call.examples
+        yield self._inputs(self.usual)
+        elements = sum(x.size for x in self.call.examples)
+        for name, n in self.usual.items():
+            yield self._inputs(self.usual | {name: 1})
+            yield self._inputs(self.usual | {name: n + 5})
+            if (large := min(1031 if len(self.usual) == 1 else 263, _LARGEST_TEST * n // elements)) > n:
+                yield self._inputs(self.usual | {name: large})
+
+    def _test(self, content: bytes, output_names: list[str]) -> None:
+        runtime = optional("onnxruntime")
+        options = runtime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        with _failures_of_the_runtime():
+            session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        for arrays in self._tests():
+            try:
+                expected = self.call([x.copy() for x in arrays])
+            except Exception:  # the model does not take these sizes
+                continue
+            with _failures_of_the_runtime():
+                found = session.run(None, dict(zip(self.call.names, arrays, strict=True)))
+            if len(found) != len(expected) or not all(map(_agree, found, expected)):
+                raise ExportError(
+                    f"the exported model gives other results for inputs of shapes "
+                    f"{[x.shape for x in arrays]}. The model may branch on a size, or keep state"
+                )
+
+
+@contextlib.contextmanager
+def _failures_of_the_runtime() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its classes have no other base in common
+        raise ExportError(f"ONNX Runtime cannot run the exported model: {error}") from None
+
+
+def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    found, expected = found.squeeze(), expected.squeeze()  # `squeeze()` drops a batch of 1
+    if found.shape != expected.shape or expected.dtype.kind != "f":
+        return np.array_equal(found, expected)
+    share = max(1e-3, 10 * float(np.finfo(expected.dtype).eps))
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0.01)
+    return np.allclose(found, expected, share, share * scale, equal_nan=True)
