@@ -148,8 +148,8 @@ class Trace:
             return self._value(getattr(x, "_array", x), origin) if is_data else x
 
         given = {name: given[name] for name in rule.arguments if name != "out"}
-        first, from_inputs = next(iter(given)), self._from_inputs(given)
-        subject: Any = getattr(given[first], "_array", given[first])
+        first, from_inputs = next(iter(given), ""), self._from_inputs(given)
+        subject: Any = getattr(given.get(first), "_array", given.get(first))
         values = {name: convert(x) for name, x in given.items()}
         target = self._editable(subject, origin) if rule.edits else None
 
@@ -263,7 +263,9 @@ def _origin(frame: FrameType) -> str:
             layer = f" in {type(caller.f_locals['self']).__name__}"
         if layer or own == "__call__":
             break
-        if own == "run_op":
+        if own == "__init__":
+            name = type(caller.f_locals["self"]).__name__
+        elif own == "run_op":
             name = caller.f_globals["layout"].name
         elif own not in _WRAPPERS and (own[0] not in "_<" or own.endswith("__")):
             name = own.removeprefix("__").removesuffix("__")
