@@ -13,7 +13,7 @@ import tinyreg
 
 PACKAGE = Path(tinyreg.__file__).parent
 # From the top down: each may import only those after it.
-LAYERS = """__main__ __init__ compat vision _pickled sklearn selection training regularizers
+LAYERS = """__main__ __init__ compat onnx vision _pickled sklearn selection training regularizers
 transforms optim func nn utils distributions serialization testing sparse special random
 autograd.functional _tensor linalg replay ops autograd reach tape kernels jit _absent
 _arguments _masks _nested _ranges""".split()  # noqa: SIM905

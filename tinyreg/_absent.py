@@ -34,7 +34,6 @@ MENTIONED = {
     "nn.parallel": "DistributedDataParallel data_parallel gather parallel_apply replicate scatter",
     "nn.parallel.distributed": "DistributedDataParallel",
     "nn.parameter": "UninitializedBuffer",
-    "onnx": "",
     "profiler": "ProfilerActivity profile schedule tensorboard_trace_handler",
     "quantization": "DeQuantStub QuantStub convert prepare quantize_dynamic",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",

@@ -120,7 +120,7 @@ def test_modules_for_other_machines_import_and_refuse_on_use(passes):
         import pytest, torch.onnx, torch.multiprocessing as mp, torch.utils.data.distributed
         from torch.nn.parallel import DistributedDataParallel
 
-        assert mp.cpu_count() and not hasattr(torch.onnx, "export")
+        assert mp.cpu_count() and torch.onnx.export.__module__ == "tinyreg.onnx"
         with pytest.raises(NotImplementedError, match="tinyreg has no nn.parallel.Distributed"):
             DistributedDataParallel(torch.nn.Identity())
     """)

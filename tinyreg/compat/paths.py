@@ -3,14 +3,14 @@
 import contextlib
 from typing import Any
 
-from tinyreg import autograd, nn, utils
+from tinyreg import autograd, nn, onnx, utils
 from tinyreg._absent import stub_module
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import Hook
 from tinyreg.compat.stubs import compile
 from tinyreg.ops import public
 
-__all__ = ["functional", "fx", "profiler", "types"]
+__all__ = ["export", "functional", "fx", "profiler", "types"]
 
 
 class record_function(contextlib.ContextDecorator, contextlib.nullcontext[None]):
@@ -39,6 +39,7 @@ functional = stub_module(
     Tensor=Tensor,
     **{name: getattr(public, name) for name in _FUNCTIONAL.split()},
 )
+export = stub_module("export", Dim=onnx.Dim)
 fx = stub_module("fx", wrap=compile)
 profiler = stub_module("profiler", record_function=record_function)
 types = stub_module(

@@ -1,15 +1,32 @@
 """Export to ONNX, the format that other runtimes and languages can run."""
 
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from typing import Any
 
 from tinyreg import _absent
 
-__all__ = ["ExportError", "export"]
+__all__ = ["Dim", "ExportError", "TrainingMode", "export"]
 
 
 class ExportError(RuntimeError):
     """The model does something that its ONNX file would not repeat."""
+
+
+class TrainingMode(IntEnum):
+    """The values of PyTorch's `training` option. Only EVAL is supported."""
+
+    EVAL, PRESERVE, TRAINING = range(3)
+
+
+class Dim:
+    """A free axis in `dynamic_shapes`. A file cannot state bounds, so they have no effect."""
+
+    AUTO = DYNAMIC = ""
+    STATIC = None
+
+    def __init__(self, name: str, *, min: int | None = None, max: int | None = None) -> None:
+        self.__name__ = name
 
 
 def export(

@@ -1,6 +1,8 @@
 """The steps of an export: trace at several sizes, write one graph, and test it on other inputs."""
 
 import contextlib
+import itertools
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +14,7 @@ from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.module import Module
 from tinyreg.onnx import ExportError
 from tinyreg.onnx.signature import Axes, Call, named
-from tinyreg.onnx.sizes import generalize
+from tinyreg.onnx.sizes import generalize, require_same_steps
 from tinyreg.onnx.tracing import Trace
 from tinyreg.onnx.writing import serialized
 from tinyreg.replay import state
@@ -20,7 +22,7 @@ from tinyreg.utils._optional import optional
 
 Sizes = dict[str, int]  # of the free axes, by name
 _OLDEST_OPSET, _USUAL_OPSET = 11, 17
-_LARGEST_TEST = 2**18  # elements of the inputs
+_LARGEST_TEST = 2**24  # elements in all the tensors of a call
 
 
 def convert(call: Call, axes: Axes | None, output_names: Sequence[str], opset: int | None) -> bytes:
@@ -123,6 +125,8 @@ class _Export:
 
     def tested(self, output_names: list[str], opset: int) -> bytes:
         traces, model = [trace for _, trace in self.traces], self.call.model
+        require_same_steps(traces)
+        tests = list(self._sizes_to_test())
         generalize(traces)
         free = {tuple(sizes[name] for sizes, _ in self.traces): name for name in self.usual}
 
@@ -135,26 +139,40 @@ class _Export:
         weights = {id(getattr(x, "_array", x)): name for name, x in owned}
         inputs, outputs = ports(self.call.names, "inputs"), ports(output_names, "outputs")
         content = serialized(list(inputs), list(outputs), weights, opset)
-        self._test(content, output_names)
+        self._test(content, tests)
         return content
 
-    def _tests(self) -> Iterator[list[np.ndarray]]:
-        yield self.call.examples
-        yield self._inputs(self.usual)
-        elements = sum(x.size for x in self.call.examples)
+    def _sizes_to_test(self) -> Iterator[Sizes]:
+        """Traces cannot see a branch on a size, so try sizes on both sides of likely ones."""
+        yield self.usual
+        numbers = sorted({1, *(n for n in self.traces[-1][1].numbers if n > 1)})
         for name, n in self.usual.items():
-            yield self._inputs(self.usual | {name: 1})
-            yield self._inputs(self.usual | {name: n + 5})
-            if (large := min(1031 if len(self.usual) == 1 else 263, _LARGEST_TEST * n // elements)) > n:
-                yield self._inputs(self.usual | {name: large})
+            largest = self._largest_affordable(name)
+            near = [size for number in numbers for size in (number, number + 1) if size < largest]
+            for size in {*near[:16], *near[-8:], n + 5, min(largest, 1031)}:
+                yield self.usual | {name: size}
 
-    def _test(self, content: bytes, output_names: list[str]) -> None:
+    def _largest_affordable(self, name: str) -> int:
+        """A size at which the model's tensors, which may grow with its square, still fit well."""
+        n, usual = self.usual[name], self.traces[-1][1]
+        sizes, other = next(pair for pair in self.traces if pair[0][name] != n)
+        counts = np.maximum(
+            [[math.prod(x.shape or ()) for x in t.values()] for t in (usual, other)], 1
+        )
+        counts = counts[:, counts[0] != counts[1]]
+        powers = np.log(counts[1] / counts[0]) / np.log(sizes[name] / n)
+        size = n
+        while size < 2**14 and counts[0] @ (2 * size / n) ** powers < _LARGEST_TEST:
+            size *= 2
+        return size
+
+    def _test(self, content: bytes, tests: list[Sizes]) -> None:
         runtime = optional("onnxruntime")
         options = runtime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         with _failures_of_the_runtime():
             session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        for arrays in self._tests():
+        for arrays in itertools.chain([self.call.examples], map(self._inputs, tests)):
             try:
                 expected = self.call([x.copy() for x in arrays])
             except Exception:  # the model does not take these sizes

@@ -10,15 +10,14 @@ import numpy as np
 
 from tinyreg.onnx import ExportError
 from tinyreg.onnx.tracing import Trace
-from tinyreg.onnx.values import Value, ancestors, constant, ints, node
+from tinyreg.onnx.values import Value, constant, ints, node
 
 Lengths = dict[tuple[int, ...], Value]  # an axis's length in each trace, and its value in the graph
 _MOST_NUMBERS = 16  # a larger constant is data, and not a shape
 
 
-def generalize(traces: Sequence[Trace]) -> None:
-    """Rewrite the first trace so that it stands for all."""
-    graphs = [ancestors([*trace.inputs, *trace.outputs]) for trace in traces]
+def require_same_steps(traces: Sequence[Trace]) -> None:
+    graphs = [trace.values() for trace in traces]
     forms = [_forms(graph, trace) for graph, trace in zip(graphs, traces, strict=True)]
     for i, steps in enumerate(itertools.zip_longest(*forms)):
         if any(step != steps[0] for step in steps):
@@ -27,8 +26,12 @@ def generalize(traces: Sequence[Trace]) -> None:
                 f"cannot export {origin}: the steps differ from call to call, as in a loop over a "
                 "free axis or a branch on its size. Leave that axis out of dynamic_axes"
             )
+
+
+def generalize(traces: Sequence[Trace]) -> None:
+    """Rewrite the first of several traces with the same steps, so that it stands for all."""
     lengths: Lengths = {}
-    for twins in zip(*graphs, strict=True):
+    for twins in zip(*(trace.values() for trace in traces), strict=True):
         value = twins[0]
         if value.op == "Constant":
             if not all(_same(value.data, twin.data) for twin in twins):
@@ -98,4 +101,7 @@ def _terms(lengths: Lengths, whole: bool) -> Iterator[tuple[np.ndarray, Any]]:
                 term = np.prod(factors, 0, np.int64 if whole else float) ** power
                 yield term, functools.partial(product, factors, power)
     for seen, divisor in itertools.product(lengths if whole else (), range(2, 17)):
-        yield np.array(seen) // divisor, functools.partial(node, "Div", lengths[seen], ints(divisor))
+        yield (
+            np.array(seen) // divisor,
+            functools.partial(node, "Div", lengths[seen], ints(divisor)),
+        )

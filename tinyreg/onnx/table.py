@@ -242,15 +242,19 @@ rule(sums._sum)(_reduction("Sum"))
 rule(sums._mean)(_reduction("Mean"))
 rule(scans._prod)(_reduction("Prod"))
 rule(softmax._logsumexp)(_reduction("LogSumExp"))
-rule(norms._sum_of_magnitudes)(lambda x, axes, keepdim: _reduce("Sum", node("Abs", x), axes, keepdim))
+rule(norms._sum_of_magnitudes)(
+    lambda x, axes, keepdim: _reduce("Sum", node("Abs", x), axes, keepdim)
+)
 rule(scans._cumsum)(lambda x, axis, backward: node("CumSum", x, ints(axis), reverse=int(backward)))
-_FOLDS = {np.add: "Sum", np.maximum: "Max", np.minimum: "Min"}
+_FOLDS: dict[Any, str] = {np.add: "Sum", np.maximum: "Max", np.minimum: "Min"}
 _FOLDS |= {np.logical_or: "Max", np.logical_and: "Min"}
 
 
 @rule(extremes._fold, sums.fold, when=lambda given: given["ufunc"] in _FOLDS)
 def _fold(x: Value, axes: Any, keepdim: bool, ufunc: Any) -> Value:
-    return _reduce(_FOLDS[ufunc], x.to(np.int32) if x.dtype == bool else x, axes, keepdim).to(x.dtype)
+    return _reduce(_FOLDS[ufunc], x.to(np.int32) if x.dtype == bool else x, axes, keepdim).to(
+        x.dtype
+    )
 
 
 @rule(norms._var)
@@ -287,7 +291,9 @@ def _top(input: Value, k: int, dim: int, largest: bool) -> list[Value]:
     return [found, found.part(1, np.int64)]
 
 
-rule(ordering.argsort)(lambda input, dim, descending: _top(input, input.shape[dim], dim, descending)[1])
+rule(ordering.argsort)(
+    lambda input, dim, descending: _top(input, input.shape[dim], dim, descending)[1]
+)
 
 # Shapes and new tensors
 
@@ -296,7 +302,9 @@ rule(tape.reshape)(lambda array, out: array.reshape(*out.shape))
 rule(views._permute)(lambda x, order: x.permute(*order))
 rule(views._expand)(lambda x, new: x.expand(*new))
 rule(arranging._repeat)(lambda x, wide, new: x.expand(*wide).reshape(*new))
-rule(shuffles.shuffle)(lambda x, split, order, merged: x.reshape(*split).permute(*order).reshape(*merged))
+rule(shuffles.shuffle)(
+    lambda x, split, order, merged: x.reshape(*split).permute(*order).reshape(*merged)
+)
 rule(creation.eye)(lambda out: _test("Equal", *_rows_and_columns(out.shape)).to(out.dtype))
 
 
@@ -367,7 +375,9 @@ def _slice(x: Value, key: Any) -> Value:
         if part is None:
             x = node("Unsqueeze", x, axes=[axis])
         elif isinstance(part, slice) and part != slice(None):
-            x = _cut(x, axis, part.start or 0, _END if part.stop is None else part.stop, part.step or 1)
+            x = _cut(
+                x, axis, part.start or 0, _END if part.stop is None else part.stop, part.step or 1
+            )
         elif isinstance(part, int):
             x, axis = x.take(part, axis), axis - 1
         axis += spare if part is ... else 1
@@ -376,6 +386,11 @@ def _slice(x: Value, key: Any) -> Value:
 
 rule(joining._parts)(lambda whole, keys: [_slice(whole, key) for key in keys])
 rule(embeddings._look_up)(lambda table, indices: table.take(indices))
+
+
+@rule(F.one_hot, when=lambda given: given["num_classes"] != -1)
+def _one_hot(tensor: Value, num_classes: int) -> Value:
+    return _test("Equal", node("Unsqueeze", tensor, axes=[-1]), positions(num_classes)).to(np.int64)
 
 
 @rule(indexing._flat_index)
@@ -414,9 +429,9 @@ _lookup_rules(lookups.elements, _elements, gathering._gather)
 _UFUNCS = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"}
 rule(edits.overwrite, edits=True)(lambda self, source: _like(source, self).expand(*self.shape))
 rule(compound._clamped, edits=True)(lambda self, bounds: _clip(self, *bounds))
-rule(compound._by_ufunc, edits=True)(lambda self, ufunc, other: node(_UFUNCS[ufunc], self, _like(other, self)))
-
-
+rule(compound._by_ufunc, edits=True)(
+    lambda self, ufunc, other: node(_UFUNCS[ufunc], self, _like(other, self))
+)
 
 
 @rule(compound._fused, edits=True)
@@ -427,7 +442,9 @@ def _add_scaled(self: Value, form: int, scale: float, a: Value, b: Value) -> Val
 # Layers
 
 rule(products._mm, products._by_matrix, products._by_vector, products._bmm)(_plain("MatMul", 2))
-rule(linear._linear)(lambda x, weight, bias: node("Gemm", x, weight, *filter(None, [bias]), transB=1))
+rule(linear._linear)(
+    lambda x, weight, bias: node("Gemm", x, weight, *filter(None, [bias]), transB=1)
+)
 
 
 @rule(convolution._apply)
@@ -460,13 +477,17 @@ def _is_plain_pool(given: dict[str, Any]) -> bool:
 
 
 @rule(F.max_pool1d, F.max_pool2d, F.max_pool3d, when=_is_plain_pool)
-def _max_pool(input: Value, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> Value:
+def _max_pool(
+    input: Value, rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any
+) -> Value:
     dilations = per_axis(dilation, rank, "dilation")
     return _pool("MaxPool", input, rank, kernel_size, stride, padding, dilations=dilations)
 
 
 @rule(F.avg_pool1d, F.avg_pool2d, F.avg_pool3d, when=_is_plain_pool)
-def _average_pool(input: Value, rank: int, kernel_size: Any, stride: Any, padding: Any, count_include_pad: bool) -> Value:
+def _average_pool(
+    input: Value, rank: int, kernel_size: Any, stride: Any, padding: Any, count_include_pad: bool
+) -> Value:
     window = kernel_size, stride, padding
     return _pool("AveragePool", input, rank, *window, count_include_pad=int(count_include_pad))
 
@@ -555,7 +576,7 @@ _CELLS: dict[int, tuple[str, list[int], dict[str, Any]]] = {
 def _scan(x: Value, weight: Value, bias: Any, h: Value, c: Any, plan: Any) -> list[Value]:
     """ONNX's op includes the linear layer that gave `x`, so it takes that layer's operands."""
     (op, gates, options), (batch, size) = _CELLS[plan.kind], h.shape
-    rows, input_weight, input_bias = (*x.inputs, None)[:3]
+    rows, input_weight, input_bias = *x.inputs[:2], x.inputs[2] if x.inputs[2:] else None
     order = (np.array(gates)[:, None] * size + np.arange(size)).ravel()
     zeros = constant(np.zeros(len(order)), x.dtype)
     biases = node("Concat", *[(b or zeros).take(order) for b in (input_bias, bias)], axis=0)

@@ -16,11 +16,13 @@ import numpy as np
 
 from tinyreg import _nested, tape
 from tinyreg.autograd import graph
+from tinyreg.nn.module import Module
 from tinyreg.onnx import ExportError
 from tinyreg.onnx.table import TABLE, Rule
-from tinyreg.onnx.values import Value, constant, positions, scattered
+from tinyreg.onnx.values import Value, ancestors, constant, positions, scattered
 from tinyreg.ops.base import creation, dtypes
 from tinyreg.ops.elementwise import arithmetic
+from tinyreg.ops.inplace.edits import edit_by
 from tinyreg.tape.recorder import _owner
 
 # Every way to compute, make, edit or read a tensor leads through an op or one of these.
@@ -29,7 +31,7 @@ _WATCHED = {f.__code__ for f in (*_PRIMITIVES, graph.wrap, graph.mark_edited, gr
 # These only convert or check their own arguments, whatever their callers hold.
 _CONVERTERS = (dtypes.promote, dtypes.operand, creation.tensor, creation.from_numpy)
 _HARMLESS = {f.__code__ for f in (*_CONVERTERS, arithmetic._for_division)}
-_WRAPPERS = {"apply", "call", "checked", "edit", "first_call", "forward", "function", "method"}
+_WRAPPERS = {"apply", "call", "checked", "first_call", "forward", "function", "method"}
 
 
 @dataclass(eq=False)
@@ -59,6 +61,7 @@ class Trace:
     """The `inputs` and `outputs` of one call, as values."""
 
     def __init__(self, call: Callable[[Any], Any], arrays: Sequence[np.ndarray]) -> None:
+        self.numbers: set[int] = set()  # in the user's code, where a size may be compared with them
         self._views: dict[int, _View] = {}
         self._owners: set[int] = set()  # of all memory that derives from the inputs
         self._skipped: FrameType | None = None
@@ -81,6 +84,10 @@ class Trace:
         self.outputs = [self._value(array, "an output") for array in results]
         self._views.clear()
 
+    def values(self) -> list[Value]:
+        """The inputs, and all that the outputs need, in order."""
+        return ancestors([*self.inputs, *self.outputs])
+
     def _event(self, frame: FrameType, event: str, result: Any) -> None:
         try:
             if self._skipped is None and event == "call":
@@ -98,6 +105,8 @@ class Trace:
         is_op = code.co_name == "run_op"
         rule = TABLE.get(frame.f_globals["call"] if is_op else code)
         if not (rule or is_op or code in _WATCHED):
+            if not _is_library(frame):
+                self._note_numbers(frame)
             return
         given = dict(frame.f_locals)
         if is_op:
@@ -106,12 +115,22 @@ class Trace:
         if rule and rule.applies(given):
             self._skipped, self._finish = frame, self._begin(rule, given, _origin(frame))
         elif is_op or code in _WATCHED:
-            self._outside_table(frame, given, is_op)
+            self._outside_table(frame, given)
 
-    def _outside_table(self, frame: FrameType, given: dict[str, Any], is_op: bool) -> None:
+    def _note_numbers(self, frame: FrameType) -> None:
+        owner = frame.f_locals.get("self")
+        settings = vars(owner).values() if isinstance(owner, Module) else ()
+        named = map(frame.f_globals.get, frame.f_code.co_names)
+        self.numbers.update(
+            n for n in (*frame.f_code.co_consts, *settings, *named) if type(n) is int
+        )
+
+    def _outside_table(self, frame: Any, given: dict[str, Any]) -> None:
         code, origin = frame.f_code, _origin(frame)
         if code is graph.wrap.__code__ and id(given["array"]) in self._views:
             return
+        if code is graph.mark_edited.__code__ and frame.f_back.f_code is edit_by.__code__:
+            return  # the op that made the edit was judged already
         if code is graph.read.__code__:
             if self._from_inputs(given):
                 raise ExportError(
@@ -248,8 +267,12 @@ def _label(values: list[Value], origin: str, start: int) -> None:
             waiting += value.inputs
 
 
+def _is_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("tinyreg.")
+
+
 def _library_frames(frame: Any) -> Iterator[FrameType]:
-    while frame and str(frame.f_globals.get("__name__")).startswith("tinyreg."):
+    while frame and _is_library(frame):
         yield frame
         frame = frame.f_back
 
@@ -265,6 +288,8 @@ def _origin(frame: FrameType) -> str:
             break
         if own == "__init__":
             name = type(caller.f_locals["self"]).__name__
+        elif own == "edit":  # the in-place form of a function
+            name = (caller.f_locals.get("function") or caller.f_locals["ufunc"]).__name__ + "_"
         elif own == "run_op":
             name = caller.f_globals["layout"].name
         elif own not in _WRAPPERS and (own[0] not in "_<" or own.endswith("__")):
