@@ -120,6 +120,6 @@ def test_narrow_layers_need_no_second_kernel(monkeypatch):
 
 
 @pytest.mark.parametrize(("channels", "filters"), [(32, 64), (64, 32)])
-def test_the_narrowest_layers(winograd_only, side, channels, filters):
-    shapes = (3, channels, 10, 12), (filters, channels, side, side), (filters,)
-    assert_as_in_pytorch(padded, *shapes, dtype=np.float32)
+def test_narrower_layers_with_many_pixels(winograd_only, side, channels, filters):
+    shapes = (8, channels, 22, 24), (filters, channels, side, side), (filters,)
+    assert_as_in_pytorch(padded, *shapes, dtype=np.float64)

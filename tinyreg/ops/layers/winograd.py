@@ -25,7 +25,8 @@ def fastest_plan(
     side = kernel[0]
     if kernel == [side, side] and side in NODES and max(groups, *stride, *dilation) == 1:
         tiles = math.prod(-(-n // 2) for n in out)
-        wide = min(channels, filters) >= 32 and channels * filters >= 32 * 64
+        least = 32 * 64 if count * tiles >= 1024 else 48 * 48  # many tiles repay compiling sooner
+        wide = min(channels, filters) >= 32 and channels * filters >= least
         saves = (side + 1) ** 2 * tiles < 0.8 * side**2 * math.prod(out)  # not on tiny, odd images
         if wide and saves and count * tiles >= 16:  # fewer would not repay transforming the weight
             return WinogradPlan(shapes, before)
