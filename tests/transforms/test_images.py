@@ -89,6 +89,8 @@ class TestEveryTransform:
         assert_array_equal(planar(seeded(transform, np.asarray(PHOTO))), expected, strict=True)
         picture = seeded(transform, PHOTO)
         assert picture.mode == "RGB"
+        if isinstance(transform, tr.RandomAffine) and transform.interpolation == "bicubic":
+            return  # Pillow has a cubic of its own, which `TestWarps` compares
         assert np.abs(planar(picture) - expected.astype(int)).mean() < 1  # Pillow rounds twice
 
     @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int64, np.bool_])
@@ -184,10 +186,28 @@ class TestWarps:
 
     @pytest.mark.parametrize("angle", [17, 90, -130, 180])
     @pytest.mark.parametrize("expand", [False, True])
-    def test_rotation_matches_pillow(self, angle, expand):
+    @pytest.mark.parametrize("code", [Image.NEAREST, Image.BILINEAR, Image.BICUBIC])
+    def test_rotation_matches_pillow(self, angle, expand, code):
         photo = PHOTO.crop((0, 0, 12, 10))
-        turned = tr.RandomRotation((angle, angle), expand=expand, fill=(1, 2, 3))(photo)
-        assert_array_equal(turned, photo.rotate(angle, expand=expand, fillcolor=(1, 2, 3)))
+        turn = tr.RandomRotation((angle, angle), code, expand, fill=(1, 2, 3))
+        expected = photo.rotate(angle, code, expand, fillcolor=(1, 2, 3))
+        assert_array_equal(turn(photo), expected)
+        if code == Image.NEAREST:
+            assert_array_equal(turn(np.asarray(photo)), expected)
+
+    def test_a_bicubic_warp_of_a_pillow_image_takes_the_draws_that_a_tensor_gets(self):
+        ramps = np.dstack([*np.mgrid[:40, :40] * 6, np.zeros((40, 40))]).astype(np.uint8)
+        warp = tr.RandomAffine(9, (0.1, 0.1), (0.8, 1.2), interpolation="bicubic", subpixel=True)
+        picture = np.array(seeded(warp, Image.fromarray(ramps)), int)
+        assert_allclose(picture[12:28, 12:28], seeded(warp, ramps)[12:28, 12:28], atol=2)
+
+    def test_elastic_sigmas_blur_both_moves_along_x_and_y(self):
+        ramps = np.mgrid[:40, :40].astype(np.float64)[None]
+        moves = (seeded(batch, tr.ElasticTransform(6.0, (3.0, 1.0)), ramps) - ramps)[0, ::-1]
+        draws = seeded(lambda: [tinyreg.rand(40, 40, dtype=tinyreg.float64) for _ in "xy"])
+        for move, draw, radius in zip(moves, draws, (12, 4), strict=True):
+            smooth = ndimage.gaussian_filter(draw.numpy(), (1, 3), mode="mirror", radius=radius)
+            assert_allclose(move[4:-4, 4:-4], 6 * (smooth[4:-4, 4:-4] - 0.5), atol=1e-9)
 
     def test_moves_are_whole_pixels_unless_subpixel(self):
         dots = np.zeros((500, 1, 9, 11), np.float32)

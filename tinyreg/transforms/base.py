@@ -5,9 +5,12 @@ import math
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
+from tinyreg import _nested
 from tinyreg._arguments import checks_flags
 from tinyreg._ranges import TakesRanges
 from tinyreg._tensor import Tensor
+from tinyreg.ops.random.streams import Generator
+from tinyreg.ops.random.tensors import rand
 from tinyreg.transforms import images
 
 __all__ = ["Transform"]
@@ -28,16 +31,35 @@ class Transform(TakesRanges):
 
     moves_pixels: ClassVar[bool] = False  # if so, per-pixel targets such as masks no longer match
     takes_signals: ClassVar[bool] = True
+    _generator: Generator | None = None  # by default, the one that `manual_seed` sets
 
     def batch(self, examples: Tensor) -> Tensor:
         """Transform (N, C, H, W) images or (N, C, L) signals, with a fresh draw for each."""
         raise NotImplementedError(f"{type(self).__name__} must define batch(self, examples)")
 
-    def __call__(self, img: Any) -> Any:
+    def __call__(self, img: Any, *labels: Any) -> Any:
         """Transform a tensor, array or Pillow image, and return the same kind.
 
         Two or three dimensions are one image. More are a batch, with a fresh draw for each image.
+        Labels may come beside the image, or with it in a tuple, list or dict, and do not change.
         """
+        if hasattr(self, "forward") and type(self).batch.__module__.startswith("tinyreg"):
+            raise TypeError(
+                f"{type(self).__name__}.forward would never run, as a transform is not a module: "
+                "define batch(self, examples), or subclass nn.Module"
+            )
+        sample = (img, *labels) if labels else img
+        if not _nested.is_nest(sample):
+            return self._one(sample)
+        if (count := sum(map(images.is_image, _nested.leaves(sample)))) != 1:
+            raise TypeError(
+                f"{self!r} takes one image and its labels, but {count} of these could be images. "
+                "To change an image and its mask alike, stack them as channels, or give the same "
+                "get_params() to the functions of torchvision.transforms.functional"
+            )
+        return _nested.map_leaves(lambda x: self._one(x) if images.is_image(x) else x, sample)
+
+    def _one(self, img: Any) -> Any:
         return images.through_batch(self.batch, img)
 
     def __repr__(self) -> str:
@@ -118,8 +140,8 @@ class MayEdit(Transform):
 
     inplace: bool
 
-    def __call__(self, img: Any) -> Any:
-        out = super().__call__(img)
+    def _one(self, img: Any) -> Any:
+        out = super()._one(img)
         return img.copy_(out) if self.inplace and isinstance(img, Tensor) else out
 
 
@@ -133,6 +155,11 @@ def pair(value: Any) -> tuple[Any, Any]:
     return (value[0], value[-1]) if isinstance(value, tuple) else (value, value)
 
 
+def uniform(low: float, high: float) -> float:
+    """One draw, as a Python number."""
+    return low + (high - low) * rand(()).item()
+
+
 def spread(value: Any) -> tuple[Any, ...]:
     """A setting that is a range, or its half-width around zero."""
-    return value if isinstance(value, tuple) else (-value, value)
+    return tuple(value) if isinstance(value, tuple | list) else (-value, value)

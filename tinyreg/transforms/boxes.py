@@ -57,6 +57,19 @@ class RandomErasing(MayEdit, Boxed):
         else:
             self._numbers("value")
 
+    @staticmethod
+    def get_params(img: Tensor, scale: Any, ratio: Any, value: Any = None) -> tuple[Any, ...]:
+        """Draw (i, j, h, w, v) for `functional.erase`. With no `value`, v is normal noise."""
+        box = RandomErasing(1, scale, ratio)._boxes(1, img.shape[-2:])[0].tolist()
+        if value is None:
+            return *box, ops.randn(img.shape[-3], *box[2:])
+        return *box, ops.as_tensor(value).reshape(-1, 1, 1)
+
+    def _boxes(self, count: int, size: Size) -> np.ndarray:
+        return self._draw_boxes(
+            count, size, (1 / self.ratio[1], 1 / self.ratio[0]), 1, (0, 0, 0, 0)
+        )
+
     def batch(self, examples: Tensor) -> Tensor:
         return shaped_like(examples, in_floats(self._erase, self._planes(examples)))
 
@@ -68,8 +81,7 @@ class RandomErasing(MayEdit, Boxed):
             value = wrap(
                 per_channel("value", self.value, channels, planes._array.dtype)[:, None, None]
             )
-        widths = 1 / self.ratio[1], 1 / self.ratio[0]
-        boxes = self._draw_boxes(count, tuple(size), widths, 1, (0, 0, 0, 0))
+        boxes = self._boxes(count, tuple(size))
         masks = tape.empty((count, 1, *size), np.bool_)
         tape.run(kernels.mark_boxes, state_of(None), self.p, boxes, masks)
         return ops.where(wrap(masks), value, planes)

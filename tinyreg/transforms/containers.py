@@ -1,6 +1,6 @@
 """Transforms made of others. Each lists its parts in `transforms`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tinyreg._tensor import Tensor
@@ -17,6 +17,20 @@ def on_batch(transform: Callable[[Any], Any], examples: Tensor) -> Tensor:
     if len(examples) == 0:
         return examples
     return ops.stack([ops.as_tensor(transform(example.clone())) for example in examples])
+
+
+def in_turn(transforms: Iterable[Callable[..., Any]], img: Any, *labels: Any) -> Any:
+    """Give each transform the result of the one before. With labels, that is several arguments."""
+    sample = (img, *labels) if labels else img
+    for transform in transforms:
+        sample = transform(*sample) if labels else transform(sample)
+    return sample
+
+
+def at_rate(p: float, changed: Tensor, examples: Tensor, generator: Any = None) -> Tensor:
+    """Each example in its changed form with probability `p`, and otherwise as it was."""
+    chosen = ops.rand(len(examples), *[1] * (examples.ndim - 1), generator=generator) < p
+    return ops.where(chosen, changed, examples)
 
 
 @settings
@@ -38,10 +52,8 @@ class Compose(Transform):
     def __hash__(self) -> int:
         return hash(tuple(self.transforms))
 
-    def __call__(self, img: Any) -> Any:
-        for transform in self.transforms:
-            img = transform(img)
-        return img
+    def __call__(self, img: Any, *labels: Any) -> Any:
+        return in_turn(self.transforms, img, *labels)
 
     def batch(self, examples: Tensor) -> Tensor:
         for transform in self.transforms:
@@ -60,12 +72,12 @@ class RandomApply(Compose):
         super().__post_init__()
         self._probability()
 
-    def __call__(self, img: Any) -> Any:
+    def __call__(self, img: Any, *labels: Any) -> Any:
         if isinstance(img, list | tuple) and all(isinstance(item, str) for item in img):
             return [self(text) for text in img]
         if getattr(img, "ndim", 0) > 3:
-            return Transform.__call__(self, img)
-        return super().__call__(img) if ops.rand(()).item() < self.p else img
+            return Transform.__call__(self, img, *labels)
+        return in_turn(self.transforms if ops.rand(()).item() < self.p else (), img, *labels)
 
     def batch(self, examples: Tensor) -> Tensor:
         changed = super().batch(examples)
@@ -74,8 +86,7 @@ class RandomApply(Compose):
                 f"{self!r} would give some examples of a batch the shape {tuple(changed.shape[1:])}"
                 f" and leave others {tuple(examples.shape[1:])}: resize or crop them back inside it"
             )
-        chosen = ops.rand(len(examples), *[1] * (examples.ndim - 1)) < self.p
-        return ops.where(chosen, changed, examples)
+        return at_rate(self.p, changed, examples)
 
 
 @settings

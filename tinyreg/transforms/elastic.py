@@ -41,11 +41,13 @@ class ElasticTransform(Warp):
         if signals:
             tape.assign(grids[:, 1], 0)
         for axis in range(1 if signals else 2):
-            alpha, sigma = pair(self.alpha)[axis], pair(self.sigma)[axis]
+            # As in torchvision, both moves are blurred by both sigmas, but each by its own reach.
+            alpha, reach = pair(self.alpha)[axis], pair(self.sigma)[axis]
             # With the examples last, the blur is a vector loop over them.
             noise = rand(1, *size, count, dtype=dtypes.BY_NUMPY[kind])._array
             for along in (2,) if signals else (1, 2):
-                noise = filter_axis(noise, along, _smoothing(sigma, noise.shape[along], kind))
+                tables = _smoothing(pair(self.sigma)[2 - along], reach, noise.shape[along], kind)
+                noise = filter_axis(noise, along, tables)
             moves = tape.apply(np.multiply, noise.reshape(grid.shape[2], count), alpha)
             rest = (grid[0, axis] - alpha / 2)[:, None]
             tape.assign(grids[:, axis], tape.apply(np.add, moves, rest).T)
@@ -53,9 +55,9 @@ class ElasticTransform(Warp):
 
 
 @functools.lru_cache(maxsize=8)
-def _smoothing(sigma: float, size: int, kind: np.dtype) -> Tables:
-    """The tables of a blur that reaches four sigmas each way. A tape treats them as constants."""
-    shape = 1, size, int(8 * sigma + 1) | 1
+def _smoothing(sigma: float, reach: float, size: int, kind: np.dtype) -> Tables:
+    """The tables of a blur that ends 4 × `reach` pixels away. A tape treats them as constants."""
+    shape = 1, size, int(8 * reach + 1) | 1 if sigma else 1
     tables = np.empty(shape, np.int64), np.empty(shape, kind)
     gaussian_taps(np.array([sigma or 1], np.float64), *tables)
     return tables

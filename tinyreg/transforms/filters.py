@@ -1,6 +1,7 @@
 """Resizing and blurring, which filter one axis after the other."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.op import op
 from tinyreg.kernels.images import filters as kernels
 from tinyreg.ops.random.tensors import rand
-from tinyreg.transforms.base import Transform, pair, settings, shaped_like
+from tinyreg.transforms.base import Transform, pair, settings, shaped_like, uniform
 from tinyreg.transforms.boxes import Boxed
-from tinyreg.transforms.images import in_floats, is_pillow
-from tinyreg.transforms.interpolation import PILLOW_MODES, TAPS, Interpolating, InterpolationMode
+from tinyreg.transforms.images import in_floats, is_pillow, size_of
+from tinyreg.transforms.interpolation import TAPS, Interpolating, InterpolationMode
 from tinyreg.transforms.windows import Size, Sized
 
 __all__ = ["GaussianBlur", "RandomResizedCrop", "Resize"]
@@ -50,6 +51,15 @@ def _empty_tables(planes: Tensor, *shape: int) -> Tables:
     return tape.empty(shape, np.int64), tape.empty(shape, planes._array.dtype)
 
 
+def blurred(planes: Tensor, reaches: Size, sigmas: Iterable[np.ndarray]) -> Tensor:
+    """Blur along x, then y. Each axis has one sigma for all the images, or one for each."""
+    for axis, reach, of_axis in zip((3, 2), reaches, sigmas, strict=True):
+        tables = _empty_tables(planes, len(of_axis), planes.shape[axis], reach)
+        tape.run(kernels.gaussian_taps, of_axis, *tables)
+        planes = filter_axis(planes, axis, tables)
+    return planes
+
+
 @settings
 class GaussianBlur(Transform):
     """Blur over `kernel_size` = (width, height) pixels, with a `sigma` drawn from a range."""
@@ -70,11 +80,12 @@ class GaussianBlur(Transform):
         low, high = pair(self.sigma)
         draws = rand(len(planes), dtype=planes.dtype)._array
         sigmas = tape.apply(np.add, tape.apply(np.multiply, draws, high - low), low)
-        for axis, reach in zip((3, 2), pair(self.kernel_size), strict=True):
-            tables = _empty_tables(planes, len(planes), planes.shape[axis], reach)
-            tape.run(kernels.gaussian_taps, sigmas, *tables)
-            planes = filter_axis(planes, axis, tables)
-        return planes
+        return blurred(planes, pair(self.kernel_size), (sigmas, sigmas))
+
+    @staticmethod
+    def get_params(sigma_min: float, sigma_max: float) -> float:
+        """Draw a sigma for `functional.gaussian_blur`."""
+        return uniform(sigma_min, sigma_max)
 
 
 class _Resizing(Sized, Interpolating):
@@ -88,16 +99,15 @@ class _Resizing(Sized, Interpolating):
         """The boxes (top, left, height, width) to read, and the size to give them."""
         raise NotImplementedError
 
-    def __call__(self, img: Any) -> Any:
+    def _one(self, img: Any) -> Any:
         if not is_pillow(img):
-            return super().__call__(img)
+            return super()._one(img)
         # Pillow does this itself, without turning a whole photograph into floats.
         boxes, size = self._plan(1, img.size[::-1], signals=False)
         top, left, height, width = boxes[0].tolist()
-        code = PILLOW_MODES.index(self.interpolation.removesuffix("-exact"))
         if (width, height) != img.size:
             img = img.crop((left, top, left + width, top + height))
-        return img.resize(size[::-1], code)
+        return img.resize(size[::-1], self._pillow_code())
 
     def batch(self, examples: Tensor) -> Tensor:
         if self.interpolation not in TAPS:
@@ -158,6 +168,12 @@ class RandomResizedCrop(_Resizing, Boxed):
     def __post_init__(self) -> None:
         self._check_resizing()
         self._check_boxes()
+
+    @staticmethod
+    def get_params(img: Any, scale: Any, ratio: Any) -> tuple[int, ...]:
+        """Draw (top, left, height, width) for `functional.resized_crop`."""
+        boxes, _ = RandomResizedCrop(1, scale, ratio)._plan(1, size_of(img), signals=False)
+        return tuple(boxes[0].tolist())
 
     def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
         height, width = old

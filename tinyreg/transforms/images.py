@@ -21,6 +21,18 @@ def is_pillow(image: Any) -> bool:
     return module is not None and isinstance(image, module.Image)
 
 
+def is_image(value: Any) -> bool:
+    return is_pillow(value) or getattr(value, "ndim", 0) > 1
+
+
+def size_of(image: Any) -> tuple[int, int]:
+    """The height and width of any kind of image."""
+    if is_pillow(image):
+        return image.height, image.width
+    last = isinstance(image, np.ndarray) and has_channels_last(image)
+    return tuple(image.shape[-3:-1] if last else image.shape[-2:])
+
+
 def from_array(array: np.ndarray) -> Tensor:
     """A tensor with a copy of an array, which may be read-only or in another byte order."""
     tape.prevent_replay("transforms a NumPy array or a Pillow image")

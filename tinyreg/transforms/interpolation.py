@@ -35,3 +35,6 @@ class Interpolating(Transform):
         mode = getattr(mode, "value", mode)
         self._require(mode in allowed, "interpolation", f"one of {', '.join(allowed)}")
         self._set(interpolation=mode)
+
+    def _pillow_code(self) -> int:
+        return PILLOW_MODES.index(self.interpolation.removesuffix("-exact"))

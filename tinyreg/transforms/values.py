@@ -11,8 +11,9 @@ from tinyreg.autograd.modes import mode
 from tinyreg.autograd.op import op
 from tinyreg.kernels.images import colors
 from tinyreg.ops.random.streams import state_of
+from tinyreg.ops.random.tensors import randperm
 from tinyreg.transforms import images
-from tinyreg.transforms.base import MayEdit, Transform, settings, shaped_like, spread
+from tinyreg.transforms.base import MayEdit, Transform, settings, shaped_like, spread, uniform
 from tinyreg.transforms.images import in_floats, is_pillow, per_channel
 
 __all__ = ["ColorJitter", "Grayscale", "Normalize", "PILToTensor", "ToPILImage", "ToTensor"]
@@ -22,7 +23,7 @@ __all__ = ["ColorJitter", "Grayscale", "Normalize", "PILToTensor", "ToPILImage",
 class PILToTensor(Transform):
     """A Pillow image or an (H, W, C) array as a (C, H, W) tensor of the same values."""
 
-    def __call__(self, img: Any) -> Any:
+    def _one(self, img: Any) -> Any:
         if not isinstance(img, Tensor):
             array = np.asarray(img) if is_pillow(img) else img
             if not isinstance(array, np.ndarray):
@@ -39,8 +40,8 @@ class PILToTensor(Transform):
 class ToTensor(PILToTensor):
     """A Pillow image or an (H, W, C) array as a (C, H, W) tensor. Bytes are divided by 255."""
 
-    def __call__(self, img: Any) -> Any:
-        return super().__call__(img.convert("L") if is_pillow(img) and img.mode == "1" else img)
+    def _one(self, img: Any) -> Any:
+        return super()._one(img.convert("L") if is_pillow(img) and img.mode == "1" else img)
 
     def batch(self, examples: Tensor) -> Tensor:
         return images.to_unit_range(examples)
@@ -52,7 +53,7 @@ class ToPILImage(Transform):
 
     mode: str | None = None
 
-    def __call__(self, img: Any) -> Any:
+    def _one(self, img: Any) -> Any:
         if is_pillow(img):
             return img.convert(self.mode or img.mode)
         if not isinstance(img, Tensor | np.ndarray):
@@ -99,13 +100,13 @@ class Normalize(MayEdit):
         return shaped_like(examples, in_floats(lambda x: _standard(x, self.mean, self.std), planes))
 
 
-class _Coloring(Transform):
+class Coloring(Transform):
     """One channel is gray and three are RGB. A second or a fourth is alpha."""
 
-    def __call__(self, img: Any) -> Any:
+    def _one(self, img: Any) -> Any:
         if is_pillow(img) and img.mode in ("P", "CMYK", "YCbCr", "HSV"):
             img = img.convert("RGB")
-        return super().__call__(img)
+        return super()._one(img)
 
     def batch(self, examples: Tensor) -> Tensor:
         planes = self._planes(examples)
@@ -119,7 +120,7 @@ class _Coloring(Transform):
 
 
 @settings
-class Grayscale(_Coloring):
+class Grayscale(Coloring):
     """0.299 R + 0.587 G + 0.114 B, in one channel or three."""
 
     num_output_channels: int = 1
@@ -127,11 +128,11 @@ class Grayscale(_Coloring):
     def __post_init__(self) -> None:
         self._require(self.num_output_channels in (1, 3), "num_output_channels", "1 or 3")
 
-    def __call__(self, img: Any) -> Any:
+    def _one(self, img: Any) -> Any:
         if is_pillow(img) and img.mode == "RGB":
             gray = img.convert("L")
             return gray if self.num_output_channels == 1 else gray.convert("RGB")
-        return super().__call__(img)
+        return super()._one(img)
 
     def _recolor(self, planes: Tensor, white: float) -> Tensor:
         channels = planes._array.shape[1]
@@ -142,7 +143,7 @@ class Grayscale(_Coloring):
 
 
 @settings
-class ColorJitter(_Coloring):
+class ColorJitter(Coloring):
     """Change brightness, contrast, saturation and hue by uniform draws, in a random order.
 
     Each is a range, or its half-width: around a factor of 1, or for hue around no turn of the
@@ -159,12 +160,22 @@ class ColorJitter(_Coloring):
             self._interval(name, 0, 2, low=0)
         self._interval("hue", 0, 2, low=-0.5, high=0.5)
 
+    @staticmethod
+    def get_params(brightness: Any, contrast: Any, saturation: Any, hue: Any) -> tuple[Any, ...]:
+        """Draw the order of the four changes, then a factor for each, or None if it is off."""
+        given = brightness or 0, contrast or 0, saturation or 0, hue or 0
+        pairs = zip(given, ColorJitter(*given)._ranges(), strict=True)
+        return randperm(4), *(uniform(*ends) if setting else None for setting, ends in pairs)
+
+    def _ranges(self) -> list[tuple[float, ...]]:
+        factors = self.brightness, self.contrast, self.saturation
+        bounds = [v if isinstance(v, tuple) else (max(1 - v, 0), 1 + v) for v in factors]
+        return [*bounds, spread(self.hue)]
+
     def _recolor(self, planes: Tensor, white: float) -> Tensor:
         if mode.enabled and planes.requires_grad:
             raise RuntimeError("ColorJitter has no gradient: apply it to image.detach()")
-        factors = self.brightness, self.contrast, self.saturation
-        bounds = [v if isinstance(v, tuple) else (max(1 - v, 0), 1 + v) for v in factors]
-        table, out = np.array([*bounds, spread(self.hue)], np.float64), tape.copy(planes._array)
+        table, out = np.array(self._ranges(), np.float64), tape.copy(planes._array)
         flat = out.reshape(*out.shape[:2], out.shape[2] * out.shape[3])
-        tape.run(colors.jitter, state_of(None), table, white, flat)
+        tape.run(colors.jitter, state_of(self._generator), table, white, flat)
         return wrap(out)

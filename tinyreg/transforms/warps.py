@@ -14,8 +14,7 @@ from tinyreg.autograd.op import op
 from tinyreg.kernels.images import warps as kernels
 from tinyreg.kernels.images.warps import MARGIN
 from tinyreg.ops.random.streams import state_of
-from tinyreg.ops.random.tensors import rand
-from tinyreg.transforms.base import settings, shaped_like, spread
+from tinyreg.transforms.base import settings, shaped_like, spread, uniform
 from tinyreg.transforms.images import in_floats, is_pillow, per_channel
 from tinyreg.transforms.interpolation import TAPS, Interpolating
 from tinyreg.transforms.windows import Size
@@ -72,11 +71,21 @@ class Warp(Interpolating):
     def _plan(self, count: int, size: Size, kind: np.dtype, signals: bool) -> Plan:
         raise NotImplementedError
 
-    def __call__(self, img: Any) -> Any:
+    def _one(self, img: Any) -> Any:
         if is_pillow(img) and img.mode == "P" and TAPS[self.interpolation] > 1:
             # Palette entries are labels, which must not be blended.
             return dataclasses.replace(self, interpolation="nearest")(img)  # type: ignore[type-var]
-        return super().__call__(img)
+        return super()._one(img)
+
+    def _suits_pillow(self, img: Any) -> bool:
+        plain = self.fill == 0 and TAPS[self.interpolation] == 1
+        return is_pillow(img) and (plain or img.mode in ("L", "LA", "RGB", "RGBA", "CMYK", "P"))
+
+    def _by_pillow(self, img: Any, size: Size, method: int, coefficients: Any) -> Any:
+        """Let Pillow warp, as torchvision does. Its edges and its cubic are not PyTorch's."""
+        fill = per_channel("fill", self.fill, len(img.getbands()), np.dtype(np.uint8)).tolist()
+        color = tuple(fill) if len(fill) > 1 else fill[0]
+        return img.transform(size[::-1], method, coefficients, self._pillow_code(), fillcolor=color)
 
     def batch(self, examples: Tensor) -> Tensor:
         apply = functools.partial(self._apply, signals=examples.ndim == 3)
@@ -94,15 +103,15 @@ class _Affine(Warp):
     degrees: Any
     center: Any
 
-    def __call__(self, img: Any) -> Any:
-        if self.fill != 0 or TAPS[self.interpolation] > 1 or not is_pillow(img):
-            return super().__call__(img)
-        # Pillow can pick pixels itself. It counts places from the corner.
+    def _one(self, img: Any) -> Any:
+        if not self._suits_pillow(img):
+            return super()._one(img)
+        # Pillow counts places from the corner.
         maps, (height, width) = self._maps(1, img.size[::-1], np.dtype(float), False)
-        [[xx, xy, x, yx, yy, y]] = maps.tolist()
+        [[xx, xy, x, yx, yy, y]] = maps.round(15).tolist()  # so that right angles are exact
         x += (img.width - xx * width - xy * height) / 2
         y += (img.height - yx * width - yy * height) / 2
-        return img.transform((width, height), PILLOW_AFFINE, (xx, xy, x, yx, yy, y))
+        return self._by_pillow(img, (height, width), PILLOW_AFFINE, (xx, xy, x, yx, yy, y))
 
     def _maps(self, count: int, size: Size, kind: np.dtype, signals: bool) -> tuple[Any, Size]:
         """A map for each example, and the size of the results."""
@@ -121,15 +130,20 @@ class _Affine(Warp):
     def _draw(self, count: int, size: Size, kind: np.dtype, bounds: Any, whole: bool) -> np.ndarray:
         x, y = self.center or (size[1] / 2, size[0] / 2)
         maps, center = tape.empty((count, 6), kind), (x - size[1] / 2, y - size[0] / 2)
-        tape.run(kernels.draw_affine, state_of(None), bounds, whole, *center, maps)
+        tape.run(kernels.draw_affine, state_of(self._generator), bounds, whole, *center, maps)
         return maps
 
 
 @functools.lru_cache(maxsize=256)
-def _bounds(size: Size, degrees: Any, translate: Any, scale: Any, shear: Any) -> np.ndarray:
+def affine_bounds(degrees: Any, moves: Any, scale: Any, shear: Any) -> np.ndarray:
+    """The ranges that `kernels.draw_affine` takes. `moves` are those of x and y, in pixels."""
     turn, lean = spread(degrees), spread(shear or 0)
-    x, y = np.multiply(translate or (0, 0), size[::-1])
-    return np.r_[np.radians(turn), -x, x, -y, y, scale or (1, 1), np.radians((*lean, 0, 0)[:4])]
+    return np.r_[np.radians(turn), moves, scale or (1, 1), np.radians((*lean, 0, 0)[:4])]
+
+
+def _moves(translate: Any, size: Size) -> tuple[float, ...]:
+    x, y = (translate[0] * size[1], translate[1] * size[0]) if translate else (0, 0)
+    return -x, x, -y, y
 
 
 @settings
@@ -160,6 +174,16 @@ class RandomAffine(_Affine):
         if self.shear is not None:
             self._interval("shear", 0, 2, 4)
 
+    @staticmethod
+    def get_params(
+        degrees: Any, translate: Any, scale_ranges: Any, shears: Any, img_size: Any
+    ) -> tuple[Any, ...]:
+        """Draw (angle, translate, scale, shear) for `functional.affine`, given (width, height)."""
+        it = RandomAffine(degrees, translate, scale_ranges, shears)
+        bounds = affine_bounds(it.degrees, _moves(it.translate, img_size[::-1]), it.scale, it.shear)
+        angle, x, y, scale, *shear = (uniform(*ends) for ends in bounds.reshape(6, 2).tolist())
+        return math.degrees(angle), (round(x), round(y)), scale, tuple(map(math.degrees, shear))
+
     def _maps(self, count: int, size: Size, kind: np.dtype, signals: bool) -> tuple[Any, Size]:
         translate = self.translate
         if signals:
@@ -169,14 +193,14 @@ class RandomAffine(_Affine):
                 not self.center or self.center[1] == 0.5, "center", "(x, 0.5) for signals"
             )
             translate = translate and (translate[0], 0)
-        largest = max(translate[0] * size[1], translate[1] * size[0]) if translate else 0
+        largest = max(moves := _moves(translate, size))
         if 0 < largest <= 0.5 and (not self.subpixel or TAPS[self.interpolation] == 1):
             warnings.warn(
                 f"{self!r} moves by at most {largest:.2g} pixels, which always rounds to none: "
                 "pass subpixel=True with bilinear or bicubic interpolation",
                 stacklevel=1,
             )
-        bounds = _bounds(size, self.degrees, translate, self.scale, self.shear)
+        bounds = affine_bounds(self.degrees, moves, self.scale, self.shear)
         return self._draw(count, size, kind, bounds, not self.subpixel), size
 
 
@@ -198,12 +222,17 @@ class RandomRotation(_Affine):
         self._check_turning()
         self._require(not (self.expand and self.center), "center", "None with expand=True")
 
+    @staticmethod
+    def get_params(degrees: Any) -> float:
+        """Draw an angle for `functional.rotate`."""
+        return uniform(*spread(degrees))
+
     def _maps(self, count: int, size: Size, kind: np.dtype, signals: bool) -> tuple[Any, Size]:
         least, most = spread(self.degrees)
         if self.expand and least != most:
             self._require(count == 1, "expand", "False for a batch, whose sizes would differ")
-            least = most = least + (most - least) * rand(()).item()
-        bounds = _bounds(size, (-most, -least), None, None, None)
+            least = most = uniform(least, most)
+        bounds = affine_bounds((-most, -least), (0, 0, 0, 0), None, None)
         maps = self._draw(count, size, kind, bounds, False)
         return maps, _turned_size(size, math.radians(least)) if self.expand else size
 

@@ -13,7 +13,7 @@ from tinyreg.kernels.images import crops as kernels
 from tinyreg.kernels.images.crops import BORDERS, CONSTANT
 from tinyreg.ops.random.streams import state_of
 from tinyreg.transforms.base import Transform, pair, settings, shaped_like
-from tinyreg.transforms.images import is_pillow, per_channel
+from tinyreg.transforms.images import is_pillow, per_channel, size_of
 
 __all__ = [
     "CenterCrop",
@@ -55,12 +55,6 @@ _paste: Any = op(
 )
 
 
-def _draw(kernel: Kernel, count: int, *arguments: Any) -> np.ndarray:
-    windows = tape.empty((count, 4), np.int64)
-    tape.run(kernel, state_of(None), *arguments, windows)
-    return windows
-
-
 @functools.lru_cache(maxsize=256)
 def _for_all(top: int, left: int) -> np.ndarray:
     return np.array([[top, left, 1, 1]], np.int64)
@@ -75,9 +69,14 @@ class _Window(Transform):
         """The windows, as `kernels.cut` takes them, and their size."""
         raise NotImplementedError
 
-    def __call__(self, img: Any) -> Any:
+    def _draw(self, kernel: Kernel, count: int, *arguments: Any) -> np.ndarray:
+        windows = tape.empty((count, 4), np.int64)
+        tape.run(kernel, state_of(self._generator), *arguments, windows)
+        return windows
+
+    def _one(self, img: Any) -> Any:
         if self.fill != 0 or self.padding_mode != "constant" or not is_pillow(img):
-            return super().__call__(img)
+            return super()._one(img)
         windows, (height, width) = self._plan(1, old := img.size[::-1], False)
         [[top, left, down, across]] = windows.tolist()
         if down < 0 or across < 0:
@@ -109,7 +108,7 @@ class RandomShift(_Window):
 
     def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
         k, down = self.k, 0 if signals else self.k
-        return _draw(kernels.draw_corners, count, -down, 2 * down + 1, -k, 2 * k + 1), old
+        return self._draw(kernels.draw_corners, count, -down, 2 * down + 1, -k, 2 * k + 1), old
 
 
 @settings
@@ -121,7 +120,7 @@ class _Flip(_Window):
         self._probability()
 
     def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
-        return _draw(kernels.draw_flips, count, self.p, self.axis, old[self.axis]), old
+        return self._draw(kernels.draw_flips, count, self.p, self.axis, old[self.axis]), old
 
 
 class RandomHorizontalFlip(_Flip):
@@ -228,6 +227,12 @@ class RandomCrop(_Padding, Sized):
         self._check_padding()
         self._require(np.min(self.padding or 0) >= 0, "padding", "at least 0")
 
+    @staticmethod
+    def get_params(img: Any, output_size: Any) -> tuple[int, ...]:
+        """Draw (top, left, height, width) for `functional.crop`."""
+        windows, size = RandomCrop(output_size)._plan(1, size_of(img), signals=False)
+        return *windows[0, :2].tolist(), *size
+
     def _plan(self, count: int, old: Size, signals: bool) -> tuple[np.ndarray, Size]:
         size, (top, left, padded) = self._size(signals), self._padded(old, signals)
         down, across = padded[0] - size[0], padded[1] - size[1]
@@ -237,4 +242,4 @@ class RandomCrop(_Padding, Sized):
                 "crop less, or pass pad_if_needed=True"
             )
         block = min(down, 0) - top, abs(down) + 1, min(across, 0) - left, abs(across) + 1
-        return _draw(kernels.draw_corners, count, *block), size
+        return self._draw(kernels.draw_corners, count, *block), size
