@@ -3,6 +3,7 @@
 import os
 import pickle
 import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import ndimage
 import tinyreg
 from tests.transforms import torchvision_cases
 from tests.transforms.test_images import PHOTO, batch, copies, noise, planar, seeded
+from tinyreg import tape
 from tinyreg.vision.transforms import v2
 
 F = v2.functional
@@ -218,3 +220,28 @@ class _WithForward(v2.RandomCrop):
 def test_mistakes_are_explained(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("transform", RANDOM, ids=lambda t: type(t).__name__)
+def test_a_recorded_batch_draws_afresh_or_is_not_replayed(transform):
+    x = tinyreg.rand(16, 3, 9, 11)
+    out = transform.batch(x).clone()
+    recorded = tape.record(lambda: (out.copy_(transform.batch(x)), None)[1])
+    if isinstance(recorded, str):
+        assert "reads a tensor's value" in recorded
+        return
+    x.uniform_()
+    seeded(recorded.play)
+    assert_allclose(out.numpy(), seeded(transform.batch, x).numpy(), atol=1e-6)
+
+
+def test_scripts_find_the_names_where_torchvision_has_them(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import torchvision.transforms.functional as old\n"
+        "import torchvision.transforms.v2.functional as new\n"
+        "from torchvision.transforms import transforms, v2\n"
+        "from torchvision.transforms.autoaugment import RandAugment\n"
+        "assert old.hflip is new.horizontal_flip\n"
+        "assert transforms.Compose is v2.Compose and RandAugment is v2.RandAugment\n"
+    )
+    subprocess.run([sys.executable, "-m", "tinyreg", script], check=True)

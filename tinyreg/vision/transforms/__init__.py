@@ -14,3 +14,4 @@ from tinyreg.vision.transforms.tones import *
 
 __getattr__ = submodule_or_missing(__name__)
 homes.publish(sys.modules[__name__])
+transforms = autoaugment = sys.modules[__name__]  # torchvision's files, which scripts import from

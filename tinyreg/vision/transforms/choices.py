@@ -9,7 +9,7 @@ from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import read, wrap
 from tinyreg.ops import public as ops
 from tinyreg.transforms.base import Transform, settings
-from tinyreg.transforms.containers import Compose, in_turn, on_batch
+from tinyreg.transforms.containers import Compose, in_turn
 
 __all__ = ["RandomChoice", "RandomOrder"]
 
@@ -50,9 +50,10 @@ class _Choosing(Compose):
         return in_turn([self.transforms[i] for i in self._choose(1)[0]], img, *labels)
 
     def batch(self, examples: Tensor) -> Tensor:
-        for turn in self._choose(len(examples)).T.tolist():
-            examples = by_choice(lambda i, x: on_batch(self.transforms[i], x), turn, examples)
-        return examples
+        def apply(chosen: tuple[int, ...], group: Tensor) -> Tensor:
+            return Compose([self.transforms[i] for i in chosen]).batch(group)
+
+        return by_choice(apply, map(tuple, self._choose(len(examples)).tolist()), examples)
 
 
 @settings
