@@ -134,7 +134,7 @@ def test_torchvision_has_transforms_and_refuses_the_rest_on_use(passes):
         from torchvision.transforms import v2
 
         assert transforms.Compose is v2.Compose is tinyreg.transforms.Compose
-        for use in (datasets.Kinetics, resnet18, TF.rotate):
+        for use in (datasets.Kinetics, resnet18, TF.ten_crop):
             with pytest.raises(NotImplementedError, match="tinyreg has no torchvision"):
                 use("data")
         with pytest.raises(NotImplementedError, match="CelebA"):
