@@ -7,8 +7,7 @@ from typing import IO, Any
 
 from tinyreg import tape
 from tinyreg.ops.base.dtypes import check_device
-from tinyreg.serialization import container, files, native
-from tinyreg.serialization.pytorch import archive, plain_reader
+from tinyreg.serialization import container, files, native, pytorch
 
 __all__ = ["load", "save"]
 
@@ -36,6 +35,8 @@ def save(
 
 
 def _pack(value: Any, extensions: list[str]) -> bytes:
+    from tinyreg.serialization.pytorch import archive
+
     # The last known extension decides, so a draft such as `model.pt.tmp` can be renamed later.
     known = [name for name in extensions if name in PYTORCH_EXTENSIONS or name == "safetensors"]
     if known:
@@ -63,7 +64,9 @@ def load(
         check_device(map_location)
     with files.reading(f) as stream, files.naming_errors(f):
         start = container.read_exactly(stream, 9)
-        if archive.recognizes(start):
+        if pytorch.recognizes(start):
+            from tinyreg.serialization.pytorch import archive
+
             return archive.unpack(start + stream.read(), runs_code=weights_only is False)
         return native.unpack(stream, start)
 
@@ -72,16 +75,16 @@ def add_safe_globals(safe_globals: Iterable[Any]) -> None:
     """Let `load` use these classes and functions by default. Each may be a pair with its name."""
     for entry in safe_globals:
         value, name = entry if isinstance(entry, tuple) else (entry, None)
-        plain_reader.safe_names[name or f"{value.__module__}.{value.__qualname__}"] = value
+        pytorch.safe_names[name or f"{value.__module__}.{value.__qualname__}"] = value
 
 
 @contextlib.contextmanager
 def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
     """`add_safe_globals` for the length of a `with` block."""
-    before = plain_reader.safe_names.copy()
+    before = pytorch.safe_names.copy()
     add_safe_globals(safe_globals)
     try:
         yield
     finally:
-        plain_reader.safe_names.clear()
-        plain_reader.safe_names.update(before)
+        pytorch.safe_names.clear()
+        pytorch.safe_names.update(before)

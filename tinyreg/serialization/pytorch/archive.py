@@ -11,24 +11,18 @@ import numpy as np
 
 from tinyreg.serialization import container
 from tinyreg.serialization.container import Unreadable
+from tinyreg.serialization.pytorch import ZIP
 from tinyreg.serialization.pytorch.object_reader import ObjectReader
 from tinyreg.serialization.pytorch.plain_reader import PlainReader
 from tinyreg.serialization.pytorch.tensors import Tensors
 from tinyreg.serialization.pytorch.values import NeedsCode
 from tinyreg.serialization.pytorch.writer import NotPlain, Stored, Writer
 
-_ZIP = b"PK\x03\x04"
-_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _OLDER_FORMAT = 0x1950A86A20F9469CFC6C  # the first value in such a file
 _ALIGNMENT = 64  # of each record, for readers that map the file into memory
 
 # The value again, with subclasses as their bases, so that it also loads without running code.
 _PLAIN = "tinyreg/plain.pkl"
-
-
-def recognizes(start: bytes) -> bool:
-    """Whether a file's first nine bytes are PyTorch's. In safetensors, the ninth is a brace."""
-    return start.startswith((_ZIP, *_PICKLES)) and start[8:] != b"{"
 
 
 def pack(value: Any) -> bytes:
@@ -73,7 +67,7 @@ def _pickles(value: Any, storages: dict[Any, Stored]) -> dict[str, bytes]:
 
 def unpack(content: bytes, runs_code: bool) -> Any:
     reader = ObjectReader if runs_code else PlainReader
-    if not content.startswith(_ZIP):
+    if not content.startswith(ZIP):
         return _unpack_older(content, reader)
     records = _records(content)
     order = {b"little": "<", b"big": ">"}[records.get("byteorder", b"little")]

@@ -5,9 +5,8 @@ import pickle
 from typing import Any
 
 from tinyreg.serialization.container import Unreadable
+from tinyreg.serialization.pytorch import modules
 from tinyreg.serialization.pytorch.tensors import Tensors, refuse_lacking
-
-_ADVICE = "under PyTorch, save its state_dict() instead"
 
 
 class ObjectReader(pickle._Unpickler):
@@ -33,12 +32,13 @@ class ObjectReader(pickle._Unpickler):
         if (dotted := f"{module}.{name}") in self._tensors.names:
             return self._tensors.names[dotted]
         refuse_lacking(dotted)
-        raise Unreadable(f"it holds PyTorch's own {dotted}: {_ADVICE}")
+        return modules.counterpart(module, name)
 
     def _build(self) -> None:
-        target, state = self.stack[-2:]
-        if isinstance(state, dict) and state.keys() >= {"_parameters", "_buffers", "_modules"}:
-            raise Unreadable(f"it holds a {type(target).__name__} that PyTorch made: {_ADVICE}")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
+        if modules.is_module_state(state := self.stack[-1]):
+            self.stack.pop()
+            modules.restore(self.stack[-1], state)
+        else:
+            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
 
     dispatch[pickle.BUILD[0]] = _build  # type: ignore[assignment]

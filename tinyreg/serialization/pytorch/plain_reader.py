@@ -15,11 +15,9 @@ import numpy as np
 
 from tinyreg.serialization import container
 from tinyreg.serialization.container import Unreadable
-from tinyreg.serialization.pytorch import values
+from tinyreg.serialization.pytorch import safe_names, values
 from tinyreg.serialization.pytorch.tensors import Tensors, refuse_lacking, set_attributes
 from tinyreg.serialization.tree import LONG_LIST
-
-safe_names: dict[str, Any] = {}  # the classes and functions that the user has allowed
 
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "NONE"),
