@@ -241,6 +241,7 @@ REFUSED = [
     ("damaged", with_pickle(b"c__builtin__\nbytearray\nJ\xff\xff\xff\x7f\x85R")),
     ("damaged", with_pickle(b"\x8e" + (2**40).to_bytes(8, "little"))),
     ("damaged", with_pickle(b"Nr\xff\xff\xff\x7fN")),
+    ("damaged", with_pickle(b"cargparse\nNamespace\n)\x81})Nsb")),
     ("weights_only", theirs(np.array([None]))),
     ("kind of tensor", theirs(torch.ones(1, dtype=torch.complex64))),
     ("did not write", pickle.dumps({"a": 1})),

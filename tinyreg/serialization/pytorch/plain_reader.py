@@ -172,7 +172,7 @@ class PlainReader:
         if hasattr(type(target), "__setstate__"):
             target.__setstate__(state)
         else:
-            dict.update(vars(target), dict.items(state))
+            set_attributes(target, state)
         return target
 
     def _note_bulk(self, value: Any) -> Any:

@@ -126,7 +126,7 @@ def set_attributes(target: Any, attributes: Any) -> Any:
     """Restore an object's own attributes. None may hide a method."""
     for name, value in (attributes or {}).items():
         if type(name) is not str or callable(getattr(type(target), name, None)):
-            raise Unreadable(f"it is damaged (it replaces a member of {type(target).__name__})")
+            raise Unreadable(f"it is damaged (a {type(target).__name__} has a bad attribute)")
         vars(target)[name] = value
     return target
 
