@@ -11,7 +11,7 @@ import numpy as np
 from tinyreg import linalg
 from tinyreg.autograd import graph
 from tinyreg.autograd.views import is_leaf
-from tinyreg.ops.base import conversion, creation, dtypes, gradients, printing, queries
+from tinyreg.ops.base import conversion, creation, dtypes, gradients, printing, queries, storage
 from tinyreg.ops.elementwise import (
     arithmetic,
     choices,
@@ -67,6 +67,7 @@ class Tensor(
     sparse.TensorMethods,
     special.TensorMethods,
     statistics.TensorMethods,
+    storage.TensorMethods,
     sums.TensorMethods,
     tensors.TensorMethods,
     trigonometry.TensorMethods,

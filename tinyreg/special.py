@@ -1,6 +1,7 @@
 """Special functions, under the names that SciPy and PyTorch give them."""
 
 from tinyreg import _absent
+from tinyreg.ops.elementwise.special import log_ndtr, ndtr
 from tinyreg.ops.public import (
     digamma,
     erf,
@@ -28,9 +29,11 @@ __all__ = [
     "expm1",
     "gammaln",
     "log1p",
+    "log_ndtr",
     "log_softmax",
     "logit",
     "logsumexp",
+    "ndtr",
     "softmax",
     "xlogy",
 ]

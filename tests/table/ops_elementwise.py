@@ -12,6 +12,7 @@ ROWS = [
     *named("rad2deg relu round sigmoid sign sin sinh square tanh trunc"),
     *named("digamma lgamma log log10 log1p log2 reciprocal rsqrt sqrt", values=(positive,)),
     *named("acos asin atanh erfinv logit tan", values=(probability,)),
+    Row("ndtr", lambda T, x: (T.special.ndtr(x), T.special.log_ndtr(3 * x))),
     Row("acosh", lambda T, x: (x + 1).acosh(), values=(positive,)),
     *named("add atan2 fmax fmin hypot logaddexp maximum minimum mul sub", broadcasting()),
     *named("div fmod pow remainder xlogy", broadcasting(), (positive,)),

@@ -47,6 +47,7 @@ ROWS = [
         lambda T, x: (x.cumsum(1), x.cumprod(0), x.cummax(1), x.cummin(0), x.diff()),
         MATRIX,
     ),
+    Row("logcumsumexp", lambda T, x: (x.logcumsumexp(0), T.logcumsumexp(x, -1))),
     Row("sort", lambda T, x: (x.sort(), x.sort(0, descending=True), x.argsort(0))),
     Row("topk", lambda T, x: (x.topk(2), x.topk(1, 0, False), x.kthvalue(2)), MATRIX),
     Row(

@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING
 
 from tinyreg import _absent
+from tinyreg.autograd import modes as grad_mode
+from tinyreg.autograd import profiler
 from tinyreg.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from tinyreg.autograd.engine import backward, grad
 from tinyreg.autograd.function import Function

@@ -1,7 +1,7 @@
 """Modules, layers and losses."""
 
 from tinyreg import _absent
-from tinyreg.nn import functional, init, parameter, utils
+from tinyreg.nn import common_types, functional, init, parallel, parameter, utils
 from tinyreg.nn.layers.activations import *
 from tinyreg.nn.layers.attention import *
 from tinyreg.nn.layers.batch_norm import *

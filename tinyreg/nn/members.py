@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, KeysView, MutableMapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, MutableMapping, ValuesView
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -257,25 +257,23 @@ def find(root: Module, target: str, kind: type[Members]) -> Any:
     return members[name]
 
 
-def convert(root: Module, kind: np.dtype) -> Any:
-    """Give the floating-point tensors another dtype. Parameters keep their identity."""
+def converted(tensor: Tensor, kind: np.dtype) -> Tensor:
+    """A floating-point tensor in another dtype, for a module to keep. Others stay as they are."""
     if kind.kind != "f":
         raise TypeError(f"a module can only be converted to a floating-point dtype, not {kind}")
+    array = tensor._array
+    return aligned_copy(array, kind) if array.dtype.kind == "f" and array.dtype != kind else tensor
 
-    def differs(tensor: Tensor | None) -> bool:
-        return (
-            tensor is not None and tensor._array.dtype.kind == "f" and tensor._array.dtype != kind
-        )
 
-    for parameter in filter(differs, all_parameters(root)):
-        parameter.data = aligned_copy(parameter._array, kind)
-        if parameter._grad is not None:
-            parameter._grad = aligned_copy(parameter._grad._array, kind)
-    for module in all_modules(root):
-        for name, buffer in Buffers.of(module):
-            if differs(buffer):
-                vars(module)[name] = aligned_copy(buffer._array, kind)
-        for name, matrix in Buffers.sparse(module):
-            if differs(matrix._values()):
-                vars(module)[name] = matrix.to(dtypes.BY_NUMPY[kind])
-    return root
+def replace_own(module: Module, change: Callable[[Tensor], Tensor]) -> None:
+    """Pass a module's own tensors through a function. Parameters keep their identity."""
+    for _, parameter in Parameters.of(module):
+        if parameter is not None and (new := change(parameter)) is not parameter:
+            parameter.data = new
+            if parameter._grad is not None:
+                parameter._grad = change(parameter._grad)
+    for name, buffer in Buffers.of(module):
+        if buffer is not None:
+            vars(module)[name] = change(buffer)
+    for name, matrix in Buffers.sparse(module):
+        vars(module)[name] = matrix.to(change(matrix._values()).dtype)

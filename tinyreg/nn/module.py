@@ -14,9 +14,10 @@ import numpy as np
 from tinyreg._arguments import checks_flags, flag
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
+from tinyreg.autograd.modes import no_grad
 from tinyreg.nn import members, printing, state
 from tinyreg.nn.calling import Hookable
-from tinyreg.nn.members import Buffers, Children, Parameters
+from tinyreg.nn.members import Buffers, Children, Parameters, converted
 from tinyreg.nn.parameter import Parameter
 from tinyreg.ops.base import dtypes
 
@@ -37,7 +38,7 @@ class Module(Hookable):
     _reads_only_members = True
     _unread_in_steps = (
         *("train", "eval", "extra_repr", "reset_parameters", "state_dict", "load_state_dict"),
-        *("apply", "to", "cuda", "cpu", "_mode_set_by", "_loaded"),
+        *("apply", "_apply", "to", "cuda", "cpu", "_mode_set_by", "_loaded"),
     )
 
     _modules, _parameters, _buffers = property(Children), property(Parameters), property(Buffers)
@@ -212,29 +213,40 @@ class Module(Hookable):
             elif parameter._grad is not None:
                 parameter._grad.detach_().zero_()
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Convert every tensor with `fn`. Subclasses override it for tensors of their own.
+
+        Some overrides tell `to` from `double` by the name of `fn`, so each defines its own.
+        """
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with no_grad():
+            members.replace_own(self, fn)
+        return self
+
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Convert the floating-point parameters and buffers. The arguments are `Tensor.to`'s."""
         one, other = (wrap(np.empty(0, kind)).to(*args, **kwargs).dtype for kind in "fd")
         # Tensors of two different dtypes end up with the same one only if the arguments name a
         # dtype.
-        return members.convert(self, one.numpy) if one is other else self
+        return self._apply(lambda x: converted(x, one.numpy)) if one is other else self
 
     def type(self, dst_type: Any) -> Self:
         """Convert the floating-point parameters and buffers. Parameters keep their identity."""
         kind = wrap(np.empty(0)).type(dst_type)._array.dtype
-        return members.convert(self, kind)
+        return self._apply(lambda x: converted(x, kind))
 
     def float(self) -> Self:
         """Convert to float32."""
-        return members.convert(self, dtypes.float32.numpy)
+        return self._apply(lambda x: converted(x, dtypes.float32.numpy))
 
     def double(self) -> Self:
         """Convert to float64."""
-        return members.convert(self, dtypes.float64.numpy)
+        return self._apply(lambda x: converted(x, dtypes.float64.numpy))
 
     def half(self) -> Self:
         """Convert to float16, which suits storage only."""
-        return members.convert(self, dtypes.float16.numpy)
+        return self._apply(lambda x: converted(x, dtypes.float16.numpy))
 
     def cpu(self) -> Self:
         """This module, which is on the CPU already."""

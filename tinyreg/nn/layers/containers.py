@@ -216,7 +216,8 @@ class ModuleDict(_Dict):
     """A dictionary whose modules count as submodules."""
 
     def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
-        self.update(modules or {})
+        if modules is not None:  # a subclass may give `update` another meaning
+            self.update(modules)
 
 
 class ParameterDict(_Dict):

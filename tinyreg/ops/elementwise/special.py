@@ -64,6 +64,11 @@ def _log_of_sum(a: Any, b: Any) -> np.ndarray:
     return _add(_maximum(a, b), by_kernel(kernels.log_sum_excess, _sub(a, b)))
 
 
+def _log_density(x: Any) -> Any:
+    """That of the standard normal distribution."""
+    return (x * x + math.log(2 * math.pi)) * -0.5
+
+
 _exp2 = unary(np.exp2, lambda g, out: g * out * math.log(2))
 _log2 = unary(np.log2, lambda g, x: g / (x * math.log(2)))
 _log10 = unary(np.log10, lambda g, x: g / (x * math.log(10)))
@@ -73,6 +78,8 @@ _logit = op(
 _erf = _from_scipy("erf", lambda g, x: g * BELL * _exp(-(x * x)), error_function.erf)
 _erfc = _from_scipy("erfc", lambda g, x: g * -BELL * _exp(-(x * x)), error_function.erfc)
 _erfinv = _from_scipy("erfinv", lambda g, out: g / BELL * _exp(out * out), error_function.erfinv)
+_ndtr = _from_scipy("ndtr", lambda g, x: g * _exp(_log_density(x)))
+_log_ndtr = _from_scipy("log_ndtr", lambda g, x, out: g * _exp(_log_density(x) - out))
 _lgamma = _from_scipy("gammaln", lambda g, x: g * _digamma(x))
 _digamma: Op = _from_scipy("psi", lambda g, x: g * _trigamma(x))
 _trigamma: Op = from_kernel(kernels.trigamma, lambda g, x: g * _polygamma(x, 2))
@@ -125,6 +132,16 @@ def erfc(input: Tensor) -> Tensor:
 def erfinv(input: Tensor) -> Tensor:
     """The inverse of the error function."""
     return _erfinv(floating(input))
+
+
+def ndtr(input: Tensor) -> Tensor:
+    """The standard normal distribution function."""
+    return _ndtr(floating(input))
+
+
+def log_ndtr(input: Tensor) -> Tensor:
+    """The logarithm of `ndtr`, accurate far into the left tail."""
+    return _log_ndtr(floating(input))
 
 
 def lgamma(input: Tensor) -> Tensor:

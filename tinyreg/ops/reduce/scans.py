@@ -25,7 +25,7 @@ from tinyreg.ops.shape.views import _reshape
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "prod", "trapezoid"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp", "prod", "trapezoid"]
 
 
 _HEAD, _TAIL = slice(None, -1), slice(1, None)
@@ -126,6 +126,17 @@ def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Te
     return _cumprod(summable(input, dtype), axis(dim, input._array.ndim), False)
 
 
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """The logarithm of the running sum of exponentials along `dim`, without overflow."""
+    out, place = floating(input).clone(), axis(dim, input._array.ndim)
+    length, span = out.shape[place] if out.ndim else 1, 1
+    while span < length:  # each pass doubles the number of terms in every sum
+        done, rest = out.split([span, length - span], place)
+        out = cat([done, rest.logaddexp(out.narrow(place, 0, length - span))], place)
+        span *= 2
+    return out
+
+
 @numpy_keywords
 def prod(
     input: Tensor,
@@ -205,4 +216,5 @@ class TensorMethods:
     cumprod = cumprod
     cumsum = cumsum
     diff = diff
+    logcumsumexp = logcumsumexp
     prod = prod
