@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.utils.prune
 
 import tinyreg
 from tinyreg._absent import Placeholder
