@@ -114,6 +114,11 @@ ANY_LENGTH = {
     "rnn": lambda: nn.RNN(6, 4, nonlinearity="relu"),
     "encoder": lambda: Net(masked, encoder=encoder()),
     "attention": lambda: Net(lambda m, x: m.a(x, x, x), a=nn.MultiheadAttention(6, 3)),
+    "halves": lambda: Net(lambda _, x: (x[:, : x.size(1) // 2], x.chunk(2, 1)[0])),
+    "bags": lambda: Net(lambda m, x: m.bag((x[:, :, 0] > 0).long()), bag=nn.EmbeddingBag(2, 3)),
+    "decoder": lambda: Net(
+        lambda m, x: m.t(x, x[:, 1:]), t=nn.Transformer(6, 2, 1, 1, 8, batch_first=True)
+    ),
     "heads": lambda: Net(heads),
     "embedding": lambda: Net(positional, words=nn.Embedding(2, 3), places=nn.Embedding(20, 3)),
     "convolution": lambda: Net(lambda m, x: m.body(x.mT), body=convolutional()),

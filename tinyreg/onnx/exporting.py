@@ -177,6 +177,8 @@ class _Export:
                 expected = self.call([x.copy() for x in arrays])
             except Exception:  # the model does not take these sizes
                 continue
+            if arrays is not self.call.examples and not any(x.size for x in expected):
+                continue
             with _failures_of_the_runtime():
                 found = session.run(None, dict(zip(self.call.names, arrays, strict=True)))
             if len(found) != len(expected) or not all(map(_agree, found, expected)):

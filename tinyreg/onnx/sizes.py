@@ -10,7 +10,7 @@ import numpy as np
 
 from tinyreg.onnx import ExportError
 from tinyreg.onnx.tracing import Trace
-from tinyreg.onnx.values import Value, constant, ints, node
+from tinyreg.onnx.values import Value, constant, node
 
 Lengths = dict[tuple[int, ...], Value]  # an axis's length in each trace, and its value in the graph
 _MOST_NUMBERS = 16  # a larger constant is data, and not a shape
@@ -75,7 +75,7 @@ def _formula(seen: np.ndarray, lengths: Lengths) -> Value | None:
     if seen.dtype.kind not in "if" or not np.isfinite(seen).all():
         return None
     whole = seen.dtype.kind == "i"
-    for term, build in _terms(lengths, whole):
+    for term, value in _terms(lengths, whole):
         low, high = term.argmin(), term.argmax()
         if len(set(term)) < 3:  # a line passes through any two points
             continue
@@ -83,25 +83,23 @@ def _formula(seen: np.ndarray, lengths: Lengths) -> Value | None:
         scale = round(scale) if whole else scale
         shift = seen[low] - scale * term[low]
         if np.allclose(scale * term + shift, seen, 0 if whole else 1e-6, 0):
-            value = build() if scale == 1 else build() * scale
+            value = value if scale == 1 else value * scale
             return value + shift if shift else value
     return None
 
 
-def _terms(lengths: Lengths, whole: bool) -> Iterator[tuple[np.ndarray, Any]]:
-    """Each candidate's numbers in the traces, and a function that builds its value."""
-
-    def product(factors: Any, power: float) -> Value:
-        value = functools.reduce(operator.mul, [lengths[seen] for seen in factors])
-        return value if whole else node("Pow", value.to(np.float64), power)
-
+def _terms(lengths: Lengths, whole: bool) -> Iterator[tuple[np.ndarray, Value]]:
+    """Each candidate's numbers in the traces, and its value in the graph."""
     for count in (1, 2, 3):
         for factors in itertools.combinations_with_replacement(lengths, count):
-            for power in (1,) if whole else (1, -1, 0.5, -0.5):
-                term = np.prod(factors, 0, np.int64 if whole else float) ** power
-                yield term, functools.partial(product, factors, power)
+            term = np.prod(factors, 0)
+            value = functools.reduce(operator.mul, [lengths[seen] for seen in factors])
+            if whole:
+                yield term, value
+            elif term.all():
+                for power in (1.0, -1.0, 0.5, -0.5):
+                    yield term**power, node("Pow", value.to(np.float64), power)
     for seen, divisor in itertools.product(lengths if whole else (), range(2, 17)):
-        yield (
-            np.array(seen) // divisor,
-            functools.partial(node, "Div", lengths[seen], ints(divisor)),
-        )
+        for spare in (0, divisor - 1):  # rounded down, and up
+            quotient = node("Div", lengths[seen] + spare, divisor)
+            yield (np.array(seen) + spare) // divisor, quotient

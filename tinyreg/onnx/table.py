@@ -388,6 +388,18 @@ rule(joining._parts)(lambda whole, keys: [_slice(whole, key) for key in keys])
 rule(embeddings._look_up)(lambda table, indices: table.take(indices))
 
 
+def _has_plain_bags(given: dict[str, Any]) -> bool:
+    return all(given[name] is None for name in ("offsets", "max_norm", "padding_idx"))
+
+
+@rule(F.embedding_bag, when=_has_plain_bags)
+def _bags(input: Value, weight: Value, mode: str, per_sample_weights: Any) -> Value:
+    rows = weight.take(input)
+    if per_sample_weights is not None:
+        rows = rows * node("Unsqueeze", per_sample_weights, axes=[2])
+    return _reduce(mode.title(), rows, [1], False)
+
+
 @rule(F.one_hot, when=lambda given: given["num_classes"] != -1)
 def _one_hot(tensor: Value, num_classes: int) -> Value:
     return _test("Equal", node("Unsqueeze", tensor, axes=[-1]), positions(num_classes)).to(np.int64)

@@ -46,6 +46,8 @@ def serialized(
                 given.append(stored(np.array(attributes.pop("axes")), np.int64))
             if attributes.keys() - known.keys():
                 raise ExportError(f"cannot export {value.origin}: it needs a later opset_version")
+            if "allowzero" in known:  # or a size of 0 would mean "as before"
+                attributes["allowzero"] = 1
             if "to" in attributes:
                 attributes["to"] = code(attributes["to"])
             name = f"/{value.op}_{len(nodes)}"
