@@ -33,7 +33,8 @@ def test_a_placeholder_is_pytorchs_name_and_can_be_mentioned_but_not_used(path):
 
 
 @pytest.mark.parametrize(
-    "path", ["optim.Muon", "jit.trace", "fft", "export", "float8_e4m3fn", "nn.CTCLoss.forward"]
+    "path",
+    ["optim.Muon", "jit.trace", "fft", "export.export", "float8_e4m3fn", "nn.CTCLoss.forward"],
 )
 def test_a_probe_for_a_missing_feature_fails(path):
     with pytest.raises(AttributeError, match="tinyreg has no"):
