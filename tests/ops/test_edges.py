@@ -39,6 +39,10 @@ slope(lambda v: x.index_fill(1, T.tensor([0, 2, 0, 0]), v[0]) * x, 4)
 slope(lambda v: (v * 2).index_fill_(0, T.tensor([1, 1]), v[2]) * n, 1, 2, 3)
 s.scatter_reduce(0, T.tensor(0), s * 2, "amax"), s.scatter_reduce(0, T.tensor(0), s * 2, "amin")
 T.cdist(x.repeat(20, 1) + 999, x + 999, compute_mode="donot_use_mm_for_euclid_dist")
+T.rsqrt(x.abs(), out=x.clone()), T.sign(x, out=T.empty(0)), T.addcmul(x, x, x, out=x.clone())
+T.eye(2, out=x.double().new(2, 2)), T.arange(3, out=T.Tensor()), T.zeros(2, out=T.LongTensor())
+T.randn(2, out=T.empty(2).double()) * 0, T.ones(2, layout=x.layout), x.layout == T.strided
+T.where(m.byte(), x, 0.0), T.cholesky(x @ x.T, True), T.qr(x.T).R.abs(), T.qr(x.T, False).Q.shape
 T.add(x.double(), 1, out=T.empty(0)), T.cat([n, n], out=T.empty(0).int()), T.mul(n, 2, out=s[None])
 T.logspace(0, 2, 3), T.eye(2, 3), T.linspace(0, 9, 4, dtype=T.long)
 T.zeros(size=(2,)), T.ones(()), T.full((2,), True), T.full([1], x[0, 0]), T.zeros(np.int64(2), n[1])

@@ -61,10 +61,12 @@ def test_layouts_show_the_same_entries():
     assert (merged.indices().tolist(), merged.values().tolist()) == ([[0, 1], [1, 2]], [2, 4])
     assert (links()._nnz(), merged._nnz(), merged.shape) == (3, 2, (2, 3))
     assert (rows.crow_indices().tolist(), rows.col_indices().tolist()) == ([0, 1, 2], [1, 2])
-    assert merged.is_sparse and rows.layout == tinyreg.sparse_csr
+    assert tinyreg.is_tensor(merged) and merged.is_sparse and rows.layout == tinyreg.sparse_csr
     for matrix in (
         tinyreg.sparse_csr_tensor([0, 1, 2], [1, 2], [2.0, 4.0]),
         tinyreg.sparse.FloatTensor(merged._indices(), merged._values(), tinyreg.Size((2, 3))),
+        tinyreg.sparse_coo_tensor(merged.indices(), merged.values(), np.array([2, 3])),
+        tinyreg.autograd.Variable(links().double()).type_as(merged),
         pickle.loads(pickle.dumps(rows)),
         copy.deepcopy(links()).double().to("cpu").data.type(tinyreg.float16).float(),
     ):
@@ -86,6 +88,7 @@ def test_layouts_show_the_same_entries():
         (tinyreg.relu, "to_dense"),
         (tinyreg.tensor, "to_dense"),
         (np.asarray, "to_dense"),
+        (lambda a: a.requires_grad_(), "on its values"),
         (lambda a: a.values(), "coalesce"),
         (lambda a: a @ tinyreg.ones(2, 2), "cannot be multiplied"),
         (lambda a: a @ tinyreg.ones(3, 2).double(), "cannot multiply"),

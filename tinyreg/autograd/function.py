@@ -21,6 +21,7 @@ from tinyreg.autograd.graph import (
     broadcasts_to,
     edited_error,
     freed_error,
+    is_sparse,
     tick,
     wrap,
 )
@@ -78,14 +79,10 @@ class Context:
         return self._results.get(id(tensor), tensor)
 
 
-def _is_sparse(value: Any) -> bool:
-    return hasattr(type(value), "_nnz")
-
-
 def _as_saved(tensor: Any) -> Any:
     if isinstance(tensor, Variable):
         return tensor, tensor._array, tensor._node, tensor._version
-    if _is_sparse(tensor):
+    if is_sparse(tensor):
         return tensor, *_as_saved(tensor._entries)[1:]
     if tensor is not None:
         raise TypeError(f"only tensors can be saved, not {tensor!r}: set ctx.name = value")
@@ -115,7 +112,7 @@ class Function:
         if kwargs or not takes_context:
             args = _by_position(cls.forward, takes_context, args, kwargs)
         edges = [node_of(arg) if isinstance(arg, Variable) else None for arg in args]
-        if mode.enabled and any(_is_sparse(arg) and arg.requires_grad for arg in args):
+        if mode.enabled and any(is_sparse(arg) and arg.requires_grad for arg in args):
             raise NotImplementedError(
                 f"{cls.__name__} cannot differentiate a sparse tensor: pass its values instead"
             )

@@ -74,6 +74,11 @@ def wrap(array: np.ndarray, node: Node | None = None, version: Version | None = 
     return tensor
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether this is a sparse matrix, whose class is defined among the ops."""
+    return hasattr(type(value), "_nnz")
+
+
 def mark_edited(tensor: Variable) -> None:
     tensor._version[0] = tick()
 

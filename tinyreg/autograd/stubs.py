@@ -36,7 +36,7 @@ class Variable(metaclass=_AnyTensor):
     """The old way to say `data.detach().requires_grad_(requires_grad)`."""
 
     def __new__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Any:
-        if not isinstance(data, graph.Variable):
+        if not (isinstance(data, graph.Variable) or graph.is_sparse(data)):
             raise TypeError(f"Variable takes a Tensor, not {type(data).__name__}")
         if volatile:
             tape.prevent_replay("gives a warning", unless_promised=True)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from tinyreg import linalg
+from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional import celu, conv1d, conv2d, layer_norm, max_pool1d, max_pool2d, selu
@@ -17,6 +19,7 @@ __all__ = [
     "_foreach_norm",
     "_foreach_sub_",
     "celu",
+    "cholesky",
     "clamp_",
     "conv1d",
     "conv2d",
@@ -24,6 +27,7 @@ __all__ = [
     "layer_norm",
     "max_pool1d",
     "max_pool2d",
+    "qr",
     "relu_",
     "selu",
     "sigmoid_",
@@ -36,6 +40,16 @@ __all__ = [
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """`nn.functional.dropout`, without defaults."""
     return F.dropout(input, p, train)
+
+
+def cholesky(input: Tensor, upper: bool = False) -> Tensor:
+    """The older spelling of `linalg.cholesky`."""
+    return linalg.cholesky(input, upper=upper)
+
+
+def qr(input: Tensor, some: bool = True) -> Any:
+    """The older spelling of `linalg.qr`, whose mode is "reduced" if `some`, or else "complete"."""
+    return linalg.qr(input, "reduced" if flag(some, "some") else "complete")
 
 
 def _for_each(method: str) -> Callable[..., Any]:

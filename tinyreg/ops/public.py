@@ -18,11 +18,16 @@ from tinyreg.ops.base.dtypes import (
     int16,
     int32,
     int64,
+    layout,
     memory_format,
     set_default_dtype,
+    sparse_coo,
+    sparse_csr,
+    strided,
     uint8,
 )
 from tinyreg.ops.base.gradients import detach
+from tinyreg.ops.base.keywords import CREATORS as _CREATORS
 from tinyreg.ops.base.keywords import numpy_keywords as _numpy_keywords
 from tinyreg.ops.base.printing import *
 from tinyreg.ops.base.queries import *
@@ -59,7 +64,11 @@ from tinyreg.ops.shape.views import *
 globals()["add"] = _scale_first(add, 1, "alpha")
 
 # These take `out=` here alone, so that the operators do not pay for it.
-for _name in ("abs", "add", "clamp", "div", "exp", "matmul", "mm", "mul", "pow", "sqrt", "sub"):
+for _name in (
+    *("abs", "add", "addcdiv", "addcmul", "addmm", "bmm", "clamp", "div", "exp", "lerp", "log"),
+    *("matmul", "maximum", "minimum", "mm", "mul", "neg", "pow", "rsqrt", "sign", "sqrt", "sub"),
+    *_CREATORS,
+):
     globals()[_name] = _numpy_keywords(globals()[_name])
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64

@@ -57,6 +57,7 @@ def make(
     device: Device = None,
     requires_grad: bool = False,
     memory_format: dtypes.memory_format | None = None,
+    layout: dtypes.layout | None = None,
 ) -> Tensor:
     """A tensor with `Options`, which holds a number, a copy of an array, or with None nothing yet.
 
@@ -64,6 +65,8 @@ def make(
     """
     if device is not None:
         check_device(device)
+    if layout is not None and layout is not dtypes.strided:
+        raise TypeError(f"the layout must be strided, not {layout}: call to_sparse() afterwards")
     if dtype is not None or kind is None:
         kind = dtypes.to_numpy(dtype)
     if values is None:

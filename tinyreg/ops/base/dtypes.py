@@ -80,6 +80,22 @@ class memory_format(enum.Enum):
     channels_last = enum.auto()  # a hint for speed, which changes no value
 
 
+class layout(enum.Enum):
+    """Whether a tensor is dense, or in which form it shows its sparse entries."""
+
+    strided = enum.auto()
+    sparse_coo = enum.auto()
+    sparse_csr = enum.auto()
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    __str__ = __repr__
+
+
+strided, sparse_coo, sparse_csr = layout
+
+
 def check_device(given: Device) -> None:
     """Accept a `device=` argument that means the CPU."""
     kind = given.type if isinstance(given, device) else given

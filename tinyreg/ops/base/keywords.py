@@ -18,6 +18,8 @@ _MAY_ROUND = {
     "add", "cat", "cumprod", "cumsum", "diff", "div", "exp", "logsumexp", "max", "mean", "min",
     "mul", "nanmean", "nansum", "pow", "prod", "sqrt", "stack", "std", "sub", "sum", "var",
 }  # fmt: skip
+# These make their values in the dtype of `out`.
+CREATORS = ("arange", "eye", "full", "ones", "rand", "randn", "zeros")
 
 
 def numpy_keywords(function: Callable[P, R]) -> Callable[P, R]:
@@ -28,6 +30,8 @@ def numpy_keywords(function: Callable[P, R]) -> Callable[P, R]:
         if not kwargs or _EXTRA.isdisjoint(kwargs):
             return function(*args, **kwargs)
         out = kwargs.pop("out", None)
+        if out is not None and function.__name__ in CREATORS:
+            kwargs.setdefault("dtype", require_tensor(out).dtype)
         renamed = {new: kwargs.pop(old) for old, new in _SPELLINGS.items() if old in kwargs}
         result = function(*args, **kwargs, **renamed)
         return result if out is None else _store(result, out, function.__name__ in _MAY_ROUND)

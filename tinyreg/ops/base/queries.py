@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinyreg.autograd.graph import Variable
+from tinyreg.autograd.graph import Variable, is_sparse
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.dtypes import BY_NUMPY, Operand, operand, require_tensor, to_numpy
 
@@ -52,7 +52,7 @@ class iinfo:
 
 def is_tensor(obj: object) -> bool:
     """Whether this is a tensor."""
-    return isinstance(obj, Variable)
+    return isinstance(obj, Variable) or is_sparse(obj)
 
 
 def is_floating_point(input: Tensor) -> bool:

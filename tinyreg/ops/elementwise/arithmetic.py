@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg.autograd.graph import Variable
+from tinyreg.autograd.graph import Variable, is_sparse
 from tinyreg.autograd.op import Rule, op
 from tinyreg.jit.compiler import Kernel
 from tinyreg.kernels.tensor import two_operands
@@ -105,7 +105,7 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     try:
         return _add(*promote(input, other))
     except TypeError:
-        if not hasattr(other, "_nnz"):  # a sparse matrix knows how
+        if not is_sparse(other):
             raise
     return other.__radd__(input)  # type: ignore[operator,return-value]
 

@@ -114,6 +114,8 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     """`input` where the condition holds and `other` elsewhere. Alone, its indices."""
     if input is None and other is None:
         return require_tensor(condition).nonzero(as_tuple=True)
+    if require_tensor(condition)._array.dtype == np.uint8:  # the masks of older PyTorch code
+        condition = condition.bool()
     return _where(require_mask(condition), *promote(input, other))
 
 

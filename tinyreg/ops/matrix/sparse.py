@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import enum
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -11,12 +10,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import checks_flags
+from tinyreg._arguments import checks_flags, flag
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.tensor.lookups import check_range
 from tinyreg.ops.base import dtypes
 from tinyreg.ops.base.creation import as_tensor
-from tinyreg.ops.base.dtypes import Device, cast, check_device, require_tensor
+from tinyreg.ops.base.dtypes import (
+    Device,
+    cast,
+    check_device,
+    layout,
+    require_tensor,
+    sparse_coo,
+    sparse_csr,
+    strided,
+)
 from tinyreg.ops.index.rows import _ALL, _move
 from tinyreg.ops.shape.joining import cat
 from tinyreg.ops.shape.shapes import Size
@@ -24,30 +32,7 @@ from tinyreg.ops.shape.shapes import Size
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
 
-__all__ = [
-    "layout",
-    "sparse_coo",
-    "sparse_coo_tensor",
-    "sparse_csr",
-    "sparse_csr_tensor",
-    "strided",
-]
-
-
-class layout(enum.Enum):
-    """Whether a tensor is dense, or in which form it shows its sparse entries."""
-
-    strided = enum.auto()
-    sparse_coo = enum.auto()
-    sparse_csr = enum.auto()
-
-    def __repr__(self) -> str:
-        return f"torch.{self.name}"
-
-    __str__ = __repr__
-
-
-strided, sparse_coo, sparse_csr = layout
+__all__ = ["sparse_coo_tensor", "sparse_csr_tensor"]
 
 
 def _lacks(name: str) -> str:
@@ -197,6 +182,10 @@ class SparseTensor:
         """Convert the values. The argument is `Tensor.type`'s."""
         return self._with(self._entries.type(dtype))
 
+    def type_as(self, other: Tensor) -> SparseTensor:
+        """Convert to another tensor's dtype."""
+        return self.to(other.dtype)
+
     def float(self) -> SparseTensor:
         """Convert to float32."""
         return self.to(dtypes.float32)
@@ -214,6 +203,14 @@ class SparseTensor:
         return self._with(self._entries.detach())
 
     data = property(detach)
+
+    def requires_grad_(self, requires_grad: bool = True) -> SparseTensor:
+        """Leave the graph if False. Only the values can join it."""
+        if flag(requires_grad, "requires_grad"):
+            _require_graph(self._entries)
+        else:
+            self._entries = self._entries.detach()
+        return self
 
     def clone(self) -> SparseTensor:
         """A copy."""
@@ -277,6 +274,11 @@ class SparseTensor:
         )
 
 
+def _require_graph(entries: Tensor) -> None:
+    if not entries.requires_grad:
+        raise NotImplementedError("a sparse tensor has no grad: set requires_grad on its values")
+
+
 def _scalar(value: Any) -> Any:
     if getattr(value, "ndim", 0):
         raise TypeError(_lacks("elementwise * or / except by one number"))
@@ -331,8 +333,9 @@ def sparse_coo_tensor(
     """
     check_device(device)
     places, entries = _as_indices(indices), as_tensor(values, dtype=dtype)
-    if requires_grad and not entries.requires_grad:
-        raise NotImplementedError("a sparse tensor has no grad: set requires_grad on its values")
+    if requires_grad:
+        _require_graph(entries)
+    size = None if size is None else tuple(size)
     if entries.ndim != 1 or places.shape != (2, len(entries)) or (size and len(size) != 2):
         raise RuntimeError(
             "tinyreg's sparse tensors are matrices, with indices of shape (2, n) and n values, "
@@ -368,6 +371,7 @@ def sparse_csr_tensor(
     The options are those of `sparse_coo_tensor`.
     """
     starts, columns = _as_indices(crow_indices), _as_indices(col_indices)
+    size = None if size is None else tuple(size)
     if starts.ndim != 1 or columns.ndim != 1 or (size and size[0] != len(starts) - 1):
         raise RuntimeError("a CSR matrix needs flat indices, and one more crow index than rows")
     places = columns.repeat(2, 1)
