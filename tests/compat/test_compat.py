@@ -119,7 +119,10 @@ def test_modules_for_other_machines_import_and_refuse_on_use(passes):
     passes("""
         import pytest, torch.onnx, torch.multiprocessing as mp, torch.utils.data.distributed
         from torch.nn.parallel import DistributedDataParallel
+        from torch.distributions.utils import broadcast_all
 
+        torch.multiprocessing.set_sharing_strategy("file_system")
+        assert not torch.onnx.is_in_onnx_export() and broadcast_all(1.0, 2.0)[1] == 2
         assert mp.cpu_count() and torch.onnx.export.__module__ == "tinyreg.onnx"
         with pytest.raises(NotImplementedError, match="tinyreg has no nn.parallel.Distributed"):
             DistributedDataParallel(torch.nn.Identity())

@@ -42,6 +42,7 @@ T.cdist(x.repeat(20, 1) + 999, x + 999, compute_mode="donot_use_mm_for_euclid_di
 T.rsqrt(x.abs(), out=x.clone()), T.sign(x, out=T.empty(0)), T.addcmul(x, x, x, out=x.clone())
 T.eye(2, out=x.double().new(2, 2)), T.arange(3, out=T.Tensor()), T.zeros(2, out=T.LongTensor())
 T.randn(2, out=T.empty(2).double()) * 0, T.ones(2, layout=x.layout), x.layout == T.strided
+T.typename(x), T.typename(n), T.typename([1]), T.typename(np.ones(1))
 T.where(m.byte(), x, 0.0), T.cholesky(x @ x.T, True), T.qr(x.T).R.abs(), T.qr(x.T, False).Q.shape
 T.add(x.double(), 1, out=T.empty(0)), T.cat([n, n], out=T.empty(0).int()), T.mul(n, 2, out=s[None])
 T.logspace(0, 2, 3), T.eye(2, 3), T.linspace(0, 9, 4, dtype=T.long)

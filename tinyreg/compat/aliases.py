@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import multiprocessing
 import operator
 import re
 import sys
@@ -23,11 +24,19 @@ def install() -> None:
         raise RuntimeError("PyTorch is loaded already, so tinyreg cannot take its name")
     sys.meta_path.insert(0, _Aliases)
     tinyreg.__version__ = Version(f"{PYTORCH_VERSION}+tinyreg.{tinyreg.__version__}")
-    # `from torch import *` must leave out modules, or `torch.random` would hide `random`.
     members = vars(tinyreg)
+    members["multiprocessing"] = _multiprocessing()
+    # `from torch import *` must leave out modules, or `torch.random` would hide `random`.
     members["__all__"] = [
         name for name, x in members.items() if name[0] != "_" and not isinstance(x, ModuleType)
     ]
+
+
+def _multiprocessing() -> ModuleType:
+    """Python's own names. Tensors are copied between processes, so no strategy is needed."""
+    names = {name: getattr(multiprocessing, name) for name in multiprocessing.__all__}
+    names["set_sharing_strategy"] = lambda new_strategy: None
+    return _absent.stub_module("multiprocessing", **names)
 
 
 class _Aliases:
@@ -57,8 +66,6 @@ class _Aliases:
 def _resolve(name: str) -> ModuleType:
     if name in ("torch", "torchvision"):
         return tinyreg if name == "torch" else importlib.import_module("tinyreg.vision")
-    if name == "torch.multiprocessing":
-        return importlib.import_module("multiprocessing")
     parent_name, _, child = name.rpartition(".")
     parent = sys.modules[parent_name]
     found = getattr(parent, child, None)

@@ -33,6 +33,7 @@ __all__ = [
     "sigmoid_",
     "spmm",
     "tanh_",
+    "typename",
     "zero_",
 ]
 
@@ -50,6 +51,14 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 def qr(input: Tensor, some: bool = True) -> Any:
     """The older spelling of `linalg.qr`, whose mode is "reduced" if `some`, or else "complete"."""
     return linalg.qr(input, "reduced" if flag(some, "some") else "complete")
+
+
+def typename(obj: Any) -> str:
+    """The name of a value's type, such as "torch.FloatTensor", for messages."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    kind = type(obj)
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
 def _for_each(method: str) -> Callable[..., Any]:

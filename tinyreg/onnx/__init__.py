@@ -6,7 +6,7 @@ from typing import Any
 
 from tinyreg import _absent
 
-__all__ = ["Dim", "ExportError", "TrainingMode", "export"]
+__all__ = ["Dim", "ExportError", "TrainingMode", "export", "is_in_onnx_export"]
 
 
 class ExportError(RuntimeError):
@@ -58,6 +58,11 @@ def export(
     call = signature.Call(model, args, kwargs, input_names or ())
     axes = call.free_axes(dynamic_axes, dynamic_shapes, output_names or ())
     files.write(f, exporting.convert(call, axes, output_names or (), opset_version))
+
+
+def is_in_onnx_export() -> bool:
+    """Always False: an export follows the model's ordinary path."""
+    return False
 
 
 _absent.explain(__name__)
