@@ -208,6 +208,18 @@ def test_safe_globals():
         from_bytes(content)
 
 
+def test_safe_globals_knows_the_names_of_protocol_2():
+    with serialization.safe_globals([defaultdict, int, range]):
+        counts, steps = from_bytes(theirs([defaultdict(int, a=2), range(3)]))
+    assert (counts["a"], counts["b"], steps) == (2, 0, range(3))
+
+
+def test_a_script_can_catch_a_refusal_as_it_does_pytorchs():
+    for library in (torch, tinyreg):
+        with pytest.raises(pickle.UnpicklingError, match="weights_only"):
+            library.load(io.BytesIO(theirs(Settings(0.5))))
+
+
 def with_pickle(instructions):
     return zip_of({"data.pkl": b"\x80\x02" + instructions + b"."})
 

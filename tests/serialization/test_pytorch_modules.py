@@ -81,3 +81,18 @@ def test_what_cannot_be_rebuilt_is_named():
     for value, name in [(hooked, "hooks"), (nn.LazyLinear(2), "LazyLinear"), (optimizer, "SGD")]:
         with pytest.raises(RuntimeError, match=rf"{name}.*state_dict"):
             whole(theirs(value))
+
+
+def test_a_users_setstate_is_never_skipped(monkeypatch):
+    content = theirs(define(torch, monkeypatch)())
+    define(tinyreg, monkeypatch).__setstate__ = lambda self, state: None
+    with pytest.raises(RuntimeError, match="Net with its own __setstate__"):
+        whole(content)
+
+
+def test_data_sets_of_tensors():
+    rows = torch.utils.data.TensorDataset(torch.arange(5.0), torch.arange(5) % 2)
+    loaded = whole(theirs(torch.utils.data.Subset(rows, [3, 0]) + rows))
+    for data, wanted in [(loaded, [3, 0, 0, 1, 2, 3, 4]), (loaded.datasets[0], [3, 0])]:
+        [(inputs, labels)] = tinyreg.utils.data.DataLoader(data, 9)
+        assert inputs.tolist() == wanted and labels.tolist() == [x % 2 for x in wanted]

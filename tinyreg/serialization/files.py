@@ -3,12 +3,17 @@
 import contextlib
 import io
 import os
+import pickle
 import secrets
 import shutil
 from collections.abc import Iterator
 from typing import IO, Any
 
 from tinyreg.serialization.container import Unreadable
+
+
+class LoadError(RuntimeError, pickle.UnpicklingError):
+    """A file cannot be loaded. PyTorch raises either of the bases, so scripts catch both."""
 
 
 def write(file: Any, content: bytes) -> None:
@@ -53,18 +58,18 @@ def reading(file: Any) -> contextlib.AbstractContextManager[IO[bytes]]:
 
 @contextlib.contextmanager
 def naming_errors(file: Any) -> Iterator[None]:
-    """Turn whatever a file's contents cause into a RuntimeError that names the file."""
+    """Turn whatever a file's contents cause into a LoadError that names the file."""
     try:
         yield
     except Unreadable as error:
-        raise RuntimeError(f"cannot load {name_of(file)}: {error}") from None
+        raise LoadError(f"cannot load {name_of(file)}: {error}") from None
     except (OSError, MemoryError):
         raise
     except Exception as error:
         # A KeyError holds its key, whose text could be huge.
         details = ", ".join(part for part in error.args if isinstance(part, str))
         reason = f"it is damaged ({type(error).__name__}: {details:.200})"
-        raise RuntimeError(f"cannot load {name_of(file)}: {reason}") from error
+        raise LoadError(f"cannot load {name_of(file)}: {reason}") from error
 
 
 def name_of(file: Any) -> str:

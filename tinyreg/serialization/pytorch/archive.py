@@ -37,6 +37,7 @@ def pack(value: Any) -> bytes:
 
         def add(name: str, data: Any) -> None:
             entry = zipfile.ZipInfo(f"archive/{name}")
+            # The data follows a header of 30 bytes, the name, and an extra field's header of 4.
             padding = -(stream.tell() + 34 + len(entry.filename)) % _ALIGNMENT
             entry.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
             archive.writestr(entry, data)

@@ -16,8 +16,9 @@ _HOOK_TABLES = {
     *("_backward_hooks", "_backward_pre_hooks", "_state_dict_hooks", "_state_dict_pre_hooks"),
     *("_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
 }
+_DATASETS = ("TensorDataset", "Subset", "ConcatDataset")
 
-# The attributes that only tinyreg's layers have, from those of PyTorch's.
+# For each layer, the attributes that tinyreg needs and PyTorch does not save.
 _OWN_ATTRIBUTES: dict[str, Any] = {
     "AvgPool1d": lambda state: {"divisor_override": None},
     "GRUCell": lambda state: {"mode": "GRU", "proj_size": 0},
@@ -33,7 +34,7 @@ def refusal(what: str) -> Unreadable:
 
 
 def counterpart(module: str, name: str) -> Any:
-    """tinyreg's layer or function for one of PyTorch's."""
+    """tinyreg's layer, function or data set for one of PyTorch's."""
     found = None
     if module.startswith("torch.nn.modules.") and not name.startswith("Lazy"):
         found = getattr(_find("nn"), name.removeprefix("NonDynamicallyQuantizable"), None)
@@ -43,6 +44,8 @@ def counterpart(module: str, name: str) -> Any:
         found = pkgutil.resolve_name("tinyreg")
     elif module == "torch.nn.parallel.data_parallel":
         found = getattr(_find("nn"), name, None)
+    elif module == "torch.utils.data.dataset" and name in _DATASETS:
+        found = getattr(_find("utils.data"), name)
     if found is None:
         raise refusal(f"PyTorch's {module}.{name}, which tinyreg cannot rebuild")
     return found
@@ -57,6 +60,8 @@ def restore(module: Any, state: dict[str, Any]) -> None:
     kind = type(module)
     if not isinstance(module, _find("nn").Module):
         raise refusal(f"a {kind.__name__}, whose class does not derive from tinyreg's Module")
+    if hasattr(kind, "__setstate__") and not kind.__setstate__.__module__.startswith("tinyreg."):
+        raise refusal(f"a {kind.__name__} with its own __setstate__")
     if any(state.get(table) for table in _HOOK_TABLES):
         raise refusal(f"a {kind.__name__} with hooks")
     left_out = _MEMBERS | _BOOKKEEPING | _HOOK_TABLES

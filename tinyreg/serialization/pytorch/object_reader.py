@@ -1,4 +1,4 @@
-"""Reads a pickle of any objects, for `weights_only=False`. tinyreg answers for PyTorch's names."""
+"""Reads a pickle of any objects, for `weights_only=False`. PyTorch's names map to tinyreg's."""
 
 import io
 import pickle

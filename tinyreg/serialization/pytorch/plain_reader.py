@@ -25,6 +25,7 @@ _LITERALS = {
     *("UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BYTEARRAY8"),
 }
 _EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set, "EMPTY_TUPLE": tuple}
+_RENAMED = {"long": "int", "unicode": "str", "xrange": "range"}
 _SIZED = (str, bytes, bytearray, list, tuple, dict, set, frozenset)
 
 
@@ -37,7 +38,7 @@ class PlainReader:
         self._stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
-        self._blanks: dict[int, int] = {}  # by id: the memo's key for an array or a dtype
+        self._blanks: dict[int, int] = {}  # memo keys of the arrays and dtypes that BUILD replaces
         self._containers = 0
         self._start = stream.tell()
         self._bulk = 0  # the bytes of arrays and long lists, which are not part of the header
@@ -140,7 +141,9 @@ class PlainReader:
             )
 
     def _find(self, module: str, name: str) -> Any:
-        dotted = ".".join(["builtins" if module == "__builtin__" else module, name])
+        if module == "__builtin__":  # protocol 2 writes Python 2's names
+            module, name = "builtins", _RENAMED.get(name, name)
+        dotted = f"{module}.{name}"
         if dotted not in self._names:
             refuse_lacking(dotted)
             raise values.NeedsCode(dotted)
@@ -176,7 +179,7 @@ class PlainReader:
         return target
 
     def _note_bulk(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):  # as text, a byte above 127 takes two
+        if isinstance(value, np.ndarray):  # pickled as UTF-8, where a byte above 127 takes two
             octets = value.reshape(-1, order="A").view(np.uint8)
             self._bulk += octets.size + int(np.count_nonzero(octets > 127))
         return value

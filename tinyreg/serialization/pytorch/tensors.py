@@ -1,4 +1,4 @@
-"""Rebuilds tensors, as the functions do that PyTorch's pickles name."""
+"""Stands in for the `torch._utils._rebuild_*` functions that PyTorch's pickles call."""
 
 import math
 import pkgutil
@@ -176,7 +176,7 @@ _CONSTANTS: dict[str, Any] = {
     "torch.device": _device,
 }
 
-# The starts of names that mean a kind of tensor that tinyreg lacks.
+# Prefixes of the names in pickles of sparse, complex, quantized and other unsupported tensors.
 _LACKING = (
     *("torch._utils._rebuild", "torch.storage.", "torch.serialization._get_layout"),
     *("torch.Complex", "torch.QInt", "torch.QUInt"),

@@ -56,7 +56,7 @@ def _is_state_dict(value: Any) -> bool:
 
 
 class Writer(pickle._Pickler):
-    """Built on the pickler that is written in Python: the other imports each name that it writes.
+    """Built on the pure-Python pickler, since the C one would import `torch` to check each name.
 
     With `plain`, an instance of a subclass is written as its base, and `simplified` notes that.
     """
@@ -116,7 +116,7 @@ class Writer(pickle._Pickler):
         if isinstance(obj, Path):
             self.simplified |= type(obj) is not type(Path())
             return _global("pathlib", type(Path()).__name__), (obj.as_posix(),)
-        # Classes and functions are named by the values above, and the reader judges them.
+        # Plain values pickle with classes and functions. The caller checks those with PlainReader.
         if type(obj) is np.ndarray or isinstance(obj, np.generic | np.dtype | type | _FUNCTIONS):
             return NotImplemented
         raise NotPlain
