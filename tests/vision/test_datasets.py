@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -189,3 +190,22 @@ def test_built_in_steps_see_whole_batches_and_draw_for_each_image(root, monkeypa
 def test_pickles_name_the_public_module(root):
     content = pickle.dumps(datasets.MNIST(root, transform=T.ToTensor()), 0)
     assert b"tinyreg.vision.datasets\nMNIST" in content and b"vision.datasets." not in content
+
+
+def test_absent_data_sets_serve_in_type_tests_and_annotations():
+    data = datasets.FakeData()
+    assert not isinstance(data, datasets.SVHN) and not issubclass(type(data), datasets.SVHN)
+    assert isinstance(data, datasets.SVHN | datasets.FakeData)
+    assert isinstance(None, None | datasets.SVHN) and not isinstance(data, int | datasets.SVHN)
+
+
+def test_a_path_may_start_at_home(root, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(root))
+    assert len(datasets.MNIST(Path("~"))) == len(datasets.CIFAR10(Path("~"))) == 10
+
+
+def test_a_subset_of_the_rows_from_nonzero(root):
+    data = datasets.MNIST(root, transform=T.PILToTensor())
+    [(images, labels)] = DataLoader(Subset(data, (data.targets > 2).nonzero()), 99)
+    assert np.array_equal(images[:, 0], DIGITS[:10][LABELS[:10] > 2]) and labels.min() > 2

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import http.server
 import io
+import shutil
 import tarfile
 import threading
 import zipfile
@@ -108,3 +109,12 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path, kind):
     with pytest.raises(RuntimeError, match="no plain file inside"):
         extract_archive(archive, tmp_path / "data")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["archive.tar.gz", "data"]
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_empty_class_folder_is_unpacked(tmp_path, kind):
+    files.write_pets(tmp_path / "pets")
+    (tmp_path / "pets/bee").mkdir()
+    archive = shutil.make_archive(str(tmp_path / "archive"), kind, tmp_path / "pets")
+    folder = extract_archive(archive, tmp_path / "out")
+    assert datasets.ImageFolder(folder, allow_empty=True).targets == [0, 2, 2]

@@ -41,7 +41,7 @@ class ElasticTransform(Warp):
         if signals:
             tape.assign(grids[:, 1], 0)
         for axis in range(1 if signals else 2):
-            # As in torchvision, both moves are blurred by both sigmas, but each by its own reach.
+            # As in torchvision, both sigmas blur each axis's noise, and its own sizes the kernel.
             alpha, reach = pair(self.alpha)[axis], pair(self.sigma)[axis]
             # With the examples last, the blur is a vector loop over them.
             noise = rand(1, *size, count, dtype=dtypes.BY_NUMPY[kind])._array

@@ -8,7 +8,7 @@ import importlib.util
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Union
 
 
 class Missing(ModuleType):
@@ -26,6 +26,17 @@ class Missing(ModuleType):
         )
 
     __mro_entries__ = __call__  # a subclass is a use too
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return False
+
+    __subclasscheck__ = __instancecheck__
+
+    def __or__(self, other: Any) -> Any:
+        """For annotations such as `SVHN | None`."""
+        return Union[self, other]  # noqa: UP007
+
+    __ror__ = __or__
 
 
 def submodule_or_missing(module: str) -> Callable[[str], Any]:

@@ -1,8 +1,8 @@
 """Applies a data set's transform to a whole batch, where that gives the same values.
 
-The steps fall into three stretches. Those that Pillow computes in its own way, such as resizing,
-see one image at a time. The built-in steps after them see the batch. From the next step that is
-the user's own, each example is on its own again.
+The steps run in three phases. First, those whose values depend on Pillow, such as resizing, run on
+single images. The built-in steps after them run on the stacked batch. From the next user-defined
+step on, the rest run on single examples again.
 """
 
 from collections.abc import Iterable

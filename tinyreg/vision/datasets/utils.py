@@ -20,6 +20,7 @@ from tinyreg.vision._missing import submodule_or_missing
 __getattr__ = submodule_or_missing(__name__)
 
 TIMEOUT = 60  # seconds for which a server may be silent
+_FOLDER = object()
 
 
 def check_integrity(fpath: Any, md5: str | None = None) -> bool:
@@ -59,17 +60,21 @@ def extract_archive(from_path: Any, to_path: Any = None, remove_finished: bool =
     archive = Path(from_path).expanduser()
     folder = archive.parent if to_path is None else Path(to_path).expanduser()
     with _drafts_in(folder) as temporary:
-        drafts, names = Path(temporary).resolve(), set()
+        drafts = Path(temporary).resolve()
         for name, content in _members(archive):
             if content is None or not (draft := (drafts / name).resolve()).is_relative_to(drafts):
                 raise RuntimeError(f"{archive} holds {name!r}, which is no plain file inside it")
+            if content is _FOLDER:  # kept even if empty: without it, later classes would shift
+                draft.mkdir(parents=True, exist_ok=True)
+                continue
             draft.parent.mkdir(parents=True, exist_ok=True)
             with content, draft.open("wb") as stream:
                 shutil.copyfileobj(content, stream)
-            names.add(draft.relative_to(drafts))
-        for path in names:
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (drafts / path).replace(folder / path)
+        for draft in sorted(drafts.rglob("*")):
+            if draft.is_dir():
+                (folder / draft.relative_to(drafts)).mkdir(exist_ok=True)
+            else:
+                draft.replace(folder / draft.relative_to(drafts))
     if remove_finished:
         archive.unlink()
     return str(folder)
@@ -100,15 +105,16 @@ def _drafts_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
 
 
 def _members(archive: Path) -> Iterator[tuple[str, Any]]:
-    """The name and the stream of each file. Links and devices have no stream."""
+    """Each member's name and its stream: `_FOLDER` for a folder, None for a link or a device."""
     if archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as zipped:
-            yield from ((x.filename, zipped.open(x)) for x in zipped.infolist() if not x.is_dir())
+            for entry in zipped.infolist():
+                yield entry.filename, _FOLDER if entry.is_dir() else zipped.open(entry)
     elif archive.suffix == ".gz" and not archive.name.endswith(".tar.gz"):
         with gzip.open(archive) as stream:
             yield archive.stem, stream
     else:
         with tarfile.open(archive) as tar:
             for member in tar:
-                if not member.isdir():
-                    yield member.name, tar.extractfile(member) if member.isfile() else None
+                content = tar.extractfile(member) if member.isfile() else None
+                yield member.name, _FOLDER if member.isdir() else content

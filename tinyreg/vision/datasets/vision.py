@@ -1,8 +1,10 @@
 """The base classes of the data sets."""
 
+import operator
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,8 @@ class VisionDataset(Dataset[Any]):
             if transforms is not None:
                 raise ValueError("give either transforms, or transform and target_transform")
             transforms = StandardTransform(transform, target_transform)
+        if isinstance(root, Path):
+            root = root.expanduser()
         self.root = os.path.expanduser(root) if isinstance(root, str) else root
         self.transforms = transforms
         self.transform, self.target_transform = transform, target_transform
@@ -108,7 +112,7 @@ class ImagesInMemory(LabelledImages):
         return f"Split: {'Train' if self.train else 'Test'}"
 
     def _image_at(self, index: Any) -> Any:
-        return to_pillow(np.array(self.data[index]))
+        return to_pillow(np.array(self.data[operator.index(index)]))
 
     def _target_at(self, index: Any) -> Any:
         return self.targets[index]

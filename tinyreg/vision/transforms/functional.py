@@ -29,7 +29,8 @@ _SPARE = Generator()
 def _fixed(transform: transforms.Transform, img: Any) -> Any:
     """Apply a random transform whose settings leave it no choice, without using up any draws.
 
-    Scripts reseed to give an image and its mask the same draws, but recolour only the image.
+    Scripts reuse a seed for an image and its mask. A draw used by a step that only the image
+    takes would put the two out of line.
     """
     transform._set(_generator=_SPARE)
     return transform(img)
