@@ -2,6 +2,7 @@
 
 import cProfile
 import io
+import random
 import sys
 
 import numpy as np
@@ -41,6 +42,11 @@ def assert_matches(session, model, *inputs):
     expected = T._nested.leaves(model.eval()(*[x.clone() for x in inputs]))
     for found, wanted in zip(session.run(None, feed), expected, strict=True):
         assert_allclose(found, wanted.detach().numpy(), 1e-4, 1e-5, strict=True)
+
+
+def random_states():
+    _, words, place, *_ = np.random.get_state()
+    return T.get_rng_state().tolist(), random.getstate(), words.tolist(), place
 
 
 def edits(_, x):
@@ -197,7 +203,11 @@ REFUSED = {
     r"getitem \(.*reads values": lambda _, x: x[x > 0],
     r"randn \(.*random": lambda _, x: x + T.randn(x.shape),
     r"from_numpy \(.*change from call": lambda _, x: x.T + T.from_numpy(np.arange(len(x))),
-    "earlier call": kept,
+    r"add \(.*earlier call's values": kept,
+    r"sub \(.*earlier call's values": lambda m, x: x - vars(m).setdefault("first", x.mean()),
+    "after a random draw": lambda _, x: -x if T.rand(1) < 1e-6 else x,
+    "Python's or NumPy's random": lambda _, x: -x if random.random() < 1e-6 else x,
+    "NumPy's random": lambda _, x: -x if np.random.rand() < 1e-6 else x,
     r"add_ \(.*keeps no state": lambda m, x: x + m.count.add_(1),
     "loop over a free axis": lambda _, x: T.stack([row * 2 for row in x]),
     r"other results for .*\(1, 3\)": lambda _, x: x if len(x) == 1 else x * 2,
@@ -212,10 +222,102 @@ REFUSED = {
 def test_a_refusal_names_its_cause_and_leaves_all_as_it_was(message, tmp_path):
     model, path = Net(REFUSED[message], count=T.zeros(()), drop=nn.Dropout().eval()), tmp_path / "m"
     path.write_text("old")
+    x = T.randn(4, 3)
+    before = random_states(), set(vars(model))
     with pytest.raises(ExportError, match=message):
-        export(model, T.randn(4, 3), path, input_names=["x"], dynamic_axes={"x": {0: "n"}})
+        export(model, x, path, input_names=["x"], dynamic_axes={"x": {0: "n"}})
     assert (path.read_text(), model.count, sys.getprofile()) == ("old", 0, None)
     assert model.training and not model.drop.training and T.is_grad_enabled()
+    assert (random_states(), set(vars(model))) == before and not T.onnx.is_in_onnx_export()
+
+
+def test_unused_draws_and_stored_results_are_undone():
+    def noting(m, x):
+        m.calls += 1
+        m.seen.append(x + T.randn_like(x))
+        m.last = x * 2
+        return m.last
+
+    model, x = Net(noting, calls=0, seen=[], last=None), T.randn(4, 3)
+    before = random_states()
+    session = exported(model, x)
+    assert (model.calls, model.seen, model.last, random_states()) == (0, [], None, before)
+    assert_matches(session, model, T.randn(7, 3))
+
+
+def test_edits_through_data_are_undone():
+    def limited(m, x):
+        m.a.data.clamp_(max=1)
+        m.b.data = m.b.clamp(max=1)
+        return x * m.a + m.b
+
+    model = Net(limited, a=nn.Parameter(T.arange(3.0)), b=nn.Parameter(T.arange(3.0)))
+    session = exported(model, T.randn(4, 3))
+    assert model.a.tolist() == model.b.tolist() == [0, 1, 2]
+    assert_matches(session, model, T.randn(7, 3))
+
+
+def test_a_method_is_exported_in_eval_mode():
+    model = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout())
+    session = exported(model.forward, T.randn(4, 3))
+    assert model.training and model[0].num_batches_tracked == 0
+    assert_matches(session, model, T.randn(7, 3))
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale_factor": 3},
+        {"scale_factor": (2, 1), "mode": "bilinear"},
+        {"scale_factor": 2.0, "mode": "bilinear", "align_corners": True},
+        {"size": (1, 5), "mode": "bilinear"},
+        {"size": (1, 5), "mode": "bilinear", "align_corners": True},
+    ],
+)
+def test_resizing_images_of_any_size(options, opset):
+    model, free = nn.Upsample(**options), ({0: "rows", 2: "height", 3: "width"},)
+    session = exported(model, T.randn(1, 2, 4, 6), dynamic_shapes=free, opset_version=opset)
+    for shape in ((3, 2, 1, 5), (1, 2, 23, 14)):
+        assert_matches(session, model, T.randn(shape))
+
+
+def test_the_result_can_be_saved_later(tmp_path):
+    model = Net(lambda _, x: x * 2 if T.onnx.is_in_onnx_export() else x)
+    program = export(model, (T.randn(4, 3),), dynamo=True)
+    program.optimize()
+    program.save(tmp_path / "m.onnx")
+    assert onnx.load(tmp_path / "m.onnx") == program.model_proto
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    assert_matches(session, Net(lambda _, x: x * 2), T.randn(7, 3))
+
+
+def test_an_old_opset_is_raised_with_a_warning():
+    with pytest.warns(UserWarning, match="has opset 11") as warned:
+        program = export(nn.Linear(3, 2), T.randn(4, 3), opset_version=10)
+    assert (program.model_proto.opset_import[0].version, warned[0].filename) == (11, __file__)
+
+
+def test_lazy_layers_need_a_first_call():
+    with pytest.raises(ExportError, match="call it once"):
+        export(nn.LazyLinear(2), T.randn(4, 3))
+
+
+def test_a_debugger_may_watch_but_its_prompt_is_refused():
+    model, x, previous = nn.Linear(3, 2), T.randn(4, 3), sys.gettrace()
+
+    def watching(frame, *_):
+        return watching if frame.f_locals else None
+
+    try:
+        sys.settrace(watching)
+        session = exported(model, x)
+        with pytest.raises(ExportError, match="debugger's prompt"):
+            sys.settrace(lambda *_: export(model, x))  # a prompt runs inside the trace function
+            model(x)
+    finally:
+        sys.settrace(previous)
+    assert_matches(session, model, T.randn(7, 3))
 
 
 def test_by_default_a_model_of_one_size_keeps_it():
@@ -243,7 +345,7 @@ def test_a_model_that_is_being_replayed_and_profiled():
     [
         ({"export_params": False}, NotImplementedError),
         ({"training": True}, NotImplementedError),
-        ({"opset_version": 9}, ValueError),
+        ({"opset_version": 99}, ValueError),
         ({"dynamic_axes": {"typo": [0]}}, ValueError),
         ({"dynamic_axes": {"input": [2]}}, ValueError),
         ({"output_names": ["a", "b"]}, ValueError),

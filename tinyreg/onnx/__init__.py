@@ -1,12 +1,17 @@
 """Export to ONNX, the format that other runtimes and languages can run."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any
 
 from tinyreg import _absent
+from tinyreg.serialization import files
+from tinyreg.utils._optional import optional
 
-__all__ = ["Dim", "ExportError", "TrainingMode", "export", "is_in_onnx_export"]
+__all__ = ["Dim", "ExportError", "ONNXProgram", "TrainingMode", "export", "is_in_onnx_export"]
+
+_exporting = ContextVar("exporting", default=False)
 
 
 class ExportError(RuntimeError):
@@ -29,6 +34,30 @@ class Dim:
         self.__name__ = name
 
 
+class ONNXProgram:
+    """An exported model, as `export` returns it."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    @property
+    def model_proto(self) -> Any:
+        """A copy of the model, as an `onnx.ModelProto`."""
+        return optional("onnx").load_from_string(self._content)
+
+    def optimize(self) -> None:
+        """No effect: ONNX Runtime optimizes the graph when it loads the file."""
+
+    def save(self, destination: Any) -> None:
+        """Write the model to a path or a file."""
+        files.write(destination, self._content)
+
+
+def is_in_onnx_export() -> bool:
+    """Whether `export` is running, so that a model can skip what ONNX lacks."""
+    return _exporting.get()
+
+
 def export(
     model: Any,
     args: Any = (),
@@ -41,8 +70,8 @@ def export(
     dynamic_axes: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
     **options: Any,
-) -> None:
-    """Write `model(*args, **kwargs)`, in eval mode, to the path or file `f`.
+) -> ONNXProgram:
+    """Export `model(*args, **kwargs)` in eval mode, and write it to the path or file `f` if given.
 
     The tensors among the arguments become the file's inputs. Their first axis is free, unless
     `dynamic_axes` or `dynamic_shapes` says which axes are. The file is written only after ONNX
@@ -50,19 +79,18 @@ def export(
     """
     # Imported on use, so that `import tinyreg` does not pay for the table of ops.
     from tinyreg.onnx import exporting, signature
-    from tinyreg.serialization import files
 
-    if f is None:
-        raise TypeError("export needs a path or a file to write to: export(model, args, f)")
     signature.check_options(options)
     call = signature.Call(model, args, kwargs, input_names or ())
     axes = call.free_axes(dynamic_axes, dynamic_shapes, output_names or ())
-    files.write(f, exporting.convert(call, axes, output_names or (), opset_version))
-
-
-def is_in_onnx_export() -> bool:
-    """Always False: an export follows the model's ordinary path."""
-    return False
+    token = _exporting.set(True)
+    try:
+        program = ONNXProgram(exporting.convert(call, axes, output_names or (), opset_version))
+    finally:
+        _exporting.reset(token)
+    if f is not None:
+        program.save(f)
+    return program
 
 
 _absent.explain(__name__)

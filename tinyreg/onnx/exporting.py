@@ -3,20 +3,25 @@
 import contextlib
 import itertools
 import math
+import pickle
+import random
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tinyreg.autograd import no_grad
+from tinyreg._tensor import Tensor
+from tinyreg.autograd.graph import wrap
 from tinyreg.nn.modes import evaluation_mode
 from tinyreg.nn.module import Module
+from tinyreg.nn.parameter import is_lazy
 from tinyreg.onnx import ExportError
 from tinyreg.onnx.signature import Axes, Call, named
 from tinyreg.onnx.sizes import generalize, require_same_steps
 from tinyreg.onnx.tracing import Trace
 from tinyreg.onnx.writing import serialized
+from tinyreg.random import fork_rng
 from tinyreg.replay import state
 from tinyreg.utils._optional import optional
 
@@ -27,12 +32,11 @@ _LARGEST_TEST = 2**24  # elements in all the tensors of a call
 
 def convert(call: Call, axes: Axes | None, output_names: Sequence[str], opset: int | None) -> bytes:
     """The bytes of a file that has passed its test."""
-    newest = optional("onnx").defs.onnx_opset_version()
-    opset = _USUAL_OPSET if opset is None else opset
-    if not _OLDEST_OPSET <= opset <= newest:
-        raise ValueError(f"opset_version must be from {_OLDEST_OPSET} to {newest}, not {opset}")
-    with _eagerly_in_eval_mode(call.model):
-        count = len(Trace(call, call.examples).outputs)  # this also fills the model's caches
+    opset = _supported(_USUAL_OPSET if opset is None else opset)
+    if any(map(is_lazy, call.module.parameters())):
+        raise ExportError("the model has lazy layers without weights: call it once before export")
+    with _left_as_it_was(call.module), _eagerly_in_eval_mode(call.module):
+        count = len(_repeatable_trace(call).outputs)
         defaults = [f"output_{i}" for i in range(count)] if count > 1 else ["output"]
         names = named(output_names, defaults, "output")
         if shared := set(names) & set(call.names):
@@ -48,11 +52,68 @@ def convert(call: Call, axes: Axes | None, output_names: Sequence[str], opset: i
             return content
 
 
+def _supported(opset: int) -> int:
+    newest = optional("onnx").defs.onnx_opset_version()
+    if not 1 <= opset <= newest:
+        raise ValueError(f"opset_version must be from {_OLDEST_OPSET} to {newest}, not {opset}")
+    if opset < _OLDEST_OPSET:
+        message = f"the file has opset {_OLDEST_OPSET}, the oldest that tinyreg writes, not {opset}"
+        warnings.warn(message, stacklevel=4)
+    return max(opset, _OLDEST_OPSET)
+
+
+def _repeatable_trace(call: Call) -> Trace:
+    """The second of two calls. The first may fill caches, but not with values from its inputs."""
+    derived: dict[int, Any] = {}
+    Trace(call, call.examples, derived)
+    before = pickle.dumps(_foreign_random_states())
+    trace = Trace(call, call.examples, derived)
+    if pickle.dumps(_foreign_random_states()) != before:
+        raise ExportError(
+            "the model draws from Python's or NumPy's random generator in eval mode, and the file "
+            "would keep one draw. Draw only `if self.training`, or pass the noise as an input"
+        )
+    return trace
+
+
+def _foreign_random_states() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state()
+
+
 @contextlib.contextmanager
-def _eagerly_in_eval_mode(model: Any) -> Iterator[None]:
+def _left_as_it_was(model: Module) -> Iterator[None]:
+    """Undo the random draws of the trial calls, and what they store on the layers."""
+    python_state, numpy_state = _foreign_random_states()
+    attributes = [vars(layer) for layer in model.modules()]
+    held = [x for own in attributes for x in own.values() if type(x) in (dict, list)]
+    saved = [(container, container.copy()) for container in (*attributes, *held)]
+    tensors = [x for own in attributes for x in own.values() if isinstance(x, Tensor)]
+    weights = [(x, x._array, x._array.copy()) for x in tensors]  # `.data` can edit them unseen
+    try:
+        with fork_rng():
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        for tensor, array, values in weights:
+            if array.tobytes() != values.tobytes():
+                array[...] = values
+            if tensor._array is not array:
+                tensor.data = wrap(array)
+        for container, contents in saved:
+            if isinstance(container, list):
+                container[:] = contents
+            else:  # never emptied, since another thread may be reading it
+                container.update(contents)
+                for key in container.keys() - contents.keys():
+                    del container[key]
+
+
+@contextlib.contextmanager
+def _eagerly_in_eval_mode(model: Module) -> Iterator[None]:
     outermost, state.outermost = state.outermost, False  # a replay would skip the model's calls
     try:
-        with evaluation_mode(model) if isinstance(model, Module) else no_grad():
+        with evaluation_mode(model):
             yield
     finally:
         state.outermost = outermost
@@ -80,7 +141,7 @@ class _Export:
             size = self.call.examples[i].shape[axis]
             if self.example.setdefault(name, size) != size or not size:
                 raise ValueError(f"the axes named {name!r} need one size above 0 in the example")
-        # At a size of 1, code broadcasts and squeezes as it does at no other.
+        # Never trace at size 1, where broadcasting and squeeze() behave differently.
         self.usual = {name: max(size, 2) for name, size in self.example.items()}
         self.traces: list[tuple[Sizes, Trace]] = []
         self.failure: Exception | None = None
@@ -124,7 +185,7 @@ class _Export:
         return arrays
 
     def tested(self, output_names: list[str], opset: int) -> bytes:
-        traces, model = [trace for _, trace in self.traces], self.call.model
+        traces = [trace for _, trace in self.traces]
         require_same_steps(traces)
         tests = list(self._sizes_to_test())
         generalize(traces)
@@ -135,7 +196,7 @@ class _Export:
                 axes = zip(*(twin.shape for twin in twins), strict=False)
                 yield name, twins[0], [n[0] if len(set(n)) == 1 else free.get(n) for n in axes]
 
-        owned = model.state_dict().items() if isinstance(model, Module) else ()
+        owned = self.call.module.state_dict().items()
         weights = {id(getattr(x, "_array", x)): name for name, x in owned}
         inputs, outputs = ports(self.call.names, "inputs"), ports(output_names, "outputs")
         content = serialized(list(inputs), list(outputs), weights, opset)
@@ -143,7 +204,7 @@ class _Export:
         return content
 
     def _sizes_to_test(self) -> Iterator[Sizes]:
-        """Traces cannot see a branch on a size, so try sizes on both sides of likely ones."""
+        """A trace cannot see `if len(x) > 64`, so test around the integers in the model's code."""
         yield self.usual
         numbers = sorted({1, *(n for n in self.traces[-1][1].numbers if n > 1)})
         for name, n in self.usual.items():
@@ -153,7 +214,7 @@ class _Export:
                 yield self.usual | {name: size}
 
     def _largest_affordable(self, name: str) -> int:
-        """A size at which the model's tensors, which may grow with its square, still fit well."""
+        """The largest size within the memory budget, by how fast each tensor grew in the traces."""
         n, usual = self.usual[name], self.traces[-1][1]
         sizes, other = next(pair for pair in self.traces if pair[0][name] != n)
         counts = np.maximum(
@@ -192,8 +253,9 @@ class _Export:
 def _failures_of_the_runtime() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # its classes have no other base in common
-        raise ExportError(f"ONNX Runtime cannot run the exported model: {error}") from None
+    except Exception as error:  # ONNX Runtime's errors share no narrower base class
+        hint = ". It lacks many ops outside float32" if "NOT_IMPLEMENTED" in str(error) else ""
+        raise ExportError(f"ONNX Runtime cannot run the exported model: {error}{hint}") from None
 
 
 def _agree(found: np.ndarray, expected: np.ndarray) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from tinyreg import _nested
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
+from tinyreg.nn.module import Module
 
 Axes = dict[tuple[int, int], str]  # the name of each free (input, axis)
 
@@ -34,6 +35,8 @@ class Call:
             *args, kwargs = args  # PyTorch's older way to pass keywords
         keys = [known[i] if i < len(known) else f"input_{i}" for i in range(len(args))]
         self.model, self.positional = model, len(args)
+        owner = getattr(model, "__self__", model)  # a method, such as `vae.encode`, may be exported
+        self.module = owner if isinstance(owner, Module) else Module()
         self.arguments = dict(zip(keys, args, strict=True)) | dict(kwargs or {})
         leaves = list(_nested.named_leaves(self.arguments))
         if any(isinstance(x, np.ndarray) for _, x in leaves):

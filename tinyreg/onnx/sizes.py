@@ -62,9 +62,9 @@ def _explained(twins: Sequence[Value], lengths: Lengths) -> Value:
             parts = [part.to(first.dtype).reshape(1) for part in found]
             return node("Concat", *parts, axis=0).reshape(*first.data.shape)
     raise ExportError(
-        f"cannot export {first.origin}: it has values that change from call to call, and that do "
-        "not follow from the inputs. They may be random, be kept from an earlier call, or depend "
-        "on a free axis in a way that ONNX was not told"
+        f"cannot export {first.origin}: it has values that change from call to call. If they are "
+        "random or kept from an earlier call, pass them as an input. If they depend on the size of "
+        "a free axis, leave that axis out of dynamic_axes"
     )
 
 

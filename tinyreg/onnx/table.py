@@ -358,7 +358,7 @@ rule(diagonals._triu)(lambda x, offset: _where(_above(x.shape, offset - 1), x, 0
 @rule(spatial._frame)
 def _pad(x: Value, pairs: Any, value: float) -> Value:
     before, after = zip(*[(0, 0)] * (len(x.shape) - len(pairs)), *pairs, strict=True)
-    return node("Pad", x, ints(before + after), value)
+    return node("Pad", x, ints(before + after), _like(value, x))
 
 
 # Indexing
@@ -484,7 +484,7 @@ def _pool(op: str, x: Value, rank: int, *window: Any, **options: Any) -> Value:
 
 
 def _is_plain_pool(given: dict[str, Any]) -> bool:
-    """Runtimes disagree about the last window under `ceil_mode`, so that goes by its table."""
+    """Runtimes disagree about the last window under `ceil_mode`, so it is traced op by op."""
     return not any(map(given.get, ("ceil_mode", "return_indices", "divisor_override")))
 
 
@@ -504,6 +504,27 @@ def _average_pool(
     return _pool("AveragePool", input, rank, *window, count_include_pad=int(count_include_pad))
 
 
+def _is_plain_resize(given: dict[str, Any]) -> bool:
+    """Runtimes round fractional scales differently, so those are traced op by op."""
+    mode, factors = given["mode"], given["scale_factor"]
+    is_whole = factors is not None and not (np.asarray(factors) % 1).any()
+    is_exact = (
+        mode == "bilinear" and factors is None or mode in ("nearest", "bilinear") and is_whole
+    )
+    return is_exact and given["input"]._array.dtype == np.float32
+
+
+@rule(spatial.interpolate, when=_is_plain_resize)
+def _resize(input: Value, mode: str, align_corners: bool | None, out: Any) -> Value:
+    if mode == "nearest":
+        grid, options = "asymmetric", {"mode": "nearest", "nearest_mode": "floor"}
+    else:
+        grid, options = "align_corners" if align_corners else "half_pixel", {"mode": "linear"}
+    unused = np.empty(0)  # opset 11 requires a region and scales, even beside sizes
+    operands = input, unused, unused, ints(out.shape)
+    return node("Resize", *operands, coordinate_transformation_mode=grid, **options)
+
+
 def _taps(x: Value, rank: int, table: np.ndarray) -> Value:
     """For each plane, the elements that a table of (results, taps) names."""
     return x.reshape(-1, math.prod(x.shape[-rank:])).take(table, 1)
@@ -519,7 +540,7 @@ def _window_maxima(x: Value, windows: pooling.Windows, out: Any) -> Value:
 
 @rule(pooling._mix)
 def _mix(x: Value, mixing: pooling.Mixing, out: Any) -> Value:
-    """The sparse matrix as a table. Rows are filled up with repeats of no weight."""
+    """Each result as a weighted sum of gathered elements. Short sums are padded with weight 0."""
     run = np.repeat(np.arange(len(mixing.lengths)), mixing.lengths)
     along = np.arange(len(run)) - (mixing.lengths.cumsum() - mixing.lengths)[run]
     order = np.argsort(mixing.targets[run] + along, kind="stable")
@@ -552,7 +573,7 @@ def _layer_norm(x: Value, weight: Any, bias: Any, settings: Any) -> Value:
 
 @rule(normalization.normalize)
 def _normalize(input: Value, layout: Any, weight: Any, bias: Any, eps: float, source: int) -> Value:
-    """Outside batch norm, the moments that are given leave the values as they are."""
+    """GIVEN here means a mean of 0 and a variance of 1. Batch norm has its own rule."""
     x = input.reshape(*layout)
     x = x if source == GIVEN else _standardized(x, [0, 2], source, eps)
     return _affine(x, weight, bias, -1, 1).reshape(*input.shape)

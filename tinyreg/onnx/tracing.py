@@ -23,6 +23,7 @@ from tinyreg.onnx.values import Value, ancestors, constant, positions, scattered
 from tinyreg.ops.base import creation, dtypes
 from tinyreg.ops.elementwise import arithmetic
 from tinyreg.ops.inplace.edits import edit_by
+from tinyreg.random import get_rng_state
 from tinyreg.tape.recorder import _owner
 
 # Every way to compute, make, edit or read a tensor leads through an op or one of these.
@@ -31,7 +32,9 @@ _WATCHED = {f.__code__ for f in (*_PRIMITIVES, graph.wrap, graph.mark_edited, gr
 # These only convert or check their own arguments, whatever their callers hold.
 _CONVERTERS = (dtypes.promote, dtypes.operand, creation.tensor, creation.from_numpy)
 _HARMLESS = {f.__code__ for f in (*_CONVERTERS, arithmetic._for_division)}
+# Inner functions, whose names would mean nothing in an error.
 _WRAPPERS = {"apply", "call", "checked", "first_call", "forward", "function", "method"}
+_STATE = ", and an ONNX model keeps no state. Pass the state in, and return the new one"
 
 
 @dataclass(eq=False)
@@ -42,8 +45,8 @@ class _Memory:
     value: Value | None  # None if it has yet to be stored as a constant
     origin: str
     from_inputs: bool = False
-    outlives: bool = False  # as a weight does
-    contents: bytes | None = None  # of one that is not from the inputs, when `value` was set
+    outlives: bool = False  # whether it exists outside the call, like a weight
+    contents: bytes | None = None  # a constant's bytes, to notice edits by untraced ops
 
 
 @dataclass(eq=False)
@@ -58,12 +61,24 @@ class _View:
 
 
 class Trace:
-    """The `inputs` and `outputs` of one call, as values."""
+    """The `inputs` and `outputs` of one call, as values.
 
-    def __init__(self, call: Callable[[Any], Any], arrays: Sequence[np.ndarray]) -> None:
-        self.numbers: set[int] = set()  # in the user's code, where a size may be compared with them
+    `derived` collects, by id, the memory that is computed from the inputs. If two traces share it,
+    the second refuses to use what the model kept from the first.
+    """
+
+    def __init__(
+        self,
+        call: Callable[[Any], Any],
+        arrays: Sequence[np.ndarray],
+        derived: dict[int, Any] | None = None,
+    ) -> None:
+        self.numbers: set[int] = set()  # the integers in the user's code: likely limits on a size
         self._views: dict[int, _View] = {}
-        self._owners: set[int] = set()  # of all memory that derives from the inputs
+        self._derived = {} if derived is None else derived
+        self._earlier = set(self._derived)
+        self._random_state = get_rng_state()._array
+        self._saw_calls = False
         self._skipped: FrameType | None = None
         self._finish: Callable[[Any], None] = _nothing
         self._error: Exception | None = None
@@ -81,8 +96,13 @@ class Trace:
                 previous.enable()
             if self._error:  # even if the model caught it
                 raise self._error
+        if not self._saw_calls:
+            raise ExportError(
+                "export cannot run at a debugger's prompt, where Python reports no calls. Call it "
+                "from the program"
+            )
         self.outputs = [self._value(array, "an output") for array in results]
-        self._views.clear()
+        self._views, self._derived = {}, {}
 
     def values(self) -> list[Value]:
         """The inputs, and all that the outputs need, in order."""
@@ -94,14 +114,14 @@ class Trace:
                 self._enter(frame)
             elif frame is self._skipped and event == "return":
                 self._skipped = None
-                if result is not None and result is not False:  # it raised, or declined to edit
+                if result is not None and result is not False:  # else it raised, or made no edit
                     self._finish(result)
         except Exception as error:
             self._error = error
             raise
 
     def _enter(self, frame: FrameType) -> None:
-        code = frame.f_code
+        code, self._saw_calls = frame.f_code, True
         is_op = code.co_name == "run_op"
         rule = TABLE.get(frame.f_globals["call"] if is_op else code)
         if not (rule or is_op or code in _WATCHED):
@@ -136,6 +156,11 @@ class Trace:
                 raise ExportError(
                     f"cannot export {origin}: it reads values that depend on the input, so the "
                     "file would keep the example's. Choose with where() or masked_fill() instead"
+                )
+            if not np.array_equal(get_rng_state()._array, self._random_state):
+                raise ExportError(
+                    f"cannot export {origin}: it reads a value after a random draw, so the file "
+                    "would keep one outcome. Draw only `if self.training`"
                 )
             return
         # A primitive sees only arrays, so ask the nearest function that was given tensors.
@@ -199,7 +224,7 @@ class Trace:
         return finish
 
     def _from_inputs(self, nest: Any) -> bool:
-        return any(id(_owner(array)) in self._owners for array in _arrays(nest))
+        return any(id(_owner(array)) in self._derived for array in _arrays(nest))
 
     def _store(self, array: np.ndarray, value: Any, origin: str, from_inputs: bool) -> _View:
         view = self._views[id(array)] = _View(array, _Memory(array, None, origin))
@@ -211,11 +236,15 @@ class Trace:
         memory.value, value.shape = value, memory.array.shape
         memory.from_inputs |= from_inputs
         if memory.from_inputs:
-            self._owners.add(id(_owner(memory.array)))
+            self._derived[id(_owner(memory.array))] = memory.array
         memory.contents = None if memory.from_inputs or memory.outlives else memory.array.tobytes()
 
     def _view(self, array: np.ndarray, origin: str) -> _View:
         if id(array) not in self._views:
+            if id(_owner(array)) in self._earlier:
+                raise ExportError(
+                    f"cannot export {origin}: it uses an earlier call's values{_STATE}"
+                )
             if self._from_inputs(array):
                 raise ExportError(f"cannot export {origin}: it takes a view that ONNX lacks")
             self._store(array, None, f"a tensor in {origin}", False).memory.outlives = True
@@ -235,14 +264,13 @@ class Trace:
     def _editable(self, array: np.ndarray, origin: str) -> _View:
         if (view := self._view(array, origin)).memory.outlives:
             raise ExportError(
-                f"cannot export {origin}: it edits a tensor that outlives the call, and an ONNX "
-                "model keeps no state. Pass the state in, and return the new one"
+                f"cannot export {origin}: it edits a tensor that outlives the call{_STATE}"
             )
         return view
 
     def _write(self, view: _View, value: Value, origin: str, from_inputs: bool) -> None:
         whole: Any = view.memory.value
-        if view.steps:  # the same view of the elements' positions tells where it lies
+        if view.steps:  # apply the view to an array of indices, to find the elements it covers
             start, places = constant(0).time, positions(*whole.shape)
             places.shape = whole.shape
             value = scattered(whole, view.of(places), value)
