@@ -257,6 +257,15 @@ def test_edits_through_data_are_undone():
     assert_matches(session, model, T.randn(7, 3))
 
 
+def test_messages_along_the_edges_of_a_graph():
+    def summed(_, x, edges):
+        return T.zeros_like(x).index_add_(0, edges[1], x.index_select(0, edges[0]))
+
+    model, free = Net(summed), ({0: "nodes"}, {1: "edges"})
+    session = exported(model, (T.randn(5, 3), T.randint(5, (2, 7))), dynamic_shapes=free)
+    assert_matches(session, model, T.randn(20, 3), T.randint(20, (2, 50)))
+
+
 def test_a_method_is_exported_in_eval_mode():
     model = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout())
     session = exported(model.forward, T.randn(4, 3))

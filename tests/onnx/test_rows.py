@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import tinyreg
 from tests.table import ROWS
 
-FEWEST_EXPORTED = 264
+FEWEST_EXPORTED = 267
 
 
 def refusal(row):

@@ -16,6 +16,7 @@ import numpy as np
 
 from tinyreg import _nested, tape
 from tinyreg.autograd import graph
+from tinyreg.kernels.tensor.lookups import check_range
 from tinyreg.nn.module import Module
 from tinyreg.onnx import ExportError
 from tinyreg.onnx.table import TABLE, Rule
@@ -151,6 +152,8 @@ class Trace:
             return
         if code is graph.mark_edited.__code__ and frame.f_back.f_code is edit_by.__code__:
             return  # the op that made the edit was judged already
+        if code is tape.run.__code__ and given["kernel"] is check_range:
+            return  # it only checks indices, as the runtime does
         if code is graph.read.__code__:
             if self._from_inputs(given):
                 raise ExportError(
