@@ -23,7 +23,7 @@ def DoubleTensor(
     return sparse_coo_tensor(indices, values, size, dtype=dtypes.float64)
 
 
-def sum(input: SparseTensor, dim: int | None = None) -> Tensor:
+def sum(input: SparseTensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """The sum of all entries, or a dense vector of the sums along one dimension."""
     return input.sum(dim)
 

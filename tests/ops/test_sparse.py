@@ -1,4 +1,5 @@
 import copy
+import operator
 import pickle
 
 import numpy as np
@@ -25,6 +26,8 @@ USES = {
     "to_sparse": lambda t, a, x: a.to_dense().to_sparse() @ x,
     "values": lambda t, a, x: a.coalesce().values() * x.sum(),
     "sums": lambda t, a, x: (t.ones(a.shape, dtype=x.dtype) + (a + a)) @ x,
+    "differences": lambda t, a, x: (t.ones(a.shape, dtype=x.dtype) - (-a - a * 2)) @ x,
+    "listed dimensions": lambda t, a, x: t.sparse.sum(a, [0]).to_dense() @ x * t.sparse.sum(a),
     "degrees": lambda t, a, x: t.sparse.sum(a, 0).to_dense() @ x,
     "linear": lambda t, a, x: t.nn.functional.linear(a, x.t()),
 }
@@ -80,6 +83,8 @@ def test_layouts_show_the_same_entries():
     [
         (lambda a: a.softmax(1), "no softmax"),
         (lambda a: a + 1, r"no \+"),
+        (lambda a: operator.iadd(a, tinyreg.ones(2, 3)), "makes them dense"),
+        (lambda a: operator.imul(a.long(), 0.5), "changes their dtype"),
         (lambda a: a[0], "no indexing"),
         (lambda a: a == 0, "no comparisons"),
         (lambda a: a @ a.t(), "another sparse"),
@@ -101,6 +106,21 @@ def test_layouts_show_the_same_entries():
 def test_the_rest_raises(use, message):
     with pytest.raises((AttributeError, TypeError, RuntimeError), match=message):
         use(links())
+
+
+@pytest.mark.parametrize("edit", [operator.iadd, operator.isub, operator.imul, operator.itruediv])
+def test_an_in_place_operator_edits_the_matrix_itself(edit):
+    matrix, dense = links(), links().to_dense()
+    takes_matrix = edit in (operator.iadd, operator.isub)
+    edit(matrix, links() * 3 if takes_matrix else 4)
+    assert matrix.to_dense().tolist() == edit(dense, dense * 3 if takes_matrix else 4).tolist()
+
+
+def test_a_transpose_has_its_own_values():
+    matrix = links()
+    transposed = matrix.t()
+    matrix._values().zero_()
+    assert (transposed.sum((0, 1)).item(), transposed.numel()) == (6, 6)
 
 
 class Product(Function):
@@ -165,13 +185,18 @@ def test_a_replayed_network_follows_changes_to_its_graph(as_argument, edge_dropo
         model, x = GCN(edge_dropout), tinyreg.randn(NODES, 5)
         optimizer = optim.SGD(model.parameters(), lr=0.01)
         for step in range(120):
-            if step == 60:
+            if step == 49:
                 reports.append(str(tinyreg.explain(model)))
+            if step == 60:
                 model.links._values().mul_(0.5)
             if step == 70:
                 model.links._indices()[0, :5] = 0
             if step in (80, 100):
                 model.links = graph(step)
+            if step == 50:
+                operator.imul(model.links, 0.9)
+            if step == 115:
+                operator.iadd(model.links, graph(step))
             optimizer.zero_grad()
             (model(x, model.links) if as_argument else model(x)).square().mean().backward()
             optimizer.step()

@@ -112,7 +112,13 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
 
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """input − alpha · other."""
-    return _sub(*promote(input, other if alpha is _ONE else other * alpha))
+    other = other if alpha is _ONE else other * alpha
+    try:
+        return _sub(*promote(input, other))
+    except TypeError:
+        if not is_sparse(other):
+            raise
+    return other.__rsub__(input)  # type: ignore[operator,return-value]
 
 
 def mul(input: Operand, other: Operand) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -27,7 +27,7 @@ from tinyreg.ops.base.dtypes import (
 )
 from tinyreg.ops.index.rows import _ALL, _move
 from tinyreg.ops.shape.joining import cat
-from tinyreg.ops.shape.shapes import Size
+from tinyreg.ops.shape.shapes import Ints, Size, axes_of
 
 if TYPE_CHECKING:
     from tinyreg._tensor import Tensor
@@ -44,6 +44,20 @@ def _refusing(name: str) -> Any:
         raise TypeError(_lacks(name))
 
     return refuse
+
+
+def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
+    """An operator such as `*=`, whose result shows under every name of the matrix."""
+
+    def edit(self: SparseTensor, other: Any) -> SparseTensor:
+        result = operation(self, other)
+        if type(result) is not SparseTensor or result.dtype is not self.dtype:
+            raise TypeError(_lacks("in-place op that makes them dense or changes their dtype"))
+        tape.prevent_replay("edits a sparse tensor in place")
+        vars(self).update(vars(result))
+        return self
+
+    return edit
 
 
 class SparseTensor:
@@ -77,6 +91,10 @@ class SparseTensor:
     def dim(self) -> builtins.int:
         """Always 2."""
         return 2
+
+    def numel(self) -> builtins.int:
+        """The number of elements, zeros included."""
+        return self.shape[0] * self.shape[1]
 
     def __len__(self) -> builtins.int:
         return self.shape[0]
@@ -136,7 +154,7 @@ class SparseTensor:
 
     def to_dense(self) -> Tensor:
         """The matrix with all of its zeros."""
-        zeros = self._entries.new_zeros(self.shape[0] * self.shape[1])
+        zeros = self._entries.new_zeros(self.numel())
         return zeros.index_add(0, self._flat_places(), self._entries).view(self.shape)
 
     def to_sparse(self) -> SparseTensor:
@@ -151,9 +169,9 @@ class SparseTensor:
         return SparseTensor(merged._places, merged._entries, self.shape, sparse_csr, True)
 
     def t(self) -> SparseTensor:
-        """The transpose, in coordinate layout."""
+        """A transposed copy, in coordinate layout."""
         shape = Size(self.shape[::-1])
-        return SparseTensor(self._places.flip(0), self._entries, shape, sparse_coo, False)
+        return SparseTensor(self._places.flip(0), self._entries.clone(), shape, sparse_coo, False)
 
     T = property(t)
 
@@ -193,6 +211,10 @@ class SparseTensor:
     def double(self) -> SparseTensor:
         """Convert to float64."""
         return self.to(dtypes.float64)
+
+    def long(self) -> SparseTensor:
+        """Convert to int64."""
+        return self.to(dtypes.int64)
 
     def cpu(self) -> SparseTensor:
         """This matrix, which is on the CPU already."""
@@ -234,7 +256,7 @@ class SparseTensor:
     def __add__(self, other: Any) -> Any:
         """The sum with a matrix of the same shape. It is dense if that matrix is."""
         if getattr(other, "shape", None) != self.shape:
-            raise TypeError(_lacks("+ except with a matrix of the same shape"))
+            raise TypeError(_lacks("+ or - except with a matrix of the same shape"))
         if type(other) is not SparseTensor:
             return other + self.to_dense()
         places, entries = (
@@ -246,15 +268,26 @@ class SparseTensor:
 
     __radd__ = __add__
 
-    def sum(self, dim: builtins.int | None = None) -> Tensor:
+    def __neg__(self) -> SparseTensor:
+        return self._with(-self._entries)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    __iadd__, __isub__ = _in_place(__add__), _in_place(__sub__)
+    __imul__, __itruediv__ = _in_place(__mul__), _in_place(__truediv__)
+
+    def sum(self, dim: Ints | None = None) -> Tensor:
         """The sum of all entries, or a dense vector of the sums along one dimension."""
-        if dim is None:
+        if len(axes := axes_of(dim, 2)) == 2:
             return self._entries.sum()
-        kept, entries = 1 - range(2)[dim], self._entries
+        kept, entries = 1 - axes[0], self._entries
         zeros = entries.new_zeros(self.shape[kept], dtype=entries[:0].sum().dtype)
         return zeros.index_add(0, self._places[kept], entries.to(zeros.dtype))
 
-    __sub__ = __rsub__ = __neg__ = _refusing("-")
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refusing("comparisons")
     __getitem__ = __setitem__ = _refusing("indexing")
     __array__ = _refusing("conversion to an array")
