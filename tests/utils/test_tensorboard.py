@@ -85,3 +85,13 @@ assert "torch" not in sys.modules"""
     root = Path(tinyreg.__file__).parents[1]
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=root)
     assert [event.value for event in read(tmp_path).Scalars("loss")] == list(range(50))
+
+
+def test_scores_beyond_0_and_1_count_at_the_outermost_thresholds(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_pr_curve("curve", [0, 1, 1, 0], [-0.7, 1.7, 0.6, 0.7], num_thresholds=3)
+        writer.add_scalar("loss", 1.5, 2, new_style=True)
+    events = EventAccumulator(str(tmp_path)).Reload()
+    hits, alarms = make_ndarray(events.Tensors("curve")[0].tensor_proto)[:2].tolist()
+    assert (hits, alarms) == ([2, 2, 1], [2, 1, 0])
+    assert events.Scalars("loss")[0].value == 1.5

@@ -104,9 +104,14 @@ class SummaryWriter:
         self._add(tag, step, walltime, run, simple_value=float(array.item()))
 
     def add_scalar(
-        self, tag: str, scalar_value: Any, global_step: Any = None, walltime: float | None = None
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        new_style: bool = False,
     ) -> None:
-        """Add a point to a curve."""
+        """Add a point to a curve. TensorBoard shows the same curve with or without `new_style`."""
         self._add_number(tag, scalar_value, global_step, walltime)
 
     def add_scalars(
@@ -204,7 +209,7 @@ class SummaryWriter:
     ) -> None:
         """Add precision against recall, for binary labels and predicted probabilities."""
         truth, scale = _array(labels).astype(float), 1 if weights is None else _array(weights)
-        bins = np.floor(_array(predictions) * (num_thresholds - 1)).astype(int).ravel()
+        bins = np.floor(_array(predictions).clip(0, 1) * (num_thresholds - 1)).astype(int).ravel()
         sums = (np.bincount(bins, np.ravel(y * scale), num_thresholds) for y in (truth, 1 - truth))
         hits, alarms = (counts[::-1].cumsum()[::-1] for counts in sums)
         rates = (hits / np.maximum(total, 1e-7) for total in (hits + alarms, hits[0]))
