@@ -84,7 +84,7 @@ class Tensor(
 
     device = dtypes.CPU
     is_cpu = True
-    is_cuda = is_mps = False
+    is_cuda = is_mps = is_xpu = False
 
     def __new__(cls, *args: Any, device: dtypes.Device = None) -> Tensor:
         if len(args) == 1 and isinstance(args[0], Tensor):

@@ -152,7 +152,9 @@ cuda = _absent_device(
     **dict.fromkeys(("set_rng_state_all", "reset_peak_memory_stats"), _always(None)),
     **dict.fromkeys(("memory_allocated", "max_memory_allocated"), _always(0)),
     **dict.fromkeys(("memory_reserved", "max_memory_reserved"), _always(0)),
-    **dict.fromkeys(("current_device", "set_device", "FloatTensor", "LongTensor"), _no_gpu),
+    **dict.fromkeys(("current_device", "set_device"), _no_gpu),
+    # These are classes, because scripts ask `isinstance` where a tensor is.
+    **{name: type(name, (), {"__new__": _no_gpu}) for name in ("FloatTensor", "LongTensor")},
     **dict.fromkeys(("get_device_name", "get_device_properties", "get_device_capability"), _no_gpu),
 )
 cpu = stub_module(

@@ -3,7 +3,7 @@
 An `amount` is a count, or a share of what earlier pruning has left.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 
 from tinyreg import _absent
@@ -55,22 +55,33 @@ def identity(module: M, name: str) -> M:
 def global_unstructured(
     parameters: Iterable[tuple[Module, str]],
     pruning_method: Callable[[Tensor], Tensor],
+    importance_scores: Mapping[tuple[Module, str], Tensor] | None = None,
     *,
     amount: float,
 ) -> None:
-    """Prune the lowest entries of several tensors, by `L1Unstructured` or `RandomUnstructured`."""
-    places = list(parameters)
+    """Prune the lowest entries of several tensors, by `L1Unstructured` or `RandomUnstructured`.
+
+    A tensor that has `importance_scores` is ranked by them instead of by its own values.
+    """
+    places = [(module, name) for module, name in parameters]
+    ranked = [(importance_scores or {}).get(place, getattr(*place)) for place in places]
     masks = [_mask(*place) for place in places]
-    scores = ops.cat([pruning_method(getattr(*place)).flatten() for place in places])
+    if [values.shape for values in ranked] != [mask.shape for mask in masks]:
+        raise ValueError("importance scores must have the shape of the tensor that they rank")
+    scores = ops.cat([pruning_method(values).flatten() for values in ranked])
     kept = _survivors(scores, ops.cat([mask.flatten() for mask in masks]), amount)
     parts = kept.split([mask.numel() for mask in masks])
     for place, mask, part in zip(places, masks, parts, strict=True):
         custom_from_mask(*place, part.view_as(mask))
 
 
-def l1_unstructured(module: M, name: str, amount: float) -> M:
-    """Prune the smallest entries."""
-    global_unstructured([(module, name)], L1Unstructured, amount=amount)
+def l1_unstructured(
+    module: M, name: str, amount: float, importance_scores: Tensor | None = None
+) -> M:
+    """Prune the smallest entries, or those with the smallest `importance_scores`."""
+    place: tuple[Module, str] = module, name
+    given = None if importance_scores is None else {place: importance_scores}
+    global_unstructured([place], L1Unstructured, given, amount=amount)
     return module
 
 

@@ -25,6 +25,7 @@ __all__ = [
     "empty_like",
     "eye",
     "from_numpy",
+    "frombuffer",
     "full",
     "full_like",
     "linspace",
@@ -85,6 +86,11 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         raise ValueError("the array's elements are not aligned in memory: pass array.copy()")
     tape.prevent_replay("makes a tensor from a NumPy array")
     return wrap(np.asarray(ndarray).view())
+
+
+def frombuffer(buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int = 0) -> Tensor:
+    """A vector that shares a buffer's memory: `count` elements, from `offset` bytes on."""
+    return from_numpy(np.frombuffer(buffer, dtypes.to_numpy(dtype), count, offset))
 
 
 def _unwrapped(data: Any, kinds: set[np.dtype]) -> Any:

@@ -142,6 +142,14 @@ def zero_(self: Tensor) -> Tensor:
     return overwrite(self, 0)
 
 
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replace each element by what a Python function returns for it."""
+    if self.requires_grad:
+        raise RuntimeError("apply_ has no gradient: use tensor.detach().apply_()")
+    values = [callable(value) for value in self.flatten().tolist()]
+    return copy_(self, self.new_tensor(values).view(self.shape))
+
+
 def in_place(
     function: Callable[Concatenate[Tensor, P], Tensor], reads_input: bool = True
 ) -> Callable[Concatenate[Tensor, P], Tensor]:
@@ -240,6 +248,7 @@ class TensorMethods:
 
     __slots__ = ()
 
+    apply_ = apply_
     copy_ = copy_
     fill_ = fill_
     resize_ = resize_
