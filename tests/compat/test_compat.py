@@ -105,7 +105,7 @@ def test_every_form_of_import_gives_tinyregs_own_modules(passes):
         exec("import random; from torch import *; assert random.choice([tanh])", {})
         for name, module in sys.modules.items():
             assert name.split(".")[0] != "torch" or module.__name__.startswith("tinyreg"), name
-        for name in ("torch.fft", "torch.nn.init.absent", "torch.utils.tensorboard", "torch.zeros"):
+        for name in ("torch.fft", "torch.nn.init.absent", "torch.utils.benchmark", "torch.zeros"):
             try:
                 importlib.import_module(name)
             except ModuleNotFoundError as error:
