@@ -185,18 +185,13 @@ def test_a_replayed_network_follows_changes_to_its_graph(as_argument, edge_dropo
         model, x = GCN(edge_dropout), tinyreg.randn(NODES, 5)
         optimizer = optim.SGD(model.parameters(), lr=0.01)
         for step in range(120):
-            if step == 49:
-                reports.append(str(tinyreg.explain(model)))
             if step == 60:
+                reports.append(str(tinyreg.explain(model)))
                 model.links._values().mul_(0.5)
             if step == 70:
                 model.links._indices()[0, :5] = 0
             if step in (80, 100):
                 model.links = graph(step)
-            if step == 50:
-                operator.imul(model.links, 0.9)
-            if step == 115:
-                operator.iadd(model.links, graph(step))
             optimizer.zero_grad()
             (model(x, model.links) if as_argument else model(x)).square().mean().backward()
             optimizer.step()
@@ -205,6 +200,18 @@ def test_a_replayed_network_follows_changes_to_its_graph(as_argument, edge_dropo
     replayed, eager = with_and_without_replay(train)
     assert replayed == eager
     assert "GCN: replayed" in reports[0]
+
+
+@pytest.mark.parametrize("as_argument", [False, True])
+@pytest.mark.parametrize("edit", [lambda a: a.__imul__(2), lambda a: a.__iadd__(graph(1))])
+def test_a_replayed_network_follows_in_place_operators(as_argument, edit):
+    model, x = GCN(), tinyreg.randn(NODES, 5)
+    arguments = (x, model.links) if as_argument else (x,)
+    for _ in range(60):
+        model(*arguments).sum().backward()
+    assert "GCN: replayed" in str(tinyreg.explain(model))
+    edit(model.links)
+    assert model(*arguments).tolist() == model.forward(x).tolist()
 
 
 def test_fit_trains_a_graph_network_with_regularizers():
