@@ -246,11 +246,24 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 _absent.explain(__name__)
 
 
+def older_cholesky(input: Tensor, upper: bool = False) -> Tensor:
+    """The older spelling of `linalg.cholesky`."""
+    return cholesky(input, upper=upper)
+
+
+@checks_flags
+def older_qr(input: Tensor, some: bool = True) -> QR:
+    """The older spelling of `linalg.qr`, whose mode is "reduced" if `some`, or else "complete"."""
+    return qr(input, "reduced" if some else "complete")
+
+
 class _TensorMethods:
     """What `Tensor` inherits from this file."""
 
     __slots__ = ()
 
+    cholesky = older_cholesky
+    qr = older_qr
     inverse = inv
     svd = svd_with_v
     pinverse = pinv

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from tinyreg import linalg
-from tinyreg._arguments import flag
 from tinyreg._tensor import Tensor
 from tinyreg.nn import functional as F
 from tinyreg.nn.functional import celu, conv1d, conv2d, layer_norm, max_pool1d, max_pool2d, selu
@@ -43,16 +41,6 @@ def dropout(input: Tensor, p: float, train: bool) -> Tensor:
     return F.dropout(input, p, train)
 
 
-def cholesky(input: Tensor, upper: bool = False) -> Tensor:
-    """The older spelling of `linalg.cholesky`."""
-    return linalg.cholesky(input, upper=upper)
-
-
-def qr(input: Tensor, some: bool = True) -> Any:
-    """The older spelling of `linalg.qr`, whose mode is "reduced" if `some`, or else "complete"."""
-    return linalg.qr(input, "reduced" if flag(some, "some") else "complete")
-
-
 def typename(obj: Any) -> str:
     """The name of a value's type, such as "torch.FloatTensor", for messages."""
     if isinstance(obj, Tensor):
@@ -80,6 +68,7 @@ _foreach_mul_ = _for_each("mul_")
 _foreach_norm = _for_each("norm")
 _foreach_sub_ = _for_each("sub_")
 
+cholesky, qr = Tensor.cholesky, Tensor.qr
 clamp_ = Tensor.clamp_
 relu_ = Tensor.relu_
 sigmoid_ = Tensor.sigmoid_
