@@ -4,6 +4,7 @@ import cProfile
 import io
 import random
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -364,3 +365,12 @@ def test_a_model_that_is_being_replayed_and_profiled():
 def test_options_that_cannot_be_followed(options, error):
     with pytest.raises(error):
         export(nn.Linear(3, 2), T.randn(4, 3), io.BytesIO(), **options)
+
+
+def test_codes_that_the_trace_cannot_follow_are_not_frozen():
+    def elsewhere(self, codes):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(self.table, codes).result() + 0 * codes[..., None]
+
+    with pytest.raises(ExportError):
+        exported(Net(elsewhere, table=nn.Embedding(9, 2)), T.arange(8).view(2, 4), dynamic_axes={})

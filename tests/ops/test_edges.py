@@ -38,6 +38,8 @@ m.sum_to_size(3), m[0].sum_to_size(()), T.linalg.matrix_rank(x, atol=None, rtol=
 slope(lambda v: x.index_fill(1, T.tensor([0, 2, 0, 0]), v[0]) * x, 4)
 slope(lambda v: (v * 2).index_fill_(0, T.tensor([1, 1]), v[2]) * n, 1, 2, 3)
 s.scatter_reduce(0, T.tensor(0), s * 2, "amax"), s.scatter_reduce(0, T.tensor(0), s * 2, "amin")
+T.zeros(4).scatter_(0, T.tensor(2), value=1), n.gather(0, T.tensor(1)), x.T.qr().R.abs()
+x[0].scatter_add(0, T.tensor(1), s), x[0].scatter_reduce(0, T.tensor(2), s, "amax")
 T.cdist(x.repeat(20, 1) + 999, x + 999, compute_mode="donot_use_mm_for_euclid_dist")
 T.rsqrt(x.abs(), out=x.clone()), T.sign(x, out=T.empty(0)), T.addcmul(x, x, x, out=x.clone())
 T.eye(2, out=x.double().new(2, 2)), T.arange(3, out=T.Tensor()), T.zeros(2, out=T.LongTensor())

@@ -100,6 +100,17 @@ def test_resuming_from_a_file(make):
     assert follow(second, [()] * 12) == follow(first, [()] * 12)
 
 
+def test_pytorch_resumes_a_cycle():
+    ours, theirs = (
+        T.optim.lr_scheduler.CyclicLR(optimizer_of(T), 0.01, 0.1, 4, cycle_momentum=False)
+        for T in (tinyreg, torch)
+    )
+    follow(ours, [()] * 3)
+    theirs.load_state_dict(ours.state_dict())
+    ours.step(), theirs.step()
+    assert_allclose(theirs.get_last_lr(), ours.get_last_lr())
+
+
 @pytest.mark.parametrize("mode", ["min", "max"])
 @pytest.mark.parametrize("threshold_mode", ["rel", "abs"])
 def test_plateau(mode, threshold_mode):

@@ -173,7 +173,7 @@ class _Export:
         return True
 
     def _inputs(self, sizes: Sizes) -> list[np.ndarray]:
-        """Slices drawn from the example, so that codes and masks stay valid. Floats are varied."""
+        """Slices drawn from the example, with values varied so that they stay valid."""
         arrays = list(self.call.examples)
         for (i, axis), name in self.axes.items():
             drawn = self.random.integers(self.example[name], size=sizes[name])
@@ -182,6 +182,8 @@ class _Export:
             if x.dtype.kind == "f":
                 factors = self.random.uniform(0.5, 1, x.shape)
                 arrays[i] = np.asarray(x * factors if x.any() else factors, x.dtype)
+            elif x.dtype.kind in "iu":  # a smaller code or length is valid too, unless it is 0
+                arrays[i] = np.asarray(x - (x > 1) * (self.random.random(x.shape) < 0.5), x.dtype)
         return arrays
 
     def tested(self, output_names: list[str], opset: int) -> bytes:

@@ -62,6 +62,11 @@ def _corner_key(have: tuple[int, ...], index: tuple[int, ...], whole: int | None
     return None if have == need else tuple(map(slice, need))
 
 
+def _is_one_place(input: Tensor, index: Tensor) -> bool:
+    """Whether the index is a scalar that stands for one element of a vector."""
+    return (require_indices(index)._array.ndim, input._array.ndim) == (0, 1)
+
+
 def source_for(input: Tensor, source: Any) -> Tensor:
     if require_tensor(source)._array.dtype != input._array.dtype:
         raise RuntimeError(f"cannot write {source.dtype} into {input.dtype}: convert one")
@@ -72,7 +77,9 @@ def source_for(input: Tensor, source: Any) -> Tensor:
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The elements that `index` names along `dim`: out[i][j] = input[i][index[i][j]] for dim 1."""
     place = axis(dim, require_tensor(input)._array.ndim)
-    return _gather(_corner(input, require_indices(index), place), place, index)
+    if _is_one_place(input, index):
+        return gather(input, 0, index[None])[0]
+    return _gather(_corner(input, index, place), place, index)
 
 
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
@@ -108,7 +115,11 @@ def scatter_(
     if reduce not in (None, "add"):
         raise RuntimeError(f"reduce must be None or 'add', not {reduce!r}")
     source, place = operand(value if src is None else src), axis(dim, input._array.ndim)
-    target = _corner(input, require_indices(index), place)
+    if _is_one_place(input, index):
+        index = index[None]
+        if isinstance(source, Variable):
+            source = source_for(input, source).reshape(-1)
+    target = _corner(input, index, place)
     if isinstance(source, Variable):
         source = _corner(source_for(input, source), index, None)
     edit_by(elements.put_, target, source, place, index, reduce == "add")
@@ -157,7 +168,9 @@ def scatter_reduce(
     if reduce not in ("amax", "amin"):
         raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
     place = axis(dim, require_tensor(input)._array.ndim)
-    corner = _corner(input, require_indices(index), place)
+    if _is_one_place(input, index):
+        index, src = index[None], src.reshape(-1)
+    corner = _corner(input, index, place)
     sent = _corner(source_for(input, src), index, None)
     if not input._array.ndim:  # as one element of a vector
         return scatter_reduce(

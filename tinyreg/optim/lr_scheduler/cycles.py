@@ -168,7 +168,8 @@ class CyclicLR(LRScheduler):
         return [low + (high - low) * height for low, high in pairs]
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"_scale_fn": function_state(self._scale_fn)}
+        state = function_state(self._scale_fn)  # PyTorch reads it under the second name
+        return super().state_dict() | {"_scale_fn": state, "_scale_fn_custom": state}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if state := state_dict.get("_scale_fn"):
