@@ -2,7 +2,6 @@ import argparse
 import io
 import os
 import pickle
-import tracemalloc
 import zipfile
 from collections import OrderedDict, defaultdict, namedtuple
 
@@ -13,7 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinyreg
-from tests.serialization.test_saving import FIXTURES, STATES, assert_same, every_kind, from_bytes
+from tests.serialization.test_saving import (
+    FIXTURES,
+    STATES,
+    assert_refused_in_little_memory,
+    assert_same,
+    every_kind,
+    from_bytes,
+)
 from tinyreg import nn, optim, serialization
 from tinyreg.serialization import container
 
@@ -263,13 +269,7 @@ REFUSED = [
 @pytest.mark.parametrize(("reason", "content"), REFUSED, ids=[reason for reason, _ in REFUSED])
 def test_refusals_take_little_memory(reason, content):
     assert from_bytes(with_view()).tolist() == [0, 0]
-    tracemalloc.start()
-    try:
-        with pytest.raises(RuntimeError, match=reason):
-            from_bytes(content)
-        assert tracemalloc.get_traced_memory()[1] < 20 << 20
-    finally:
-        tracemalloc.stop()
+    assert_refused_in_little_memory(reason, content)
 
 
 def test_the_limits_hold_in_both_directions(monkeypatch):

@@ -39,6 +39,16 @@ def from_bytes(content):
     return tinyreg.load(io.BytesIO(content))
 
 
+def assert_refused_in_little_memory(reason, content):
+    tracemalloc.start()
+    try:
+        with pytest.raises(RuntimeError, match=reason):
+            from_bytes(content)
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()
+
+
 def through_file(value):
     return from_bytes(to_bytes(value))
 
@@ -235,13 +245,7 @@ def test_any_binary_file_is_read_from_where_it_stands(opener, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_refusals_take_little_memory(reason, content):
-    tracemalloc.start()
-    try:
-        with pytest.raises(RuntimeError, match=reason):
-            from_bytes(content)
-        assert tracemalloc.get_traced_memory()[1] < 20 << 20
-    finally:
-        tracemalloc.stop()
+    assert_refused_in_little_memory(reason, content)
 
 
 def test_save_writes_nothing_that_load_would_refuse(monkeypatch):
