@@ -23,7 +23,8 @@ MENTIONED = {
     "distributed.fsdp": "FullyShardedDataParallel MixedPrecision ShardingStrategy",
     "distributed.nn": "",
     "distributed.optim": "ZeroRedundancyOptimizer",
-    "distributions": "Cauchy HalfCauchy HalfNormal Multinomial TransformedDistribution",
+    "distributions": """Cauchy Geometric HalfCauchy HalfNormal Kumaraswamy Multinomial Pareto
+        TransformedDistribution""",
     "distributions.constraints": "",
     "distributions.transforms": "AffineTransform SigmoidTransform TanhTransform Transform",
     "futures": "Future",
@@ -39,7 +40,6 @@ MENTIONED = {
     "nn.parameter": "UninitializedBuffer",
     "profiler": "ProfilerActivity profile schedule tensorboard_trace_handler",
     "quantization": "DeQuantStub QuantStub convert prepare quantize_dynamic",
-    "utils._pytree": "tree_flatten tree_map tree_unflatten",
     "utils.cpp_extension": "BuildExtension CUDAExtension CppExtension load load_inline",
     "utils.data": "DistributedSampler IterDataPipe MapDataPipe",
     "utils.data.distributed": "DistributedSampler",

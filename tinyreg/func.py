@@ -11,7 +11,7 @@ from tinyreg.autograd.graph import Leaf
 from tinyreg.autograd.views import node_of
 from tinyreg.ops import public as ops
 
-__all__ = ["functional_call", "grad", "grad_and_value", "vmap"]
+__all__ = ["functional_call", "grad", "grad_and_value", "vjp", "vmap"]
 
 
 def functional_call(
@@ -49,17 +49,20 @@ def _depends_on_others(value: Tensor, inputs: list[Tensor]) -> bool:
     return False
 
 
+def _vary(x: Tensor) -> Tensor:
+    """A tensor of the same values to differentiate by, still in any graph that is being built."""
+    tracked = autograd.is_grad_enabled() and x.requires_grad
+    return x.view_as(x) if tracked else x.detach().requires_grad_()
+
+
 def grad_and_value(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
     """A function that gives the gradient of `func` by its arguments `argnums`, and its result."""
 
     def both(*args: Any, **kwargs: Any) -> Any:
         tracking, varied = autograd.is_grad_enabled(), list(args)
 
-        def vary(x: Tensor) -> Tensor:
-            return x.view_as(x) if tracking and x.requires_grad else x.detach().requires_grad_()
-
         for number in leaves(argnums):
-            varied[number] = map_leaves(vary, args[number])
+            varied[number] = map_leaves(_vary, args[number])
         chosen = map_leaves(varied.__getitem__, argnums)
         with autograd.enable_grad():
             result = func(*varied, **kwargs)
@@ -83,6 +86,28 @@ def grad(func: Func, argnums: Any = 0, has_aux: bool = False) -> Func:
         return (slopes, result[1]) if has_aux else slopes
 
     return gradient
+
+
+def vjp(func: Func, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """The output, a function that multiplies a vector by its Jacobian, and any second result."""
+    varied = map_leaves(_vary, primals)
+    with autograd.enable_grad():
+        result = func(*varied)
+    output, *aux = result if has_aux else (result,)
+    inputs, outputs = leaves(varied), leaves(output)
+    tracked = autograd.is_grad_enabled() and any(_depends_on_others(y, inputs) for y in outputs)
+
+    def multiply(cotangents: Any) -> Any:
+        # Matching by structure pairs the entries of dicts by key, whatever their order.
+        seeds = leaves(map_leaves(lambda _, seed: seed, output, cotangents))
+        create_graph = autograd.is_grad_enabled() and (
+            tracked or any(seed.requires_grad for seed in seeds)
+        )
+        slopes = grad_or_zeros(outputs, inputs, seeds, create_graph)
+        return map_leaves(dict(zip(inputs, slopes, strict=True)).get, varied)
+
+    value, *aux = map_leaves(lambda y: detach_unless(y, tracked), [output, *aux])
+    return value, multiply, *aux
 
 
 def vmap(func: Func, in_dims: Any = 0, out_dims: int = 0, randomness: str = "error") -> Func:

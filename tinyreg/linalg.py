@@ -46,6 +46,7 @@ TransposedSVD = namedtuple("TransposedSVD", "U S V")
 QR = namedtuple("QR", "Q R")
 Eigen = namedtuple("Eigen", "eigenvalues eigenvectors")
 LogDeterminant = namedtuple("LogDeterminant", "sign logabsdet")
+TriangularSolution = namedtuple("TriangularSolution", "solution cloned_coefficient")
 LeastSquares = namedtuple("LeastSquares", "solution residuals rank singular_values")
 
 
@@ -257,6 +258,20 @@ def older_qr(input: Tensor, some: bool = True) -> QR:
     return qr(input, "reduced" if some else "complete")
 
 
+@checks_flags
+def older_solve_triangular(
+    input: Tensor,
+    A: Tensor,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+) -> TriangularSolution:
+    """The older form of `linalg.solve_triangular`, which takes the right-hand side first."""
+    matrix, upper = (A.mT, not upper) if transpose else (A, upper)
+    solution = solve_triangular(matrix, input, upper=upper, unitriangular=unitriangular)
+    return TriangularSolution(solution, A.expand(*solution.shape[:-2], -1, -1).clone())
+
+
 class _TensorMethods:
     """What `Tensor` inherits from this file."""
 
@@ -264,6 +279,7 @@ class _TensorMethods:
 
     cholesky = older_cholesky
     qr = older_qr
+    triangular_solve = older_solve_triangular
     inverse = inv
     svd = svd_with_v
     pinverse = pinv

@@ -9,13 +9,23 @@ from tinyreg.nn.functional import celu, conv1d, conv2d, layer_norm, max_pool1d, 
 from tinyreg.ops.public import mm as spmm
 
 __all__ = [
+    "_foreach_add",
     "_foreach_add_",
+    "_foreach_addcdiv_",
+    "_foreach_addcmul_",
     "_foreach_copy_",
+    "_foreach_div",
     "_foreach_div_",
     "_foreach_lerp_",
+    "_foreach_mul",
     "_foreach_mul_",
     "_foreach_norm",
+    "_foreach_sign_",
+    "_foreach_sqrt",
+    "_foreach_sqrt_",
+    "_foreach_sub",
     "_foreach_sub_",
+    "_foreach_zero_",
     "celu",
     "cholesky",
     "clamp_",
@@ -31,6 +41,7 @@ __all__ = [
     "sigmoid_",
     "spmm",
     "tanh_",
+    "triangular_solve",
     "typename",
     "zero_",
 ]
@@ -60,15 +71,25 @@ def _for_each(method: str) -> Callable[..., Any]:
     return call
 
 
+_foreach_add = _for_each("add")
 _foreach_add_ = _for_each("add_")
+_foreach_addcdiv_ = _for_each("addcdiv_")
+_foreach_addcmul_ = _for_each("addcmul_")
 _foreach_copy_ = _for_each("copy_")
+_foreach_div = _for_each("div")
 _foreach_div_ = _for_each("div_")
 _foreach_lerp_ = _for_each("lerp_")
+_foreach_mul = _for_each("mul")
 _foreach_mul_ = _for_each("mul_")
 _foreach_norm = _for_each("norm")
+_foreach_sign_ = _for_each("sign_")
+_foreach_sqrt = _for_each("sqrt")
+_foreach_sqrt_ = _for_each("sqrt_")
+_foreach_sub = _for_each("sub")
 _foreach_sub_ = _for_each("sub_")
+_foreach_zero_ = _for_each("zero_")
 
-cholesky, qr = Tensor.cholesky, Tensor.qr
+cholesky, qr, triangular_solve = Tensor.cholesky, Tensor.qr, Tensor.triangular_solve
 clamp_ = Tensor.clamp_
 relu_ = Tensor.relu_
 sigmoid_ = Tensor.sigmoid_

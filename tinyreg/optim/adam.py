@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.training import optimizers
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
@@ -51,7 +50,6 @@ class Adam(_Moments):
     Its `weight_decay` joins the gradient, so it is an L2 penalty and not true decay.
     """
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -74,7 +72,6 @@ class Adam(_Moments):
 class AdamW(Adam):
     """Adam with true decay, w ← (1 − lr·weight_decay)·w (Loshchilov and Hutter, 2019)."""
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -104,7 +101,6 @@ class RAdam(_Moments):
 
     _rectified = True
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -129,7 +125,6 @@ class NAdam(_Moments):
     _scalar_state = ("step", "mu_product")
     _update_one = FusedOptimizer._update_one
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -162,7 +157,6 @@ class SparseAdam(FusedOptimizer):
 
     _kernel = optimizers.sparse_adam
 
-    @checks_flags
     def __init__(
         self,
         params: Params,

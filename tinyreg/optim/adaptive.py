@@ -1,7 +1,7 @@
 """The other optimizers that give each weight a rate of its own."""
 
 from tinyreg import tape
-from tinyreg._arguments import checks_flags, require_fraction
+from tinyreg._arguments import require_fraction
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
 from tinyreg.kernels.training import adaptive_optimizers
@@ -29,7 +29,6 @@ class RMSprop(_Adaptive):
 
     _kernel = adaptive_optimizers.rmsprop
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -64,7 +63,6 @@ class Adagrad(_Adaptive):
 
     _kernel = adaptive_optimizers.adagrad
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -100,7 +98,6 @@ class Adadelta(_Adaptive):
 
     _kernel = adaptive_optimizers.adadelta
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -136,7 +133,6 @@ class Adamax(_Adaptive):
 
     _kernel = adaptive_optimizers.adamax
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -170,7 +166,6 @@ class Rprop(FusedOptimizer):
 
     _kernel = adaptive_optimizers.rprop
 
-    @checks_flags
     def __init__(
         self,
         params: Params,

@@ -21,6 +21,11 @@ WORK_PER_WEIGHT = 48
 
 State = dict[str, Any]
 
+_FLAGS = (
+    *("amsgrad", "capturable", "centered", "decoupled_weight_decay", "differentiable"),
+    *("foreach", "fused", "maximize", "nesterov"),
+)
+
 
 class FusedOptimizer(Optimizer):
     """A subclass names its kernel, that kernel's settings and the state that it keeps.
@@ -40,6 +45,9 @@ class FusedOptimizer(Optimizer):
     def __init__(self, arguments: dict[str, Any], /, **fixed: Any) -> None:
         """Take the `locals()` of a subclass's constructor, whose arguments are its defaults."""
         defaults = {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
+        # Not `checks_flags`: its wrapper would hide the arguments from libraries that read a
+        # constructor's `__code__` to decide which settings to pass on.
+        defaults |= {k: flag(v, k) for k, v in defaults.items() if k in _FLAGS and v is not None}
         super().__init__(arguments["params"], defaults | fixed)
 
     def _settings_of(self, group: Group) -> tuple[float, ...]:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tinyreg import tape
-from tinyreg._arguments import checks_flags
 from tinyreg._tensor import Tensor
 from tinyreg.kernels.training import optimizers
 from tinyreg.optim.fused import WORK_PER_WEIGHT, FusedOptimizer, State
@@ -13,7 +12,6 @@ from tinyreg.optim.optimizer import Group, Params, StepSize
 class SGD(FusedOptimizer):
     """v ← momentum·v + (1 − dampening)·g and w ← w − lr·v, where g includes weight_decay·w."""
 
-    @checks_flags
     def __init__(
         self,
         params: Params,
@@ -69,7 +67,6 @@ class ASGD(FusedOptimizer):
     _kernel = optimizers.asgd
     _scalar_state = ("step", "eta", "mu")
 
-    @checks_flags
     def __init__(
         self,
         params: Params,

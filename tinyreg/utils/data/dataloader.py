@@ -90,8 +90,17 @@ class DataLoader(Generic[Example]):
             raise ValueError(f"a DataLoader's {name} cannot change: make a new DataLoader")
         super().__setattr__(name, value)
 
+    # Subclasses override these two to hand the dataset a whole batch of indices at once.
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.batch_sampler if self._auto_collation else self.sampler
+
     def __len__(self) -> int:
-        return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
+        return len(self._index_sampler)
 
     def __iter__(self) -> Iterator[Any]:
         tape.prevent_replay("iterates over a DataLoader")
@@ -99,8 +108,8 @@ class DataLoader(Generic[Example]):
         if isinstance(dataset, IterableDataset):
             for examples in dataset if self.batch_sampler is None else self.batch_sampler:
                 yield collate(examples)
-        elif self.batch_sampler is None:
-            for index in self.sampler:
+        elif not self._auto_collation:
+            for index in self._index_sampler:
                 yield collate(dataset[index])
         elif plan := self._plan():
             tensors, order, size = plan[0], plan[1](), self.batch_sampler.batch_size
@@ -109,7 +118,7 @@ class DataLoader(Generic[Example]):
                 yield [rows_of(tensor, rows) for tensor in tensors]
         else:
             table = table_of(dataset) if collate is default_collate else None
-            for batch in self.batch_sampler:
+            for batch in self._index_sampler:
                 if table and (indices := as_indices(batch)) is not None:
                     yield [rows_of(tensor, table[1][indices]) for tensor in table[0]]
                 elif collate is default_collate and (whole := batch_at(dataset, batch)) is not None:
@@ -127,7 +136,7 @@ class DataLoader(Generic[Example]):
         return self._plan() if plain and self.batch_sampler.batch_size == self.batch_size else None
 
     def _plan(self) -> tuple[tuple[Tensor, ...], Callable[[], np.ndarray]] | None:
-        batches = self.batch_sampler
+        batches = self._index_sampler
         if type(batches) is not BatchSampler or not draws_at_once(batches.sampler):
             return None
         if self.collate_fn is not default_collate or not (table := table_of(self.dataset)):
