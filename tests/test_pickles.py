@@ -16,7 +16,7 @@ from tinyreg import distributions, nn, optim, transforms
 from tinyreg import regularizers as reg
 from tinyreg.sklearn import MLPClassifier, MLPRegressor
 
-FIXTURES, RELEASES = Path(__file__).parent / "fixtures", ["0.1.0", "0.2.0", "0.3.0"]
+FIXTURES, RELEASES = Path(__file__).parent / "fixtures", ["0.1.0", "0.2.0", "0.3.0", "0.4.0"]
 TABLE = np.array(
     [
         [a, None if b > 0.8 else b, "xyz"[y], 1, c > 0]

@@ -287,7 +287,7 @@ class TestSelection:
 
 def test_a_finished_trial_on_a_large_table_leaves_no_buffers_behind(monkeypatch):
     monkeypatch.setattr(encoders, "MOST_STORED", 0)
-    x = sparse.random_array((600, 4000), density=0.01, rng=0)
+    x = sparse.random_array((600, 4000), density=0.01, random_state=0)
     model = MLPClassifier((4,), regularizers=[], cv=4, max_iter=8, batch_size=200, n_jobs=1)
     model.fit(x, np.arange(600) % 2)  # compiles the kernels
     gc.disable()
