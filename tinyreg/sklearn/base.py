@@ -1,9 +1,8 @@
 """What `MLPClassifier` and `MLPRegressor` share: their parameters, and the steps of `fit`."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tinyreg import regularizers as reg
 from tinyreg.regularizers.protocol import flatten
-from tinyreg.selection.splitting.splitters import dealt_splits
+from tinyreg.selection.splitting.splitters import check_groups, dealt_splits
 from tinyreg.sklearn import elimination, migrations, plans, portfolio, reading
 from tinyreg.sklearn.encoding import Style, TableEncoder
 from tinyreg.sklearn.objectives import Objective
@@ -90,15 +89,25 @@ class BaseMLP(BaseEstimator):
         used = np.unique(self._schema.sources)
         return used if indices else np.isin(np.arange(self.n_features_in_), used)
 
-    @contextlib.contextmanager
-    def _afresh(self) -> Iterator[None]:
-        """Forget any earlier fit, and the new one too if it fails or is interrupted."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from a table. If that fails or is interrupted, the estimator is left unfitted.
+
+        A classifier takes a label for each row, or a column of 0 and 1 for each label. A regressor
+        takes targets of shape (rows,) or (rows, outputs). Rows with the same value in `groups`,
+        such as a patient's visits, are held out together.
+        """
         self._forget()
         try:
-            yield
+            table, weights = self._start(X, y, sample_weight, groups)
+            self._learn(table, y, weights, groups)
         except BaseException:
             self._forget()
             raise
+        return self
+
+    def _learn(self, table: Any, y: Any, weights: Weights, groups: Any) -> None:
+        """Check and scale the targets, and pass them to `_fit` with their objective."""
+        raise NotImplementedError
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") or name in _LEARNED]:
@@ -109,10 +118,7 @@ class BaseMLP(BaseEstimator):
         check_parameters(self)
         table = reading.as_table(x, self)
         validate_data(self, x if hasattr(x, "columns") else table, y, skip_check_array=True)
-        if groups is not None and np.shape(groups) != table.shape[:1]:
-            raise ValueError(
-                f"groups has the shape {np.shape(groups)}, but there are {table.shape[0]} rows"
-            )
+        check_groups(groups, table.shape[0])
         self._names = reading.names(table)
         return table, Weights(sample_weight, table.shape[0])
 

@@ -1,7 +1,7 @@
 """`MLPClassifier`."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -35,17 +35,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from a table, with a label for each row, or a column of 0 and 1 for each label.
-
-        Rows with the same value in `groups`, such as a patient's visits, are held out together.
-        """
-        with self._afresh():
-            self._learn(X, y, sample_weight, groups)
-        return self
-
-    def _learn(self, x: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        table, weights = self._start(x, y, sample_weight, groups)
+    def _learn(self, table: Any, y: Any, weights: Weights, groups: Any) -> None:
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
         several = y.ndim == 2 and y.shape[1] > 1
         y = _flags(y) if several else _labels(y)

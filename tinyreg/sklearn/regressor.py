@@ -1,7 +1,7 @@
 """`MLPRegressor`."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -13,6 +13,7 @@ from tinyreg.sklearn.objectives import Counts, Means, Objective, Quantiles
 from tinyreg.sklearn.preparation import Data
 from tinyreg.sklearn.trainer import Trainer
 from tinyreg.training.arrays import refuse
+from tinyreg.training.weighting import Weights
 
 LONG_TAIL = 0.7  # the skewness from which a target without negative values is taken for an amount
 
@@ -37,17 +38,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from a table, and targets of shape (rows,) or (rows, outputs).
-
-        Rows with the same value in `groups`, such as a patient's visits, are held out together.
-        """
-        with self._afresh():
-            self._learn(X, y, sample_weight, groups)
-        return self
-
-    def _learn(self, x: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        table, weights = self._start(x, y, sample_weight, groups)
+    def _learn(self, table: Any, y: Any, weights: Weights, groups: Any) -> None:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=self)
         y = y.ravel() if y.size == len(y) else y
         check_consistent_length(table, y)

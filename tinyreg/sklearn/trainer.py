@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from tinyreg import nn
 from tinyreg.ops.random import streams
 from tinyreg.selection import Candidate
 from tinyreg.selection.running.runner import Runner
@@ -102,7 +101,7 @@ class Trainer:
         return self._joined(members, offset), outputs
 
     def on_folds(self, plans: list[Plan]) -> list[Tried]:
-        """Each plan that did not diverge. If all did, the first one's error is raised."""
+        """Each plan that did not diverge. If all did, the last one's error is raised."""
         tried, errors = [], []
         for runner, group in self._by_style(plans):
             # A study gives all candidates the same seeds, but a blend gains from different ones.
@@ -165,9 +164,9 @@ class Trainer:
         return member._replace(networks=[network for network, _ in runs], history=runs[0][1])
 
     def _joined(self, members: list[Member], offset: Any) -> Ensemble:
-        networks: list[nn.Module] = [network for member in members for network in member.networks]
-        for network in networks:
-            network.double()  # so that a row's prediction does not depend on the other rows
+        for member in members:
+            for network in member.networks:
+                network.double()  # so that a row's prediction does not depend on the other rows
         needed = {member.plan.style: self.encoders[member.plan.style] for member in members}
         return Ensemble(members, needed, offset)
 

@@ -9,6 +9,7 @@ from tinyreg.ops.random import streams
 from tinyreg.selection.splitting.reading import read, with_validation
 from tinyreg.selection.splitting.rows import count
 from tinyreg.selection.splitting.splitters import (
+    check_groups,
     given_splits,
     number_groups,
     shuffled_splits,
@@ -58,10 +59,7 @@ def split(
         x, y = with_validation((x, y), read(converter, validation, "validation"))
         units, pairs = number_copies(x, y), [(rows, np.arange(len(rows), count(x)))]
     else:
-        if groups is not None and np.shape(groups) != rows.shape:
-            raise ValueError(
-                f"groups has the shape {np.shape(groups)}, but there are {len(rows)} rows"
-            )
+        check_groups(groups, len(rows))
         if isinstance(cv, int | np.integer | None):
             pairs, units = shuffled_splits(
                 5 if cv is None else cv, x, y, converter.task, groups, seed

@@ -81,6 +81,12 @@ def _could_be_labels(y: np.ndarray) -> bool:
     return y.size == len(y) and bool((y % 1 == 0).all())
 
 
+def check_groups(groups: Any, rows: int) -> None:
+    """Raise unless there are no groups, or one for each row."""
+    if groups is not None and np.shape(groups) != (rows,):
+        raise ValueError(f"groups has the shape {np.shape(groups)}, but there are {rows} rows")
+
+
 def number_groups(groups: Any) -> np.ndarray:
     """A number for each row's group, in the order of the sorted labels."""
     labels = np.asarray(groups)

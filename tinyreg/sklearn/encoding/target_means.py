@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tinyreg.sklearn.encoding.rules import MOST_FLAGS
+from tinyreg.sklearn.reading.tables import column
 from tinyreg.training.copies import Split
 
 PRIOR_ROWS = 3  # a mean is pulled towards the overall one, as if by so many rows
@@ -67,8 +68,7 @@ def _as_numbers(targets: np.ndarray) -> np.ndarray:
 
 
 def _codes(matrix: Any, field: int) -> np.ndarray:
-    codes = matrix[:, [field]]
-    return (codes.toarray() if sparse.issparse(codes) else codes).ravel().astype(np.intp)
+    return column(matrix, field).cells.astype(np.intp)
 
 
 def _joined(matrix: Any, parts: list[np.ndarray]) -> Any:

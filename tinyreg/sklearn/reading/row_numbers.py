@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tinyreg.sklearn.reading import tables
 from tinyreg.sklearn.reading.tables import Column
 
 FEWEST_ROWS = 50  # with fewer, a real column may well sort the target
@@ -29,8 +30,7 @@ def is_row_numbers(column: Column, matrix: Any, field: int, targets: np.ndarray 
     named = column.name == "" or _NUMBERING.fullmatch(name)
     if not named and (column.cells.dtype.kind not in "iu" or _TIME.search(name)):
         return False
-    values = matrix[:, [field]]
-    values = (values.toarray() if sparse.issparse(values) else values).ravel().astype(float)
+    values = tables.column(matrix, field).cells.astype(float)
     if (values != values.round()).any():
         return False
     numbers, firsts, indices = np.unique(values, return_index=True, return_inverse=True)

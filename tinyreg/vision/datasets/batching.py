@@ -13,6 +13,7 @@ import numpy as np
 from tinyreg import transforms
 from tinyreg._tensor import Tensor
 from tinyreg.autograd.graph import wrap
+from tinyreg.reach import is_ours
 from tinyreg.transforms.images import channels_first, is_pillow
 from tinyreg.utils.data import default_collate
 
@@ -49,25 +50,25 @@ def transform_and_collate(transform: Any, images: Iterable[Any], pixels: np.ndar
 
 
 def _steps(transform: Any) -> list[Any]:
-    if _is_ours(transform) and type(transform).__name__ == "Compose":
+    if _is_our_transform(transform) and type(transform).__name__ == "Compose":
         return [step for part in transform.transforms for step in _steps(part)]
     return [] if transform is None else [transform]
 
 
-def _is_ours(step: Any) -> bool:
-    return isinstance(step, transforms.Transform) and type(step).__module__.startswith("tinyreg.")
+def _is_our_transform(step: Any) -> bool:
+    return isinstance(step, transforms.Transform) and is_ours(step)
 
 
 def _is_built_in(step: Any) -> bool:
-    return _is_ours(step) and all(map(_is_built_in, getattr(step, "transforms", ())))
+    return _is_our_transform(step) and all(map(_is_built_in, getattr(step, "transforms", ())))
 
 
 def _is_same_on_pillow(step: Any) -> bool:
-    return isinstance(step, _SAME_ON_PILLOW) and _is_ours(step)
+    return isinstance(step, _SAME_ON_PILLOW) and _is_our_transform(step)
 
 
 def _makes_tensors(step: Any) -> bool:
-    return isinstance(step, transforms.PILToTensor) and _is_ours(step)
+    return isinstance(step, transforms.PILToTensor) and _is_our_transform(step)
 
 
 def _on_batch(step: Any, batch: Tensor) -> Tensor | None:
